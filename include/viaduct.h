@@ -1,0 +1,444 @@
+/* Viaduct's native API: an RDMA network card inside your process. docs/api.md is the guided tour.
+ *
+ * Unless an entry says otherwise:
+ *  - A call returns 0 or a count, or -errno; via_last_error() then gives the reason.
+ *  - Any thread may call anything, but must not use an object that another thread is destroying.
+ *  - A zeroed options struct, or NULL in its place, means the defaults.
+ *  - A timeout is in milliseconds: 0 only looks, VIA_FOREVER never expires. A wait ends with -ETIMEDOUT, or with
+ *    -EINTR when a signal handler interrupts its sleep.
+ *  - A descriptor that we return stays ours: wait on it, but do not read or close it.
+ *  - After fork(), the child's calls on the parent's objects fail with -ENODEV. It may open a NIC of its own.
+ */
+#ifndef VIADUCT_H
+#define VIADUCT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define VIA_VERSION "0.1.0"
+#define VIA_FOREVER (-1)
+
+struct via_nic;
+struct via_domain;
+struct via_region;
+struct via_cq;
+struct via_notifier;
+struct via_srq;
+struct via_qp;
+struct via_listener;
+struct via_call;
+
+/* Why this thread's last failed call failed, in one line. Valid until its next failure. */
+const char *via_last_error(void);
+
+/* ---- Addresses ---- */
+
+/* An IPv6 address, or an IPv4 one as ::ffff:a.b.c.d: the same bytes as a RoCE v2 GID. */
+struct via_address {
+    uint8_t bytes[16];
+};
+
+enum { VIA_ADDRESS_TEXT_MAX = 46, VIA_INTERFACE_NAME_MAX = 16, VIA_NIC_ADDRESSES_MAX = 32 };
+
+/* Takes a numeric address or a host name. */
+int via_address_parse(const char *text, struct via_address *address);
+/* Returns `text`. */
+const char *via_address_format(const struct via_address *address, char text[VIA_ADDRESS_TEXT_MAX]);
+
+/* ---- NIC ---- */
+
+struct via_nic_options {
+    /* An address or an interface name of this host. NULL: $VIADUCT_ADDRESS, else the default route's interface. */
+    const char *address;
+};
+
+struct via_limits {
+    uint32_t qps, cqs, srqs, domains, regions; /* of each, per NIC */
+    uint32_t queue_depth, cq_depth;
+    uint32_t pieces;       /* per request or receive */
+    uint32_t inline_bytes; /* per request */
+    uint32_t message_bytes;
+    uint32_t nics_per_host;
+};
+
+struct via_nic_address {
+    struct via_address address;
+    uint32_t interface_index;
+    char interface[VIA_INTERFACE_NAME_MAX];
+};
+
+struct via_nic_info {
+    struct via_limits limits;
+    uint64_t host_id;           /* equal for NICs that can share memory: same boot, same network namespace */
+    struct via_address address; /* the one that this NIC gives to peers; also addresses[1] */
+    /* [0] is the chosen interface's link-local address, made up if it has none. The host's others follow [1]. */
+    struct via_nic_address addresses[VIA_NIC_ADDRESSES_MAX];
+    uint32_t address_count;
+};
+
+/* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
+int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
+/* Also destroys everything made through the NIC. -EDEADLK from its event callback. */
+int via_nic_close(struct via_nic *nic);
+int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
+
+/* ---- Memory ---- */
+
+enum via_access {
+    VIA_ACCESS_LOCAL_WRITE = 1 << 0, /* receives and read results may land here; implied by remote write or atomic */
+    VIA_ACCESS_REMOTE_WRITE = 1 << 1,
+    VIA_ACCESS_REMOTE_READ = 1 << 2,
+    VIA_ACCESS_REMOTE_ATOMIC = 1 << 3,
+    VIA_ACCESS_ALL = (1 << 4) - 1,
+};
+
+/* A queue pair can touch only the regions of its own domain. */
+int via_domain_create(struct via_nic *nic, struct via_domain **domain);
+/* -EBUSY while it has regions, queue pairs or shared receive queues. */
+int via_domain_destroy(struct via_domain *domain);
+
+/* Lets the NIC use [address, address + length) as `access` permits. Nothing is pinned or touched, so the memory must
+ * stay mapped until it is deregistered. -EFAULT if it is not mapped, or is read-only and `access` writes. */
+int via_region_register(struct via_domain *domain, void *address, size_t length, unsigned access,
+                        struct via_region **region);
+/* On return, nobody accesses the memory through this region any more. */
+int via_region_deregister(struct via_region *region);
+/* Names the region both in local pieces and, to peers, as the remote key. Never 0. */
+uint32_t via_region_key(const struct via_region *region);
+
+/* Zeroed, page-aligned memory that peers on this host map, so that their writes, reads and atomics take one copy and
+ * none of our CPU. Register it like any other. A forked child does not inherit it. */
+int via_alloc(struct via_nic *nic, size_t length, void **memory);
+/* -EBUSY while a region covers any of it. */
+int via_free(struct via_nic *nic, void *memory);
+
+/* Opaque bytes for the program to carry to a peer. Treat them as a secret. */
+struct via_blob {
+    uint8_t bytes[48];
+};
+
+struct via_remote_region {
+    uint64_t address, length;
+    uint32_t key;
+    unsigned access;
+};
+
+int via_region_export(const struct via_region *region, struct via_blob *blob);
+/* -EBADMSG if the blob is damaged, or is not a region's. */
+int via_region_import(const struct via_blob *blob, struct via_remote_region *remote);
+
+/* ---- Requests and completions ---- */
+
+enum via_op {
+    VIA_OP_SEND,
+    VIA_OP_WRITE,
+    VIA_OP_READ,
+    VIA_OP_FETCH_ADD,
+    VIA_OP_COMPARE_SWAP,
+    VIA_OP_RECEIVE,       /* completions only: a send arrived */
+    VIA_OP_RECEIVE_WRITE, /* completions only: a write with an immediate arrived, and used up a receive */
+};
+
+enum via_flag {
+    VIA_IMMEDIATE = 1 << 0,   /* send or write: carry `immediate` to the peer's receive completion */
+    VIA_SOLICITED = 1 << 1,   /* wake a peer that armed its queue for solicited completions only */
+    VIA_UNSIGNALLED = 1 << 2, /* no completion, unless it fails */
+    VIA_INLINE = 1 << 3,      /* send or write: copy the bytes while posting; keys are not looked at */
+    VIA_FENCE = 1 << 4,       /* start only once earlier reads and atomics have finished */
+};
+
+/* Part of a message, in local memory. */
+struct via_piece {
+    void *address;
+    uint32_t length;
+    uint32_t key;
+};
+
+struct via_request {
+    uint64_t id; /* comes back in the completion */
+    enum via_op op;
+    unsigned flags;
+    const struct via_piece *pieces; /* the list is copied; for an atomic, 8 bytes that get the old value */
+    uint32_t piece_count;
+    uint32_t immediate;
+    uint64_t remote_address; /* for an atomic, a multiple of 8 */
+    uint32_t remote_key;
+    uint64_t operand; /* the value to add, or to swap in */
+    uint64_t compare;
+};
+
+struct via_receive {
+    uint64_t id;
+    const struct via_piece *pieces;
+    uint32_t piece_count;
+};
+
+enum via_status {
+    VIA_STATUS_SUCCESS,
+    VIA_STATUS_FLUSHED,                /* the queue pair was in error */
+    VIA_STATUS_LOCAL_LENGTH,           /* the message is longer than the receive, or than the limit */
+    VIA_STATUS_LOCAL_PROTECTION,       /* a piece has a wrong key, range, right or domain */
+    VIA_STATUS_REMOTE_ACCESS,          /* the remote key, range, right or domain is wrong */
+    VIA_STATUS_REMOTE_INVALID_REQUEST, /* receive too short, misaligned atomic, or the queue pair lacks the right */
+    VIA_STATUS_REMOTE_OPERATION,       /* the peer's receive has a bad piece */
+    VIA_STATUS_RETRY_EXCEEDED,         /* the peer is gone, or its queue pair never became ready */
+    VIA_STATUS_RNR_RETRY_EXCEEDED,     /* the peer posted no receive in time */
+};
+
+const char *via_status_text(enum via_status status);
+
+struct via_completion {
+    uint64_t id;
+    struct via_qp *qp;
+    uint32_t qp_number;
+    enum via_status status;
+    enum via_op op;
+    unsigned flags; /* of a receive: VIA_IMMEDIATE and VIA_SOLICITED, as sent */
+    uint32_t length;
+    uint32_t immediate;
+};
+
+/* ---- Completion queues ---- */
+
+/* A notifier turns completions on any number of armed queues into one descriptor. */
+int via_notifier_create(struct via_nic *nic, struct via_notifier **notifier);
+/* -EBUSY while a completion queue uses it. */
+int via_notifier_destroy(struct via_notifier *notifier);
+/* Readable while via_notifier_wait() has something to return. */
+int via_notifier_fd(struct via_notifier *notifier);
+/* Takes one notification, and names the queue that gave it. */
+int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_cq **cq);
+
+struct via_cq_options {
+    uint32_t depth;                /* default 1024. One completion too many overruns the queue for good. */
+    struct via_notifier *notifier; /* needed only for via_cq_arm() */
+    void *context;
+};
+
+int via_cq_create(struct via_nic *nic, const struct via_cq_options *options, struct via_cq **cq);
+/* -EBUSY while a queue pair uses it. */
+int via_cq_destroy(struct via_cq *cq);
+/* Keeps the waiting completions; -EINVAL if they would not fit. */
+int via_cq_resize(struct via_cq *cq, uint32_t depth);
+void *via_cq_context(const struct via_cq *cq);
+/* Takes up to `count` completions without blocking, and returns how many. Polling also does the NIC's work.
+ * -EOVERFLOW once an overrun queue is empty. */
+int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count);
+/* The same, but waits for at least one. */
+int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count, int timeout_ms);
+
+enum via_arm { VIA_ARM_ANY, VIA_ARM_SOLICITED /* solicited receives, and failures */ };
+
+/* The next new completion notifies the queue's notifier, once. Poll after arming, for those already there. */
+int via_cq_arm(struct via_cq *cq, enum via_arm which);
+
+/* ---- Shared receive queues ---- */
+
+struct via_srq_options {
+    uint32_t depth;  /* default 256 */
+    uint32_t pieces; /* per receive; default 1 */
+};
+
+int via_srq_create(struct via_domain *domain, const struct via_srq_options *options, struct via_srq **srq);
+/* -EBUSY while a queue pair uses it. */
+int via_srq_destroy(struct via_srq *srq);
+/* Returns as via_qp_post() does. */
+int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int count);
+
+/* ---- Queue pairs: reliable and connected ---- */
+
+struct via_qp_options {
+    struct via_cq *send_cq;    /* required */
+    struct via_cq *receive_cq; /* default: send_cq */
+    struct via_srq *srq;       /* take receives from here, instead of a queue of its own */
+    /* Default 256 each. A place is free again once its completion, or a later one of that queue, has been polled. */
+    uint32_t send_depth, receive_depth;
+    uint32_t send_pieces, receive_pieces; /* default 1 each */
+    uint32_t inline_bytes;                /* raised to at least 64 */
+    unsigned access;                      /* the VIA_ACCESS_REMOTE_ operations that the peer may ask for */
+    void *context;
+};
+
+enum via_qp_state {
+    VIA_QP_RESET,     /* takes nothing */
+    VIA_QP_IDLE,      /* takes receives; a new queue pair starts here */
+    VIA_QP_RECEIVING, /* knows its peer, and serves it */
+    VIA_QP_READY,     /* takes requests too */
+    VIA_QP_ERROR,     /* completes everything as flushed */
+};
+
+#define VIA_RETRY_FOREVER UINT32_MAX
+
+struct via_qp_attr {
+    enum via_qp_state state;
+    unsigned access;
+    struct via_address remote_address;
+    uint32_t remote_number;
+    uint32_t receive_sequence; /* must equal the peer's send_sequence */
+    uint32_t send_sequence;    /* random by default */
+    /* A request to a queue pair that is not ready is retried for (retry_count + 1) * retry_timeout_us.
+     * Defaults: 7 and one second. A timeout of VIA_RETRY_FOREVER never expires. */
+    uint32_t retry_count, retry_timeout_us;
+    /* A request that finds no receive is retried for our rnr_retry_count times the peer's rnr_delay_us.
+     * Defaults: VIA_RETRY_FOREVER and 1000. */
+    uint32_t rnr_retry_count, rnr_delay_us;
+};
+
+/* Which members of via_qp_attr a change sets. */
+enum via_qp_field {
+    VIA_QP_STATE = 1 << 0,
+    VIA_QP_ACCESS = 1 << 1,
+    VIA_QP_REMOTE = 1 << 2,        /* address, number and receive_sequence: with, and only with, IDLE to RECEIVING */
+    VIA_QP_SEND_SEQUENCE = 1 << 3, /* before READY, or with the move to it */
+    VIA_QP_RETRY_COUNT = 1 << 4,
+    VIA_QP_RETRY_TIMEOUT = 1 << 5,
+    VIA_QP_RNR_RETRY_COUNT = 1 << 6,
+    VIA_QP_RNR_DELAY = 1 << 7,
+};
+
+/* A direct access (docs/design.md) takes none of the target's CPU, so only its requester counts it. */
+struct via_qp_counters {
+    uint64_t requests_posted, requests_completed, request_bytes; /* completed with success, signalled or not */
+    uint64_t requests_served, served_bytes;                      /* the peer's requests */
+    uint64_t retries, rnr_retries;
+    uint64_t failures; /* completions with a status other than success or flushed */
+};
+
+struct via_qp_info {
+    uint32_t number;               /* 24 bits, unique on this host */
+    struct via_qp_options options; /* with the defaults filled in */
+    struct via_qp_attr attr;
+    struct via_qp_counters counters;
+    const char *reason; /* why it is in error, else NULL; a constant string */
+};
+
+int via_qp_create(struct via_domain *domain, const struct via_qp_options *options, struct via_qp **qp);
+/* Outstanding work, and completions not yet polled, vanish. The move to VIA_QP_RESET does the same. */
+int via_qp_destroy(struct via_qp *qp);
+/* Sets the named fields, or none on failure. States go RESET, IDLE, RECEIVING, READY, or from any to ERROR or RESET.
+ * The ways to connect, below, make these moves for you. -ENETUNREACH if no link reaches the remote address. */
+int via_qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields);
+int via_qp_query(struct via_qp *qp, struct via_qp_info *info);
+void *via_qp_context(const struct via_qp *qp);
+
+/* Accepts requests in order until one is refused, and returns how many; if that is none, the refusal: -ENOSPC (queue
+ * full), -ENOTCONN (wrong state) or -EINVAL. A refused request never completes. An accepted one completes exactly
+ * once, unless it was unsignalled and succeeded. Its buffers are the NIC's until then. */
+int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count);
+/* The same for receives. */
+int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int count);
+
+/* ---- Connecting, first way: each side imports the blob that the other exported ---- */
+
+int via_qp_export(struct via_qp *qp, struct via_blob *blob);
+/* Takes an idle queue pair to READY. -EBADMSG if the blob is damaged, or is not a queue pair's. */
+int via_qp_import(struct via_qp *qp, const struct via_blob *blob);
+
+/* ---- Second way: listen, and accept or reject. Ports are Viaduct's own: TCP's stay free. ---- */
+
+enum { VIA_GREETING_MAX = 256 };
+
+/* The private data that came with a call or its answer. */
+struct via_greeting {
+    uint32_t length;
+    uint8_t bytes[VIA_GREETING_MAX];
+};
+
+struct via_listener_options {
+    const char *host;         /* one of this host's addresses; default: all of them */
+    uint16_t port;            /* 0 picks a free one */
+    uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
+};
+
+/* -EADDRINUSE if the address and port are taken. */
+int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
+                        struct via_listener **listener);
+/* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */
+int via_listener_destroy(struct via_listener *listener);
+uint16_t via_listener_port(const struct via_listener *listener);
+/* Readable while a call waits. */
+int via_listener_fd(struct via_listener *listener);
+/* Takes the next call, to be accepted or rejected. `greeting` may be NULL. */
+int via_listener_wait(struct via_listener *listener, int timeout_ms, struct via_call **call,
+                      struct via_greeting *greeting);
+/* Takes an idle queue pair to READY. Frees the call on success, and on -ECONNRESET (the caller has left). */
+int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length);
+/* Frees the call. */
+int via_call_reject(struct via_call *call, const void *greeting, size_t length);
+
+struct via_dial {
+    const char *host; /* default: this one */
+    uint16_t port;
+    /* Third way, peer to peer: both sides dial, in either order, each with its own_port as the other's port. */
+    uint16_t own_port;
+    const void *greeting;
+    size_t greeting_length;
+};
+
+/* Starts to connect an idle queue pair, and returns at once. To give up, reset or destroy the queue pair. */
+int via_qp_dial(struct via_qp *qp, const struct via_dial *dial);
+/* The outcome: 0 and the queue pair is READY; or it is still idle, with -ECONNREFUSED (nobody listens), -ECONNABORTED
+ * (rejected), -EUSERS (at the limit), -EACCES (another user's) or -ECONNRESET (died). After -ETIMEDOUT the attempt goes
+ * on. `answer`, which may be NULL, gets the greeting of an accept or a reject. */
+int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer);
+/* Readable once the outcome is known. Valid until the queue pair is reset, destroyed or dials again. */
+int via_qp_dial_fd(struct via_qp *qp);
+/* Moves the queue pair to ERROR. If it was dialled or accepted, its peer follows and gets VIA_EVENT_DISCONNECTED,
+ * as it does when the queue pair is reset or destroyed, or the process ends. */
+int via_qp_disconnect(struct via_qp *qp);
+
+/* ---- Asynchronous events ---- */
+
+enum via_event_kind {
+    VIA_EVENT_QP_FAILED,        /* one of its own requests or receives failed */
+    VIA_EVENT_ACCESS_VIOLATION, /* the peer used a wrong key, range, right or domain */
+    VIA_EVENT_INVALID_REQUEST,  /* the peer asked for something else that cannot be done */
+    VIA_EVENT_DISCONNECTED,
+    VIA_EVENT_CQ_OVERRUN,
+    VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
+};
+
+struct via_event {
+    enum via_event_kind kind;
+    struct via_qp *qp;  /* now in error; or NULL */
+    struct via_cq *cq;  /* or NULL */
+    const char *reason; /* a constant string */
+};
+
+/* The callback runs on the NIC's thread, one event at a time, and should not block. It may call the API. Destroying an
+ * object drops its pending events, and waits for a running one. NULL turns events off. */
+int via_nic_on_event(struct via_nic *nic, void (*callback)(const struct via_event *event, void *context),
+                     void *context);
+
+/* ---- Peers ---- */
+
+struct via_peer_counters {
+    uint64_t packets_sent, bytes_sent; /* with headers */
+    uint64_t packets_received, bytes_received;
+    uint64_t direct_accesses, direct_bytes; /* ours, into the peer's memory */
+    uint64_t doorbells;                     /* times that we woke the peer */
+};
+
+struct via_peer_info {
+    struct via_address address;
+    uint32_t slot;    /* the top 10 bits of the peer's queue pair numbers */
+    uint32_t qps;     /* of ours, connected to it */
+    int32_t pid;      /* 0 if unknown */
+    int error;        /* 0 while it is reachable, else -errno. A lost peer is listed until nothing refers to it. */
+    const char *link; /* "shm" */
+    struct via_peer_counters counters;
+};
+
+/* Describes up to `count` peers, and returns how many there are. */
+int via_nic_peers(struct via_nic *nic, struct via_peer_info *peers, int count);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

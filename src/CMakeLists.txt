@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS core/*.c link/shm/*.c)
+
+# Tests of the insides link these objects; everything else links the shared library.
+add_library(viaduct_objects OBJECT ${sources})
+target_include_directories(viaduct_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(viaduct_objects PUBLIC Threads::Threads)
+
+add_library(viaduct SHARED $<TARGET_OBJECTS:viaduct_objects>)
+target_include_directories(viaduct PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(viaduct PRIVATE Threads::Threads)
+set_target_properties(viaduct PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# A NIC's thread may outlive dlclose().
+target_link_options(viaduct PRIVATE LINKER:-z,nodelete)

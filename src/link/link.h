@@ -1,0 +1,161 @@
+/* What the core asks of a link: reliable, ordered packets between two NICs, and perhaps direct access to the peer's
+ * memory. A link does not look inside a packet.
+ *
+ * Every operation and every event runs under the NIC's lock. Events come only from poll(), service() and tend(), and
+ * their handlers may call any other operation. */
+#ifndef VIADUCT_LINK_H
+#define VIADUCT_LINK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#define LINK_NEVER UINT64_MAX
+
+enum {
+    LINK_SLOT_BITS = 10,
+    LINK_SLOTS = 1 << LINK_SLOT_BITS, /* a slot names one NIC on a host */
+    LINK_PACKET_MIN = 56,             /* reserve() never offers less */
+    LINK_PACKET_MAX = 32768 + 64,
+    LINK_FDS = 2,
+    LINK_PIECES_MAX = 32,
+};
+
+/* Each lane is ordered by itself. Responses are always consumed, and requests only once there is room for their
+ * responses, so two NICs that flood each other cannot deadlock. */
+enum link_lane { LANE_RESPONSE, LANE_REQUEST, LANES };
+
+struct link_address {
+    uint8_t ip[16];
+    uint16_t slot;
+};
+
+/* A listener's name. An `ip` of zeroes stands for all of the host's addresses. */
+struct link_service {
+    uint8_t ip[16];
+    uint16_t port;
+};
+
+/* The link allocates and frees it, as part of something larger. */
+struct link_channel {
+    struct link *link;
+    void *owner; /* the core's; NULL in a new channel */
+    struct link_address address;
+    uint32_t window; /* how many bytes of responses are worth asking for at once */
+    int32_t pid;     /* 0 if unknown */
+    uint64_t doorbells;
+};
+
+enum link_verdict {
+    LINK_CONSUMED,
+    LINK_BLOCKED,   /* offer this packet again later */
+    LINK_MALFORMED, /* close the channel */
+};
+
+/* What a link is given: the time, randomness, and the core's handlers. A `reason` is a constant string. */
+struct link_host {
+    uint64_t (*now_ns)(struct link_host *host);
+    void (*random)(struct link_host *host, void *bytes, size_t length);
+    /* A peer opened a channel. The core sets its owner, or returns false to refuse it. */
+    bool (*accepted)(struct link_host *host, struct link_channel *channel);
+    /* `packet` is 8-byte aligned and untrusted, and may change while it is being read. */
+    enum link_verdict (*received)(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length);
+    /* Ends each run of received() on the request lane, before any other event. */
+    void (*paused)(struct link_channel *channel);
+    /* The last event of a channel, after all that it had received. `error` is -ECONNRESET for a peer that left. */
+    void (*closed)(struct link_channel *channel, int error, const char *reason);
+    /* Answers look_up(), with an address or with -errno. */
+    void (*found)(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
+                  const char *reason);
+    /* A stranger was turned away. */
+    void (*refused)(struct link_host *host, const char *reason);
+};
+
+/* Who looks at a NIC's incoming packets. Peers use it to decide when to ring, and whether to go direct. */
+enum link_attention {
+    LINK_UNATTENDED, /* nobody, until the doorbell rings */
+    LINK_CROWDED,    /* the same, and the NIC's thread found no core of its own when it last woke */
+    LINK_ATTENDED,   /* somebody polls, though they may stop without notice */
+};
+
+struct link_ops {
+    /* Closes every channel, without events. */
+    void (*close)(struct link *link);
+    /* In a forked child: closes descriptors and wipes secrets, and touches nothing that the parent shares. */
+    void (*abandon)(struct link *link);
+
+    /* The channel to `address`, made if there is none. It offers no room until it is up. A peer that turns out to be
+     * unreachable is reported by closed(), so this fails only for want of resources. */
+    int (*connect)(struct link *link, const struct link_address *address, struct link_channel **channel);
+    /* Claims a name, and gives a handle for unlisten(). -EADDRINUSE if it is taken. */
+    int (*listen)(struct link *link, const struct link_service *service, void **claim);
+    void (*unlisten)(struct link *link, void *claim);
+    /* Starts to find the NIC that claimed a name. Unless this fails, found() follows. */
+    int (*look_up)(struct link *link, const struct link_service *service, uint64_t ticket);
+
+    /* Offers 8-byte aligned room for a packet of about *length bytes, and sets *length to what there is: more or less,
+     * within LINK_PACKET_MIN and _MAX. NULL if the lane is full; one of `fds` wakes us when that changes. The offer
+     * binds nobody, and holds until the lane's next reserve() or commit(). */
+    void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length);
+    void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
+    /* Ends a run of commits. */
+    void (*flush)(struct link_channel *channel);
+
+    /* Delivers a bounded number of packets, and returns whether any was consumed. This is the fast path. */
+    bool (*poll)(struct link *link);
+    /* Handles whatever made one of `fds` readable, except for packets that poll() will find. NIC thread only. */
+    void (*service)(struct link *link);
+    /* Does what is due, and returns when to call it next, or LINK_NEVER. After any flush() or delivery the core calls
+     * it within a millisecond, and every few microseconds while a poller finds nothing. */
+    uint64_t (*tend)(struct link *link, uint64_t now_ns);
+    /* After lowering the attention the core polls once more. */
+    void (*attend)(struct link *link, enum link_attention attention);
+    /* Brackets the NIC thread's sleep on `fds`; the only operation that runs without the lock. */
+    void (*doze)(struct link *link, bool dozing);
+};
+
+/* Where a direct access goes. */
+struct link_place {
+    uint64_t address;      /* in the peer */
+    uint64_t block_offset; /* of the allocate() block that holds it, in the peer's arena; 0 if none does */
+    uint64_t block_address, block_length;
+};
+
+/* Direct access. Each NIC publishes a notice board, which its peers read to check their own accesses. */
+struct link_direct_ops {
+    /* Memory that peers can map. `offset` names it to them: never 0, and never used twice. */
+    int (*allocate)(struct link *link, size_t length, void **memory, uint64_t *offset);
+    void (*release)(struct link *link, void *memory, size_t length, uint64_t offset);
+
+    /* The peer's board, or NULL while there is none. */
+    const void *(*board)(struct link_channel *channel);
+    /* Whether copy() would now beat packets, for `length` bytes that map() cannot reach. */
+    bool (*prefers_copy)(struct link_channel *channel, size_t length);
+    /* Bracket the check and the access. While inside, the peer's accessed() finds `token`, which is not 0. */
+    void (*enter)(struct link_channel *channel, uint64_t token);
+    void (*leave)(struct link_channel *channel);
+    /* Our own pointer to a place in a block, or NULL. */
+    void *(*map)(struct link_channel *channel, const struct link_place *place);
+    /* Has the kernel copy between `local` and the peer's `remote`, in order. On failure part may have been copied. */
+    bool (*copy)(struct link_channel *channel, bool writing, const struct iovec *local, size_t local_count,
+                 const struct iovec *remote, size_t remote_count);
+    /* Whether a peer may still be inside an access whose token & mask equals `token`. Withdraw the notice first. With
+     * `impatient`, cuts off the copy() of a peer that is stopped. */
+    bool (*accessed)(struct link *link, uint64_t token, uint64_t mask, bool impatient);
+};
+
+struct link {
+    const struct link_ops *ops;
+    const struct link_direct_ops *direct; /* NULL if the link has none */
+    const char *name;
+    struct link_host *host;
+    void *board;       /* ours to write, with `direct` */
+    int fds[LINK_FDS]; /* for the NIC's thread to sleep on; -1 if unused */
+    uint16_t slot;
+};
+
+/* The link to NICs of the same user on this host. It claims the NIC's slot. -EUSERS if none is free. */
+int shm_link_open(struct link_host *host, size_t board_bytes, struct link **link);
+
+#endif
