@@ -1,0 +1,80 @@
+/* What the network link asks of whatever moves its datagrams. A carrier may lose, repeat, reorder and damage them, and
+ * never splits one.
+ *
+ * Every operation runs under the NIC's lock, on any thread. None blocks, and none is a cancellation point. */
+#ifndef VIADUCT_CARRIER_H
+#define VIADUCT_CARRIER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A train is a run of datagrams for one path, back to back. All are equally long, but the last may be shorter. */
+enum {
+    CARRIER_TRAIN_BYTES = 65024, /* the most that send() takes; arrivals may reach 65535 */
+    CARRIER_TRAIN_DATAGRAMS = 64,
+    CARRIER_HOME = 0, /* the door that a carrier is opened with */
+};
+
+/* Both ends of a datagram's way. IPv4 addresses are ::ffff:a.b.c.d. There is no padding, so memcmp() compares two. */
+struct carrier_path {
+    uint8_t remote_ip[16];
+    uint8_t local_ip[16]; /* zeroes: the route chooses */
+    uint32_t scope;       /* the interface of an IPv6 link-local remote_ip, else 0 */
+    uint16_t remote_port;
+    uint16_t door; /* which of our ports: CARRIER_HOME, or one from open_door() */
+};
+
+enum carrier_news {
+    CARRIER_TRAIN,
+    /* The rest are the network's reports on a datagram that we sent. Anyone can forge one. */
+    CARRIER_REFUSED,     /* nothing is bound to the remote port */
+    CARRIER_UNREACHABLE, /* no route, no such host, or a firewall said no */
+    CARRIER_TOO_BIG,
+};
+
+struct carrier_arrival {
+    enum carrier_news news;
+    struct carrier_path path; /* to answer by; a report's local_ip is zeroes */
+    uint8_t *bytes;           /* a train, or what a report quotes of our datagram: its start, or nothing */
+    uint32_t length;
+    uint32_t datagram_bytes; /* train: of each datagram, never 0. CARRIER_TOO_BIG: the most that is said to pass */
+    bool congested;          /* the train bears ECN's mark */
+};
+
+struct carrier;
+
+struct carrier_ops {
+    /* Also right in a forked child: it touches nothing that the parent shares. */
+    void (*close)(struct carrier *carrier);
+
+    /* Also receives at `ip` (zeroes: all of the host's) and `port`. Returns the door, or -EADDRINUSE, -EACCES,
+     * -EADDRNOTAVAIL... A closed door's number is given out again, so forget its paths. */
+    int (*open_door)(struct carrier *carrier, const uint8_t ip[16], uint16_t port);
+    void (*close_door)(struct carrier *carrier, uint16_t door);
+
+    /* Sends a train, as ECN-capable and not to be fragmented. The bytes are the caller's again on return.
+     * -EAGAIN: this host's queue is full, and some or all were dropped; nothing signals when there is room again.
+     * -EMSGSIZE: `datagram_bytes` is more than the interface takes. Other errors (-ENETUNREACH, -EPERM from a firewall)
+     * may pass, as an outage does. */
+    int (*send)(struct carrier *carrier, const struct carrier_path *path, const void *bytes, size_t length,
+                size_t datagram_bytes);
+    /* Returns how many arrivals there are at *arrivals. They and their bytes are the caller's, to change too, until the
+     * next receive(). Finding nothing costs one system call, so quiet doors are looked at only every few calls, or when
+     * `thorough`. Be thorough after `fd` was readable: it stays so until a thorough call returns 0. */
+    size_t (*receive)(struct carrier *carrier, bool thorough, struct carrier_arrival **arrivals);
+
+    /* The longest datagram that the route to the peer takes, as far as this host knows, or -errno if there is no route.
+     * Slow: ask at set-up and before a search for the path's MTU. */
+    int (*datagram_limit)(struct carrier *carrier, const struct carrier_path *path);
+};
+
+struct carrier {
+    const struct carrier_ops *ops;
+    int fd; /* readable while anything waits at any door; -1 if there is none */
+    /* The room that each door was granted for waiting datagrams, as the kernel counts it: a train is charged its length
+     * and about 1 KiB, but a lone datagram about 800 bytes if it is tiny, and 2304 if it fills an Ethernet frame. */
+    uint32_t buffer_bytes;
+};
+
+#endif

@@ -1,0 +1,10 @@
+/* The carrier over the kernel's UDP, for IPv4 and IPv6. */
+#ifndef VIADUCT_UDP_H
+#define VIADUCT_UDP_H
+
+#include "link/net/carrier.h"
+
+/* Binds CARRIER_HOME to `port` on all of the host's addresses. -EADDRINUSE if it is taken. */
+int udp_carrier_open(uint16_t port, struct carrier **carrier);
+
+#endif
