@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.c link/shm/*.c)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c link/shm/*.c link/net/*.c link/udp/*.c link/crypto/*.c)
 
 # Tests of the insides link these objects; everything else links the shared library.
 add_library(viaduct_objects OBJECT ${sources})

@@ -1,0 +1,112 @@
+/* Loads libcrypto, and shares it peacefully with a program that uses OpenSSL itself. */
+#include "link/crypto/library.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "link/crypto/crypto.h"
+
+#define LIBCRYPTO "libcrypto.so.3"
+
+struct libcrypto libcrypto;
+
+static char failure[256]; /* empty if loading worked */
+
+/* Users read-lock it. No fork() finds it held, because every user holds a NIC's lock, which fork() waits for. */
+static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static bool shut_down;
+
+bool libcrypto_enter(void)
+{
+    pthread_rwlock_rdlock(&in_use);
+    if (shut_down) {
+        pthread_rwlock_unlock(&in_use);
+        return false;
+    }
+    libcrypto.ERR_set_mark();
+    return true;
+}
+
+void libcrypto_leave(void)
+{
+    libcrypto.ERR_pop_to_mark();
+    pthread_rwlock_unlock(&in_use);
+}
+
+static void before_clean_up(void)
+{
+    pthread_rwlock_wrlock(&in_use);
+    shut_down = true;
+    pthread_rwlock_unlock(&in_use);
+}
+
+static bool find_functions(void)
+{
+    static const struct {
+        const char *name;
+        void *pointer;
+    } functions[] = {
+#define ENTRY(name) {#name, &libcrypto.name},
+        LIBCRYPTO_FUNCTIONS(ENTRY)
+#undef ENTRY
+    };
+
+    void *library = dlopen(LIBCRYPTO, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return false;
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        void *function = dlsym(library, functions[i].name);
+        if (!function)
+            return false;
+        memcpy(functions[i].pointer, &function, sizeof function);
+    }
+    return true;
+}
+
+static bool fetch_algorithms(void)
+{
+    libcrypto.context = libcrypto.OSSL_LIB_CTX_new();
+    if (!libcrypto.context)
+        return false;
+    libcrypto.sha256 = libcrypto.EVP_MD_fetch(libcrypto.context, "SHA256", NULL);
+    libcrypto.hkdf = libcrypto.EVP_KDF_fetch(libcrypto.context, "HKDF", NULL);
+    libcrypto.aes_gcm = libcrypto.EVP_CIPHER_fetch(libcrypto.context, "AES-256-GCM", NULL);
+    return libcrypto.sha256 && libcrypto.hkdf && libcrypto.aes_gcm;
+}
+
+/* libcrypto reads its configuration file and builds its tables at first use. Better now than under a NIC's lock. */
+static bool rehearse(void)
+{
+    static const uint8_t random[CRYPTO_KEY_BYTES];
+    struct crypto_pair pair;
+    uint8_t shared[CRYPTO_KEY_BYTES], derived[CRYPTO_KEY_BYTES];
+    return crypto_pair_make(&pair, random) && crypto_agree(&pair, pair.public, shared) &&
+           crypto_derive(random, shared, sizeof shared, derived, sizeof derived);
+}
+
+static void load(void)
+{
+    if (!find_functions()) {
+        snprintf(failure, sizeof failure, "a key is set, but OpenSSL 3's libcrypto cannot be loaded: %s", dlerror());
+        return;
+    }
+    libcrypto.ERR_set_mark();
+    bool fetched = fetch_algorithms() && libcrypto.OPENSSL_atexit(before_clean_up);
+    libcrypto.ERR_pop_to_mark();
+    if (!fetched || !rehearse()) {
+        snprintf(failure, sizeof failure, LIBCRYPTO " does not offer X25519, AES-256-GCM, HKDF and SHA-256");
+        return;
+    }
+    cipher_load();
+}
+
+int crypto_load(const char **reason)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    *reason = failure;
+    return *failure ? -ELIBACC : 0;
+}

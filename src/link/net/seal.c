@@ -1,0 +1,122 @@
+#include "link/net/seal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One direction's place in its chain of keys. */
+struct chain {
+    uint64_t epoch;
+    struct cipher *cipher;              /* `epoch`'s */
+    uint8_t previous[CRYPTO_KEY_BYTES]; /* the key of the epoch before, for stragglers; in epoch 0, its own */
+};
+
+struct seal {
+    struct chain sending, receiving;
+    uint64_t next_number; /* the lowest that has not been a nonce */
+    unsigned epoch_bits;
+};
+
+static void chain_wipe(struct chain *chain)
+{
+    cipher_destroy(chain->cipher);
+    explicit_bzero(chain, sizeof *chain);
+}
+
+static bool chain_begin(struct chain *chain, const uint8_t key[CRYPTO_KEY_BYTES])
+{
+    memcpy(chain->previous, key, CRYPTO_KEY_BYTES);
+    chain->cipher = cipher_create(CIPHER_FASTEST, key);
+    return chain->cipher;
+}
+
+/* Makes `to` the chain at `epoch`, which is not older than the one before `from`'s. Wipe `to` even if this fails. */
+static bool chain_seek(const struct chain *from, uint64_t epoch, struct chain *to)
+{
+    static const uint8_t zeroes[CRYPTO_KEY_BYTES];
+    uint8_t key[CRYPTO_KEY_BYTES + CRYPTO_TAG_BYTES];
+    memcpy(key, from->previous, CRYPTO_KEY_BYTES);
+    *to = (struct chain){.epoch = from->epoch ? from->epoch - 1 : 0};
+
+    bool done = chain_begin(to, key);
+    for (; done && to->epoch < epoch; to->epoch++) {
+        memcpy(to->previous, key, CRYPTO_KEY_BYTES);
+        done = cipher_encrypt(to->cipher, UINT64_MAX, zeroes, 0, zeroes, sizeof zeroes, key); /* Noise's REKEY */
+        cipher_destroy(to->cipher);
+        to->cipher = cipher_create(CIPHER_FASTEST, key);
+        done = done && to->cipher;
+    }
+    explicit_bzero(key, sizeof key);
+    return done;
+}
+
+static void chain_swap(struct chain *chain, struct chain *other)
+{
+    struct chain held = *chain;
+    *chain = *other;
+    *other = held;
+    explicit_bzero(&held, sizeof held);
+}
+
+struct seal *seal_create(struct seal_keys *keys, unsigned epoch_bits)
+{
+    struct seal *seal = calloc(1, sizeof *seal);
+    if (seal && chain_begin(&seal->sending, keys->send) && chain_begin(&seal->receiving, keys->receive)) {
+        seal->epoch_bits = epoch_bits;
+    } else {
+        seal_destroy(seal);
+        seal = NULL;
+    }
+    explicit_bzero(keys, sizeof *keys);
+    return seal;
+}
+
+void seal_destroy(struct seal *seal)
+{
+    if (!seal)
+        return;
+    chain_wipe(&seal->sending);
+    chain_wipe(&seal->receiving);
+    free(seal);
+}
+
+static bool renew(struct chain *chain, uint64_t epoch)
+{
+    struct chain other;
+    bool done = chain_seek(chain, epoch, &other);
+    if (done)
+        chain_swap(chain, &other);
+    chain_wipe(&other);
+    return done;
+}
+
+bool seal_encrypt(struct seal *seal, uint64_t number, const void *header, size_t header_length, const void *in,
+                  size_t length, void *out)
+{
+    if (number < seal->next_number || number == UINT64_MAX)
+        return false;
+    uint64_t epoch = number >> seal->epoch_bits;
+    if (epoch != seal->sending.epoch && !renew(&seal->sending, epoch))
+        return false;
+    seal->next_number = number + 1;
+    return cipher_encrypt(seal->sending.cipher, number, header, header_length, in, length, out);
+}
+
+bool seal_decrypt(struct seal *seal, uint64_t number, const void *header, size_t header_length, const void *in,
+                  size_t length, void *out)
+{
+    struct chain *chain = &seal->receiving;
+    uint64_t epoch = number >> seal->epoch_bits;
+    if (epoch == chain->epoch)
+        return cipher_decrypt(chain->cipher, number, header, header_length, in, length, out);
+    if (epoch < chain->epoch ? chain->epoch - epoch > 1 : epoch - chain->epoch > SEAL_EPOCHS_AHEAD)
+        return false;
+
+    /* The number is not authentic yet, so try its key on the side. */
+    struct chain other;
+    bool authentic = chain_seek(chain, epoch, &other) &&
+                     cipher_decrypt(other.cipher, number, header, header_length, in, length, out);
+    if (authentic && epoch > chain->epoch)
+        chain_swap(chain, &other);
+    chain_wipe(&other);
+    return authentic;
+}

@@ -1,0 +1,58 @@
+/* One UDP socket, and the translation between its messages and the carrier's paths and arrivals. */
+#ifndef VIADUCT_UDP_SOCKET_H
+#define VIADUCT_UDP_SOCKET_H
+
+#include <netinet/in.h>
+#include <stdalign.h>
+#include <sys/socket.h>
+
+#include "link/net/carrier.h"
+
+struct udp_socket {
+    int fd;
+    sa_family_t family; /* AF_INET6, which serves IPv4 too, unless the kernel has no IPv6 */
+    bool segments;      /* the kernel knows UDP_SEGMENT */
+    bool has_reports;   /* the error queue may hold some */
+    uint32_t buffer_bytes;
+};
+
+union udp_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* Room to receive one train or report in. */
+struct udp_inbox {
+    union udp_address address;
+    struct iovec piece;
+    alignas(struct cmsghdr) uint8_t control[256];
+    alignas(64) uint8_t bytes[65536];
+};
+
+enum { UDP_BATCH = 16 };
+
+/* Returns 0 or -errno. */
+int udp_socket_open(struct udp_socket *udp, const uint8_t ip[16], uint16_t port);
+void udp_socket_close(struct udp_socket *udp);
+
+/* As the carrier's operations. */
+int udp_socket_send(struct udp_socket *udp, const struct carrier_path *path, const void *bytes, size_t length,
+                    size_t datagram_bytes);
+int udp_socket_datagram_limit(const struct udp_socket *udp, const struct carrier_path *path);
+/* Fills up to `count` (at most UDP_BATCH) inboxes and arrivals, except for their doors, and returns how many. */
+size_t udp_socket_receive(struct udp_socket *udp, struct udp_inbox *inboxes, struct carrier_arrival *arrivals,
+                          size_t count);
+
+/* ---- Shared by the files behind this header ---- */
+
+/* Returns the length of `address`, or 0 if `family` cannot express `ip`. */
+socklen_t udp_address_make(union udp_address *address, sa_family_t family, const uint8_t ip[16], uint16_t port,
+                           uint32_t scope);
+void udp_ip_from_v4(uint8_t ip[16], const struct in_addr *v4);
+bool udp_ip_is_v4(const uint8_t ip[16]);
+bool udp_ip_is_any(const uint8_t ip[16]);
+/* The longest datagram for `ip` that fits a packet of `mtu` bytes. */
+uint32_t udp_datagram_bytes(const uint8_t ip[16], uint32_t mtu);
+
+#endif
