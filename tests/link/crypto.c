@@ -1,0 +1,124 @@
+/* This program links libcrypto itself, as some that Viaduct is preloaded into do. */
+#include "link/crypto/crypto.h"
+
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/wait.h>
+
+#include "unit.h"
+
+static const uint8_t key[CRYPTO_KEY_BYTES] = {7}, zeroes[CRYPTO_KEY_BYTES];
+
+static void the_engines_agree(void **state)
+{
+    (void)state;
+#ifdef __x86_64__
+    assert_string_equal(cipher_library(), "intel-ipsec-mb");
+#endif
+    struct cipher *ciphers[] = {cipher_create(CIPHER_FASTEST, key), cipher_create(CIPHER_LIBCRYPTO, key)};
+    uint64_t seed = 1;
+    for (size_t length = 0; length < 9000; length += length < 1600 ? 1 : 211) {
+        static uint8_t header[200], plain[9000], apart[9100], in_place[9100];
+        size_t header_length = next_random(&seed) % sizeof header, skew = next_random(&seed) % 64;
+        uint64_t number = next_random(&seed);
+        struct cipher *one = ciphers[number & 1], *other = ciphers[~number & 1];
+        uint8_t *skewed = in_place + skew;
+        fill_randomly(&seed, header, header_length);
+        fill_randomly(&seed, plain, length);
+        memset(in_place, 0, sizeof in_place);
+        memcpy(skewed, plain, length);
+
+        assert_true(cipher_encrypt(one, number, header, header_length, plain, length, apart));
+        assert_true(cipher_encrypt(other, number, header, header_length, skewed, length, skewed));
+        assert_memory_equal(apart, skewed, length + CRYPTO_TAG_BYTES);
+        assert_int_equal(skewed[length + CRYPTO_TAG_BYTES], 0);
+
+        assert_true(cipher_decrypt(one, number, header, header_length, skewed, length, skewed));
+        assert_memory_equal(skewed, plain, length);
+        apart[length + skew % CRYPTO_TAG_BYTES] ^= 1;
+        assert_false(cipher_decrypt(other, number, header, header_length, apart, length, skewed));
+    }
+    cipher_destroy(ciphers[0]);
+    cipher_destroy(ciphers[1]);
+}
+
+static bool agrees_with(const uint8_t *public)
+{
+    struct crypto_pair pair;
+    uint8_t shared[CRYPTO_KEY_BYTES];
+    return crypto_pair_make(&pair, key) && crypto_agree(&pair, public, shared);
+}
+
+static void our_failures_stay_out_of_the_programs_error_queue(void **state)
+{
+    (void)state;
+    assert_false(agrees_with(zeroes)); /* a point of small order */
+    assert_int_equal(ERR_peek_error(), 0);
+
+    ERR_raise(ERR_LIB_USER, 42);
+    assert_false(agrees_with(zeroes));
+    assert_int_equal(ERR_get_error(), ERR_PACK(ERR_LIB_USER, 0, 42));
+    assert_int_equal(ERR_get_error(), 0);
+}
+
+static void the_programs_properties_are_not_ours(void **state)
+{
+    (void)state;
+    assert_true(EVP_set_default_properties(NULL, "provider=absent"));
+    assert_null(EVP_MD_fetch(NULL, "SHA256", NULL));
+    assert_true(agrees_with(key));
+    assert_true(EVP_set_default_properties(NULL, ""));
+    ERR_clear_error();
+}
+
+static void *agree_until_refused(void *started)
+{
+    bool agreed = agrees_with(key);
+    sem_post(started);
+    while (agrees_with(key))
+        continue;
+    return agreed ? started : NULL;
+}
+
+/* OPENSSL_cleanup() is what libcrypto runs at exit. */
+static void a_thread_survives_the_clean_up_at_exit(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 10; round++) {
+        pid_t child = fork();
+        if (!child) {
+            struct cipher *cipher = cipher_create(CIPHER_LIBCRYPTO, key);
+            uint8_t tag[CRYPTO_TAG_BYTES];
+            sem_t started;
+            pthread_t thread;
+            void *agreed = NULL;
+            sem_init(&started, 0, 0);
+            pthread_create(&thread, NULL, agree_until_refused, &started);
+            sem_wait(&started);
+            OPENSSL_cleanup();
+            pthread_join(thread, &agreed);
+            bool encrypted = cipher_encrypt(cipher, 0, "", 0, "", 0, tag);
+            cipher_destroy(cipher);
+            _exit(!agreed || encrypted);
+        }
+        int status;
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_int_equal(status, 0);
+    }
+}
+
+int main(void)
+{
+    const char *reason;
+    if (crypto_load(&reason))
+        errx(1, "%s", reason);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_engines_agree),
+        cmocka_unit_test(our_failures_stay_out_of_the_programs_error_queue),
+        cmocka_unit_test(the_programs_properties_are_not_ours),
+        cmocka_unit_test(a_thread_survives_the_clean_up_at_exit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
