@@ -1,0 +1,4 @@
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+
+add_executable(deny deny.c)
+target_link_libraries(deny PRIVATE PkgConfig::seccomp)
