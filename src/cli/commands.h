@@ -1,0 +1,10 @@
+/* The subcommands. Each parses its own arguments, in which argv[0] is "viaduct NAME", and returns the exit status. */
+#ifndef VIADUCT_CLI_COMMANDS_H
+#define VIADUCT_CLI_COMMANDS_H
+
+int run_command(int argc, char **argv);
+int env_command(int argc, char **argv);
+int info_command(int argc, char **argv);
+int bench_command(int argc, char **argv);
+
+#endif
