@@ -1,0 +1,194 @@
+#include "bench.h"
+
+#include <argp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const char *const op_names[OPS] = {"send", "write", "read", "fetch-add", "compare-swap"};
+const char *const measure_names[MEASURES] = {"latency", "throughput"};
+const char *const memory_names[MEMORIES] = {"malloc", "via_alloc"};
+
+enum { DEFAULT_PORT = 18520, DEFAULT_BATCH = 32, DEFAULT_DEPTH = 256, SECONDS_LIMIT = 86400 };
+enum { KEY_MEMORY = 256, KEY_JSON };
+
+static const struct argp_option descriptions[] = {
+    {NULL, 0, NULL, 0, "What to measure:", 1},
+    {"ops", 'o', "LIST", 0, "Any of send, write, read, fetch-add and compare-swap (default: all)", 0},
+    {"sizes", 's', "LIST", 0,
+     "Sizes such as 8, 4k or 64KiB, and ranges such as 8-1M, which double (default: 8,64,512,4k,64k,1M,16M)", 0},
+    {"measure", 'm', "LIST", 0, "latency or throughput (default: both)", 0},
+    {"seconds", 't', "SECONDS", 0, "Time for each measurement (default: 0.3)", 0},
+    {"batch", 'b', "COUNT", 0, "Requests in each post, for throughput; 1 posts them one at a time (default: 32)", 0},
+    {"depth", 'd', "COUNT", 0, "Requests outstanding, for throughput (default: 256)", 0},
+    {"memory", KEY_MEMORY, "KIND", 0, "Buffers come from malloc (the default) or via_alloc", 0},
+    {NULL, 0, NULL, 0, "Where to run:", 2},
+    {"listen", 'l', NULL, 0, "Be the other end for one `viaduct bench HOST`, which chooses what to measure", 0},
+    {"port", 'p', "PORT", 0, "For --listen, where 0 picks a free one, and for HOST (default: 18520)", 0},
+    {"cpus", 'c', "A,B", 0, "Pin the measuring end to CPU A and the other to B; an end alone takes just one", 0},
+    {NULL, 0, NULL, 0, "Output:", 3},
+    {"json", KEY_JSON, NULL, 0, "Print JSON instead of a table", 0},
+    {0},
+};
+
+static uint32_t parse_number(struct argp_state *state, const char *option, const char *text, long least, long most)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    if (end == text || end[strspn(end, " ")] || number < least || number > most)
+        argp_error(state, "--%s takes a whole number from %ld to %ld, not '%s'", option, least, most, text);
+    return (uint32_t)number;
+}
+
+/* Case does not matter, and neither does the choice of '-' or '_'. */
+static bool is_name(const char *text, const char *name)
+{
+    for (; *text && *name; text++, name++)
+        if (strncasecmp(text, name, 1) != 0 && !(strchr("-_", *text) && strchr("-_", *name)))
+            return false;
+    return *text == *name;
+}
+
+static unsigned parse_name(struct argp_state *state, const char *what, const char *text, const char *const *names,
+                           unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        if (is_name(text, names[i]))
+            return i;
+    argp_error(state, "unknown %s '%s'", what, text);
+    return 0;
+}
+
+static unsigned parse_names(struct argp_state *state, const char *what, char *list, const char *const *names,
+                            unsigned count)
+{
+    unsigned chosen = 0;
+    for (const char *item; (item = strtok_r(list, ", ", &list));)
+        chosen |= is_name(item, "all") ? (1U << count) - 1 : 1U << parse_name(state, what, item, names, count);
+    if (!chosen)
+        argp_error(state, "no %s given", what);
+    return chosen;
+}
+
+static void parse_sizes(struct argp_state *state, char *list, struct options *options)
+{
+    uint32_t before = options->size_count;
+    for (const char *item; (item = strtok_r(list, ",", &list));) {
+        const char *problem = sizes_append(options, item);
+        if (problem)
+            argp_error(state, "bad size '%s': %s", item, problem);
+    }
+    if (options->size_count == before)
+        argp_error(state, "no size given");
+}
+
+static void parse_cpus(struct argp_state *state, char *list, struct options *options)
+{
+    const char *first = strsep(&list, ",");
+    options->cpus[INITIATOR] = (int)parse_number(state, "cpus", first, 0, CPU_SETSIZE - 1);
+    options->cpus[RESPONDER] = list ? (int)parse_number(state, "cpus", list, 0, CPU_SETSIZE - 1) : NO_CPU;
+}
+
+static double parse_seconds(struct argp_state *state, const char *text)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if ((*end && strcmp(end, "s") != 0) || !(seconds > 0 && seconds <= SECONDS_LIMIT))
+        argp_error(state, "--seconds takes a number above 0 and up to %d, not '%s'", SECONDS_LIMIT, text);
+    return seconds;
+}
+
+static void check_ends(struct argp_state *state, struct options *options)
+{
+    if (options->listen && options->host)
+        argp_error(state, "give either --listen or HOST, not both");
+    if (options->host && options->port == 0)
+        argp_error(state, "HOST needs the port that its listener printed, not 0");
+    if (options->cpus[INITIATOR] != NO_CPU && options->cpus[RESPONDER] == NO_CPU) {
+        if (!options->listen && !options->host)
+            argp_error(state, "--cpus needs a CPU for each end, as in 0,1");
+        options->cpus[RESPONDER] = options->cpus[INITIATOR];
+    }
+}
+
+static void fill_defaults(struct argp_state *state, struct options *options)
+{
+    if (!options->ops)
+        options->ops = (1U << OPS) - 1;
+    if (!options->measures)
+        options->measures = (1U << MEASURES) - 1;
+    if (!options->size_count)
+        parse_sizes(state, (char[]){"8,64,512,4k,64k,1M,16M"}, options);
+    if (!options->depth)
+        options->depth = larger(DEFAULT_DEPTH, options->batch);
+    if (!options->batch)
+        options->batch = smaller(DEFAULT_BATCH, options->depth);
+    if (options->batch > options->depth)
+        argp_error(state, "a batch of %u does not fit in a depth of %u", options->batch, options->depth);
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct options *options = state->input;
+    switch (key) {
+    case 'o':
+        options->ops |= parse_names(state, "operation", text, op_names, OPS);
+        break;
+    case 's':
+        parse_sizes(state, text, options);
+        break;
+    case 'm':
+        options->measures |= parse_names(state, "measure", text, measure_names, MEASURES);
+        break;
+    case 't':
+        options->seconds = parse_seconds(state, text);
+        break;
+    case 'b':
+        options->batch = parse_number(state, "batch", text, 1, DEPTH_LIMIT);
+        break;
+    case 'd':
+        options->depth = parse_number(state, "depth", text, 1, DEPTH_LIMIT);
+        break;
+    case KEY_MEMORY:
+        options->memory = parse_name(state, "kind of memory", text, memory_names, MEMORIES);
+        break;
+    case 'l':
+        options->listen = true;
+        break;
+    case 'p':
+        options->port = (uint16_t)parse_number(state, "port", text, 0, UINT16_MAX);
+        break;
+    case 'c':
+        parse_cpus(state, text, options);
+        break;
+    case KEY_JSON:
+        options->json = true;
+        break;
+    case ARGP_KEY_ARG:
+        if (options->host)
+            argp_error(state, "give one HOST at most");
+        options->host = text;
+        break;
+    case ARGP_KEY_END:
+        check_ends(state, options);
+        fill_defaults(state, options);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+void options_parse(int argc, char **argv, struct options *options)
+{
+    static const struct argp parser = {
+        .options = descriptions,
+        .parser = parse_option,
+        .args_doc = "[HOST]",
+        .doc = "Measure latency, message rate and bandwidth, and verify the bytes that arrive.\v"
+               "With neither HOST nor --listen, both ends run on this host.",
+    };
+    *options = (struct options){.seconds = 0.3, .cpus = {NO_CPU, NO_CPU}, .port = DEFAULT_PORT};
+    argp_parse(&parser, argc, argv, 0, NULL, options);
+}
