@@ -1,0 +1,5 @@
+foreach(example counter echo_client event_loop peer_to_peer remote_write)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE viaduct)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
