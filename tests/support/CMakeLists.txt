@@ -2,3 +2,7 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 
 add_executable(deny deny.c)
 target_link_libraries(deny PRIVATE PkgConfig::seccomp)
+
+add_library(harness STATIC runner.c side.c buffer.c work.c check.c process.c)
+target_include_directories(harness PUBLIC .)
+target_link_libraries(harness PUBLIC viaduct PkgConfig::cmocka Threads::Threads)
