@@ -12,14 +12,17 @@
 #include <sys/uio.h>
 
 #define LINK_NEVER UINT64_MAX
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
     LINK_SLOT_BITS = 10,
     LINK_SLOTS = 1 << LINK_SLOT_BITS, /* a slot names one NIC on a host */
-    LINK_PACKET_MIN = 56,             /* reserve() never offers less */
+    LINK_NICS_MAX = LINK_SLOTS - 2,
+    LINK_PACKET_MIN = 56, /* reserve() never offers less */
     LINK_PACKET_MAX = 32768 + 64,
     LINK_FDS = 2,
-    LINK_PIECES_MAX = 32,
+    LINK_PIECES_MAX = 32, /* on each side of a copy() */
 };
 
 /* Each lane is ordered by itself. Responses are always consumed, and requests only once there is room for their
@@ -76,7 +79,8 @@ struct link_host {
 enum link_attention {
     LINK_UNATTENDED, /* nobody, until the doorbell rings */
     LINK_CROWDED,    /* the same, and the NIC's thread found no core of its own when it last woke */
-    LINK_ATTENDED,   /* somebody polls, though they may stop without notice */
+    LINK_POLLED,     /* the program, which may stop without notice */
+    LINK_SERVED,     /* the NIC's thread, which says so before it stops */
 };
 
 struct link_ops {
@@ -111,15 +115,6 @@ struct link_ops {
     uint64_t (*tend)(struct link *link, uint64_t now_ns);
     /* After lowering the attention the core polls once more. */
     void (*attend)(struct link *link, enum link_attention attention);
-    /* Brackets the NIC thread's sleep on `fds`; the only operation that runs without the lock. */
-    void (*doze)(struct link *link, bool dozing);
-};
-
-/* Where a direct access goes. */
-struct link_place {
-    uint64_t address;      /* in the peer */
-    uint64_t block_offset; /* of the allocate() block that holds it, in the peer's arena; 0 if none does */
-    uint64_t block_address, block_length;
 };
 
 /* Direct access. Each NIC publishes a notice board, which its peers read to check their own accesses. */
@@ -132,11 +127,12 @@ struct link_direct_ops {
     const void *(*board)(struct link_channel *channel);
     /* Whether copy() would now beat packets, for `length` bytes that map() cannot reach. */
     bool (*prefers_copy)(struct link_channel *channel, size_t length);
-    /* Bracket the check and the access. While inside, the peer's accessed() finds `token`, which is not 0. */
-    void (*enter)(struct link_channel *channel, uint64_t token);
+    /* Bracket the check and the access, which is a copy() or else uses map(). While inside, the peer's accessed()
+     * finds `token`, which is not 0. */
+    void (*enter)(struct link_channel *channel, uint64_t token, bool copying);
     void (*leave)(struct link_channel *channel);
-    /* Our own pointer to a place in a block, or NULL. */
-    void *(*map)(struct link_channel *channel, const struct link_place *place);
+    /* Our own pointer to a block that the peer allocated, or NULL. */
+    void *(*map)(struct link_channel *channel, uint64_t offset, uint64_t length);
     /* Has the kernel copy between `local` and the peer's `remote`, in order. On failure part may have been copied. */
     bool (*copy)(struct link_channel *channel, bool writing, const struct iovec *local, size_t local_count,
                  const struct iovec *remote, size_t remote_count);

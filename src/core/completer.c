@@ -1,0 +1,182 @@
+/* The requester's other half: reads responses, completes requests, and retries those that were refused. */
+#include "copy.h"
+#include "qp.h"
+
+enum { FIRST_REST_NS = 10000, LONGEST_REST_NS = 1000000, NS_PER_US = 1000 };
+
+/* What each refusal comes to, once there are no retries left. The responder's own reason has more detail. */
+static const struct {
+    enum via_status status;
+    const char *reason;
+} verdicts[REFUSALS] = {
+    [REFUSAL_NO_RECEIVE] = {VIA_STATUS_RNR_RETRY_EXCEEDED, "the peer had no receive posted"},
+    [REFUSAL_NOT_READY] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair was not connected in time"},
+    [REFUSAL_IN_ERROR] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair is in the error state"},
+    [REFUSAL_WRONG_SOURCE] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair is connected to another than this one"},
+    [REFUSAL_WRONG_SEQUENCE] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair expects another sequence number"},
+    [REFUSAL_NO_QP] = {VIA_STATUS_RETRY_EXCEEDED, "the peer has no queue pair of that number; it may be destroyed"},
+    [REFUSAL_ACCESS] = {VIA_STATUS_REMOTE_ACCESS, "the peer refused the key, range, right or domain"},
+    [REFUSAL_QP_ACCESS] = {VIA_STATUS_REMOTE_INVALID_REQUEST,
+                           "the peer's queue pair lacks the right for this operation"},
+    [REFUSAL_TOO_LONG] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the message is longer than the peer's receive"},
+    [REFUSAL_MISALIGNED] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the address of an atomic is not a multiple of 8"},
+    [REFUSAL_BAD_RECEIVE] = {VIA_STATUS_REMOTE_OPERATION, "the peer's receive has a piece that it may not write"},
+};
+
+/* Completes all requests before `sequence`. Returns false if the peer cannot have executed them. */
+static inline bool retire_before(struct via_qp *qp, uint32_t sequence)
+{
+    struct send_queue *sq = &qp->sq;
+    uint32_t count = sequence - sq->head_sequence;
+
+    if (UNLIKELY(count > sq->next - sq->head))
+        return false;
+    if (count)
+        sq->refusal = REFUSAL_NONE;
+    for (; count; count--) {
+        const struct work *work = work_at(sq, sq->head);
+
+        if (op_fetches(work->op)) {
+            if (UNLIKELY(sq->fetched != work->length))
+                return false;
+            sq->fetched = 0;
+        }
+        sq->head_sequence++;
+        qp_retire(qp, VIA_STATUS_SUCCESS);
+    }
+    return true;
+}
+
+static bool land(struct via_qp *qp, const uint8_t *bytes, uint32_t length)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->head);
+
+    if (!length || length > sq->fetching || !op_fetches(work->op) || length > work->length - sq->fetched)
+        return false;
+
+    enum fault fault = work_check(qp, work);
+    if (UNLIKELY(fault)) {
+        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(fault, false));
+        return true;
+    }
+    scatter((struct walk){work->pieces, sq->fetched}, bytes, length, work->length);
+    sq->fetched += length;
+    sq->fetching -= length;
+    return true;
+}
+
+/* Hardware waits out a whole timeout between its few retries. We try more often, and give up when it would. */
+static uint64_t patience_ns(const struct via_qp_attr *attr, enum refusal refusal, uint32_t rnr_delay_us)
+{
+    uint64_t tries = refusal == REFUSAL_NO_RECEIVE ? attr->rnr_retry_count : (uint64_t)attr->retry_count + 1;
+    uint32_t each_us = refusal == REFUSAL_NO_RECEIVE ? rnr_delay_us : attr->retry_timeout_us;
+    uint64_t total_ns;
+
+    if (refusal >= REFUSAL_NO_QP || !tries)
+        return 0;
+    if (tries >= VIA_RETRY_FOREVER || each_us == VIA_RETRY_FOREVER ||
+        __builtin_mul_overflow(tries * each_us, (uint64_t)NS_PER_US, &total_ns))
+        return LINK_NEVER;
+    return total_ns;
+}
+
+static void rewind_and_rest(struct via_qp *qp, uint64_t now_ns)
+{
+    struct via_nic *nic = qp->object.nic;
+    struct send_queue *sq = &qp->sq;
+    uint64_t rest_ns = FIRST_REST_NS + (now_ns - sq->refused_ns) / 2;
+
+    sq->attempt++;
+    sq->next = sq->head;
+    sq->offset = sq->fetching = sq->fetched = 0;
+    sq->pace = PACE_RESTING;
+    sq->retry_ns = now_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS);
+    nic->next_retry_ns = sq->retry_ns < nic->next_retry_ns ? sq->retry_ns : nic->next_retry_ns;
+    TAILQ_INSERT_TAIL(&nic->resting, qp, resting_entry);
+}
+
+static __attribute__((cold)) bool take_refusal(struct via_qp *qp, struct frame frame)
+{
+    struct send_queue *sq = &qp->sq;
+    enum refusal refusal = frame.flags;
+    uint64_t now_ns = nic_now_ns(qp->object.nic);
+
+    if (!refusal || refusal >= REFUSALS || (sq->head == sq->next && (!sq->offset || sq->direct)))
+        return false;
+    if (!sq->refusal || (sq->refusal == REFUSAL_NO_RECEIVE) != (refusal == REFUSAL_NO_RECEIVE))
+        sq->refused_ns = now_ns;
+    sq->refusal = refusal;
+    if (now_ns - sq->refused_ns >= patience_ns(&qp->attr, refusal, frame.value)) {
+        qp_fail_request(qp, verdicts[refusal].status, verdicts[refusal].reason);
+        return true;
+    }
+    if (refusal == REFUSAL_NO_RECEIVE)
+        qp->counters.rnr_retries++;
+    else
+        qp->counters.retries++;
+    rewind_and_rest(qp, now_ns);
+    return true;
+}
+
+void qp_stop_resting(struct via_qp *qp)
+{
+    if (qp->sq.pace != PACE_RESTING)
+        return;
+    qp->sq.pace = PACE_PROBE;
+    TAILQ_REMOVE(&qp->object.nic->resting, qp, resting_entry);
+}
+
+void qps_retry_due(struct via_nic *nic, uint64_t now_ns)
+{
+    nic->next_retry_ns = LINK_NEVER;
+    for (struct via_qp *qp = TAILQ_FIRST(&nic->resting), *next; qp; qp = next) {
+        next = TAILQ_NEXT(qp, resting_entry);
+        if (qp->sq.retry_ns > now_ns) {
+            nic->next_retry_ns = qp->sq.retry_ns < nic->next_retry_ns ? qp->sq.retry_ns : nic->next_retry_ns;
+            continue;
+        }
+        qp_stop_resting(qp);
+        qp_schedule(qp);
+        peer_transmit(qp->peer);
+    }
+}
+
+static bool take_responses(struct via_qp *qp, uint32_t sequence, const uint8_t *packet, size_t length)
+{
+    for (size_t at = sizeof(struct packet_header); at < length;) {
+        struct frame frame;
+
+        if (length - at < sizeof frame)
+            return false;
+        copy_untrusted(&frame, packet + at, sizeof frame);
+        if (frame.op == FRAME_REFUSAL)
+            return retire_before(qp, sequence) && take_refusal(qp, frame);
+
+        at = payload_start(at + sizeof frame, frame.length);
+        if (frame.op != FRAME_DATA || at + frame.length > length || !retire_before(qp, frame.value) ||
+            !land(qp, packet + at, frame.length))
+            return false;
+        if (UNLIKELY(qp->attr.state != VIA_QP_READY))
+            return true;
+        at += padded(frame.length);
+    }
+    qp->sq.pace = PACE_FREE;
+    return retire_before(qp, sequence);
+}
+
+enum link_verdict completer_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+                                    size_t length)
+{
+    struct via_qp *qp = qp_find(peer->nic, header->target_qp);
+
+    /* These answer an earlier attempt, or an earlier life. */
+    if (UNLIKELY(!qp || qp->peer != peer || qp->attr.state != VIA_QP_READY || header->attempt != qp->sq.attempt ||
+                 header->source_qp != qp->attr.remote_number || qp->sq.pace == PACE_RESTING))
+        return LINK_CONSUMED;
+    if (UNLIKELY(!take_responses(qp, header->sequence, packet, length)))
+        return LINK_MALFORMED;
+    if (qp->sq.next != qp->sq.tail)
+        qp_schedule(qp);
+    return LINK_CONSUMED;
+}

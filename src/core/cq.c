@@ -1,0 +1,202 @@
+#include "cq.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+enum { DEFAULT_DEPTH = 1024 };
+
+void cq_signal(struct via_cq *cq, bool solicited)
+{
+    if (cq->interest & CQ_SLEEPER) {
+        cq->interest &= ~(unsigned)CQ_SLEEPER;
+        waitable_set(cq->object.nic, &cq->waitable, true);
+    }
+    if (cq->interest & CQ_ARMED_ANY || (cq->interest & CQ_ARMED_SOLICITED && solicited)) {
+        cq->interest = 0;
+        notifier_add(cq);
+    }
+}
+
+/* Its queue pairs fail in the next chores: one of them is in the middle of completing something. */
+void cq_overrun(struct via_cq *cq)
+{
+    struct via_nic *nic = cq->object.nic;
+
+    if (cq_is_overrun(cq))
+        return;
+    cq->depth = 0;
+    nic->cq_overran = true;
+    atomic_store_explicit(&nic->chores_due, true, memory_order_relaxed);
+    nic_note_activity(nic);
+    event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,
+                                        .cq = cq,
+                                        .reason = "a completion arrived when its completion queue was full"});
+    cq_signal(cq, true);
+}
+
+void cq_purge(struct via_cq *cq, const struct via_qp *qp)
+{
+    uint32_t kept = cq->head;
+
+    for (uint32_t i = cq->head; i != cq->tail; i++) {
+        const struct cq_entry *entry = &cq->entries[i & cq->mask];
+        if (entry->completion.qp == qp)
+            *entry->vacancy += entry->places;
+        else
+            cq->entries[kept++ & cq->mask] = *entry;
+    }
+    cq->tail = kept;
+}
+
+static int resize(struct via_cq *cq, uint32_t depth)
+{
+    uint32_t count = cq->tail - cq->head;
+
+    if (!depth || depth > CQ_DEPTH_MAX)
+        return fail(-EINVAL, "a completion queue holds 1 to %d entries, not %u", CQ_DEPTH_MAX, depth);
+    if (depth < count)
+        return fail(-EINVAL, "%u completions are waiting, more than the new depth of %u", count, depth);
+
+    struct cq_entry *entries = reallocarray(NULL, power_of_two_from(depth), sizeof *entries);
+    if (!entries)
+        return fail_to(-ENOMEM, "allocate a completion queue");
+    for (uint32_t i = 0; i < count; i++)
+        entries[i] = cq->entries[(cq->head + i) & cq->mask];
+    free(cq->entries);
+    cq->entries = entries;
+    cq->mask = power_of_two_from(depth) - 1;
+    cq->head = 0;
+    cq->tail = count;
+    cq->depth = depth;
+    return 0;
+}
+
+static void dispose_cq(struct object *object)
+{
+    struct via_cq *cq = CONTAINER_OF(object, struct via_cq, object);
+
+    events_forget(object->nic, cq);
+    if (cq->notifier) {
+        notifier_forget(cq);
+        cq->notifier->object.users--;
+    }
+    waitable_fini(&cq->waitable);
+    free(cq->entries);
+}
+
+static int create(struct via_nic *nic, struct via_cq_options options, struct via_cq **result)
+{
+    if (options.notifier && options.notifier->object.nic != nic)
+        return fail(-EINVAL, "the notifier belongs to another NIC");
+
+    struct via_cq *cq = object_create(nic, OBJECT_CQ, sizeof *cq, dispose_cq);
+    if (!cq)
+        return -ENOMEM;
+    waitable_init(&cq->waitable);
+    cq->context = options.context;
+    cq->notifier = options.notifier;
+    if (cq->notifier)
+        cq->notifier->object.users++;
+
+    int error = resize(cq, options.depth ? options.depth : DEFAULT_DEPTH);
+    if (error)
+        object_free(&cq->object);
+    else
+        *result = cq;
+    return error;
+}
+
+int via_cq_create(struct via_nic *nic, const struct via_cq_options *options, struct via_cq **cq)
+{
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, create(nic, options ? *options : (struct via_cq_options){0}, cq));
+}
+
+int via_cq_destroy(struct via_cq *cq)
+{
+    return object_destroy(&cq->object, "a queue pair still uses the completion queue");
+}
+
+static int refuse_overrun(void)
+{
+    return fail(-EOVERFLOW, "the completion queue overran, and has lost completions");
+}
+
+int via_cq_resize(struct via_cq *cq, uint32_t depth)
+{
+    int error = nic_enter(cq->object.nic);
+
+    return error ? error : nic_leave(cq->object.nic, cq_is_overrun(cq) ? refuse_overrun() : resize(cq, depth));
+}
+
+void *via_cq_context(const struct via_cq *cq)
+{
+    return cq->context;
+}
+
+static inline int take(struct via_cq *cq, struct via_completion *completions, int count)
+{
+    const struct cq_entry *entries = cq->entries;
+    uint32_t head = cq->head, tail = cq->tail, mask = cq->mask;
+    int taken = 0;
+
+    for (; taken < count && head != tail; taken++) {
+        const struct cq_entry *entry = &entries[head++ & mask];
+        completions[taken] = entry->completion;
+        *entry->vacancy += entry->places;
+    }
+    cq->head = head;
+    return UNLIKELY(cq_is_overrun(cq)) && head == tail && !taken ? refuse_overrun() : taken;
+}
+
+int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count)
+{
+    struct via_nic *nic = cq->object.nic;
+    int result = nic_lock(nic);
+
+    if (UNLIKELY(result))
+        return result;
+
+    /* Only when the queue is empty: the program then has had the chance to replace every receive that was used. */
+    bool give_way = cq->head == cq->tail && nic_poll(nic);
+    result = take(cq, completions, count);
+    lock_release(&nic->lock);
+    if (UNLIKELY(give_way))
+        sched_yield();
+    return result;
+}
+
+int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count, int timeout_ms)
+{
+    struct via_nic *nic = cq->object.nic;
+    int result = count > 0 ? nic_lock(nic) : fail(-EINVAL, "cannot wait for %d completions", count);
+
+    if (result)
+        return result;
+    result = take(cq, completions, count);
+    for (uint64_t deadline_ns = result ? 0 : deadline_after(nic, timeout_ms); !result;) {
+        cq->interest |= CQ_SLEEPER;
+        waitable_set(nic, &cq->waitable, false);
+        result = waitable_wait(nic, &cq->waitable, deadline_ns);
+        if (!result)
+            result = take(cq, completions, count);
+    }
+    lock_release(&nic->lock);
+    return result;
+}
+
+int via_cq_arm(struct via_cq *cq, enum via_arm which)
+{
+    struct via_nic *nic = cq->object.nic;
+    int error = cq->notifier ? nic_lock(nic) : fail(-EINVAL, "the completion queue has no notifier");
+
+    if (error)
+        return error;
+    cq->interest |= which == VIA_ARM_SOLICITED ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY;
+    /* We will not hear of a sleep on the descriptor. */
+    if (!cq->notifier->waits_in_call)
+        nic_hand_over(nic);
+    lock_release(&nic->lock);
+    return 0;
+}

@@ -1,0 +1,67 @@
+/* Completion queues, and the notifiers that they wake. */
+#ifndef VIADUCT_CQ_H
+#define VIADUCT_CQ_H
+
+#include "nic.h"
+
+struct cq_entry {
+    struct via_completion completion;
+    /* As on hardware, polling a completion is what frees places in the work queue that it came from. */
+    uint32_t *vacancy;
+    uint32_t places;
+};
+
+struct via_notifier {
+    struct object object; /* its users are completion queues */
+    struct waitable waitable;
+    TAILQ_HEAD(, via_cq) notifying;
+    bool waits_in_call; /* the program last waited in via_notifier_wait(), not on the descriptor */
+};
+
+enum cq_interest { CQ_SLEEPER = 1 << 0, CQ_ARMED_ANY = 1 << 1, CQ_ARMED_SOLICITED = 1 << 2 };
+
+struct via_cq {
+    struct object object; /* its users are queue pairs */
+    struct cq_entry *entries;
+    uint32_t head, tail, mask;
+    uint32_t depth; /* 0 once overrun */
+    unsigned interest;
+    struct waitable waitable;
+    struct via_notifier *notifier;
+    TAILQ_ENTRY(via_cq) notifying_entry;
+    uint32_t notifications;
+    void *context;
+};
+
+static inline uint32_t power_of_two_from(uint32_t count)
+{
+    return count <= 1 ? 1 : UINT32_C(1) << (32 - __builtin_clz(count - 1));
+}
+
+/* cq.c */
+__attribute__((cold)) void cq_overrun(struct via_cq *cq);
+void cq_signal(struct via_cq *cq, bool solicited);
+void cq_purge(struct via_cq *cq, const struct via_qp *qp);
+
+/* notifier.c */
+void notifier_add(struct via_cq *cq);
+void notifier_forget(struct via_cq *cq);
+
+static inline bool cq_is_overrun(const struct via_cq *cq)
+{
+    return !cq->depth;
+}
+
+static inline void cq_push(struct via_cq *cq, struct cq_entry entry)
+{
+    if (UNLIKELY(cq->tail - cq->head >= cq->depth)) {
+        *entry.vacancy += entry.places;
+        cq_overrun(cq);
+        return;
+    }
+    cq->entries[cq->tail++ & cq->mask] = entry;
+    if (UNLIKELY(cq->interest))
+        cq_signal(cq, entry.completion.status || entry.completion.flags & VIA_SOLICITED);
+}
+
+#endif

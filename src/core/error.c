@@ -1,0 +1,51 @@
+/* Failures, in words. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "nic.h"
+
+static _Thread_local char last_error[256];
+
+const char *via_last_error(void)
+{
+    return last_error;
+}
+
+int fail(int error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
+    /* Names from the user are quoted in it, and it will reach a terminal. */
+    for (char *c = last_error; *c; c++)
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    return error;
+}
+
+int fail_to(int error, const char *action)
+{
+    char text[64];
+
+    return fail(error, "cannot %s: %s", action, strerror_r(-error, text, sizeof text));
+}
+
+const char *via_status_text(enum via_status status)
+{
+    static const char *const texts[] = {
+        [VIA_STATUS_SUCCESS] = "success",
+        [VIA_STATUS_FLUSHED] = "flushed",
+        [VIA_STATUS_LOCAL_LENGTH] = "local length error",
+        [VIA_STATUS_LOCAL_PROTECTION] = "local protection error",
+        [VIA_STATUS_REMOTE_ACCESS] = "remote access error",
+        [VIA_STATUS_REMOTE_INVALID_REQUEST] = "remote invalid request",
+        [VIA_STATUS_REMOTE_OPERATION] = "remote operation error",
+        [VIA_STATUS_RETRY_EXCEEDED] = "retries exceeded",
+        [VIA_STATUS_RNR_RETRY_EXCEEDED] = "receiver-not-ready retries exceeded",
+    };
+
+    return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
+}

@@ -1,0 +1,78 @@
+/* The NIC's lock: a mutex that a thread which keeps taking it alone may bypass.
+ *
+ * An atomic instruction waits for all earlier stores, and ours have just missed the cache on lines that the peer is
+ * polling; that wait would cost more than the rest of a small send. So a favourite thread enters with plain loads and
+ * stores, and anyone else first deposes it with membarrier(), which supplies the fence that the favourite left out. */
+#ifndef VIADUCT_LOCK_H
+#define VIADUCT_LOCK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { LOCK_SEATS = 16 };
+
+/* A seat is one thread's for good, because a deposed thread may still write to it once. */
+struct lock_seat {
+    void *thread;
+    atomic_bool inside;
+};
+
+struct lock {
+    _Atomic(struct lock_seat *) favourite;
+    struct lock_seat *holder; /* NULL when held through the mutex */
+    _Atomic uint32_t waiters;
+    uint32_t streak;
+    void *last_thread;
+    bool can_favour;
+    pthread_mutex_t mutex;
+    struct lock_seat seats[LOCK_SEATS];
+};
+
+void lock_init(struct lock *lock);
+void lock_fini(struct lock *lock);
+/* For a thread that should not become the favourite. */
+void lock_acquire_briefly(struct lock *lock);
+void lock_acquire_slowly(struct lock *lock);
+/* For a holder through lock_acquire_briefly(): lets any waiters go first. */
+void lock_give_way(struct lock *lock);
+/* Waits a little for a holder through lock_acquire_briefly() to leave. */
+void lock_let_finish(struct lock *lock);
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+}
+
+static inline void lock_acquire(struct lock *lock)
+{
+    struct lock_seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);
+
+    if (__builtin_expect(seat && seat->thread == __builtin_thread_pointer(), 1)) {
+        atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst);
+        if (__builtin_expect(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat, 1)) {
+            lock->holder = seat;
+            return;
+        }
+        atomic_store_explicit(&seat->inside, false, memory_order_release);
+    }
+    lock_acquire_slowly(lock);
+}
+
+static inline void lock_release(struct lock *lock)
+{
+    struct lock_seat *seat = lock->holder;
+
+    if (__builtin_expect(!!seat, 1))
+        atomic_store_explicit(&seat->inside, false, memory_order_release);
+    else
+        pthread_mutex_unlock(&lock->mutex);
+}
+
+#endif

@@ -1,0 +1,158 @@
+/* A NIC's life, and the life cycle that all its objects share. */
+#include <stdlib.h>
+#include <time.h>
+
+#include "connection.h"
+
+enum { NAP_NS = 50000, PATIENT_LOOKS = 64, PATIENT_NAPS = 20 };
+
+static _Thread_local int cancel_state;
+
+int nic_refuse_child(struct via_nic *nic)
+{
+    lock_release(&nic->lock);
+    return fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
+}
+
+int nic_enter(struct via_nic *nic)
+{
+    int error = nic_lock(nic);
+
+    if (!error)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    return error;
+}
+
+int nic_leave(struct via_nic *nic, int result)
+{
+    lock_release(&nic->lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return result;
+}
+
+void nic_nap(struct via_nic *nic)
+{
+    lock_release(&nic->lock);
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    lock_acquire(&nic->lock);
+}
+
+void nic_await_accesses(struct via_nic *nic, uint64_t token, uint64_t mask)
+{
+    struct link *link = nic->link;
+
+    for (unsigned looks = 0; link->direct->accessed(link, token, mask, looks > PATIENT_LOOKS + PATIENT_NAPS); looks++) {
+        if (looks < PATIENT_LOOKS)
+            cpu_relax();
+        else
+            nic_nap(nic);
+    }
+}
+
+void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, void (*dispose)(struct object *))
+{
+    static const char *const plurals[OBJECT_KINDS] = {
+        [OBJECT_QP] = "queue pairs",       [OBJECT_CALL] = "calls",
+        [OBJECT_LISTENER] = "listeners",   [OBJECT_SRQ] = "shared receive queues",
+        [OBJECT_CQ] = "completion queues", [OBJECT_NOTIFIER] = "notifiers",
+        [OBJECT_REGION] = "regions",       [OBJECT_BLOCK] = "allocations",
+        [OBJECT_DOMAIN] = "domains",
+    };
+    uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
+
+    if (nic->object_counts[kind] == limit) {
+        fail(-ENOMEM, "the NIC already has %u %s, which is its limit", limit, plurals[kind]);
+        return NULL;
+    }
+
+    struct object *object = calloc(1, size);
+    if (!object) {
+        fail(-ENOMEM, "there is no memory for more %s", plurals[kind]);
+        return NULL;
+    }
+    *object = (struct object){.nic = nic, .dispose = dispose, .kind = kind};
+    LIST_INSERT_HEAD(&nic->objects[kind], object, entry);
+    nic->object_counts[kind]++;
+    return object;
+}
+
+void object_free(struct object *object)
+{
+    LIST_REMOVE(object, entry);
+    if (object->dispose)
+        object->dispose(object);
+    object->nic->object_counts[object->kind]--;
+    free(object);
+}
+
+int object_destroy(struct object *object, const char *busy_reason)
+{
+    struct via_nic *nic = object->nic;
+    int error = nic_enter(nic);
+
+    if (error)
+        return error;
+    if (object->users)
+        return nic_leave(nic, fail(-EBUSY, "%s", busy_reason));
+    object_free(object);
+    return nic_leave(nic, 0);
+}
+
+struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random)(struct link_host *, void *, size_t))
+{
+    struct via_nic *nic = calloc(1, sizeof *nic);
+
+    if (!nic)
+        return NULL;
+    lock_init(&nic->lock);
+    nic->host = (struct link_host){.now_ns = now_ns, .random = random};
+    peers_init(nic);
+    TAILQ_INIT(&nic->resting);
+    STAILQ_INIT(&nic->events);
+    nic->next_retry_ns = LINK_NEVER;
+    nic->info.limits = (struct via_limits){.qps = QP_INDEXES,
+                                           .cqs = OBJECTS_MAX,
+                                           .srqs = OBJECTS_MAX,
+                                           .domains = OBJECTS_MAX,
+                                           .regions = OBJECTS_MAX,
+                                           .queue_depth = QUEUE_DEPTH_MAX,
+                                           .cq_depth = CQ_DEPTH_MAX,
+                                           .pieces = PIECES_MAX,
+                                           .inline_bytes = INLINE_BYTES_MAX,
+                                           .message_bytes = MESSAGE_BYTES_MAX,
+                                           .nics_per_host = LINK_NICS_MAX};
+    nic->qps = calloc(QP_INDEXES, sizeof(struct via_qp *));
+    if (nic->qps && !grant_table_init(&nic->grants))
+        return nic;
+    nic_destroy(nic);
+    return NULL;
+}
+
+void nic_destroy(struct via_nic *nic)
+{
+    lock_acquire_briefly(&nic->lock);
+    nic->on_event = NULL;
+    nic->closing = true;
+    events_forget(nic, NULL);
+    for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
+        while (!LIST_EMPTY(&nic->objects[kind]))
+            object_free(LIST_FIRST(&nic->objects[kind]));
+    peers_fini(nic);
+    if (nic->link)
+        nic->link->ops->close(nic->link);
+    lock_release(&nic->lock);
+    lock_fini(&nic->lock);
+    free(nic->grants.grants);
+    free(nic->qps);
+    free(nic);
+}
+
+int via_nic_query(struct via_nic *nic, struct via_nic_info *info)
+{
+    int error = nic_enter(nic);
+
+    if (error)
+        return error;
+    *info = nic->info;
+    return nic_leave(nic, 0);
+}

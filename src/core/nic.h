@@ -1,0 +1,246 @@
+/* The NIC, and what every other object needs from it. One lock guards the NIC and all that was made through it. */
+#ifndef VIADUCT_NIC_H
+#define VIADUCT_NIC_H
+
+#include <errno.h>
+#include <semaphore.h>
+#include <sys/queue.h>
+
+#include "lock.h"
+#include "protection.h"
+
+enum {
+    OBJECTS_MAX = 1 << 20, /* of domains, regions, completion queues and shared receive queues, each */
+    QUEUE_DEPTH_MAX = 1 << 16,
+    CQ_DEPTH_MAX = 1 << 22,
+    PIECES_MAX = LINK_PIECES_MAX,
+    INLINE_BYTES_MIN = 64,
+    INLINE_BYTES_MAX = 1024,
+};
+#define MESSAGE_BYTES_MAX (UINT32_C(1) << 31)
+
+/* In the order in which closing a NIC destroys them. */
+enum object_kind {
+    OBJECT_QP,
+    OBJECT_CALL,
+    OBJECT_LISTENER,
+    OBJECT_SRQ,
+    OBJECT_CQ,
+    OBJECT_NOTIFIER,
+    OBJECT_REGION,
+    OBJECT_BLOCK,
+    OBJECT_DOMAIN,
+    OBJECT_KINDS,
+};
+
+/* The first member of everything that a program holds. */
+struct object {
+    struct via_nic *nic;
+    LIST_ENTRY(object) entry;
+    void (*dispose)(struct object *object); /* lets go of all that the object holds, except its own memory */
+    enum object_kind kind;
+    uint32_t users; /* other objects, which must go first */
+};
+
+struct via_domain {
+    struct object object;
+    uint32_t id;
+};
+
+/* Something that a program can wait for, in a call of ours or on a descriptor. */
+struct waitable {
+    bool ready;
+    bool fd_is_readable;
+    bool slow; /* the last wait was long, so the next is not worth spinning for */
+    int fd;    /* -1 until the program asks for it */
+    uint32_t sleepers;
+    sem_t wake;
+    LIST_ENTRY(waitable) entry;
+};
+
+/* The response packet that the responder is filling. It stays open across requests, to acknowledge many at once. */
+struct reply {
+    uint8_t *packet; /* NULL when none is open */
+    size_t used, room;
+    struct packet_header header;
+    bool unflushed;
+};
+
+struct pending_event {
+    STAILQ_ENTRY(pending_event) entry;
+    struct via_event event;
+};
+
+struct via_nic {
+    struct lock lock;
+    struct link *link;
+    struct link_host host;
+    bool forked; /* this is a child's copy */
+    bool closing;
+    struct grant_table grants;
+    struct via_qp **qps; /* by index */
+    struct reply reply;
+
+    /* Progress: progress.c and thread.c. The atomics are for the NIC's thread, which avoids the lock while it can. */
+    TAILQ_HEAD(, peer) backlog;   /* peers that have something to send */
+    TAILQ_HEAD(, via_qp) resting; /* queue pairs that wait to retry */
+    enum link_attention attention;
+    uint32_t warm_passes; /* the program's, since it last counted as not polling */
+    uint32_t idle_passes;
+    _Atomic uint32_t program_passes;
+    atomic_bool chores_due;
+    atomic_bool watching; /* the thread looks in every tick, in case the program stops polling */
+    atomic_bool summoned; /* the thread has events to deliver, or must stop */
+    bool active;          /* something was sent or received since the last chores */
+    bool cq_overran;
+    uint64_t active_ns, next_retry_ns;
+    struct waitable *spinning_on;
+    struct nic_thread *thread; /* NULL if the owner makes all the progress */
+
+    /* Events: event.c */
+    void (*on_event)(const struct via_event *event, void *context);
+    void *event_context;
+    STAILQ_HEAD(, pending_event) events;
+    const struct via_event *running_event;
+
+    LIST_HEAD(, object) objects[OBJECT_KINDS];
+    uint32_t object_counts[OBJECT_KINDS];
+    LIST_HEAD(, peer) peers;
+    LIST_HEAD(, dial) dials;         /* those under way */
+    LIST_HEAD(, waitable) waitables; /* those with a descriptor */
+    uint32_t last_qp_number, last_domain_id;
+    void *blocks; /* a search tree, by address */
+    int maps_fd;
+    struct via_nic_info info;
+    LIST_ENTRY(via_nic) entry;
+};
+
+static inline struct via_nic *nic_of(struct link_host *host)
+{
+    return CONTAINER_OF(host, struct via_nic, host);
+}
+
+static inline uint64_t nic_now_ns(struct via_nic *nic)
+{
+    return nic->host.now_ns(&nic->host);
+}
+
+static inline uint32_t nic_random(struct via_nic *nic)
+{
+    uint32_t value;
+
+    nic->host.random(&nic->host, &value, sizeof value);
+    return value;
+}
+
+/* error.c. Both record the reason for via_last_error(), and return `error`. The second adds the error's own text. */
+__attribute__((cold, format(printf, 2, 3))) int fail(int error, const char *format, ...);
+__attribute__((cold)) int fail_to(int error, const char *action);
+
+/* nic.c. A NIC needs only time, randomness and a link; open.c gives it the real ones, and a thread. */
+struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random)(struct link_host *, void *, size_t));
+void nic_destroy(struct via_nic *nic);
+/* Takes the lock and holds off thread cancellation, for calls off the fast path. */
+int nic_enter(struct via_nic *nic);
+/* Returns `result`. */
+int nic_leave(struct via_nic *nic, int result);
+__attribute__((cold)) int nic_refuse_child(struct via_nic *nic);
+/* Lets other threads at the NIC for a moment. */
+void nic_nap(struct via_nic *nic);
+/* Returns once no peer is inside a direct access that matches. May release the lock meanwhile. */
+void nic_await_accesses(struct via_nic *nic, uint64_t token, uint64_t mask);
+/* Zeroed memory that starts with a listed object, or NULL after fail(-ENOMEM). */
+void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, void (*dispose)(struct object *));
+void object_free(struct object *object);
+/* A whole via_*_destroy(): refuses with `busy_reason` while the object has users. */
+int object_destroy(struct object *object, const char *busy_reason);
+
+/* For the fast path, which has no cancellation points. Leave with lock_release(). */
+static inline int nic_lock(struct via_nic *nic)
+{
+    lock_acquire(&nic->lock);
+    return UNLIKELY(nic->forked) ? nic_refuse_child(nic) : 0;
+}
+
+/* progress.c */
+bool nic_pass(struct via_nic *nic);
+/* Returns when chores are next due. */
+uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns);
+void nic_attend(struct via_nic *nic, enum link_attention attention);
+/* One pass on behalf of a polling program. Returns whether it should give its core away, after unlocking. */
+bool nic_poll(struct via_nic *nic);
+/* The program is about to sleep. */
+void nic_hand_over(struct via_nic *nic);
+__attribute__((cold)) void nic_start_watching(struct via_nic *nic);
+
+/* Call after starting anything that must go on even if the program never calls again. */
+static inline void nic_note_activity(struct via_nic *nic)
+{
+    nic->active = true;
+    if (UNLIKELY(!atomic_load_explicit(&nic->watching, memory_order_relaxed)))
+        nic_start_watching(nic);
+}
+
+/* thread.c */
+int thread_start(struct via_nic *nic);
+/* Without the lock. */
+void thread_stop(struct via_nic *nic);
+/* After thread_stop(), or in a forked child. */
+void thread_forget(struct via_nic *nic);
+/* Has the thread start to tick; or take the lock, and deliver events. */
+void thread_kick(struct via_nic *nic);
+void thread_summon(struct via_nic *nic);
+bool thread_is_current(const struct via_nic *nic);
+
+/* wait.c */
+void waitable_init(struct waitable *waitable);
+void waitable_fini(struct waitable *waitable);
+void waitable_set(struct via_nic *nic, struct waitable *waitable, bool ready);
+int waitable_fd(struct via_nic *nic, struct waitable *waitable);
+uint64_t deadline_after(struct via_nic *nic, int timeout_ms);
+/* Makes progress until `waitable` is ready; the caller then takes what is there, and calls waitable_set(). Enter with
+ * nic_lock(): the lock is released meanwhile, and the sleep is a cancellation point. */
+int waitable_wait(struct via_nic *nic, struct waitable *waitable, uint64_t deadline_ns);
+
+/* event.c */
+void event_raise(struct via_nic *nic, struct via_event event);
+/* On the NIC's thread. Releases the lock around each callback. */
+void events_deliver(struct via_nic *nic);
+/* Drops the events of a queue pair or a completion queue. May release the lock, to wait for a running one. */
+void events_forget(struct via_nic *nic, const void *subject);
+
+/* host.c */
+int host_describe(const char *choice, struct via_nic_info *info);
+bool host_has_address(const struct via_nic_info *info, const struct via_address *address);
+
+/* address.c */
+struct sockaddr;
+/* Returns false for a family other than IPv4 and IPv6. */
+bool address_from_socket(const struct sockaddr *socket_address, struct via_address *address);
+bool address_is_ipv4(const struct via_address *address);
+bool address_is_wildcard(const struct via_address *address);
+bool address_is_loopback(const struct via_address *address);
+
+/* mapping.c. Needs no lock. */
+int mapping_open(void);
+int mapping_check(int maps_fd, uintptr_t address, size_t length, bool writable);
+
+/* blob.c */
+enum blob_kind { BLOB_REGION = 1, BLOB_QP };
+void blob_pack(struct via_blob *blob, enum blob_kind kind, const void *body, size_t length);
+int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, size_t length);
+/* Catches damage, not malice. */
+uint64_t checksum(const void *bytes, size_t length);
+
+/* region.c */
+int check_access(unsigned access);
+
+/* alloc.c */
+struct block {
+    struct object object; /* its users are regions */
+    struct block_name name;
+};
+/* A block that overlaps the range, or NULL. */
+struct block *block_find(struct via_nic *nic, uint64_t address, uint64_t length);
+
+#endif

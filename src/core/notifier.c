@@ -1,0 +1,77 @@
+#include "cq.h"
+
+static void announce(struct via_notifier *notifier)
+{
+    waitable_set(notifier->object.nic, &notifier->waitable, !TAILQ_EMPTY(&notifier->notifying));
+}
+
+void notifier_add(struct via_cq *cq)
+{
+    if (!cq->notifications++)
+        TAILQ_INSERT_TAIL(&cq->notifier->notifying, cq, notifying_entry);
+    announce(cq->notifier);
+}
+
+void notifier_forget(struct via_cq *cq)
+{
+    if (cq->notifications)
+        TAILQ_REMOVE(&cq->notifier->notifying, cq, notifying_entry);
+    announce(cq->notifier);
+}
+
+static void dispose_notifier(struct object *object)
+{
+    waitable_fini(&CONTAINER_OF(object, struct via_notifier, object)->waitable);
+}
+
+int via_notifier_create(struct via_nic *nic, struct via_notifier **result)
+{
+    int error = nic_enter(nic);
+
+    if (error)
+        return error;
+
+    struct via_notifier *notifier = object_create(nic, OBJECT_NOTIFIER, sizeof *notifier, dispose_notifier);
+    if (!notifier)
+        return nic_leave(nic, -ENOMEM);
+    waitable_init(&notifier->waitable);
+    TAILQ_INIT(&notifier->notifying);
+    *result = notifier;
+    return nic_leave(nic, 0);
+}
+
+int via_notifier_destroy(struct via_notifier *notifier)
+{
+    return object_destroy(&notifier->object, "a completion queue still uses the notifier");
+}
+
+int via_notifier_fd(struct via_notifier *notifier)
+{
+    struct via_nic *nic = notifier->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, waitable_fd(nic, &notifier->waitable));
+}
+
+int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_cq **result)
+{
+    struct via_nic *nic = notifier->object.nic;
+    int error = nic_lock(nic);
+
+    if (error)
+        return error;
+    if (!notifier->waitable.ready)
+        notifier->waits_in_call = timeout_ms != 0;
+    else if (!timeout_ms)
+        notifier->waits_in_call = false;
+    error = waitable_wait(nic, &notifier->waitable, deadline_after(nic, timeout_ms));
+    if (!error) {
+        struct via_cq *cq = *result = TAILQ_FIRST(&notifier->notifying);
+        TAILQ_REMOVE(&notifier->notifying, cq, notifying_entry);
+        if (--cq->notifications)
+            TAILQ_INSERT_TAIL(&notifier->notifying, cq, notifying_entry);
+        announce(notifier);
+    }
+    lock_release(&nic->lock);
+    return error;
+}

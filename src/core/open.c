@@ -1,0 +1,154 @@
+/* A NIC in a real process: with the system's clock, randomness, links and a thread, through fork and exit. */
+#include <stdlib.h>
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "nic.h"
+
+/* Held across opening, closing and fork, so that a child finds every descriptor listed. */
+static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, via_nic) registry;
+
+static uint64_t system_now_ns(struct link_host *host)
+{
+    struct timespec now;
+
+    (void)host;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void system_random(struct link_host *host, void *bytes, size_t length)
+{
+    (void)host;
+    /* Waits only early in a boot. open_nic() has seen that the call works. */
+    while (getrandom(bytes, length, 0) != (ssize_t)length)
+        continue;
+}
+
+static void before_fork(void)
+{
+    struct via_nic *nic;
+
+    pthread_mutex_lock(&registry_mutex);
+    LIST_FOREACH(nic, &registry, entry)
+        lock_acquire_briefly(&nic->lock);
+}
+
+static void after_fork_in_parent(void)
+{
+    struct via_nic *nic;
+
+    LIST_FOREACH(nic, &registry, entry)
+        lock_release(&nic->lock);
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+/* The copies stay listed, as the child may still call on them, but hold nothing that a peer could notice. */
+static void after_fork_in_child(void)
+{
+    struct via_nic *nic;
+    struct waitable *waitable;
+
+    LIST_FOREACH(nic, &registry, entry) {
+        if (nic->forked)
+            continue;
+        nic->forked = true;
+        nic->link->ops->abandon(nic->link);
+        thread_forget(nic);
+        close(nic->maps_fd);
+        LIST_FOREACH(waitable, &nic->waitables, entry)
+            close(waitable->fd);
+    }
+    after_fork_in_parent();
+}
+
+static void prepare_for_fork(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* A program may see the last byte of a write and exit, while the NIC's thread has yet to acknowledge it. */
+static __attribute__((destructor)) void before_exit(void)
+{
+    struct via_nic *nic;
+
+    if (pthread_mutex_trylock(&registry_mutex))
+        return;
+    LIST_FOREACH(nic, &registry, entry)
+        lock_let_finish(&nic->lock);
+    pthread_mutex_unlock(&registry_mutex);
+}
+
+static int equip(struct via_nic *nic)
+{
+    int error = shm_link_open(&nic->host, sizeof(struct board), &nic->link);
+
+    if (error == -EUSERS)
+        return fail(error, "this host already has %d NICs open, which is the limit", LINK_NICS_MAX);
+    if (error)
+        return fail_to(error, "set up shared memory");
+    nic->maps_fd = mapping_open();
+    if (nic->maps_fd < 0)
+        return nic->maps_fd;
+    error = thread_start(nic);
+    if (error)
+        close(nic->maps_fd);
+    return error;
+}
+
+static int open_nic(const char *address, struct via_nic **result)
+{
+    if (getrandom(&(char){0}, 1, 0) < 0 && errno != EINTR)
+        return fail_to(-errno, "get random numbers");
+
+    struct via_nic *nic = nic_create(system_now_ns, system_random);
+    if (!nic)
+        return fail_to(-ENOMEM, "open a NIC");
+
+    int error = host_describe(address, &nic->info);
+    if (!error)
+        error = equip(nic);
+    if (error) {
+        nic_destroy(nic);
+        return error;
+    }
+    LIST_INSERT_HEAD(&registry, nic, entry);
+    *result = nic;
+    return 0;
+}
+
+int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int cancellable;
+
+    pthread_once(&once, prepare_for_fork);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    pthread_mutex_lock(&registry_mutex);
+    int error = open_nic(options && options->address ? options->address : secure_getenv("VIADUCT_ADDRESS"), nic);
+    pthread_mutex_unlock(&registry_mutex);
+    pthread_setcancelstate(cancellable, NULL);
+    return error;
+}
+
+int via_nic_close(struct via_nic *nic)
+{
+    int cancellable;
+    int error = thread_is_current(nic) ? fail(-EDEADLK, "a NIC cannot be closed from its own callback") : nic_lock(nic);
+
+    if (error)
+        return error;
+    lock_release(&nic->lock);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    thread_stop(nic); /* before the registry, since a callback may fork or open a NIC */
+    pthread_mutex_lock(&registry_mutex);
+    LIST_REMOVE(nic, entry);
+    thread_forget(nic);
+    close(nic->maps_fd);
+    nic_destroy(nic);
+    pthread_mutex_unlock(&registry_mutex);
+    pthread_setcancelstate(cancellable, NULL);
+    return 0;
+}

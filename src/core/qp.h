@@ -1,0 +1,265 @@
+/* Queue pairs, their work queues, and the peers that they are connected to. */
+#ifndef VIADUCT_QP_H
+#define VIADUCT_QP_H
+
+#include "cq.h"
+
+/* A posted request. */
+struct work {
+    uint64_t id;
+    uint64_t remote_address;
+    uint32_t remote_key;
+    uint32_t length;
+    uint32_t immediate;
+    uint8_t op, flags;
+    bool bad_length; /* it fails when its turn comes */
+    struct frame_operands operands;
+    struct via_piece pieces[]; /* an inline request has one, and its bytes after that */
+};
+
+/* How a requester that was refused gets going again. */
+enum pace {
+    PACE_FREE,
+    PACE_RESTING, /* until retry_ns */
+    PACE_PROBE,   /* may send one packet, since the next will probably be refused too */
+    PACE_PROBED,
+};
+
+/* Requests in [head, next) are sent and unanswered, and `next` is sent up to `offset`. Positions run freely. */
+struct send_queue {
+    uint8_t *works;
+    uint32_t stride, mask;
+    uint32_t head, next, tail;
+    uint32_t offset;
+    uint32_t vacancy;
+    uint32_t unreported;    /* requests that succeeded since the last completion */
+    uint32_t head_sequence; /* direct accesses take no number */
+    uint32_t fetching;      /* bytes of reads and atomics that are asked for and yet to come */
+    uint32_t fetched;       /* of the request at `head` */
+    uint16_t attempt;
+    bool direct; /* `offset` counts a direct access */
+    enum pace pace;
+    enum refusal refusal; /* why nothing has moved since refused_ns */
+    uint64_t refused_ns, retry_ns;
+};
+
+struct posted_receive {
+    uint64_t id;
+    uint32_t capacity; /* in bytes, saturated */
+    uint32_t piece_count;
+    struct via_piece pieces[];
+};
+
+struct receive_queue {
+    uint8_t *receives;
+    uint32_t stride, mask;
+    uint32_t head, tail;
+    uint32_t vacancy;
+    uint32_t pieces_max;
+    uint32_t domain;
+};
+
+struct via_srq {
+    struct object object; /* its users are queue pairs */
+    struct via_domain *domain;
+    struct receive_queue queue;
+};
+
+/* The message that is arriving. */
+struct inbound {
+    uint32_t sequence;
+    uint32_t offset; /* not 0 in the middle of a message */
+    /* A copy of the receive that a longer message has taken: a shared queue moves on meanwhile. */
+    struct posted_receive *claimed;
+    bool has_claimed;
+    uint8_t op;
+};
+
+struct via_qp {
+    struct object object;
+    struct via_qp_attr attr;
+    struct via_qp_options options;
+    uint32_t number, domain_id;
+    struct peer *peer; /* from RECEIVING on */
+    struct send_queue sq;
+    struct receive_queue *rq; /* own_rq, or the shared one */
+    struct inbound inbound;
+    bool has_turn;
+    TAILQ_ENTRY(via_qp) turn_entry;
+    struct via_qp_counters counters;
+    struct receive_queue own_rq;
+    struct via_domain *domain;
+    TAILQ_ENTRY(via_qp) resting_entry;
+    LIST_ENTRY(via_qp) peer_entry;
+    const char *reason;
+    struct dial *dial;
+    struct via_listener *listener; /* that counts this connection */
+    bool owes_hang_up;
+};
+
+/* Where the responder stopped within a packet, for want of room for its responses. */
+struct bookmark {
+    uint32_t offset; /* 0 if it did not */
+    uint32_t sequence;
+    uint32_t answered; /* bytes of the read at `offset` */
+};
+
+/* Another NIC, or this one. It outlives its channel for as long as anything refers to it. */
+struct peer {
+    struct via_nic *nic;
+    struct link_channel *channel; /* NULL once closed */
+    const struct link_ops *ops;
+    TAILQ_HEAD(, via_qp) turns;    /* queue pairs that have something to send */
+    STAILQ_HEAD(, letter) letters; /* control messages that wait for room */
+    uint32_t letter_count;
+    bool in_backlog, is_self;
+    struct bookmark bookmark;
+    struct via_peer_info info;
+    const char *reason;
+    uint32_t references;
+    TAILQ_ENTRY(peer) backlog_entry;
+    LIST_HEAD(, via_qp) qps;
+    LIST_ENTRY(peer) entry;
+};
+
+static inline struct work *work_at(const struct send_queue *sq, uint32_t position)
+{
+    return (struct work *)(void *)(sq->works + (size_t)(position & sq->mask) * sq->stride);
+}
+
+static inline struct posted_receive *receive_at(const struct receive_queue *rq, uint32_t position)
+{
+    return (struct posted_receive *)(void *)(rq->receives + (size_t)(position & rq->mask) * rq->stride);
+}
+
+/* Returns their total length. Member by member: a wider load would stall on the narrow stores that just made them. */
+static inline uint64_t copy_pieces(struct via_piece *to, const volatile struct via_piece *from, uint32_t count)
+{
+    uint64_t length = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        to[i] = (struct via_piece){from[i].address, from[i].length, from[i].key};
+        length += to[i].length;
+    }
+    return length;
+}
+
+static inline struct via_qp *qp_find(const struct via_nic *nic, uint32_t number)
+{
+    struct via_qp *qp = nic->qps[number % QP_INDEXES];
+
+    return qp && qp->number == number ? qp : NULL;
+}
+
+static inline bool qp_is_connected(const struct via_qp *qp)
+{
+    return qp->attr.state == VIA_QP_RECEIVING || qp->attr.state == VIA_QP_READY;
+}
+
+/* Whether the pieces of a request may be used: its buffers can be deregistered at any moment. */
+static inline enum fault work_check(const struct via_qp *qp, const struct work *work)
+{
+    if (work->flags & VIA_INLINE)
+        return FAULT_NONE;
+    return pieces_check(&qp->object.nic->grants, qp->domain_id, op_fetches(work->op) ? VIA_ACCESS_LOCAL_WRITE : 0,
+                        work->pieces, work->length);
+}
+
+/* Completes the oldest request. */
+static inline void qp_retire(struct via_qp *qp, enum via_status status)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->head++);
+
+    sq->unreported++;
+    if (!status) {
+        qp->counters.requests_completed++;
+        qp->counters.request_bytes += work->length;
+        if (work->flags & VIA_UNSIGNALLED)
+            return;
+    }
+
+    struct via_completion completion = {
+        .id = work->id, .qp = qp, .qp_number = qp->number, .status = status, .op = work->op, .length = work->length};
+    cq_push(qp->options.send_cq, (struct cq_entry){completion, &sq->vacancy, sq->unreported});
+    sq->unreported = 0;
+}
+
+static inline void qp_complete_receive(struct via_qp *qp, struct via_completion completion)
+{
+    completion.qp = qp;
+    completion.qp_number = qp->number;
+    cq_push(qp->options.receive_cq, (struct cq_entry){completion, &qp->rq->vacancy, 1});
+}
+
+/* state.c */
+/* Takes an idle queue pair to RECEIVING. */
+void qp_attach(struct via_qp *qp, struct peer *peer, uint32_t remote_number, uint32_t sequence);
+/* Moves to ERROR and flushes. */
+void qp_stop(struct via_qp *qp, const char *reason);
+/* The same, and tells the program. */
+void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason);
+/* The same, after completing the oldest request with `status`. */
+void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason);
+void qp_flush(struct via_qp *qp);
+int check_idle(const struct via_qp *qp);
+/* Empties the queues, and draws a new first sequence number. */
+void qp_clear(struct via_qp *qp);
+/* May release the lock. */
+void qp_reset(struct via_qp *qp);
+void qps_fail_overrun(struct via_nic *nic);
+
+/* receive.c */
+int check_queue_shape(uint32_t depth, uint32_t pieces);
+int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
+
+/* requester.c */
+enum turn {
+    TURN_IDLE,    /* it has nothing more that may go now */
+    TURN_MORE,    /* it has */
+    TURN_BLOCKED, /* the lane is full */
+};
+/* Sends one packet, or makes one direct access, and adds its bytes to *spent. */
+enum turn qp_take_turn(struct via_qp *qp, size_t *spent);
+
+/* direct.c */
+enum direct_outcome { DIRECT_DECLINED, DIRECT_MOVED, DIRECT_LATER };
+enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_t *spent);
+void qp_post_notice(struct via_qp *qp);
+
+/* completer.c */
+enum link_verdict completer_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+                                    size_t length);
+void qp_stop_resting(struct via_qp *qp);
+void qps_retry_due(struct via_nic *nic, uint64_t now_ns);
+
+/* responder.c */
+enum link_verdict responder_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+                                    size_t length);
+void responder_pause(struct link_channel *channel);
+
+/* peer.c */
+void peers_init(struct via_nic *nic);
+void peers_fini(struct via_nic *nic);
+int check_reachable(struct via_nic *nic, const struct via_address *address);
+/* Returns without a reference. */
+int peer_find(struct via_nic *nic, const struct link_address *address, struct peer **peer);
+void peer_release(struct peer *peer);
+
+/* schedule.c */
+void qp_schedule(struct via_qp *qp);
+void qp_unschedule(struct via_qp *qp);
+void peer_update_backlog(struct peer *peer);
+/* Gives turns, for a bounded time. Returns whether anything moved. */
+bool peer_transmit(struct peer *peer);
+/* For a queue pair that has just been given requests. */
+void qp_transmit(struct via_qp *qp);
+
+static inline void peer_commit(struct peer *peer, enum link_lane lane, size_t length)
+{
+    peer->ops->commit(peer->channel, lane, length);
+    peer->info.counters.packets_sent++;
+    peer->info.counters.bytes_sent += length;
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* Whose turn it is on a channel. Queue pairs go round, a packet at a time, so that none holds up another. */
+#include "connection.h"
+
+enum { BYTES_PER_CALL = 1 << 20 }; /* then the caller gets on, and other peers are served */
+
+void peer_update_backlog(struct peer *peer)
+{
+    bool has_work = !TAILQ_EMPTY(&peer->turns) || !STAILQ_EMPTY(&peer->letters);
+
+    if (has_work && !peer->in_backlog)
+        TAILQ_INSERT_TAIL(&peer->nic->backlog, peer, backlog_entry);
+    else if (!has_work && peer->in_backlog)
+        TAILQ_REMOVE(&peer->nic->backlog, peer, backlog_entry);
+    peer->in_backlog = has_work;
+}
+
+void qp_schedule(struct via_qp *qp)
+{
+    if (qp->has_turn)
+        return;
+    qp->has_turn = true;
+    TAILQ_INSERT_TAIL(&qp->peer->turns, qp, turn_entry);
+    peer_update_backlog(qp->peer);
+}
+
+void qp_unschedule(struct via_qp *qp)
+{
+    if (!qp->has_turn)
+        return;
+    qp->has_turn = false;
+    TAILQ_REMOVE(&qp->peer->turns, qp, turn_entry);
+    peer_update_backlog(qp->peer);
+}
+
+static void flush_since(struct peer *peer, uint64_t packets_sent)
+{
+    if (peer->info.counters.packets_sent == packets_sent)
+        return;
+    peer->ops->flush(peer->channel);
+    nic_note_activity(peer->nic);
+}
+
+bool peer_transmit(struct peer *peer)
+{
+    uint64_t packets_sent = peer->info.counters.packets_sent;
+    size_t spent = STAILQ_EMPTY(&peer->letters) ? 0 : letters_send(peer);
+
+    for (struct via_qp *qp; spent < BYTES_PER_CALL && (qp = TAILQ_FIRST(&peer->turns));) {
+        enum turn turn = qp_take_turn(qp, &spent);
+
+        if (turn == TURN_BLOCKED)
+            break;
+        if (turn == TURN_IDLE) {
+            qp_unschedule(qp);
+        } else {
+            TAILQ_REMOVE(&peer->turns, qp, turn_entry);
+            TAILQ_INSERT_TAIL(&peer->turns, qp, turn_entry);
+        }
+    }
+    peer_update_backlog(peer);
+    flush_since(peer, packets_sent);
+    return spent;
+}
+
+void qp_transmit(struct via_qp *qp)
+{
+    struct peer *peer = qp->peer;
+    uint64_t packets_sent = peer->info.counters.packets_sent;
+    enum turn turn = TURN_MORE;
+    size_t spent = 0;
+
+    if (UNLIKELY(!peer->channel)) {
+        qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, peer->reason);
+        return;
+    }
+    /* Usually nobody else waits, and one turn is all that it takes. If not, the peer can start on this much. */
+    if (!peer->in_backlog) {
+        turn = qp_take_turn(qp, &spent);
+        flush_since(peer, packets_sent);
+    }
+    if (turn != TURN_IDLE) {
+        qp_schedule(qp);
+        peer_transmit(peer);
+        nic_note_activity(peer->nic);
+    }
+    /* Nobody else would gain from doing this work. One pass executes, and the next completes. */
+    if (UNLIKELY(peer->is_self) && nic_pass(peer->nic))
+        nic_pass(peer->nic);
+}

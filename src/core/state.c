@@ -1,0 +1,268 @@
+/* A queue pair's states, and every move between them. */
+#include <string.h>
+
+#include "connection.h"
+
+enum {
+    NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
+    ALL_FIELDS = VIA_QP_RNR_DELAY * 2 - 1,
+};
+
+struct qp_blob {
+    struct via_address address;
+    uint32_t number, sequence;
+};
+
+static const char *const state_names[] = {"RESET", "IDLE", "RECEIVING", "READY", "ERROR"};
+
+void qp_attach(struct via_qp *qp, struct peer *peer, uint32_t remote_number, uint32_t sequence)
+{
+    qp->peer = peer;
+    peer->references++;
+    peer->info.qps++;
+    LIST_INSERT_HEAD(&peer->qps, qp, peer_entry);
+    qp->attr.state = VIA_QP_RECEIVING;
+    qp->attr.remote_address = peer->info.address;
+    qp->attr.remote_number = remote_number;
+    qp->attr.receive_sequence = qp->inbound.sequence = sequence;
+    qp_post_notice(qp);
+}
+
+static void flush_receive(struct via_qp *qp, uint64_t id)
+{
+    qp_complete_receive(qp, (struct via_completion){.id = id, .status = VIA_STATUS_FLUSHED, .op = VIA_OP_RECEIVE});
+}
+
+/* A shared queue's receives stay posted, for its other queue pairs. */
+void qp_flush(struct via_qp *qp)
+{
+    while (qp->sq.head != qp->sq.tail)
+        qp_retire(qp, VIA_STATUS_FLUSHED);
+    qp->sq.next = qp->sq.tail;
+    if (qp->inbound.has_claimed)
+        flush_receive(qp, qp->inbound.claimed->id);
+    qp->inbound.has_claimed = false;
+    while (qp->own_rq.head != qp->own_rq.tail)
+        flush_receive(qp, receive_at(&qp->own_rq, qp->own_rq.head++)->id);
+}
+
+static void halt(struct via_qp *qp, enum via_qp_state state)
+{
+    qp->attr.state = state;
+    qp_post_notice(qp);
+    qp_unschedule(qp);
+    qp_stop_resting(qp);
+}
+
+void qp_stop(struct via_qp *qp, const char *reason)
+{
+    if (qp->attr.state == VIA_QP_ERROR)
+        return;
+    qp->reason = reason;
+    halt(qp, VIA_QP_ERROR);
+    dial_abort(qp);
+    qp_flush(qp);
+}
+
+void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason)
+{
+    qp_stop(qp, reason);
+    event_raise(qp->object.nic, (struct via_event){.kind = kind, .qp = qp, .reason = reason});
+}
+
+void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason)
+{
+    qp->counters.failures++;
+    qp_retire(qp, status);
+    qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
+}
+
+void qps_fail_overrun(struct via_nic *nic)
+{
+    struct object *object;
+
+    nic->cq_overran = false;
+    LIST_FOREACH(object, &nic->objects[OBJECT_QP], entry) {
+        struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
+        if (qp_is_connected(qp) && (cq_is_overrun(qp->options.send_cq) || cq_is_overrun(qp->options.receive_cq)))
+            qp_fail(qp, VIA_EVENT_QP_FAILED, "its completion queue overran");
+    }
+}
+
+void qp_clear(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+
+    if (qp->inbound.has_claimed)
+        qp->rq->vacancy++;
+    qp->inbound = (struct inbound){.claimed = qp->inbound.claimed};
+    qp->own_rq.head = qp->own_rq.tail;
+    qp->own_rq.vacancy = qp->options.receive_depth;
+    qp->attr.send_sequence = nic_random(qp->object.nic) & NUMBER_MASK;
+    *sq = (struct send_queue){.works = sq->works,
+                              .stride = sq->stride,
+                              .mask = sq->mask,
+                              .vacancy = qp->options.send_depth,
+                              .head_sequence = qp->attr.send_sequence,
+                              .attempt = (uint16_t)(sq->attempt + 1)};
+    qp->reason = NULL;
+}
+
+/* Once the program has stopped a queue pair, it may reuse the memory that the peer was writing. */
+static void await_accesses(struct via_qp *qp)
+{
+    if (qp->object.nic->link->direct)
+        nic_await_accesses(qp->object.nic, access_token(qp->number, 0), access_token(UINT32_MAX, 0));
+}
+
+void qp_reset(struct via_qp *qp)
+{
+    struct peer *peer = qp->peer;
+
+    dial_discard(qp);
+    connection_end(qp);
+    halt(qp, VIA_QP_RESET);
+    cq_purge(qp->options.send_cq, qp);
+    cq_purge(qp->options.receive_cq, qp);
+    qp_clear(qp);
+    if (!peer)
+        return;
+    qp->peer = NULL;
+    LIST_REMOVE(qp, peer_entry);
+    peer->info.qps--;
+    peer_release(peer);
+    await_accesses(qp);
+}
+
+static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
+{
+    enum via_qp_state from = qp->attr.state, to = fields & VIA_QP_STATE ? attr->state : from;
+
+    if (fields & ~(unsigned)ALL_FIELDS || to > VIA_QP_ERROR)
+        return fail(-EINVAL, "unknown field or state");
+    if (to != VIA_QP_RESET && to != VIA_QP_ERROR && to != from + 1 && (to != from || to == VIA_QP_RECEIVING) &&
+        fields & VIA_QP_STATE)
+        return fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
+    if ((from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
+        return fail(-EINVAL, "the remote queue pair is set with, and only with, the move from IDLE to RECEIVING");
+    if (fields & VIA_QP_SEND_SEQUENCE && from >= VIA_QP_READY)
+        return fail(-EINVAL, "the first sequence number cannot change in state %s", state_names[from]);
+    if (fields & (VIA_QP_REMOTE | VIA_QP_SEND_SEQUENCE) && dial_is_pending(qp))
+        return fail(-EINVAL, "the queue pair is dialling");
+    if (fields & VIA_QP_REMOTE && attr->remote_number > NUMBER_MASK)
+        return fail(-EINVAL, "queue pair number 0x%x has more than 24 bits", attr->remote_number);
+    return fields & VIA_QP_ACCESS ? check_access(attr->access) : 0;
+}
+
+static int attach_by_address(struct via_qp *qp, const struct via_qp_attr *attr)
+{
+    struct link_address address = {.slot = (uint16_t)(attr->remote_number >> QP_INDEX_BITS)};
+    struct peer *peer;
+
+    memcpy(address.ip, &attr->remote_address, sizeof address.ip);
+    int error = check_reachable(qp->object.nic, &attr->remote_address);
+    if (!error)
+        error = peer_find(qp->object.nic, &address, &peer);
+    if (error)
+        return error;
+    qp_attach(qp, peer, attr->remote_number, attr->receive_sequence);
+    qp->attr.remote_address = attr->remote_address;
+    return 0;
+}
+
+static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
+{
+    int error = check_move(qp, attr, fields);
+
+    if (!error && fields & VIA_QP_REMOTE)
+        error = attach_by_address(qp, attr);
+    if (error)
+        return error;
+
+    if (fields & VIA_QP_STATE && attr->state == VIA_QP_RESET)
+        qp_reset(qp);
+    else if (fields & VIA_QP_STATE && attr->state == VIA_QP_ERROR)
+        qp_stop(qp, "the program moved it to the error state");
+    else if (fields & VIA_QP_STATE)
+        qp->attr.state = attr->state;
+
+    if (fields & VIA_QP_SEND_SEQUENCE)
+        qp->attr.send_sequence = qp->sq.head_sequence = attr->send_sequence;
+    if (fields & VIA_QP_RETRY_COUNT)
+        qp->attr.retry_count = attr->retry_count;
+    if (fields & VIA_QP_RETRY_TIMEOUT)
+        qp->attr.retry_timeout_us = attr->retry_timeout_us;
+    if (fields & VIA_QP_RNR_RETRY_COUNT)
+        qp->attr.rnr_retry_count = attr->rnr_retry_count;
+    if (fields & VIA_QP_RNR_DELAY)
+        qp->attr.rnr_delay_us = attr->rnr_delay_us;
+    if (fields & VIA_QP_ACCESS) {
+        qp->attr.access = attr->access;
+        qp_post_notice(qp);
+    }
+    if (qp->peer && (qp->attr.state == VIA_QP_ERROR || (fields & VIA_QP_ACCESS && !(fields & VIA_QP_STATE))))
+        await_accesses(qp);
+    return 0;
+}
+
+int via_qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
+{
+    int error = nic_enter(qp->object.nic);
+
+    return error ? error : nic_leave(qp->object.nic, modify(qp, attr, fields));
+}
+
+int via_qp_disconnect(struct via_qp *qp)
+{
+    int error = nic_enter(qp->object.nic);
+
+    if (error)
+        return error;
+    connection_end(qp);
+    qp_stop(qp, "the program disconnected it");
+    await_accesses(qp);
+    return nic_leave(qp->object.nic, 0);
+}
+
+int via_qp_export(struct via_qp *qp, struct via_blob *blob)
+{
+    int error = nic_enter(qp->object.nic);
+
+    if (error)
+        return error;
+
+    struct qp_blob body = {qp->object.nic->info.address, qp->number, qp->attr.send_sequence};
+    blob_pack(blob, BLOB_QP, &body, sizeof body);
+    return nic_leave(qp->object.nic, 0);
+}
+
+int via_qp_import(struct via_qp *qp, const struct via_blob *blob)
+{
+    struct qp_blob body;
+    int error = blob_unpack(blob, BLOB_QP, &body, sizeof body);
+
+    if (!error)
+        error = nic_enter(qp->object.nic);
+    if (error)
+        return error;
+
+    struct via_qp_attr attr = {.state = VIA_QP_RECEIVING,
+                               .remote_address = body.address,
+                               .remote_number = body.number,
+                               .receive_sequence = body.sequence};
+    error = check_idle(qp);
+    if (!error)
+        error = modify(qp, &attr, VIA_QP_STATE | VIA_QP_REMOTE);
+    if (!error)
+        qp->attr.state = VIA_QP_READY;
+    return nic_leave(qp->object.nic, error);
+}
+
+int check_idle(const struct via_qp *qp)
+{
+    if (dial_is_pending(qp))
+        return fail(-EINVAL, "the queue pair is already dialling");
+    if (qp->attr.state != VIA_QP_IDLE)
+        return fail(-EINVAL, "only an IDLE queue pair can connect, and this one is %s", state_names[qp->attr.state]);
+    return 0;
+}

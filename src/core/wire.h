@@ -1,0 +1,142 @@
+/* The packets that two cores exchange, over any link. Numbers are little-endian, and every part is padded to 8 bytes.
+ *
+ *   request lane:   header, then frames of one queue pair's requests, in order
+ *   response lane:  header, then frames of data or one refusal; or a control message */
+#ifndef VIADUCT_WIRE_H
+#define VIADUCT_WIRE_H
+
+#include <string.h>
+
+#include "link/link.h"
+#include "viaduct.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "packets are written as they lie in memory");
+
+enum {
+    QP_INDEX_BITS = 24 - LINK_SLOT_BITS, /* a queue pair's number is its NIC's slot, then this index */
+    QP_INDEXES = 1 << QP_INDEX_BITS,
+    FRAME_PAYLOAD_MAX = 32768,
+    FRAME_ALIGNED_FROM = 1024, /* a payload this long starts at a multiple of 64 from the packet's start */
+};
+
+enum packet_kind { PACKET_REQUESTS = 1, PACKET_RESPONSES, PACKET_CONTROL };
+
+struct packet_header {
+    uint16_t kind;
+    uint16_t attempt; /* goes up when the requester rewinds; responses echo it, so that stale ones are known */
+    uint32_t target_qp, source_qp;
+    /* Sequence numbers count messages. Requests: the first frame's. Responses: all before this one were executed. */
+    uint32_t sequence;
+};
+
+/* A request's frame has its enum via_op. */
+enum { FRAME_DATA = 16, FRAME_REFUSAL };
+
+enum frame_flag {
+    FRAME_IMMEDIATE = VIA_IMMEDIATE,
+    FRAME_SOLICITED = VIA_SOLICITED,
+    FRAME_WHOLE = 1 << 6, /* a send that is all in this frame, and so has no extent */
+    FRAME_FIRST = 1 << 7,
+};
+
+struct frame {
+    uint8_t op;
+    uint8_t flags;   /* of a refusal: enum refusal */
+    uint16_t length; /* of the payload; for a read, of the part that it asks for */
+    uint32_t value;  /* the immediate; for data, its request's sequence number; for a refusal, rnr_delay_us */
+};
+
+/* Follows a request's frame, and describes the whole message. */
+struct frame_extent {
+    uint64_t address;
+    uint32_t key;
+    uint32_t length;
+};
+
+/* The payload of an atomic. */
+struct frame_operands {
+    uint64_t operand, compare;
+};
+
+enum refusal {
+    REFUSAL_NONE,
+    /* The requester may try again. */
+    REFUSAL_NO_RECEIVE,
+    REFUSAL_NOT_READY,
+    REFUSAL_IN_ERROR,
+    REFUSAL_WRONG_SOURCE,
+    REFUSAL_WRONG_SEQUENCE,
+    /* It may not. */
+    REFUSAL_NO_QP,
+    REFUSAL_ACCESS,
+    REFUSAL_QP_ACCESS,
+    REFUSAL_TOO_LONG,
+    REFUSAL_MISALIGNED,
+    REFUSAL_BAD_RECEIVE,
+    REFUSALS,
+};
+
+enum control_type { CONTROL_CALL, CONTROL_ACCEPT, CONTROL_REJECT, CONTROL_HANG_UP };
+enum rejection { REJECTION_NO_LISTENER, REJECTION_BY_PROGRAM, REJECTION_FULL, REJECTIONS };
+
+/* The header has the sender's first sequence number, and target_qp 0 while the caller does not know it. */
+struct control {
+    struct packet_header header;
+    uint32_t echo; /* the receiver's first sequence number, which tells this connection from earlier ones */
+    uint8_t type;
+    uint8_t rejection;
+    uint16_t greeting_length;
+    uint8_t ip[16]; /* what was dialled */
+    uint16_t port, own_port;
+    uint32_t unused;
+    uint8_t greeting[VIA_GREETING_MAX]; /* sent up to its length */
+};
+
+/* A peer can change a packet while we read it. The barrier keeps the compiler from going back to it for a member. */
+static inline void copy_untrusted(void *to, const void *from, size_t length)
+{
+    memcpy(to, from, length);
+    __asm__ volatile("" ::: "memory");
+}
+
+static inline size_t padded(size_t length)
+{
+    return (length + 7) & ~(size_t)7;
+}
+
+/* Where a payload starts, in a packet whose earlier parts end at `offset`. */
+static inline size_t payload_start(size_t offset, size_t length)
+{
+    return length < FRAME_ALIGNED_FROM ? offset : (offset + 63) & ~(size_t)63;
+}
+
+/* How much of `length` fits into one frame whose payload follows `offset`, in a packet of `room` bytes. */
+static inline uint32_t payload_fit(size_t offset, size_t room, uint32_t length)
+{
+    size_t start = payload_start(offset, length);
+    size_t fit = start < room ? (room - start) & ~(size_t)7 : 0;
+
+    fit = fit < FRAME_PAYLOAD_MAX ? fit : FRAME_PAYLOAD_MAX;
+    return length < fit ? length : (uint32_t)fit;
+}
+
+static inline bool op_is_atomic(unsigned op)
+{
+    return op == VIA_OP_FETCH_ADD || op == VIA_OP_COMPARE_SWAP;
+}
+
+/* Whether the responder answers with data. */
+static inline bool op_fetches(unsigned op)
+{
+    return op >= VIA_OP_READ;
+}
+
+/* The right that a one-sided operation needs, on both the region and the queue pair. */
+static inline unsigned op_right(unsigned op)
+{
+    return op == VIA_OP_WRITE  ? VIA_ACCESS_REMOTE_WRITE
+           : op == VIA_OP_READ ? VIA_ACCESS_REMOTE_READ
+                               : VIA_ACCESS_REMOTE_ATOMIC;
+}
+
+#endif

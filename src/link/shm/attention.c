@@ -1,0 +1,253 @@
+/* Which channels we poll, and when we wake a peer.
+ *
+ * A sender publishes a packet and then, with no fence, looks whether the peer has parked the channel or stopped
+ * polling. That look can be stale, and a program stops polling without notice anyway. So the sender also watches the
+ * channel until the packet is consumed, and rings if it lies too long. The first look is for speed; the watch is what
+ * makes delivery certain. */
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum {
+    POLLS_PER_SWEEP = 1024,
+    /* A peer that has kept up for this many packets is more likely delayed than gone, and ringing would slow it. */
+    STEADY_PACKETS = 64,
+    PATIENCE_NS = 3000,
+    STEADY_PATIENCE_NS = 50000,
+    RESPONSE_PATIENCE_NS = 400000, /* a program that is not polling is in no hurry for its responses */
+    NARROWING_NS = 200000000,
+    DISTRUST_MAX = 4096,
+};
+
+void shm_heat(struct shm_channel *channel)
+{
+    channel->used = true;
+    if (channel->hot)
+        return;
+    channel->hot = true;
+    TAILQ_INSERT_TAIL(&shm_link_of(channel->base.link)->hot, channel, hot_entry);
+    if (channel->status)
+        atomic_store_explicit(&channel->ours->parked, false, memory_order_relaxed);
+}
+
+static void cool(struct shm_channel *channel)
+{
+    TAILQ_REMOVE(&shm_link_of(channel->base.link)->hot, channel, hot_entry);
+    channel->hot = false;
+}
+
+static void watch(struct shm_channel *channel)
+{
+    if (channel->watched)
+        return;
+    channel->watched = true;
+    channel->watched_since_ns = 0;
+    LIST_INSERT_HEAD(&shm_link_of(channel->base.link)->watched, channel, watch_entry);
+}
+
+static void unwatch(struct shm_channel *channel)
+{
+    LIST_REMOVE(channel, watch_entry);
+    channel->watched = false;
+}
+
+void shm_forget(struct shm_channel *channel)
+{
+    if (channel->hot)
+        cool(channel);
+    if (channel->watched)
+        unwatch(channel);
+}
+
+static void write_doorbell(struct shm_channel *channel)
+{
+    uint64_t one = 1;
+
+    channel->base.doorbells++;
+    /* Not write(), which is a cancellation point: we hold the NIC's lock. */
+    syscall(SYS_write, channel->doorbell_fd, &one, sizeof one);
+}
+
+void shm_ring_doorbell(struct shm_channel *channel)
+{
+    /* Pairs with shm_answer_doorbell(): either we see the bell at rest, or the poll after that sees our packet. */
+    if (!atomic_exchange(&channel->status->rung, true))
+        write_doorbell(channel);
+}
+
+void shm_answer_doorbell(struct shm_link *link)
+{
+    uint64_t count;
+
+    syscall(SYS_read, link->doorbell_fd, &count, sizeof count);
+    atomic_exchange(&link->status->rung, false);
+}
+
+static void mark_in_summary(struct shm_channel *channel)
+{
+    unsigned slot = channel->base.link->slot;
+
+    atomic_fetch_or(&channel->status->summary[slot / 64], UINT64_C(1) << slot % 64);
+    atomic_fetch_or(&channel->status->summary_words, UINT64_C(1) << slot / 64);
+}
+
+static bool is_attended(const struct shm_channel *channel)
+{
+    return atomic_load_explicit(&channel->status->attention, memory_order_relaxed) >= LINK_POLLED;
+}
+
+void shm_flush(struct link_channel *base)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    if (UNLIKELY(atomic_load_explicit(&channel->theirs->parked, memory_order_relaxed)))
+        mark_in_summary(channel);
+    if (UNLIKELY(!is_attended(channel)))
+        shm_ring_doorbell(channel);
+    watch(channel);
+}
+
+static __attribute__((noinline)) void heat_summarised(struct shm_link *link)
+{
+    uint64_t words = atomic_exchange(&link->status->summary_words, 0) & ((UINT64_C(1) << LINK_SLOTS / 64) - 1);
+
+    for (; words; words &= words - 1) {
+        int word = __builtin_ctzll(words);
+
+        for (uint64_t bits = atomic_exchange(&link->status->summary[word], 0); bits; bits &= bits - 1) {
+            struct shm_channel *channel = link->by_slot[word * 64 + __builtin_ctzll(bits)];
+            if (channel && channel->status)
+                shm_heat(channel);
+        }
+    }
+}
+
+static bool has_news(const struct shm_channel *channel)
+{
+    return shm_has_news(&channel->receivers[LANE_RESPONSE]) || shm_has_news(&channel->receivers[LANE_REQUEST]);
+}
+
+/* Parks the channels that were silent since the last sweep, except for the last one left: that one costs no more
+ * than the summary does. */
+static __attribute__((noinline)) void sweep(struct shm_link *link)
+{
+    for (struct shm_channel *channel = TAILQ_FIRST(&link->hot), *next; channel; channel = next) {
+        bool used = channel->used;
+
+        next = TAILQ_NEXT(channel, hot_entry);
+        channel->used = false;
+        if (used || channel->error || (!next && channel == TAILQ_FIRST(&link->hot)))
+            continue;
+        atomic_exchange(&channel->ours->parked, true); /* a full barrier before the last look */
+        cool(channel);
+        if (has_news(channel))
+            shm_heat(channel);
+    }
+}
+
+static bool visit(struct shm_channel *channel)
+{
+    if (!shm_drain(channel))
+        return false;
+    channel->used = true;
+    if (UNLIKELY(atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) && !is_attended(channel)) {
+        atomic_store_explicit(&channel->theirs->starved, false, memory_order_relaxed);
+        shm_ring_doorbell(channel);
+    }
+    watch(channel);
+    return true;
+}
+
+bool shm_poll(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+    bool consumed = false;
+
+    if (UNLIKELY(++link->polls % POLLS_PER_SWEEP == 0))
+        sweep(link);
+    if (UNLIKELY(atomic_load_explicit(&link->status->summary_words, memory_order_relaxed)))
+        heat_summarised(link);
+    for (struct shm_channel *channel = TAILQ_FIRST(&link->hot), *next; channel; channel = next) {
+        if (!channel->error && has_news(channel))
+            consumed |= visit(channel);
+        next = TAILQ_NEXT(channel, hot_entry);
+        if (UNLIKELY(channel->error)) {
+            shm_channel_close(channel);
+            consumed = true;
+        }
+    }
+    return consumed;
+}
+
+void shm_attend(struct link *base, enum link_attention attention)
+{
+    /* An exchange, for a full barrier before the core's last poll. */
+    atomic_exchange(&shm_link_of(base)->status->attention, attention);
+}
+
+/* A peer that keeps leaving requests lying although it claims to poll is probably spinning on its own memory between
+ * polls. Each repeat makes us go direct for longer. */
+static void note_stall(struct shm_channel *channel, bool steady)
+{
+    int32_t step = steady ? 0 : channel->distrust_step * 4 + 1;
+
+    channel->distrust = channel->distrust_step = step < DISTRUST_MAX ? step : DISTRUST_MAX;
+    channel->produced_at_stall = channel->senders[LANE_REQUEST].produced;
+}
+
+/* Returns when to look again. */
+static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
+{
+    bool requests_lie = !shm_lane_is_consumed(channel, LANE_REQUEST);
+    bool responses_lie = !shm_lane_is_consumed(channel, LANE_RESPONSE);
+
+    if (channel->error)
+        return now_ns;
+    if (!requests_lie && !responses_lie && !atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) {
+        unwatch(channel);
+        return LINK_NEVER;
+    }
+
+    uint64_t progress = channel->senders[LANE_REQUEST].consumed + channel->senders[LANE_RESPONSE].consumed +
+                        channel->receivers[LANE_REQUEST].consumed + channel->receivers[LANE_RESPONSE].consumed;
+    if (!channel->watched_since_ns || progress != channel->watched_progress) {
+        channel->watched_progress = progress;
+        channel->watched_since_ns = now_ns;
+    }
+
+    bool steady = channel->senders[LANE_REQUEST].consumed >= channel->produced_at_stall + STEADY_PACKETS;
+    uint64_t patience_ns = !requests_lie ? RESPONSE_PATIENCE_NS : steady ? STEADY_PATIENCE_NS : PATIENCE_NS;
+    if (now_ns < channel->watched_since_ns + patience_ns)
+        return channel->watched_since_ns + patience_ns;
+
+    if (requests_lie)
+        note_stall(channel, steady);
+    atomic_store_explicit(&channel->theirs->starved, false, memory_order_relaxed);
+    mark_in_summary(channel);
+    /* Whatever `rung` says: whoever set it may have been stopped before it could write. */
+    write_doorbell(channel);
+    unwatch(channel);
+    return LINK_NEVER;
+}
+
+uint64_t shm_tend(struct link *base, uint64_t now_ns)
+{
+    struct shm_link *link = shm_link_of(base);
+    struct shm_channel *channel;
+
+    if (link->wide_lanes && now_ns >= link->next_narrowing_ns) {
+        LIST_FOREACH(channel, &link->channels, entry)
+            shm_narrow(channel);
+        link->next_narrowing_ns = now_ns + NARROWING_NS;
+    }
+
+    uint64_t due_ns = link->wide_lanes ? link->next_narrowing_ns : LINK_NEVER;
+    struct shm_channel *next;
+    for (channel = LIST_FIRST(&link->watched); channel; channel = next) {
+        next = LIST_NEXT(channel, watch_entry);
+        uint64_t again_ns = look_after(channel, now_ns);
+        due_ns = again_ns < due_ns ? again_ns : due_ns;
+    }
+    return due_ns;
+}

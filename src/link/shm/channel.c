@@ -1,0 +1,96 @@
+/* A channel's life: made, mapped, started once the peer has greeted us, and closed. */
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+struct shm_channel *shm_channel_create(struct shm_link *link, uint16_t slot)
+{
+    struct shm_channel *channel = calloc(1, sizeof *channel);
+
+    if (!channel)
+        return NULL;
+    channel->base = (struct link_channel){.link = &link->base, .address.slot = slot, .window = 2 * SHM_WIDE_BYTES};
+    channel->socket.fd = channel->arena_fd = channel->doorbell_fd = -1;
+    LIST_INSERT_HEAD(&link->channels, channel, entry);
+    link->by_slot[slot] = channel;
+    return channel;
+}
+
+/* Replaces any memory that the channel had: nothing is sent before it starts. */
+int shm_channel_map(struct shm_channel *channel, int fd, int side, int peer_side)
+{
+    struct shm_channel_memory *memory = shm_file_map(fd, 0, sizeof *memory, PROT_READ | PROT_WRITE);
+
+    if (!memory)
+        return -errno;
+    if (channel->memory)
+        munmap(channel->memory, sizeof *memory);
+    channel->memory = memory;
+    shm_rings_attach(channel, side, peer_side);
+    return 0;
+}
+
+/* Takes both descriptors, even on failure. */
+int shm_channel_start(struct shm_channel *channel, int arena_fd, int doorbell_fd)
+{
+    channel->arena_fd = arena_fd;
+    channel->doorbell_fd = doorbell_fd;
+    channel->status = shm_file_map(arena_fd, 0, sizeof *channel->status, PROT_READ | PROT_WRITE);
+    if (!channel->status)
+        return -errno;
+    shm_heat(channel);
+    return 0;
+}
+
+/* Safe anywhere: the channel is closed by the next poll, which the doorbell makes sure of. */
+void shm_channel_break(struct shm_channel *channel, int error, const char *reason)
+{
+    uint64_t one = 1;
+
+    if (channel->error)
+        return;
+    channel->error = error;
+    channel->reason = reason;
+    shm_heat(channel);
+    syscall(SYS_write, shm_link_of(channel->base.link)->doorbell_fd, &one, sizeof one);
+}
+
+void shm_channel_close(struct shm_channel *channel)
+{
+    struct shm_link *link = shm_link_of(channel->base.link);
+    int cancellable;
+
+    /* This may be a program's thread, in the middle of a poll, and close() is a cancellation point. */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    link->by_slot[channel->base.address.slot] = NULL;
+    if (channel->base.owner)
+        link->base.host->closed(&channel->base, channel->error, channel->reason);
+    shm_channel_free(channel);
+    pthread_setcancelstate(cancellable, NULL);
+}
+
+void shm_channel_free(struct shm_channel *channel)
+{
+    struct shm_link *link = shm_link_of(channel->base.link);
+
+    if (link->by_slot[channel->base.address.slot] == channel)
+        link->by_slot[channel->base.address.slot] = NULL;
+    shm_rings_detach(channel);
+    shm_forget(channel);
+    shm_views_drop(channel);
+    shm_socket_close(link, &channel->socket);
+    shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd}, 2);
+    if (channel->board)
+        munmap((void *)channel->board, link->board_bytes);
+    if (channel->status)
+        munmap(channel->status, sizeof *channel->status);
+    if (channel->memory)
+        munmap(channel->memory, sizeof *channel->memory);
+    LIST_REMOVE(channel, entry);
+    free(channel);
+}

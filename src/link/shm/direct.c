@@ -1,0 +1,231 @@
+/* Reaching into a peer's memory: through our own mapping of its blocks, or with process_vm_readv and _writev. */
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum {
+    VIEWS_MAX = 1024,
+    WEIGHT_BYTES = 4096,            /* this many bytes count as one more copy */
+    WORTH_WAKING_BYTES = 128 << 10, /* two cores copying make up for the time that it takes to wake one */
+    COPIES_PER_INVITE = 16,
+    CROWDED_INVITE_NS = 2000000,
+};
+
+/* Every copy touches the gate first, and fails if it is shut. Lying at a random address, it is also missing from any
+ * other process that takes over our pid, and from our own after exec. */
+int shm_gate_open(struct shm_link *link)
+{
+    uint64_t hint;
+
+    link->base.host->random(link->base.host, &hint, sizeof hint);
+    hint = (hint % (UINT64_C(1) << 45) + (UINT64_C(1) << 44)) / SHM_PAGE * SHM_PAGE;
+
+    void *gate = mmap((void *)(uintptr_t)hint, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    link->gate = gate == MAP_FAILED ? NULL : gate;
+    atomic_store(&link->status->gate, (uintptr_t)link->gate);
+    if (!link->gate)
+        return -ENOMEM;
+    madvise(gate, 1, MADV_DONTFORK);
+    return 0;
+}
+
+void shm_gate_close(struct shm_link *link)
+{
+    if (link->gate)
+        munmap(link->gate, 1);
+}
+
+static const void *board(struct link_channel *base)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    if (UNLIKELY(!channel->board) && channel->status)
+        channel->board = shm_file_map(channel->arena_fd, SHM_PAGE, shm_link_of(base->link)->board_bytes, PROT_READ);
+    return channel->board;
+}
+
+/* Packets are faster than copies once the peer's thread spins, so a run of copies asks it to look for a free core. */
+static void invite(struct shm_channel *channel, uint32_t weight, bool crowded)
+{
+    struct link_host *host = channel->base.link->host;
+
+    channel->copies_since_invite += weight;
+    if (channel->copies_since_invite < COPIES_PER_INVITE)
+        return;
+    channel->copies_since_invite = 0;
+
+    uint64_t now_ns = host->now_ns(host);
+    if (crowded && now_ns < channel->next_invite_ns)
+        return;
+    channel->next_invite_ns = now_ns + CROWDED_INVITE_NS;
+    shm_ring_doorbell(channel);
+}
+
+static bool prefers_copy(struct link_channel *base, size_t length)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    if (!channel->can_copy)
+        return false;
+    switch (atomic_load_explicit(&channel->status->attention, memory_order_relaxed)) {
+    case LINK_UNATTENDED:
+        return length < WORTH_WAKING_BYTES;
+    case LINK_CROWDED:
+        return true;
+    case LINK_POLLED:
+        return channel->distrust > 0;
+    default:
+        return false;
+    }
+}
+
+static void enter(struct link_channel *base, uint64_t token, bool copying)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    atomic_store_explicit(&channel->ours->copier, copying ? gettid() : 0, memory_order_relaxed);
+    /* A full barrier, as in accessed(): either the peer sees our token, or we see that its notice is withdrawn. */
+    atomic_exchange(&channel->ours->access, token);
+    /* Read before the notice, so that a gate that was opened after a withdrawal is never used under that notice. */
+    channel->gate = atomic_load_explicit(&channel->status->gate, memory_order_acquire);
+}
+
+static void leave(struct link_channel *base)
+{
+    atomic_store_explicit(&shm_channel_of(base)->ours->access, 0, memory_order_release);
+}
+
+void shm_views_drop(struct shm_channel *channel)
+{
+    for (uint32_t i = 0; i < channel->view_count; i++)
+        munmap(channel->views[i].memory, channel->views[i].length);
+    free(channel->views);
+    channel->views = NULL;
+    channel->view_count = channel->last_view = 0;
+}
+
+static void *map(struct link_channel *base, uint64_t offset, uint64_t length)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    for (uint32_t tried = 0, i = channel->last_view; tried < channel->view_count; tried++) {
+        if (channel->views[i].offset == offset && channel->views[i].length == length) {
+            channel->last_view = i;
+            return channel->views[i].memory;
+        }
+        i = i + 1 < channel->view_count ? i + 1 : 0;
+    }
+    /* We are not told when a block is freed, so this is how its view goes. */
+    if (channel->view_count == VIEWS_MAX)
+        shm_views_drop(channel);
+
+    struct shm_view *views = reallocarray(channel->views, channel->view_count + 1, sizeof *views);
+    if (!views)
+        return NULL;
+    channel->views = views;
+
+    void *memory = shm_file_map(channel->arena_fd, offset, length, PROT_READ | PROT_WRITE);
+    if (memory) {
+        channel->last_view = channel->view_count++;
+        views[channel->last_view] = (struct shm_view){offset, length, memory};
+    }
+    return memory;
+}
+
+static bool copy(struct link_channel *base, bool writing, const struct iovec *local, size_t local_count,
+                 const struct iovec *remote, size_t remote_count)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+    char knock = 0;
+    struct iovec here[1 + LINK_PIECES_MAX], there[1 + LINK_PIECES_MAX];
+    size_t length = 0;
+
+    here[0] = (struct iovec){&knock, 1};
+    there[0] = (struct iovec){(void *)(uintptr_t)channel->gate, 1};
+    memcpy(here + 1, local, local_count * sizeof *local);
+    for (size_t i = 0; i < remote_count; i++) {
+        there[1 + i] = remote[i];
+        length += remote[i].iov_len;
+    }
+
+    ssize_t copied =
+        (writing ? process_vm_writev : process_vm_readv)(base->pid, here, 1 + local_count, there, 1 + remote_count, 0);
+    if (copied < 0 && errno != EFAULT && errno != ENOMEM)
+        channel->can_copy = false; /* seccomp or the ptrace policy: neither changes its mind */
+
+    uint32_t weight = (uint32_t)(1 + length / WEIGHT_BYTES);
+    uint32_t attention = atomic_load_explicit(&channel->status->attention, memory_order_relaxed);
+    if (attention < LINK_POLLED)
+        invite(channel, weight, attention == LINK_CROWDED);
+    else if (channel->distrust > 0)
+        channel->distrust -= (int32_t)weight;
+    return copied == (ssize_t)length + 1;
+}
+
+/* Within the system call a thread runs, or waits for a page. In any other state it is outside. */
+static bool is_outside_copy(int32_t pid, int32_t thread)
+{
+    char text[128];
+
+    (void)snprintf(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
+
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return false;
+    size_t length = fread(text, 1, sizeof text - 1, file);
+    (void)fclose(file);
+    text[length] = '\0';
+
+    const char *name_end = strrchr(text, ')');
+    return name_end && name_end[1] && name_end[2] != 'R' && name_end[2] != 'D';
+}
+
+static bool cut_off(struct shm_link *link, struct shm_channel *channel)
+{
+    struct pollfd socket = {.fd = channel->socket.fd, .events = POLLRDHUP};
+    int32_t thread = atomic_load(&channel->theirs->copier);
+
+    if (poll(&socket, 1, 0) > 0)
+        return true;
+    if (!thread || !is_outside_copy(channel->base.pid, thread))
+        return false;
+    /* The old gate stays reserved, or the program might map something there. */
+    if (link->gate && mprotect(link->gate, 1, PROT_NONE))
+        return false;
+    shm_gate_open(link);
+    return is_outside_copy(channel->base.pid, thread); /* it may have slipped through meanwhile */
+}
+
+static bool accessed(struct link *base, uint64_t token, uint64_t mask, bool impatient)
+{
+    struct shm_link *link = shm_link_of(base);
+    struct shm_channel *channel;
+
+    LIST_FOREACH(channel, &link->channels, entry) {
+        if (!channel->status)
+            continue;
+        /* A read-modify-write, for its barrier after the withdrawal. */
+        uint64_t current = atomic_fetch_or(&channel->theirs->access, 0);
+        if (current && (current & mask) == token && !(impatient && cut_off(link, channel)))
+            return true;
+    }
+    return false;
+}
+
+const struct link_direct_ops shm_direct_ops = {
+    .allocate = shm_allocate,
+    .release = shm_release,
+    .board = board,
+    .prefers_copy = prefers_copy,
+    .enter = enter,
+    .leave = leave,
+    .map = map,
+    .copy = copy,
+    .accessed = accessed,
+};

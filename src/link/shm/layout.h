@@ -1,0 +1,74 @@
+/* Everything that two NICs on one host share: their greeting, a channel's memory, and each one's arena. */
+#ifndef VIADUCT_SHM_LAYOUT_H
+#define VIADUCT_SHM_LAYOUT_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "link/link.h"
+
+enum {
+    SHM_VERSION = 1,
+    SHM_LINE = 64,
+    SHM_APART = 128,     /* processors fetch cache lines in pairs */
+    SHM_PAGE = 64 << 10, /* a multiple of every page size */
+    SHM_CELLS = 128,
+    SHM_NARROW_BYTES = 8 << 10, /* how much of its data area a quiet lane touches */
+    SHM_WIDE_BYTES = 512 << 10, /* a busy one: enough to keep both cores copying, and small enough to stay in cache */
+};
+
+/* Sent once each way, with descriptors: the arena, the doorbell and, from the side that connected, the channel. */
+struct shm_hello {
+    uint32_t version;
+    uint32_t slot;
+    uint64_t board_bytes;
+    int32_t pid; /* as the sender sees it */
+    uint32_t unused;
+};
+
+enum { SHM_FD_ARENA, SHM_FD_DOORBELL, SHM_FD_CHANNEL, SHM_FDS };
+
+/* One packet. A small one lies in the cell itself, and costs the reader a single cache miss. */
+struct shm_cell {
+    _Atomic uint64_t header;
+    uint8_t packet[LINK_PACKET_MIN];
+};
+
+/* From its top, a cell's header holds the lap of the ring and the packet's first line in the data area (0 if it is in
+ * the cell), both counted from 1, and then its length. The lap tells new from old, so the reader never writes here. */
+enum { SHM_LAP_SHIFT = 32, SHM_PLACE_SHIFT = 16, SHM_FIELD_MASK = 0xffff };
+
+struct shm_ring {
+    alignas(SHM_APART) _Atomic uint64_t consumed; /* written by the reader */
+    alignas(SHM_APART) struct shm_cell cells[SHM_CELLS];
+};
+
+/* One side's half of a channel. */
+struct shm_side {
+    alignas(SHM_APART) atomic_bool parked;      /* it does not look at this channel unless its summary says so */
+    atomic_bool starved;                        /* it found a lane full; cleared by whoever wakes it */
+    alignas(SHM_APART) _Atomic uint64_t access; /* the token of its direct access, or 0 */
+    _Atomic int32_t copier;                     /* the thread, if that access is a system call; else 0 */
+    struct shm_ring incoming[LANES];
+};
+
+struct shm_channel_memory {
+    struct shm_side sides[2]; /* the side that connected is first */
+    alignas(SHM_PAGE) uint8_t data[2][LANES][SHM_WIDE_BYTES];
+};
+
+/* An arena is a NIC's own file: this, the core's notice board at SHM_PAGE, and then allocated blocks. */
+struct shm_status {
+    _Atomic uint32_t attention; /* enum link_attention */
+    _Atomic uint64_t gate;      /* the address of a byte that every copy() touches first */
+    alignas(SHM_APART) atomic_bool rung;
+    /* The parked channels that have work, by the peer's slot; and which words of that are worth reading. */
+    alignas(SHM_APART) _Atomic uint64_t summary_words;
+    _Atomic uint64_t summary[LINK_SLOTS / 64];
+};
+
+_Static_assert(sizeof(struct shm_cell) == SHM_LINE, "a cell is one cache line");
+_Static_assert((int)LINK_PACKET_MAX <= (int)SHM_FIELD_MASK && SHM_WIDE_BYTES / SHM_LINE <= SHM_FIELD_MASK,
+               "a header can name any packet");
+
+#endif

@@ -1,0 +1,108 @@
+/* The shared-memory link as a whole: opening, closing, and its table of operations. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum { EVENTS_PER_SERVICE = 64 };
+
+static void service(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+    struct epoll_event event;
+
+    shm_answer_doorbell(link);
+    /* One at a time, because a handler may free another's socket. */
+    for (int i = 0; i < EVENTS_PER_SERVICE && epoll_wait(link->epoll_fd, &event, 1, 0) == 1; i++) {
+        struct shm_socket *socket = event.data.ptr;
+        socket->readable(link, socket);
+    }
+}
+
+static void close_own_fds(struct shm_link *link)
+{
+    shm_close_fds((int[]){link->epoll_fd, link->doorbell_fd, link->arena_fd, link->spare_fd}, 4);
+}
+
+static void close_link(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+
+    for (struct shm_channel *channel = LIST_FIRST(&link->channels), *next; channel; channel = next) {
+        next = LIST_NEXT(channel, entry);
+        shm_channel_free(channel);
+    }
+    for (struct shm_socket *socket = LIST_FIRST(&link->sockets), *next; socket; socket = next) {
+        next = LIST_NEXT(socket, entry);
+        shm_socket_close(link, socket);
+        if (socket->allocated)
+            free(socket);
+    }
+    shm_gate_close(link);
+    shm_arena_close(link);
+    close_own_fds(link);
+    free(link);
+}
+
+/* Shared memory is not inherited at all, which leaves only the descriptors. */
+static void abandon(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+    struct shm_channel *channel;
+    struct shm_socket *socket;
+
+    LIST_FOREACH(channel, &link->channels, entry)
+        shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd}, 2);
+    LIST_FOREACH(socket, &link->sockets, entry)
+        close(socket->fd);
+    close_own_fds(link);
+}
+
+static const struct link_ops shm_ops = {
+    .close = close_link,
+    .abandon = abandon,
+    .connect = shm_connect,
+    .listen = shm_listen,
+    .unlisten = shm_unlisten,
+    .look_up = shm_look_up,
+    .reserve = shm_reserve,
+    .commit = shm_commit,
+    .flush = shm_flush,
+    .poll = shm_poll,
+    .service = service,
+    .tend = shm_tend,
+    .attend = shm_attend,
+};
+
+int shm_link_open(struct link_host *host, size_t board_bytes, struct link **result)
+{
+    struct shm_link *link = calloc(1, sizeof *link);
+
+    if (!link)
+        return -ENOMEM;
+    TAILQ_INIT(&link->hot);
+    link->board_bytes = board_bytes;
+    link->arena_fd = -1;
+    link->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    link->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    link->spare_fd = eventfd(0, EFD_CLOEXEC);
+    link->base = (struct link){.ops = &shm_ops,
+                               .direct = &shm_direct_ops,
+                               .name = "shm",
+                               .host = host,
+                               .fds = {link->doorbell_fd, link->epoll_fd}};
+
+    int error = link->epoll_fd < 0 || link->doorbell_fd < 0 || link->spare_fd < 0 ? -errno : shm_arena_open(link);
+    if (!error)
+        error = shm_gate_open(link);
+    if (!error)
+        error = shm_claim_slot(link);
+    if (error)
+        close_link(&link->base);
+    else
+        *result = &link->base;
+    return error;
+}

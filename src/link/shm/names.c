@@ -1,0 +1,89 @@
+/* Listeners' names. Each is a socket that tells any caller its NIC's slot; users are checked when the channel is made.
+ */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+struct query {
+    struct shm_socket socket; /* first, so that the link can free it */
+    struct link_address address;
+    uint64_t ticket;
+};
+
+static int open_service(const struct link_service *service, int (*open_named)(const char *name))
+{
+    char ip[INET6_ADDRSTRLEN];
+    char name[sizeof ip + 16];
+
+    (void)snprintf(name, sizeof name, "port/%u/%s", service->port, inet_ntop(AF_INET6, service->ip, ip, sizeof ip));
+    return open_named(name);
+}
+
+static void claim_readable(struct shm_link *link, struct shm_socket *socket)
+{
+    for (int fd; (fd = shm_socket_accept(link, socket->fd)) >= 0; close(fd))
+        send(fd, &link->base.slot, sizeof link->base.slot, MSG_NOSIGNAL);
+}
+
+int shm_listen(struct link *base, const struct link_service *service, void **claim)
+{
+    struct shm_socket *socket = malloc(sizeof *socket);
+
+    if (!socket)
+        return -ENOMEM;
+    *socket = (struct shm_socket){.readable = claim_readable, .allocated = true};
+
+    int fd = open_service(service, shm_socket_listen);
+    int error = fd < 0 ? fd : shm_socket_watch(shm_link_of(base), socket, fd);
+    if (error)
+        free(socket);
+    else
+        *claim = socket;
+    return error;
+}
+
+void shm_unlisten(struct link *base, void *claim)
+{
+    shm_socket_close(shm_link_of(base), claim);
+    free(claim);
+}
+
+static void query_readable(struct shm_link *link, struct shm_socket *socket)
+{
+    struct query *query = CONTAINER_OF(socket, struct query, socket);
+    struct link_host *host = link->base.host;
+    ssize_t length = recv(socket->fd, &query->address.slot, sizeof query->address.slot, 0);
+
+    if (length < 0 && errno == EAGAIN)
+        return;
+    shm_socket_close(link, socket);
+    if (length == sizeof query->address.slot && query->address.slot < LINK_SLOTS)
+        host->found(host, query->ticket, &query->address, 0, NULL);
+    else
+        host->found(host, query->ticket, NULL, -ECONNREFUSED, "the listener went away");
+    free(query);
+}
+
+int shm_look_up(struct link *base, const struct link_service *service, uint64_t ticket)
+{
+    struct query *query = malloc(sizeof *query);
+
+    if (!query)
+        return -ENOMEM;
+    *query = (struct query){.socket = {.readable = query_readable, .allocated = true}, .ticket = ticket};
+    memcpy(query->address.ip, service->ip, sizeof service->ip);
+
+    int fd = open_service(service, shm_socket_connect);
+    if (fd == -ECONNREFUSED)
+        fd = open_service(&(struct link_service){.port = service->port}, shm_socket_connect);
+    int error = fd < 0 ? fd : shm_socket_watch(shm_link_of(base), &query->socket, fd);
+    if (error)
+        free(query);
+    return error;
+}

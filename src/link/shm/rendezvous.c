@@ -1,0 +1,250 @@
+/* Slots, and the exchange of hellos that brings a channel up. The socket then stays open only for its hang-up. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum { CONNECTOR, ACCEPTOR };
+
+struct slot_name {
+    char text[16];
+};
+
+static struct slot_name name_of(unsigned slot)
+{
+    struct slot_name name;
+
+    (void)snprintf(name.text, sizeof name.text, "nic/%u", slot);
+    return name;
+}
+
+static const char *explain(int error)
+{
+    switch (error) {
+    case -ECONNREFUSED:
+        return "no NIC on this host has that queue pair number; its process may have ended";
+    case -ECONNRESET:
+    case -EPIPE:
+        return "the peer's process has ended, or has closed its NIC";
+    case -EPROTO:
+        return "the peer runs another version of Viaduct";
+    default:
+        return "the channel to the peer could not be set up, for want of memory or descriptors";
+    }
+}
+
+static int greet(struct shm_link *link, int socket_fd, int channel_fd)
+{
+    struct shm_hello hello = {
+        .version = SHM_VERSION, .slot = link->base.slot, .board_bytes = link->board_bytes, .pid = getpid()};
+    int fds[SHM_FDS] = {link->arena_fd, link->doorbell_fd, channel_fd};
+
+    return shm_hello_send(socket_fd, &hello, fds, channel_fd < 0 ? SHM_FD_CHANNEL : SHM_FDS);
+}
+
+static int start(struct shm_channel *channel, const struct shm_hello *hello, const int *fds)
+{
+    if (hello->board_bytes != shm_link_of(channel->base.link)->board_bytes) {
+        shm_close_fds(fds, SHM_FD_CHANNEL);
+        return -EPROTO;
+    }
+    /* Across pid namespaces we could not tell whether a copy's thread is stopped, so there are no copies. */
+    channel->can_copy = hello->pid == channel->base.pid;
+    return shm_channel_start(channel, fds[SHM_FD_ARENA], fds[SHM_FD_DOORBELL]);
+}
+
+/* Delivers what the peer wrote before it left. A ring holds at most SHM_CELLS packets. */
+static void see_off(struct shm_channel *channel)
+{
+    channel->hung_up = true;
+    for (int i = 0; i < SHM_CELLS && channel->status && !channel->error && shm_drain(channel); i++)
+        continue;
+}
+
+static void channel_readable(struct shm_link *link, struct shm_socket *socket)
+{
+    struct shm_channel *channel = CONTAINER_OF(socket, struct shm_channel, socket);
+    struct shm_hello hello;
+    int fds[SHM_FDS];
+    int error;
+
+    (void)link;
+    while (!(error = shm_hello_receive(socket->fd, &hello, fds, channel->status ? 0 : SHM_FD_CHANNEL))) {
+        error = channel->status ? -EPROTO : start(channel, &hello, fds);
+        if (error)
+            break;
+    }
+    if (error == -EAGAIN)
+        return;
+    see_off(channel);
+    shm_channel_break(channel, error, explain(error));
+}
+
+/* Takes the socket and the descriptors. `channel` may be our own attempt to reach the same peer, which this replaces.
+ */
+static void welcome(struct shm_link *link, struct shm_channel *channel, int fd, const struct shm_hello *hello, int *fds)
+{
+    shm_socket_close(link, &channel->socket);
+    channel->socket.readable = channel_readable;
+
+    int error = shm_socket_watch(link, &channel->socket, fd);
+    if (!error)
+        error = shm_channel_map(channel, fds[SHM_FD_CHANNEL], ACCEPTOR, CONNECTOR);
+    close(fds[SHM_FD_CHANNEL]);
+    if (error)
+        shm_close_fds(fds, SHM_FD_CHANNEL);
+    else
+        error = start(channel, hello, fds);
+    if (!error)
+        error = greet(link, fd, -1);
+    if (!error && !channel->base.owner && !link->base.host->accepted(link->base.host, &channel->base))
+        error = -ENOMEM;
+    if (error)
+        shm_channel_break(channel, error, explain(error));
+}
+
+/* The channel to `slot`, unless it has ended: its successor's hello may overtake its hang-up. */
+static struct shm_channel *living_channel(struct shm_link *link, unsigned slot)
+{
+    struct shm_channel *channel = link->by_slot[slot];
+
+    if (channel && !channel->error)
+        channel_readable(link, &channel->socket);
+    if (channel && channel->error)
+        shm_channel_close(channel);
+    return link->by_slot[slot];
+}
+
+/* When two NICs connect to each other at once, the lower slot's attempt wins. The winner leaves the other attempt
+ * unanswered, since a hang-up would look like a death; the loser closes it on reading the winner's hello. */
+static void caller_readable(struct shm_link *link, struct shm_socket *caller)
+{
+    struct shm_hello hello;
+    int fds[SHM_FDS];
+    int error;
+
+    while (!(error = shm_hello_receive(caller->fd, &hello, fds, SHM_FDS)) && hello.slot != link->base.slot) {
+        struct shm_channel *channel = living_channel(link, hello.slot);
+
+        if (channel && (channel->status || link->base.slot < hello.slot)) {
+            shm_close_fds(fds, SHM_FDS);
+            continue;
+        }
+        if (!channel && !(channel = shm_channel_create(link, (uint16_t)hello.slot)))
+            break;
+        shm_socket_vet(caller->fd, &channel->base.pid);
+        welcome(link, channel, shm_socket_unwatch(link, caller), &hello, fds);
+        free(caller);
+        return;
+    }
+    if (error == -EAGAIN)
+        return;
+    if (!error)
+        shm_close_fds(fds, SHM_FDS);
+    else if (error != -ECONNRESET)
+        link->base.host->refused(link->base.host, explain(error));
+    shm_socket_close(link, caller);
+    free(caller);
+}
+
+static void slot_readable(struct shm_link *link, struct shm_socket *socket)
+{
+    for (int fd; (fd = shm_socket_accept(link, socket->fd)) >= 0;) {
+        int32_t pid;
+        const char *objection = shm_socket_vet(fd, &pid);
+        struct shm_socket *caller = objection ? NULL : calloc(1, sizeof *caller);
+
+        if (!caller) {
+            close(fd);
+            link->base.host->refused(link->base.host, objection ? objection : explain(-ENOMEM));
+            continue;
+        }
+        caller->readable = caller_readable;
+        caller->allocated = true;
+        if (shm_socket_watch(link, caller, fd))
+            free(caller);
+    }
+}
+
+int shm_claim_slot(struct shm_link *link)
+{
+    uint16_t first;
+    int fd = -EADDRINUSE;
+
+    link->base.host->random(link->base.host, &first, sizeof first);
+    /* Slot 0 is left out, because queue pairs 0 and 1 are special in InfiniBand; and the last, for multicast's. */
+    for (unsigned i = 0; i < LINK_NICS_MAX && fd == -EADDRINUSE; i++) {
+        link->base.slot = (uint16_t)(1 + (first + i) % LINK_NICS_MAX);
+        fd = shm_socket_listen(name_of(link->base.slot).text);
+    }
+    if (fd < 0)
+        return fd == -EADDRINUSE ? -EUSERS : fd;
+    link->slot_socket.readable = slot_readable;
+    return shm_socket_watch(link, &link->slot_socket, fd);
+}
+
+static int connect_to_self(struct shm_link *link, struct shm_channel *channel, int channel_fd)
+{
+    int fds[] = {fcntl(link->arena_fd, F_DUPFD_CLOEXEC, 0), fcntl(link->doorbell_fd, F_DUPFD_CLOEXEC, 0)};
+    int error = fds[0] < 0 || fds[1] < 0 ? -EMFILE : shm_channel_map(channel, channel_fd, CONNECTOR, CONNECTOR);
+
+    if (error) {
+        shm_close_fds(fds, 2);
+        return error;
+    }
+    channel->base.pid = getpid();
+    return shm_channel_start(channel, fds[SHM_FD_ARENA], fds[SHM_FD_DOORBELL]);
+}
+
+/* A peer that is absent or foreign is no failure here: it breaks the channel, as a later death would. */
+static int connect_to_other(struct shm_link *link, struct shm_channel *channel, int channel_fd)
+{
+    int fd = shm_socket_connect(name_of(channel->base.address.slot).text);
+    int error = fd;
+
+    if (fd >= 0) {
+        const char *objection = shm_socket_vet(fd, &channel->base.pid);
+        if (objection) {
+            close(fd);
+            shm_channel_break(channel, -EACCES, objection);
+            return 0;
+        }
+        channel->socket.readable = channel_readable;
+        error = shm_socket_watch(link, &channel->socket, fd);
+    }
+    if (!error)
+        error = shm_channel_map(channel, channel_fd, CONNECTOR, ACCEPTOR);
+    if (!error)
+        error = greet(link, fd, channel_fd);
+    if (error != -ECONNREFUSED && error != -ECONNRESET && error != -EPIPE)
+        return error;
+    shm_channel_break(channel, error == -EPIPE ? -ECONNRESET : error, explain(error));
+    return 0;
+}
+
+int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result)
+{
+    struct shm_link *link = shm_link_of(base);
+    struct shm_channel *channel = link->by_slot[address->slot];
+
+    if (!channel) {
+        int fd = shm_file_create("viaduct-channel", sizeof(struct shm_channel_memory));
+        if (fd < 0)
+            return fd;
+
+        int error = -ENOMEM;
+        channel = shm_channel_create(link, address->slot);
+        if (channel)
+            error = (address->slot == base->slot ? connect_to_self : connect_to_other)(link, channel, fd);
+        close(fd);
+        if (error && channel)
+            shm_channel_free(channel);
+        if (error)
+            return error;
+    }
+    *result = &channel->base;
+    return 0;
+}

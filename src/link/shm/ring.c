@@ -1,0 +1,218 @@
+/* A lane: a ring of cells with one writer and one reader, and a data area for the packets that outgrow a cell. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "shm.h"
+
+#define SHM_IN_CELL UINT32_MAX
+
+enum {
+    WIDE_LANES_MAX = 24, /* the pool: 12 MiB a NIC */
+    NARROW_PACKET_MAX = SHM_NARROW_BYTES / 2 - SHM_LINE,
+    DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
+};
+
+static const char garbled[] = "the shared memory of the channel to the peer holds garbage";
+
+void shm_rings_attach(struct shm_channel *channel, int side, int peer_side)
+{
+    struct shm_channel_memory *memory = channel->memory;
+
+    channel->ours = &memory->sides[side];
+    channel->theirs = &memory->sides[peer_side];
+    for (int lane = 0; lane < LANES; lane++) {
+        channel->senders[lane] = (struct shm_sender){.ring = &channel->theirs->incoming[lane],
+                                                     .data = memory->data[peer_side][lane],
+                                                     .capacity = SHM_NARROW_BYTES};
+        channel->receivers[lane] =
+            (struct shm_receiver){.ring = &channel->ours->incoming[lane], .data = memory->data[side][lane]};
+    }
+}
+
+static void refresh(struct shm_channel *channel, struct shm_sender *sender)
+{
+    /* Acquire pairs with the release in drain_lane(): the reader is done with a packet before we overwrite it. */
+    uint64_t consumed = atomic_load_explicit(&sender->ring->consumed, memory_order_acquire);
+
+    if (channel->hung_up)
+        sender->consumed = sender->produced; /* answers to its last requests must not hold those up */
+    else if (consumed - sender->consumed <= sender->produced - sender->consumed)
+        sender->consumed = consumed;
+    else
+        shm_channel_break(channel, -EPROTO, garbled);
+}
+
+bool shm_lane_is_consumed(struct shm_channel *channel, enum link_lane lane)
+{
+    struct shm_sender *sender = &channel->senders[lane];
+
+    if (sender->consumed != sender->produced)
+        refresh(channel, sender);
+    return sender->consumed == sender->produced;
+}
+
+static bool widen(struct shm_channel *channel, struct shm_sender *sender)
+{
+    struct shm_link *link = shm_link_of(channel->base.link);
+
+    if (sender->capacity == SHM_WIDE_BYTES)
+        return true;
+    if (link->wide_lanes == WIDE_LANES_MAX)
+        return false;
+    link->wide_lanes++;
+    sender->capacity = SHM_WIDE_BYTES;
+    return true;
+}
+
+/* Gives the pages of wide lanes back, if they have carried nothing since the last call. */
+void shm_narrow(struct shm_channel *channel)
+{
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
+        struct shm_sender *sender = &channel->senders[lane];
+        bool idle = sender->last_used == sender->produced;
+
+        sender->last_used = sender->produced;
+        if (sender->capacity != SHM_WIDE_BYTES || !idle || !shm_lane_is_consumed(channel, lane))
+            continue;
+        madvise(sender->data, SHM_WIDE_BYTES, MADV_REMOVE);
+        sender->capacity = SHM_NARROW_BYTES;
+        sender->head = 0;
+        shm_link_of(channel->base.link)->wide_lanes--;
+    }
+}
+
+void shm_rings_detach(struct shm_channel *channel)
+{
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        if (channel->senders[lane].capacity == SHM_WIDE_BYTES)
+            shm_link_of(channel->base.link)->wide_lanes--;
+}
+
+static uint32_t whole_lines(size_t bytes)
+{
+    return (uint32_t)(bytes + SHM_LINE - 1) & ~(uint32_t)(SHM_LINE - 1);
+}
+
+static void *offer(struct shm_sender *sender, size_t *length)
+{
+    if (sender->produced - sender->consumed == SHM_CELLS)
+        return NULL;
+    if (*length <= LINK_PACKET_MIN) {
+        *length = LINK_PACKET_MIN;
+        sender->offered = SHM_IN_CELL;
+        return sender->ring->cells[sender->produced % SHM_CELLS].packet;
+    }
+
+    uint32_t bytes = whole_lines(*length);
+    uint32_t head = sender->head;
+    uint32_t tail = head;
+    if (sender->consumed != sender->produced)
+        tail = (uint32_t)sender->start_lines[sender->consumed % SHM_CELLS] * SHM_LINE;
+
+    /* The head never catches up with the tail, so that they meet only when the area is empty. */
+    if (head < tail ? head + bytes < tail : head + bytes <= sender->capacity)
+        sender->offered = head;
+    else if (head >= tail && bytes < tail)
+        sender->offered = 0;
+    else
+        return NULL;
+    *length = bytes;
+    return sender->data + sender->offered;
+}
+
+static __attribute__((noinline)) void *offer_after_looking(struct shm_channel *channel, struct shm_sender *sender,
+                                                           size_t *length)
+{
+    refresh(channel, sender);
+    void *room = offer(sender, length);
+    if (!room && *length > LINK_PACKET_MIN && widen(channel, sender))
+        room = offer(sender, length);
+    if (room || atomic_load_explicit(&channel->ours->starved, memory_order_relaxed))
+        return room;
+
+    /* Sequentially consistent, so that the look that follows cannot pass it. */
+    atomic_exchange(&channel->ours->starved, true);
+    refresh(channel, sender);
+    return offer(sender, length);
+}
+
+void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+    struct shm_sender *sender = &channel->senders[lane];
+
+    if (UNLIKELY(!channel->status))
+        return NULL;
+    if (*length > NARROW_PACKET_MAX) {
+        size_t most = widen(channel, sender) ? LINK_PACKET_MAX : NARROW_PACKET_MAX;
+        *length = *length < most ? *length : most;
+    }
+    void *room = offer(sender, length);
+    return room ? room : offer_after_looking(channel, sender, length);
+}
+
+void shm_commit(struct link_channel *base, enum link_lane lane, size_t length)
+{
+    struct shm_sender *sender = &shm_channel_of(base)->senders[lane];
+    uint64_t position = sender->produced++;
+    uint64_t header = (uint64_t)shm_lap(position) << SHM_LAP_SHIFT | length;
+    uint32_t start = sender->head;
+
+    if (sender->offered != SHM_IN_CELL) {
+        start = sender->offered;
+        sender->head = start + whole_lines(length);
+        header |= (uint64_t)(start / SHM_LINE + 1) << SHM_PLACE_SHIFT;
+    }
+    sender->start_lines[position % SHM_CELLS] = (uint16_t)(start / SHM_LINE);
+    /* Release pairs with the acquire in drain_lane(): whoever sees the header also sees the packet. */
+    atomic_store_explicit(&sender->ring->cells[position % SHM_CELLS].header, header, memory_order_release);
+}
+
+/* Returns NULL unless the header is this lap's, and names bytes that lie within the lane. */
+static const void *locate(const struct shm_receiver *receiver, size_t *length)
+{
+    const struct shm_cell *cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
+    uint64_t header = atomic_load_explicit(&cell->header, memory_order_acquire);
+    size_t place = (header >> SHM_PLACE_SHIFT & SHM_FIELD_MASK) * SHM_LINE;
+
+    *length = header & SHM_FIELD_MASK;
+    if (UNLIKELY((uint32_t)(header >> SHM_LAP_SHIFT) != shm_lap(receiver->consumed)))
+        return NULL;
+    if (!place)
+        return *length <= LINK_PACKET_MIN ? cell->packet : NULL;
+    return place - SHM_LINE + *length <= SHM_WIDE_BYTES ? receiver->data + place - SHM_LINE : NULL;
+}
+
+static inline __attribute__((always_inline)) bool drain_lane(struct shm_channel *channel, enum link_lane lane)
+{
+    struct shm_receiver *receiver = &channel->receivers[lane];
+    struct link_host *host = channel->base.link->host;
+    uint64_t first = receiver->consumed;
+    size_t bytes = 0;
+
+    if (!shm_has_news(receiver))
+        return false;
+    do {
+        size_t length;
+        const void *packet = locate(receiver, &length);
+        enum link_verdict verdict = packet ? host->received(&channel->base, lane, packet, length) : LINK_MALFORMED;
+
+        if (UNLIKELY(verdict != LINK_CONSUMED)) {
+            if (verdict == LINK_MALFORMED)
+                shm_channel_break(channel, -EPROTO, garbled);
+            break;
+        }
+        atomic_store_explicit(&receiver->ring->consumed, ++receiver->consumed, memory_order_release);
+        bytes += length + DRAIN_BYTES / SHM_CELLS;
+    } while (bytes < DRAIN_BYTES && shm_has_news(receiver));
+    if (lane == LANE_REQUEST)
+        host->paused(&channel->base);
+    return receiver->consumed != first;
+}
+
+bool shm_drain(struct shm_channel *channel)
+{
+    bool consumed = drain_lane(channel, LANE_RESPONSE);
+
+    return (!channel->error && drain_lane(channel, LANE_REQUEST)) || consumed;
+}

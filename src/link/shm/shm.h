@@ -1,0 +1,180 @@
+/* The shared-memory link's private state, and what its files offer each other. */
+#ifndef VIADUCT_SHM_H
+#define VIADUCT_SHM_H
+
+#include <sys/queue.h>
+
+#include "layout.h"
+
+struct shm_link;
+
+/* A Unix socket that the NIC's thread watches. */
+struct shm_socket {
+    LIST_ENTRY(shm_socket) entry;
+    int fd;         /* -1 when closed */
+    bool allocated; /* by itself, or at the start of something: the link frees it when it closes */
+    void (*readable)(struct shm_link *link, struct shm_socket *socket);
+};
+
+/* Private copies of all positions, so that a peer that scribbles on a ring cannot steer where we read or write. */
+struct shm_sender {
+    struct shm_ring *ring;
+    uint8_t *data;
+    uint64_t produced;
+    uint64_t consumed;  /* as last seen */
+    uint32_t capacity;  /* of the data area: narrow or wide */
+    uint32_t head;      /* where its free part begins */
+    uint32_t offered;   /* where reserve() put the packet, or SHM_IN_CELL */
+    uint64_t last_used; /* `produced` when last checked for idleness */
+    uint16_t start_lines[SHM_CELLS];
+};
+
+struct shm_receiver {
+    struct shm_ring *ring;
+    const uint8_t *data;
+    uint64_t consumed;
+};
+
+/* A block of the peer's arena that we have mapped. */
+struct shm_view {
+    uint64_t offset, length;
+    void *memory;
+};
+
+struct shm_channel {
+    struct link_channel base;
+    struct shm_sender senders[LANES];
+    struct shm_receiver receivers[LANES];
+    struct shm_channel_memory *memory;
+    struct shm_side *ours, *theirs;
+    struct shm_status *status; /* the peer's; NULL until the channel is up */
+    struct shm_socket socket;
+    int arena_fd, doorbell_fd; /* the peer's */
+    int error;                 /* once set, the next poll closes the channel */
+    const char *reason;
+    bool hung_up;
+    LIST_ENTRY(shm_channel) entry;
+
+    /* Polling and waking: attention.c */
+    TAILQ_ENTRY(shm_channel) hot_entry;
+    LIST_ENTRY(shm_channel) watch_entry;
+    bool hot, watched, used;
+    uint64_t watched_progress, watched_since_ns;
+    uint64_t produced_at_stall;
+
+    /* Direct access: direct.c */
+    const void *board;
+    struct shm_view *views;
+    uint32_t view_count, last_view;
+    bool can_copy;
+    uint64_t gate;
+    int32_t distrust, distrust_step; /* how many copies to make although the peer claims to poll */
+    uint32_t copies_since_invite;
+    uint64_t next_invite_ns;
+};
+
+struct shm_link {
+    struct link base;
+    struct shm_status *status;
+    TAILQ_HEAD(, shm_channel) hot;    /* polled directly; the others are parked */
+    LIST_HEAD(, shm_channel) watched; /* may have missed a wake-up */
+    uint32_t polls;
+    uint32_t wide_lanes;
+    uint64_t next_narrowing_ns;
+    LIST_HEAD(, shm_channel) channels;
+    LIST_HEAD(, shm_socket) sockets;
+    struct shm_socket slot_socket;
+    int epoll_fd, doorbell_fd, arena_fd;
+    int spare_fd; /* given up for a moment, to refuse a caller when descriptors run out */
+    size_t board_bytes;
+    uint64_t arena_end;
+    void *gate;
+    struct shm_channel *by_slot[LINK_SLOTS];
+};
+
+static inline struct shm_link *shm_link_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct shm_link, base);
+}
+
+static inline struct shm_channel *shm_channel_of(struct link_channel *channel)
+{
+    return CONTAINER_OF(channel, struct shm_channel, base);
+}
+
+/* ring.c */
+void shm_rings_attach(struct shm_channel *channel, int side, int peer_side);
+void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length);
+void shm_commit(struct link_channel *base, enum link_lane lane, size_t length);
+bool shm_lane_is_consumed(struct shm_channel *channel, enum link_lane lane);
+bool shm_drain(struct shm_channel *channel);
+void shm_narrow(struct shm_channel *channel);
+void shm_rings_detach(struct shm_channel *channel);
+
+static inline uint32_t shm_lap(uint64_t position)
+{
+    return (uint32_t)(position / SHM_CELLS + 1);
+}
+
+/* Whether the next cell is anything but last lap's. */
+static inline bool shm_has_news(const struct shm_receiver *receiver)
+{
+    const struct shm_cell *cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
+    uint64_t header = atomic_load_explicit(&cell->header, memory_order_relaxed);
+    return (uint32_t)(header >> SHM_LAP_SHIFT) != shm_lap(receiver->consumed) - 1;
+}
+
+/* attention.c */
+void shm_heat(struct shm_channel *channel);
+void shm_forget(struct shm_channel *channel);
+void shm_ring_doorbell(struct shm_channel *channel);
+void shm_answer_doorbell(struct shm_link *link);
+void shm_flush(struct link_channel *base);
+bool shm_poll(struct link *base);
+uint64_t shm_tend(struct link *base, uint64_t now_ns);
+void shm_attend(struct link *base, enum link_attention attention);
+
+/* channel.c */
+struct shm_channel *shm_channel_create(struct shm_link *link, uint16_t slot);
+int shm_channel_map(struct shm_channel *channel, int fd, int side, int peer_side);
+int shm_channel_start(struct shm_channel *channel, int arena_fd, int doorbell_fd);
+void shm_channel_break(struct shm_channel *channel, int error, const char *reason);
+void shm_channel_close(struct shm_channel *channel);
+void shm_channel_free(struct shm_channel *channel);
+
+/* rendezvous.c */
+int shm_claim_slot(struct shm_link *link);
+int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
+
+/* names.c */
+int shm_listen(struct link *base, const struct link_service *service, void **claim);
+void shm_unlisten(struct link *base, void *claim);
+int shm_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
+
+/* socket.c */
+int shm_socket_listen(const char *name);
+int shm_socket_connect(const char *name);
+int shm_socket_accept(struct shm_link *link, int listening_fd);
+const char *shm_socket_vet(int fd, int32_t *pid);
+int shm_socket_watch(struct shm_link *link, struct shm_socket *socket, int fd);
+int shm_socket_unwatch(struct shm_link *link, struct shm_socket *socket);
+void shm_socket_close(struct shm_link *link, struct shm_socket *socket);
+int shm_hello_send(int fd, const struct shm_hello *hello, const int *fds, size_t fd_count);
+int shm_hello_receive(int fd, struct shm_hello *hello, int *fds, size_t fd_count);
+void shm_close_fds(const int *fds, size_t count);
+
+/* memory.c */
+int shm_file_create(const char *name, uint64_t length);
+void *shm_file_map(int fd, uint64_t offset, size_t length, int protection);
+int shm_arena_open(struct shm_link *link);
+void shm_arena_close(struct shm_link *link);
+int shm_allocate(struct link *base, size_t length, void **memory, uint64_t *offset);
+void shm_release(struct link *base, void *memory, size_t length, uint64_t offset);
+
+/* direct.c */
+extern const struct link_direct_ops shm_direct_ops;
+int shm_gate_open(struct shm_link *link);
+void shm_gate_close(struct shm_link *link);
+void shm_views_drop(struct shm_channel *channel);
+
+#endif

@@ -1,0 +1,175 @@
+/* Abstract Unix sockets: they need no file, vanish with their process, and say who is at the other end. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+union fd_message {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(SHM_FDS * sizeof(int))];
+};
+
+void shm_close_fds(const int *fds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+}
+
+static int open_named(const char *name, bool listening)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "viaduct/%s", name);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return -errno;
+    if (listening ? bind(fd, (struct sockaddr *)&address, size) || listen(fd, SOMAXCONN)
+                  : connect(fd, (struct sockaddr *)&address, size)) {
+        int error = -errno;
+        close(fd);
+        return error;
+    }
+    return fd;
+}
+
+int shm_socket_listen(const char *name)
+{
+    return open_named(name, true);
+}
+
+int shm_socket_connect(const char *name)
+{
+    return open_named(name, false);
+}
+
+/* Returns -1 once nobody else is waiting. */
+int shm_socket_accept(struct shm_link *link, int listening_fd)
+{
+    for (;;) {
+        int fd = accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0 || (errno != EMFILE && errno != ENFILE) || link->spare_fd < 0)
+            return fd;
+
+        /* Left in the queue, the caller would wait for ever. */
+        close(link->spare_fd);
+        fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC);
+        shm_close_fds(&fd, 1);
+        link->spare_fd = eventfd(0, EFD_CLOEXEC);
+        if (fd < 0)
+            return -1;
+        link->base.host->refused(link->base.host, "a peer was turned away: this process has run out of descriptors");
+    }
+}
+
+/* Reads the number in the given column, counted from 0, of a file's first line. */
+static unsigned long read_number(const char *path, int column, unsigned long otherwise)
+{
+    char line[64];
+    FILE *file = fopen(path, "re");
+    char *cursor = file ? fgets(line, sizeof line, file) : NULL;
+
+    for (int i = 0; cursor && i <= column; i++)
+        otherwise = strtoul(cursor, &cursor, 10);
+    if (file)
+        (void)fclose(file);
+    return otherwise;
+}
+
+/* Returns NULL if the other end is provably our own user, else why not. */
+const char *shm_socket_vet(int fd, int32_t *pid)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid != geteuid())
+        return "the peer belongs to another user, and shared memory joins only the processes of one user";
+    /* Every user that our namespace does not map is reported as the overflow uid. */
+    if (peer.uid == read_number("/proc/sys/kernel/overflowuid", 0, 65534) &&
+        read_number("/proc/self/uid_map", 2, 0) != UINT32_MAX)
+        return "the peer's user is not mapped in this user namespace, so it may be another user";
+    *pid = peer.pid;
+    return NULL;
+}
+
+/* Takes `fd`, even on failure. Edge-triggered: the handler reads until there is nothing left, or closes. */
+int shm_socket_watch(struct shm_link *link, struct shm_socket *socket, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = socket};
+
+    if (epoll_ctl(link->epoll_fd, EPOLL_CTL_ADD, fd, &event)) {
+        int error = -errno;
+        close(fd);
+        return error;
+    }
+    socket->fd = fd;
+    LIST_INSERT_HEAD(&link->sockets, socket, entry);
+    return 0;
+}
+
+/* Gives the descriptor back. */
+int shm_socket_unwatch(struct shm_link *link, struct shm_socket *socket)
+{
+    int fd = socket->fd;
+
+    epoll_ctl(link->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    LIST_REMOVE(socket, entry);
+    socket->fd = -1;
+    return fd;
+}
+
+void shm_socket_close(struct shm_link *link, struct shm_socket *socket)
+{
+    if (socket->fd < 0)
+        return;
+    /* A child that is on its way to exec still holds a copy, which would delay the hang-up. */
+    shutdown(socket->fd, SHUT_RDWR);
+    close(shm_socket_unwatch(link, socket));
+}
+
+int shm_hello_send(int fd, const struct shm_hello *hello, const int *fds, size_t fd_count)
+{
+    union fd_message control = {
+        .header = {.cmsg_len = CMSG_LEN(fd_count * sizeof *fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    struct iovec piece = {(void *)hello, sizeof *hello};
+    struct msghdr message = {.msg_iov = &piece,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_SPACE(fd_count * sizeof *fds)};
+
+    memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof *fds);
+    return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+/* Returns 0 with exactly `fd_count` descriptors; -EAGAIN; -ECONNRESET; -EMFILE; or -EPROTO. */
+int shm_hello_receive(int fd, struct shm_hello *hello, int *fds, size_t fd_count)
+{
+    union fd_message control = {0};
+    struct iovec piece = {hello, sizeof *hello};
+    struct msghdr message = {
+        .msg_iov = &piece, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    ssize_t length = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+
+    if (length <= 0)
+        return length < 0 && errno == EAGAIN ? -EAGAIN : -ECONNRESET;
+
+    int received[sizeof control / sizeof(int)];
+    size_t count = 0;
+    if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
+        count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    memcpy(received, CMSG_DATA(&control.header), count * sizeof(int));
+    if (length == sizeof *hello && hello->version == SHM_VERSION && hello->slot < LINK_SLOTS && count == fd_count) {
+        memcpy(fds, received, count * sizeof(int));
+        return 0;
+    }
+    shm_close_fds(received, count);
+    return count < fd_count && message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
+}
