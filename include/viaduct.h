@@ -55,6 +55,15 @@ const char *via_address_format(const struct via_address *address, char text[VIA_
 struct via_nic_options {
     /* An address or an interface name of this host. NULL: $VIADUCT_ADDRESS, else the default route's interface. */
     const char *address;
+
+    /* Between hosts; see docs/network.md. With no key, the NIC opens no network socket. */
+    const char *key_file; /* NULL: $VIADUCT_KEY_FILE, else the default file if it exists */
+    /* Not 0, or $VIADUCT_UNPROTECTED=1: data is neither encrypted nor authenticated, with peers that ask the same. */
+    int unprotected;
+    /* How long a peer may be silent, or VIA_FOREVER. 0: $VIADUCT_PEER_TIMEOUT (seconds, or "never"), else 10 s. */
+    int peer_timeout_ms;
+    const char *ports;     /* "FIRST-LAST": the UDP ports to pick one from. NULL: $VIADUCT_PORTS, else 24001-25022. */
+    const char *advertise; /* the address to give to peers, if a NAT hides ours. NULL: $VIADUCT_ADVERTISE. */
 };
 
 struct via_limits {
@@ -72,6 +81,16 @@ struct via_nic_address {
     char interface[VIA_INTERFACE_NAME_MAX];
 };
 
+enum { VIA_KEY_FILE_MAX = 256 };
+
+/* All zeroes if no key is set. */
+struct via_network_info {
+    char key_file[VIA_KEY_FILE_MAX]; /* cut short if need be */
+    const char *cipher;              /* the library that encrypts; a constant string */
+    uint32_t buffer_bytes;           /* what the kernel granted for arriving datagrams */
+    uint16_t port;                   /* UDP */
+};
+
 struct via_nic_info {
     struct via_limits limits;
     uint64_t host_id;           /* equal for NICs that can share memory: same boot, same network namespace */
@@ -79,11 +98,13 @@ struct via_nic_info {
     /* [0] is the chosen interface's link-local address, made up if it has none. The host's others follow [1]. */
     struct via_nic_address addresses[VIA_NIC_ADDRESSES_MAX];
     uint32_t address_count;
+    struct via_network_info network;
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
 int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
-/* Also destroys everything made through the NIC. -EDEADLK from its event callback. */
+/* Also destroys everything made through the NIC. Like exit(), it first waits up to a second for peers on other hosts to
+ * acknowledge what is on its way. -EDEADLK from its event callback. */
 int via_nic_close(struct via_nic *nic);
 int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
 
@@ -383,8 +404,9 @@ struct via_dial {
 /* Starts to connect an idle queue pair, and returns at once. To give up, reset or destroy the queue pair. */
 int via_qp_dial(struct via_qp *qp, const struct via_dial *dial);
 /* The outcome: 0 and the queue pair is READY; or it is still idle, with -ECONNREFUSED (nobody listens), -ECONNABORTED
- * (rejected), -EUSERS (at the limit), -EACCES (another user's) or -ECONNRESET (died). After -ETIMEDOUT the attempt goes
- * on. `answer`, which may be NULL, gets the greeting of an accept or a reject. */
+ * (rejected), -EUSERS (at the limit), -EACCES (another user's) or -ECONNRESET (died); between hosts also -EHOSTUNREACH
+ * (no answer), -ENETUNREACH (no route), -EPROTONOSUPPORT (another version) or -EMSGSIZE (only small packets pass).
+ * After -ETIMEDOUT the attempt goes on. `answer`, which may be NULL, gets the greeting of an accept or a reject. */
 int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer);
 /* Readable once the outcome is known. Valid until the queue pair is reset, destroyed or dials again. */
 int via_qp_dial_fd(struct via_qp *qp);
@@ -424,14 +446,27 @@ struct via_peer_counters {
     uint64_t doorbells;                     /* times that we woke the peer */
 };
 
+/* The way to a peer over the network. All zeroes over shared memory. */
+struct via_path_info {
+    uint64_t datagrams_sent, datagrams_received;
+    uint64_t resends;    /* datagrams that carried data again */
+    uint64_t duplicates; /* datagrams that brought nothing new */
+    uint64_t acknowledgements_sent, acknowledgements_received;
+    uint64_t round_trip_ns;  /* smoothed */
+    uint64_t window_bytes;   /* how much may be in flight */
+    uint32_t datagram_bytes; /* the longest UDP payload that is known to pass; the MTU is 28 more, or 48 with IPv6 */
+    int unprotected;
+};
+
 struct via_peer_info {
     struct via_address address;
     uint32_t slot;    /* the top 10 bits of the peer's queue pair numbers */
     uint32_t qps;     /* of ours, connected to it */
     int32_t pid;      /* 0 if unknown */
     int error;        /* 0 while it is reachable, else -errno. A lost peer is listed until nothing refers to it. */
-    const char *link; /* "shm" */
+    const char *link; /* "shm" or "udp" */
     struct via_peer_counters counters;
+    struct via_path_info path;
 };
 
 /* Describes up to `count` peers, and returns how many there are. */

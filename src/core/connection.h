@@ -7,7 +7,7 @@
 /* A name that this NIC holds, for a listener or for a peer-to-peer dial. */
 struct claim {
     struct link_service service;
-    void *handle; /* the link's; NULL when not held */
+    void *handle, *network_handle; /* the links'; NULL when not held */
 };
 
 /* control.c. Control messages go in the response lane, so that a hang-up never overtakes an acknowledgement. */
@@ -44,6 +44,7 @@ bool dial_take_answer(struct via_qp *qp, struct peer *peer, const struct control
 /* Pairs a peer-to-peer dial with this CALL, if one waits for it. If none does, the caller just keeps waiting. */
 void dials_take_call(struct peer *peer, const struct control *call);
 void dials_lose_peer(struct peer *peer);
+void dials_move(struct peer *from, struct peer *to);
 /* Ends an attempt that is under way; the second also forgets its outcome. */
 void dial_abort(struct via_qp *qp);
 void dial_discard(struct via_qp *qp);

@@ -70,8 +70,14 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
         reason = "the call could not be sent, for want of memory or descriptors";
         error = peer_find(qp->object.nic, address, &peer);
     }
-    if (!error)
-        error = control_send(peer, &qp->dial->message);
+    if (!error) {
+        struct control call = qp->dial->message;
+        if (address->listener.port) {
+            call.port = address->listener.port;
+            memcpy(call.ip, address->listener.ip, sizeof call.ip);
+        }
+        error = control_send(peer, &call);
+    }
     if (error) {
         miss(qp->dial, error, reason);
         return;
@@ -124,6 +130,15 @@ void dials_lose_peer(struct peer *peer)
     }
 }
 
+void dials_move(struct peer *from, struct peer *to)
+{
+    struct dial *dial;
+
+    LIST_FOREACH(dial, &from->nic->dials, entry)
+        if (dial->peer == from)
+            dial->peer = to;
+}
+
 void dial_abort(struct via_qp *qp)
 {
     if (!dial_is_pending(qp))
@@ -143,6 +158,18 @@ void dial_discard(struct via_qp *qp)
     waitable_fini(&qp->dial->waitable);
     free(qp->dial);
     qp->dial = NULL;
+}
+
+static int look_up(struct via_nic *nic, const struct via_address *address, const struct link_service *service,
+                   uint64_t ticket)
+{
+    if (!nic->network || nic->has_address(&nic->info, address)) {
+        int error = nic->link->ops->look_up(nic->link, service, ticket);
+        if (error != -ECONNREFUSED || !is_shared_address(nic, service->ip))
+            return error;
+    }
+    nic_note_activity(nic);
+    return nic->network->ops->look_up(nic->network, service, ticket);
 }
 
 static int start(struct via_qp *qp, const struct via_dial *request, struct via_address address)
@@ -178,7 +205,7 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
         dial_discard(qp);
         return error;
     }
-    error = nic->link->ops->look_up(nic->link, &service, ticket_of(qp));
+    error = look_up(nic, &address, &service, ticket_of(qp));
     if (error)
         miss(dial, error,
              error == -ECONNREFUSED ? nobody_listens : "there are no descriptors or memory left to dial with");

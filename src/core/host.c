@@ -146,6 +146,13 @@ int host_describe(const char *choice, struct via_nic_info *info)
     return error;
 }
 
+void host_advertise(struct via_nic_info *info, const struct via_address *address)
+{
+    if (!same_address(address, &info->address) && info->address_count < VIA_NIC_ADDRESSES_MAX)
+        info->addresses[info->address_count++] = info->addresses[1];
+    info->address = info->addresses[1].address = *address;
+}
+
 bool host_has_address(const struct via_nic_info *info, const struct via_address *address)
 {
     /* A peer that chose an interface with no link-local address made one up, as list_addresses() does. */

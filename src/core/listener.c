@@ -21,6 +21,19 @@ struct via_call {
     TAILQ_ENTRY(via_call) entry;
 };
 
+static int claim_port(struct via_nic *nic, struct claim *claim)
+{
+    struct via_address address;
+    int error = nic->link->ops->listen(nic->link, &claim->service, &claim->handle);
+
+    memcpy(&address, claim->service.ip, sizeof address);
+    if (!error && nic->network && !address_is_loopback(&address))
+        error = nic->network->ops->listen(nic->network, &claim->service, &claim->network_handle);
+    if (error)
+        claim_drop(nic, claim);
+    return error;
+}
+
 /* A port of 0 is replaced by a free one. */
 int claim_take(struct via_nic *nic, struct claim *claim)
 {
@@ -30,7 +43,7 @@ int claim_take(struct via_nic *nic, struct claim *claim)
     do {
         if (tries)
             claim->service.port = (uint16_t)(FIRST_FREE_PORT + (first + --tries) % FREE_PORTS);
-        error = nic->link->ops->listen(nic->link, &claim->service, &claim->handle);
+        error = claim_port(nic, claim);
     } while (error == -EADDRINUSE && tries);
     if (error == -EADDRINUSE)
         return fail(error, "port %u is taken", claim->service.port);
@@ -41,7 +54,9 @@ void claim_drop(struct via_nic *nic, struct claim *claim)
 {
     if (claim->handle)
         nic->link->ops->unlisten(nic->link, claim->handle);
-    claim->handle = NULL;
+    if (claim->network_handle)
+        nic->network->ops->unlisten(nic->network, claim->network_handle);
+    claim->handle = claim->network_handle = NULL;
 }
 
 void listener_count_out(struct via_listener *listener)
@@ -159,7 +174,7 @@ static void dispose_listener(struct object *disposed)
 static int create(struct via_nic *nic, const struct via_listener_options *options, const struct via_address *address,
                   struct via_listener **result)
 {
-    if (!address_is_wildcard(address) && !host_has_address(&nic->info, address))
+    if (!address_is_wildcard(address) && !nic->has_address(&nic->info, address))
         return fail(-EADDRNOTAVAIL, "\"%.64s\" is not an address of this host", options->host);
 
     struct via_listener *listener = object_create(nic, OBJECT_LISTENER, sizeof *listener, dispose_listener);
@@ -169,7 +184,7 @@ static int create(struct via_nic *nic, const struct via_listener_options *option
     TAILQ_INIT(&listener->waiting);
     listener->load_max = options->max_connections ? options->max_connections : DEFAULT_CONNECTIONS;
     listener->claim.service.port = options->port;
-    if (!address_is_wildcard(address))
+    if (!address_is_wildcard(address) && !is_shared_address(nic, address->bytes))
         memcpy(listener->claim.service.ip, address, sizeof *address);
 
     int error = claim_take(nic, &listener->claim);

@@ -106,6 +106,7 @@ struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random
         return NULL;
     lock_init(&nic->lock);
     nic->host = (struct link_host){.now_ns = now_ns, .random = random};
+    nic->has_address = host_has_address;
     peers_init(nic);
     TAILQ_INIT(&nic->resting);
     STAILQ_INIT(&nic->events);
@@ -138,6 +139,8 @@ void nic_destroy(struct via_nic *nic)
         while (!LIST_EMPTY(&nic->objects[kind]))
             object_free(LIST_FIRST(&nic->objects[kind]));
     peers_fini(nic);
+    if (nic->network)
+        nic->network->ops->close(nic->network);
     if (nic->link)
         nic->link->ops->close(nic->link);
     lock_release(&nic->lock);

@@ -71,9 +71,17 @@ struct pending_event {
     struct via_event event;
 };
 
+struct slot_range {
+    uint16_t first, count;
+};
+
+/* What a program that is ending waits for the NIC's thread to do. */
+enum parting { PARTING_NOT, PARTING_SETTLE, PARTING_LEAVE };
+
 struct via_nic {
     struct lock lock;
-    struct link *link;
+    struct link *link;    /* within this host */
+    struct link *network; /* NULL without a key */
     struct link_host host;
     bool forked; /* this is a child's copy */
     bool closing;
@@ -91,7 +99,9 @@ struct via_nic {
     atomic_bool chores_due;
     atomic_bool watching; /* the thread looks in every tick, in case the program stops polling */
     atomic_bool summoned; /* the thread has events to deliver, or must stop */
-    bool active;          /* something was sent or received since the last chores */
+    _Atomic enum parting parting;
+    bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
+    bool active;           /* something was sent or received since the last chores */
     bool cq_overran;
     uint64_t active_ns, next_retry_ns;
     struct waitable *spinning_on;
@@ -112,6 +122,9 @@ struct via_nic {
     void *blocks; /* a search tree, by address */
     int maps_fd;
     struct via_nic_info info;
+    bool (*has_address)(const struct via_nic_info *info, const struct via_address *address);
+    bool is_behind_nat;      /* info.address is not really this host's, and others may share it */
+    struct slot_range slots; /* those that are this host's even so */
     LIST_ENTRY(via_nic) entry;
 };
 
@@ -211,6 +224,8 @@ void events_forget(struct via_nic *nic, const void *subject);
 
 /* host.c */
 int host_describe(const char *choice, struct via_nic_info *info);
+/* Makes `address` the one that the NIC gives to peers. */
+void host_advertise(struct via_nic_info *info, const struct via_address *address);
 bool host_has_address(const struct via_nic_info *info, const struct via_address *address);
 
 /* address.c */

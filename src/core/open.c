@@ -1,10 +1,11 @@
 /* A NIC in a real process: with the system's clock, randomness, links and a thread, through fork and exit. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "nic.h"
+#include "network.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
 static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -56,6 +57,8 @@ static void after_fork_in_child(void)
             continue;
         nic->forked = true;
         nic->link->ops->abandon(nic->link);
+        if (nic->network)
+            nic->network->ops->abandon(nic->network);
         thread_forget(nic);
         close(nic->maps_fd);
         LIST_FOREACH(waitable, &nic->waitables, entry)
@@ -70,25 +73,52 @@ static void prepare_for_fork(void)
 }
 
 /* A program may see the last byte of a write and exit, while the NIC's thread has yet to acknowledge it. */
-static __attribute__((destructor)) void before_exit(void)
+static void finish_all(enum parting parting)
 {
     struct via_nic *nic;
 
     if (pthread_mutex_trylock(&registry_mutex))
         return;
-    LIST_FOREACH(nic, &registry, entry)
+    LIST_FOREACH(nic, &registry, entry) {
         lock_let_finish(&nic->lock);
+        network_linger(nic, parting);
+    }
     pthread_mutex_unlock(&registry_mutex);
 }
 
-static int equip(struct via_nic *nic)
+static __attribute__((destructor)) void before_exit(void)
 {
-    int error = shm_link_open(&nic->host, sizeof(struct board), &nic->link);
+    finish_all(PARTING_LEAVE);
+}
 
+/* By the time of before_exit(), libcrypto has shut down. But other exit handlers may yet use the NIC. */
+static void before_libcrypto_ends(void)
+{
+    finish_all(PARTING_SETTLE);
+}
+
+static void prepare_for_exit(void)
+{
+    atexit(before_libcrypto_ends);
+}
+
+static int open_links(struct via_nic *nic, struct network_plan *plan)
+{
+    if (plan->has_key)
+        return network_open(nic, plan);
+
+    int error = shm_link_open(&nic->host, sizeof(struct board), 0, &nic->link);
     if (error == -EUSERS)
         return fail(error, "this host already has %d NICs open, which is the limit", LINK_NICS_MAX);
+    return error ? fail_to(error, "set up shared memory") : 0;
+}
+
+static int equip(struct via_nic *nic, struct network_plan *plan)
+{
+    int error = open_links(nic, plan);
+
     if (error)
-        return fail_to(error, "set up shared memory");
+        return error;
     nic->maps_fd = mapping_open();
     if (nic->maps_fd < 0)
         return nic->maps_fd;
@@ -98,7 +128,7 @@ static int equip(struct via_nic *nic)
     return error;
 }
 
-static int open_nic(const char *address, struct via_nic **result)
+static int open_nic(const char *address, struct network_plan *plan, struct via_nic **result)
 {
     if (getrandom(&(char){0}, 1, 0) < 0 && errno != EINTR)
         return fail_to(-errno, "get random numbers");
@@ -109,7 +139,7 @@ static int open_nic(const char *address, struct via_nic **result)
 
     int error = host_describe(address, &nic->info);
     if (!error)
-        error = equip(nic);
+        error = equip(nic, plan);
     if (error) {
         nic_destroy(nic);
         return error;
@@ -122,13 +152,21 @@ static int open_nic(const char *address, struct via_nic **result)
 int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once_with_key = PTHREAD_ONCE_INIT;
+    struct via_nic_options chosen = options ? *options : (struct via_nic_options){0};
+    struct network_plan plan;
     int cancellable;
 
     pthread_once(&once, prepare_for_fork);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    int error = network_plan(&chosen, &plan);
+    if (plan.has_key)
+        pthread_once(&once_with_key, prepare_for_exit);
     pthread_mutex_lock(&registry_mutex);
-    int error = open_nic(options && options->address ? options->address : secure_getenv("VIADUCT_ADDRESS"), nic);
+    if (!error)
+        error = open_nic(chosen.address ? chosen.address : secure_getenv("VIADUCT_ADDRESS"), &plan, nic);
     pthread_mutex_unlock(&registry_mutex);
+    explicit_bzero(&plan, sizeof plan);
     pthread_setcancelstate(cancellable, NULL);
     return error;
 }
@@ -142,6 +180,7 @@ int via_nic_close(struct via_nic *nic)
         return error;
     lock_release(&nic->lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    network_linger(nic, PARTING_SETTLE);
     thread_stop(nic); /* before the registry, since a callback may fork or open a NIC */
     pthread_mutex_lock(&registry_mutex);
     LIST_REMOVE(nic, entry);

@@ -29,21 +29,55 @@ int check_reachable(struct via_nic *nic, const struct via_address *address)
 {
     char text[VIA_ADDRESS_TEXT_MAX];
 
-    if (host_has_address(&nic->info, address))
+    if (nic->network || nic->has_address(&nic->info, address))
         return 0;
-    return fail(-ENETUNREACH, "%s is not an address of this host, and no link reaches others",
+    return fail(-ENETUNREACH,
+                "%s is not an address of this host, and no key is set to reach others: "
+                "make one with `viaduct keygen`, and copy it to each host",
                 via_address_format(address, text));
+}
+
+bool is_shared_address(const struct via_nic *nic, const uint8_t ip[16])
+{
+    return nic->is_behind_nat && !memcmp(ip, &nic->info.address, sizeof nic->info.address);
+}
+
+static bool is_elsewhere(struct via_nic *nic, const struct link_address *address)
+{
+    struct via_address ip;
+
+    memcpy(&ip, address->ip, sizeof ip);
+    if (is_shared_address(nic, address->ip) && !address->identity)
+        return address->slot < nic->slots.first || address->slot >= nic->slots.first + nic->slots.count;
+    return address->identity || !nic->has_address(&nic->info, &ip);
+}
+
+static int connect_to(struct via_nic *nic, const struct link_address *address, struct link_channel **channel)
+{
+    struct link *network = nic->network;
+
+    if (network && is_elsewhere(nic, address))
+        return network->ops->connect(network, address, channel);
+
+    int error = nic->link->ops->connect(nic->link, address, channel);
+    if (error || !network || !(*channel)->foreign)
+        return error;
+    /* Other users prove the key, as other hosts do. */
+    struct link_address loopback = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .slot = address->slot};
+    return network->ops->connect(network, &loopback, channel);
 }
 
 int peer_find(struct via_nic *nic, const struct link_address *address, struct peer **peer)
 {
     struct link_channel *channel;
-    int error = nic->link->ops->connect(nic->link, address, &channel);
+    int error = connect_to(nic, address, &channel);
 
     if (!error) {
         *peer = channel->owner ? channel->owner : adopt(nic, channel);
         error = *peer ? 0 : -ENOMEM;
     }
+    if (nic->network)
+        nic_note_activity(nic);
     return error ? fail_to(error, "open a channel to the peer") : 0;
 }
 
@@ -88,6 +122,18 @@ static void note_channel(struct peer *peer)
         return;
     peer->info.pid = peer->channel->pid;
     peer->info.counters.doorbells = peer->channel->doorbells;
+
+    const struct link_statistics *path = &peer->channel->statistics;
+    peer->info.path = (struct via_path_info){.datagrams_sent = path->datagrams_sent,
+                                             .datagrams_received = path->datagrams_received,
+                                             .resends = path->resends,
+                                             .duplicates = path->duplicates,
+                                             .acknowledgements_sent = path->acknowledgements_sent,
+                                             .acknowledgements_received = path->acknowledgements_received,
+                                             .round_trip_ns = path->round_trip_ns,
+                                             .window_bytes = path->window_bytes,
+                                             .datagram_bytes = path->datagram_bytes,
+                                             .unprotected = path->unprotected};
 }
 
 static void detach(struct peer *peer, int error, const char *reason)
@@ -120,8 +166,39 @@ static void closed(struct link_channel *channel, int error, const char *reason)
     peer_release(peer);
 }
 
-static void refused(struct link_host *host, const char *reason)
+/* Nothing has been sent to the peer under its first name, so all that waits can simply move. */
+static void merged(struct link_channel *channel, struct link_channel *into)
 {
+    struct peer *peer = channel->owner, *heir = into->owner;
+
+    if (!peer)
+        return;
+    if (!heir) {
+        peer->channel = into;
+        into->owner = peer;
+        return;
+    }
+    for (struct via_qp *qp; (qp = LIST_FIRST(&peer->qps));) {
+        LIST_REMOVE(qp, peer_entry);
+        LIST_INSERT_HEAD(&heir->qps, qp, peer_entry);
+        qp->peer = heir;
+    }
+    dials_move(peer, heir);
+    TAILQ_CONCAT(&heir->turns, &peer->turns, turn_entry);
+    STAILQ_CONCAT(&heir->letters, &peer->letters);
+    heir->letter_count += peer->letter_count;
+    heir->info.qps += peer->info.qps;
+    heir->references += peer->references - 1;
+    peer->references = 1;
+    peer_update_backlog(heir);
+    peer_update_backlog(peer);
+    peer_release(peer);
+}
+
+static void refused(struct link_host *host, int error, const char *reason)
+{
+    if (error == -EACCES && nic_of(host)->network)
+        return; /* it tries the network next */
     event_raise(nic_of(host), (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
 }
 
@@ -132,6 +209,7 @@ void peers_init(struct via_nic *nic)
     nic->host.received = received;
     nic->host.paused = responder_pause;
     nic->host.closed = closed;
+    nic->host.merged = merged;
     nic->host.found = dial_found;
     nic->host.refused = refused;
 }

@@ -15,6 +15,8 @@ bool nic_pass(struct via_nic *nic)
 {
     bool worked = nic->link->ops->poll(nic->link);
 
+    if (nic->network)
+        worked |= nic->network->ops->poll(nic->network);
     for (struct peer *peer = TAILQ_FIRST(&nic->backlog), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, backlog_entry);
         worked |= peer_transmit(peer);
@@ -33,6 +35,8 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
         qps_retry_due(nic, now_ns);
 
     uint64_t due_ns = nic->link->ops->tend(nic->link, now_ns);
+    uint64_t network_ns = nic->network ? nic->network->ops->tend(nic->network, now_ns) : LINK_NEVER;
+    due_ns = network_ns < due_ns ? network_ns : due_ns;
     due_ns = nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;
     if (nic->active)
         nic->active_ns = now_ns;
@@ -73,7 +77,7 @@ void nic_hand_over(struct via_nic *nic)
         return;
     nic_attend(nic, LINK_UNATTENDED);
     /* Peers did not ring for what is here already, and may be more than one pass can take. */
-    if (nic_pass(nic) && nic_pass(nic))
+    if ((nic_pass(nic) && nic_pass(nic)) || nic->ignoring_network)
         thread_summon(nic);
 }
 

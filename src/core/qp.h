@@ -242,6 +242,8 @@ void responder_pause(struct link_channel *channel);
 void peers_init(struct via_nic *nic);
 void peers_fini(struct via_nic *nic);
 int check_reachable(struct via_nic *nic, const struct via_address *address);
+/* Whether `ip` is the advertised address of a NAT, behind which there may be other hosts than this one. */
+bool is_shared_address(const struct via_nic *nic, const uint8_t ip[16]);
 /* Returns without a reference. */
 int peer_find(struct via_nic *nic, const struct link_address *address, struct peer **peer);
 void peer_release(struct peer *peer);

@@ -22,12 +22,13 @@ enum {
     PASSES_PER_CLOCK = 32,
     PASSES_PER_CHORES = 256,
     NS_PER_S = 1000000000,
-    KICK = LINK_FDS,
+    NETWORK = LINK_FDS, /* places among the descriptors */
+    KICK,
 };
 
 struct nic_thread {
     pthread_t id;
-    struct pollfd fds[LINK_FDS + 1];
+    struct pollfd fds[KICK + 1];
     int load_fd;
     int cores;
     bool stopping; /* under the lock */
@@ -149,19 +150,42 @@ static bool take_over(struct via_nic *nic, bool rung)
     return true;
 }
 
+static void serve_descriptors(struct via_nic *nic)
+{
+    const struct pollfd *fds = nic->thread->fds;
+
+    if (fds[0].revents || fds[1].revents)
+        nic->link->ops->service(nic->link);
+    if (fds[NETWORK].revents)
+        nic->network->ops->service(nic->network);
+}
+
+/* Peers on this host ring only when nobody polls, but any datagram would wake us. While we tick, we can ignore them. */
+static void mind_network(struct via_nic *nic)
+{
+    enum parting parting = atomic_load(&nic->parting);
+
+    if (parting && nic->network->ops->settle(nic->network, parting == PARTING_LEAVE))
+        atomic_store(&nic->parting, PARTING_NOT);
+    nic->ignoring_network = nic->attention == LINK_POLLED && atomic_load(&nic->watching) && !parting;
+    nic->thread->fds[NETWORK].fd = nic->ignoring_network ? -1 : nic->network->fds[0];
+}
+
 /* Under the lock. Returns how long to sleep. */
 static uint64_t work(struct via_nic *nic, bool rung, bool polled)
 {
     bool more = false;
 
     if (rung)
-        nic->link->ops->service(nic->link);
+        serve_descriptors(nic);
     if (polled && nic->attention == LINK_POLLED)
         nic_pass(nic); /* it was only held up, or stopped so lately that the next wake-up will tell */
     else
         more = take_over(nic, rung);
 
     uint64_t now_ns = nic_now_ns(nic), due_ns = nic_do_chores(nic, now_ns);
+    if (nic->network)
+        mind_network(nic);
     if (more || due_ns <= now_ns)
         return 0;
     if (atomic_load_explicit(&nic->watching, memory_order_relaxed) && due_ns - now_ns > TICK_NS)
@@ -173,7 +197,7 @@ static uint64_t work(struct via_nic *nic, bool rung, bool polled)
 static bool doze(struct nic_thread *thread, uint64_t sleep_ns, bool *kicked)
 {
     struct timespec timeout = {(time_t)(sleep_ns / NS_PER_S), (long)(sleep_ns % NS_PER_S)};
-    int ready = ppoll(thread->fds, LINK_FDS + 1, sleep_ns == LINK_NEVER ? NULL : &timeout, NULL);
+    int ready = ppoll(thread->fds, KICK + 1, sleep_ns == LINK_NEVER ? NULL : &timeout, NULL);
     eventfd_t count;
 
     *kicked = ready > 0 && thread->fds[KICK].revents;
@@ -196,7 +220,8 @@ static void *run(void *argument)
         bool polled = program_has_polled(nic);
 
         /* Taking the lock from a busy program is costly, so as long as it polls, it gets the chores too. */
-        if (!rung && !summoned && sleep_ns && (polled || kicked) && atomic_load(&nic->watching)) {
+        bool may_ignore = polled && thread->fds[NETWORK].fd >= 0;
+        if (!rung && !summoned && !may_ignore && sleep_ns && (polled || kicked) && atomic_load(&nic->watching)) {
             atomic_store_explicit(&nic->chores_due, true, memory_order_relaxed);
             sleep_ns = polled || sleep_ns > TICK_NS ? TICK_NS : sleep_ns;
             continue;
@@ -219,6 +244,7 @@ int thread_start(struct via_nic *nic)
         return fail_to(-ENOMEM, "start the NIC's thread");
     for (int i = 0; i < LINK_FDS; i++)
         thread->fds[i] = (struct pollfd){.fd = nic->link->fds[i], .events = POLLIN};
+    thread->fds[NETWORK] = (struct pollfd){.fd = nic->network ? nic->network->fds[0] : -1, .events = POLLIN};
     thread->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC); /* without it we never spin */
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
 

@@ -29,15 +29,27 @@ enum {
  * responses, so two NICs that flood each other cannot deadlock. */
 enum link_lane { LANE_RESPONSE, LANE_REQUEST, LANES };
 
-struct link_address {
-    uint8_t ip[16];
-    uint16_t slot;
-};
-
 /* A listener's name. An `ip` of zeroes stands for all of the host's addresses. */
 struct link_service {
     uint8_t ip[16];
     uint16_t port;
+};
+
+struct link_address {
+    uint8_t ip[16];
+    uint16_t slot;
+    /* Between hosts, where a NAT may hide who is who. Both come from found(), and are zeroes otherwise. */
+    uint64_t identity;
+    struct link_service listener; /* what the listener calls itself */
+};
+
+/* As struct via_path_info has them. */
+struct link_statistics {
+    uint64_t datagrams_sent, datagrams_received, resends, duplicates;
+    uint64_t acknowledgements_sent, acknowledgements_received;
+    uint64_t round_trip_ns, window_bytes;
+    uint32_t datagram_bytes;
+    bool unprotected;
 };
 
 /* The link allocates and frees it, as part of something larger. */
@@ -47,7 +59,9 @@ struct link_channel {
     struct link_address address;
     uint32_t window; /* how many bytes of responses are worth asking for at once */
     int32_t pid;     /* 0 if unknown */
+    bool foreign;    /* the peer is another user's, and so this channel will never be up */
     uint64_t doorbells;
+    struct link_statistics statistics;
 };
 
 enum link_verdict {
@@ -68,11 +82,14 @@ struct link_host {
     void (*paused)(struct link_channel *channel);
     /* The last event of a channel, after all that it had received. `error` is -ECONNRESET for a peer that left. */
     void (*closed)(struct link_channel *channel, int error, const char *reason);
+    /* The last event of a channel that never came up, because its peer turned out to be that of `into`. The core
+     * takes `into`, whose owner may be NULL, in its place. */
+    void (*merged)(struct link_channel *channel, struct link_channel *into);
     /* Answers look_up(), with an address or with -errno. */
     void (*found)(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                   const char *reason);
-    /* A stranger was turned away. */
-    void (*refused)(struct link_host *host, const char *reason);
+    /* A stranger was turned away; with -EACCES, for being another user. */
+    void (*refused)(struct link_host *host, int error, const char *reason);
 };
 
 /* Who looks at a NIC's incoming packets. Peers use it to decide when to ring, and whether to go direct. */
@@ -88,6 +105,9 @@ struct link_ops {
     void (*close)(struct link *link);
     /* In a forked child: closes descriptors and wipes secrets, and touches nothing that the parent shares. */
     void (*abandon)(struct link *link);
+    /* Sends what is held back, and returns whether peers have all that was committed. If so, `leaving` tells them that
+     * this process ends. NULL if the link's commits outlive the process anyway. */
+    bool (*settle)(struct link *link, bool leaving);
 
     /* The channel to `address`, made if there is none. It offers no room until it is up. A peer that turns out to be
      * unreachable is reported by closed(), so this fails only for want of resources. */
@@ -151,7 +171,7 @@ struct link {
     uint16_t slot;
 };
 
-/* The link to NICs of the same user on this host. It claims the NIC's slot. -EUSERS if none is free. */
-int shm_link_open(struct link_host *host, size_t board_bytes, struct link **link);
+/* The link to NICs of the same user on this host. It claims `slot`, or with 0 any. -EUSERS if that is not free. */
+int shm_link_open(struct link_host *host, size_t board_bytes, uint16_t slot, struct link **link);
 
 #endif

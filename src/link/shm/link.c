@@ -77,7 +77,7 @@ static const struct link_ops shm_ops = {
     .attend = shm_attend,
 };
 
-int shm_link_open(struct link_host *host, size_t board_bytes, struct link **result)
+int shm_link_open(struct link_host *host, size_t board_bytes, uint16_t slot, struct link **result)
 {
     struct shm_link *link = calloc(1, sizeof *link);
 
@@ -99,7 +99,7 @@ int shm_link_open(struct link_host *host, size_t board_bytes, struct link **resu
     if (!error)
         error = shm_gate_open(link);
     if (!error)
-        error = shm_claim_slot(link);
+        error = shm_claim_slot(link, slot);
     if (error)
         close_link(&link->base);
     else

@@ -145,7 +145,7 @@ static void caller_readable(struct shm_link *link, struct shm_socket *caller)
     if (!error)
         shm_close_fds(fds, SHM_FDS);
     else if (error != -ECONNRESET)
-        link->base.host->refused(link->base.host, explain(error));
+        link->base.host->refused(link->base.host, error, explain(error));
     shm_socket_close(link, caller);
     free(caller);
 }
@@ -159,7 +159,8 @@ static void slot_readable(struct shm_link *link, struct shm_socket *socket)
 
         if (!caller) {
             close(fd);
-            link->base.host->refused(link->base.host, objection ? objection : explain(-ENOMEM));
+            link->base.host->refused(link->base.host, objection ? -EACCES : -ENOMEM,
+                                     objection ? objection : explain(-ENOMEM));
             continue;
         }
         caller->readable = caller_readable;
@@ -169,15 +170,15 @@ static void slot_readable(struct shm_link *link, struct shm_socket *socket)
     }
 }
 
-int shm_claim_slot(struct shm_link *link)
+int shm_claim_slot(struct shm_link *link, uint16_t wanted)
 {
     uint16_t first;
     int fd = -EADDRINUSE;
 
     link->base.host->random(link->base.host, &first, sizeof first);
     /* Slot 0 is left out, because queue pairs 0 and 1 are special in InfiniBand; and the last, for multicast's. */
-    for (unsigned i = 0; i < LINK_NICS_MAX && fd == -EADDRINUSE; i++) {
-        link->base.slot = (uint16_t)(1 + (first + i) % LINK_NICS_MAX);
+    for (unsigned i = 0; i < (wanted ? 1 : LINK_NICS_MAX) && fd == -EADDRINUSE; i++) {
+        link->base.slot = wanted ? wanted : (uint16_t)(1 + (first + i) % LINK_NICS_MAX);
         fd = shm_socket_listen(name_of(link->base.slot).text);
     }
     if (fd < 0)
@@ -209,6 +210,7 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
         const char *objection = shm_socket_vet(fd, &channel->base.pid);
         if (objection) {
             close(fd);
+            channel->base.foreign = true;
             shm_channel_break(channel, -EACCES, objection);
             return 0;
         }

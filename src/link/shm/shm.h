@@ -143,7 +143,7 @@ void shm_channel_close(struct shm_channel *channel);
 void shm_channel_free(struct shm_channel *channel);
 
 /* rendezvous.c */
-int shm_claim_slot(struct shm_link *link);
+int shm_claim_slot(struct shm_link *link, uint16_t wanted);
 int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 
 /* names.c */

@@ -66,7 +66,8 @@ int shm_socket_accept(struct shm_link *link, int listening_fd)
         link->spare_fd = eventfd(0, EFD_CLOEXEC);
         if (fd < 0)
             return -1;
-        link->base.host->refused(link->base.host, "a peer was turned away: this process has run out of descriptors");
+        link->base.host->refused(link->base.host, -EMFILE,
+                                 "a peer was turned away: this process has run out of descriptors");
     }
 }
 

@@ -1,0 +1,193 @@
+/* The link to other hosts in a real process: its options, its key and port, and the linger at the end. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "link/crypto/key.h"
+#include "link/udp/udp.h"
+#include "network.h"
+
+enum {
+    BASE_PORT = 24000,
+    TIMEOUT_MIN_MS = 100,
+    TIMEOUT_MAX_MS = 86400000,
+    LINGER_NAP_NS = 100000,
+    LINGER_NS = 1000000000,
+    NS_PER_MS = 1000000,
+};
+
+/* The option, or else the variable; NULL if that is unset or blank. */
+static const char *setting(const char *option, const char *variable)
+{
+    const char *text = option ? option : secure_getenv(variable);
+
+    while (text && isspace((unsigned char)*text))
+        text++;
+    return text && *text ? text : NULL;
+}
+
+static bool is_blank(const char *text)
+{
+    return !text[strspn(text, " \t\r\n")];
+}
+
+static bool is_word(const char *text, const char *word)
+{
+    return !strncasecmp(text, word, strlen(word)) && is_blank(text + strlen(word));
+}
+
+static int read_unprotected(bool option, struct net_config *config)
+{
+    const char *text = setting(NULL, "VIADUCT_UNPROTECTED");
+
+    if (text && !is_word(text, "0") && !is_word(text, "1"))
+        return fail(-EINVAL, "$VIADUCT_UNPROTECTED must be 0 or 1, not \"%.64s\"", text);
+    config->unprotected = option || (text && is_word(text, "1"));
+    return 0;
+}
+
+/* Not strtod(), which follows the program's locale. Returns 0 for anything but digits with an optional fraction. */
+static int64_t seconds_to_ms(const char *text)
+{
+    int64_t ms = 0;
+
+    for (; isdigit((unsigned char)*text) && ms <= TIMEOUT_MAX_MS; text++)
+        ms = ms * 10 + (*text - '0') * 1000;
+    if (*text == '.')
+        for (int64_t unit = 100; isdigit((unsigned char)*++text); unit /= 10)
+            ms += (*text - '0') * unit;
+    return is_blank(text) ? ms : 0;
+}
+
+static int read_timeout(int option_ms, struct net_config *config)
+{
+    const char *text = option_ms ? NULL : setting(NULL, "VIADUCT_PEER_TIMEOUT");
+    int64_t ms = !text ? option_ms : is_word(text, "never") ? VIA_FOREVER : seconds_to_ms(text);
+
+    if (!text && !ms)
+        config->timeout_ns = NET_TIMEOUT_NS;
+    else if (ms == VIA_FOREVER)
+        config->timeout_ns = LINK_NEVER;
+    else if (ms >= TIMEOUT_MIN_MS && ms <= TIMEOUT_MAX_MS)
+        config->timeout_ns = (uint64_t)ms * NS_PER_MS;
+    else if (text)
+        return fail(-EINVAL, "the peer timeout must be from 0.1 to 86400 seconds, or \"never\", not \"%.64s\"", text);
+    else
+        return fail(-EINVAL, "a peer timeout of %d ms is not from 0.1 to 86400 seconds", option_ms);
+    return 0;
+}
+
+/* Ports among the default ones only narrow the choice of slots, so peers need not know. Others move the base. */
+static int read_ports(const char *text, struct network_plan *plan)
+{
+    unsigned long first = BASE_PORT + 1;
+    unsigned long last = BASE_PORT + LINK_NICS_MAX;
+
+    if (text) {
+        char *end;
+        first = last = strtoul(text, &end, 10);
+        end += strspn(end, " ");
+        if (*end == '-')
+            last = strtoul(end + 1, &end, 10);
+        if (!is_blank(end) || !first || first > last || last > UINT16_MAX || last - first >= LINK_NICS_MAX)
+            return fail(-EINVAL, "the ports must be FIRST or FIRST-LAST, and at most %d of them, not \"%.64s\"",
+                        LINK_NICS_MAX, text);
+    }
+    plan->config.base_port = (uint16_t)(first > BASE_PORT && last <= BASE_PORT + LINK_NICS_MAX ? BASE_PORT : first - 1);
+    plan->slots = (struct slot_range){(uint16_t)(first - plan->config.base_port), (uint16_t)(last - first + 1)};
+    return 0;
+}
+
+static int read_advertised(const char *text, struct via_address *address)
+{
+    int error = text ? via_address_parse(text, address) : 0;
+
+    if (!error && text && address_is_wildcard(address))
+        return fail(-EINVAL, "the advertised address must be one that peers can reach, not \"%.64s\"", text);
+    return error;
+}
+
+int network_plan(const struct via_nic_options *options, struct network_plan *plan)
+{
+    struct key_file file;
+    const char *reason;
+
+    *plan = (struct network_plan){0};
+    int error = read_unprotected(options->unprotected, &plan->config);
+    if (!error)
+        error = read_timeout(options->peer_timeout_ms, &plan->config);
+    if (!error)
+        error = read_ports(setting(options->ports, "VIADUCT_PORTS"), plan);
+    if (!error)
+        error = read_advertised(setting(options->advertise, "VIADUCT_ADVERTISE"), &plan->advertised);
+    if (error)
+        return error;
+
+    int found = key_load(options->key_file, plan->config.key, &file);
+    if (found < 0)
+        return fail(found, "%s", file.reason);
+    error = found ? crypto_load(&reason) : 0;
+    if (error)
+        return fail(error, "%s", reason);
+    plan->has_key = found;
+    if (found)
+        snprintf(plan->key_file, sizeof plan->key_file, "%.*s", (int)sizeof plan->key_file - 1, file.path);
+    return 0;
+}
+
+/* Takes a slot's port and then its name, or neither. -EUSERS if one is taken. */
+static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t slot)
+{
+    struct via_network_info *info = &nic->info.network;
+    uint16_t port = (uint16_t)(plan->config.base_port + slot);
+    struct carrier *carrier;
+
+    int error = udp_carrier_open(port, &carrier);
+    if (error)
+        return error == -EADDRINUSE ? -EUSERS : fail_to(error, "open the NIC's UDP port");
+    error = shm_link_open(&nic->host, sizeof(struct board), slot, &nic->link);
+    if (error) {
+        carrier->ops->close(carrier);
+        return error == -EUSERS ? error : fail_to(error, "set up shared memory");
+    }
+    *info = (struct via_network_info){.port = port, .buffer_bytes = carrier->buffer_bytes, .cipher = cipher_library()};
+    memcpy(info->key_file, plan->key_file, sizeof info->key_file);
+    plan->config.slot = slot;
+    plan->config.interface_index = nic->info.addresses[1].interface_index;
+    error = net_link_open(&nic->host, carrier, &plan->config, &nic->network);
+    return error ? fail_to(error, "set up the network link") : 0;
+}
+
+int network_open(struct via_nic *nic, struct network_plan *plan)
+{
+    const struct slot_range slots = nic->slots = plan->slots;
+    uint32_t start = nic_random(nic) % slots.count;
+    int error = -EUSERS;
+
+    if (!address_is_wildcard(&plan->advertised) && !host_has_address(&nic->info, &plan->advertised))
+        nic->is_behind_nat = true;
+    if (!address_is_wildcard(&plan->advertised))
+        host_advertise(&nic->info, &plan->advertised);
+    for (uint32_t i = 0; i < slots.count && error == -EUSERS; i++)
+        error = claim_slot(nic, plan, (uint16_t)(slots.first + (start + i) % slots.count));
+    if (error == -EUSERS)
+        return fail(error, "all UDP ports from %d to %d are taken, and each NIC needs one",
+                    plan->config.base_port + slots.first, plan->config.base_port + slots.first + slots.count - 1);
+    return error;
+}
+
+/* The NIC's thread does the work. We take no lock, since exit() may have interrupted this thread while it held it. */
+void network_linger(struct via_nic *nic, enum parting parting)
+{
+    if (!nic->network || nic->forked || thread_is_current(nic))
+        return;
+    atomic_store(&nic->parting, parting);
+    for (uint64_t end_ns = nic_now_ns(nic) + LINGER_NS; atomic_load(&nic->parting) && nic_now_ns(nic) < end_ns;) {
+        thread_summon(nic);
+        nanosleep(&(struct timespec){.tv_nsec = LINGER_NAP_NS}, NULL);
+    }
+    atomic_store(&nic->parting, PARTING_NOT);
+}

@@ -1,0 +1,24 @@
+/* What open.c needs to give a NIC its link to other hosts. */
+#ifndef VIADUCT_NETWORK_H
+#define VIADUCT_NETWORK_H
+
+#include "link/net/net.h"
+#include "nic.h"
+
+/* Secret: it holds the key. */
+struct network_plan {
+    bool has_key;
+    char key_file[VIA_KEY_FILE_MAX];
+    struct net_config config;
+    struct slot_range slots;
+    struct via_address advertised; /* zeroes if none is */
+};
+
+/* Reads the options, the environment and the key. It may load libraries, so hold no lock. */
+int network_plan(const struct via_nic_options *options, struct network_plan *plan);
+/* Opens both links, on one slot. Only with a key. */
+int network_open(struct via_nic *nic, struct network_plan *plan);
+/* Waits, for a second at most, until peers have all that was committed to them. Without the lock. */
+void network_linger(struct via_nic *nic, enum parting parting);
+
+#endif

@@ -1,0 +1,79 @@
+#include "flight.h"
+
+#include <stdlib.h>
+
+enum { RING_MIN = 16, RING_MAX = 1 << 19, GIVEN_UP_MAX = 32, PATIENCE_MIN_NS = 20000 };
+
+void flight_free(struct flight *flight)
+{
+    free(flight->ring);
+    ranges_free(&flight->pending);
+    ranges_free(&flight->given_up);
+    *flight = (struct flight){.patience_ns = flight->patience_ns / 2};
+}
+
+static bool grow(struct flight *flight, uint64_t span)
+{
+    size_t capacity = RING_MIN;
+    while (capacity < span && capacity < RING_MAX)
+        capacity *= 2;
+    struct sent *ring = capacity >= span ? malloc(capacity * sizeof *ring) : NULL;
+    if (!ring)
+        return false;
+    for (uint32_t i = 0; i < flight->pending.count; i++)
+        for (uint64_t number = flight->pending.at[i].start; number < flight->pending.at[i].end; number++)
+            ring[number & (capacity - 1)] = *flight_record(flight, number);
+    free(flight->ring);
+    flight->ring = ring;
+    flight->capacity = capacity;
+    return true;
+}
+
+bool flight_add(struct flight *flight, uint64_t number, const struct sent *sent)
+{
+    uint64_t span = flight->pending.count ? number + 1 - flight->pending.at[0].start : 1;
+    if ((span > flight->capacity && !grow(flight, span)) ||
+        !ranges_add(&flight->pending, (struct range){number, number + 1}))
+        return false;
+    *flight_record(flight, number) = *sent;
+    flight->bytes += sent->size;
+    return true;
+}
+
+bool flight_take(struct flight *flight, struct range range, struct range *taken)
+{
+    if (!ranges_find(&flight->pending, range, taken) || !ranges_remove(&flight->pending, *taken))
+        return false;
+    for (uint64_t number = taken->start; number < taken->end; number++)
+        flight->bytes -= flight_record(flight, number)->size;
+    return true;
+}
+
+void flight_note_arrival(struct flight *flight, struct range range, uint64_t rtt_ns)
+{
+    flight->overtaken = greatest(flight->overtaken, range.end - 1);
+    if (ranges_overlap(&flight->given_up, range)) {
+        uint64_t step_ns = greatest(PATIENCE_MIN_NS, rtt_ns / 4);
+        flight->patience_ns = least(flight->patience_ns + step_ns, 8 * step_ns);
+        flight->given_up.count = 0;
+    }
+}
+
+uint64_t flight_loss_due(const struct flight *flight, uint64_t rtt_ns)
+{
+    if (!flight->pending.count || flight->pending.at[0].start >= flight->overtaken)
+        return LINK_NEVER;
+    if (!flight->patience_ns)
+        return 0;
+    return flight_record(flight, flight->pending.at[0].start)->time_ns + rtt_ns + flight->patience_ns;
+}
+
+uint64_t flight_give_up(struct flight *flight)
+{
+    struct range oldest = {flight->pending.at[0].start, flight->pending.at[0].start + 1};
+    flight_take(flight, oldest, &oldest);
+    if (flight->given_up.count == GIVEN_UP_MAX)
+        ranges_remove_below(&flight->given_up, flight->given_up.at[0].end);
+    (void)ranges_add(&flight->given_up, oldest); /* only a hint */
+    return oldest.start;
+}

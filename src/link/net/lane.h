@@ -1,0 +1,87 @@
+/* The two ends of a lane: a byte stream of packets, each after an 8-byte prefix that gives its length, and padded to a
+ * multiple of 8. Offsets count the stream's bytes from 0 and never wrap. Buffers exist only while they are in use. */
+#ifndef VIADUCT_NET_LANE_H
+#define VIADUCT_NET_LANE_H
+
+#include "ranges.h"
+
+#include <stddef.h>
+
+enum {
+    LANE_PREFIX_BYTES = 8,
+    LANE_WINDOW_MIN = 128 << 10, /* what a lane may always hold, whatever the budget; also its first window */
+    LANE_BUDGET_BYTES = 512 << 20,
+};
+
+/* The memory of all of a link's outboxes, or inboxes, that are larger than LANE_WINDOW_MIN. */
+struct budget {
+    size_t bytes;
+    uint32_t holders;
+};
+
+/* How many bytes one lane may hold. */
+size_t budget_share(const struct budget *budget);
+/* Memory to take the place of a buffer of `old_bytes`, or NULL if it cannot be had. */
+void *budget_allocate(struct budget *budget, size_t old_bytes, size_t bytes);
+void budget_free(struct budget *budget, void *memory, size_t bytes);
+
+static inline size_t lane_footprint(size_t packet_length)
+{
+    return LANE_PREFIX_BYTES + ((packet_length + 7) & ~(size_t)7);
+}
+
+/* A ring of the bytes that the peer may yet need. acked <= sent <= written. */
+struct outbox {
+    struct budget *budget;
+    uint8_t *ring;
+    size_t capacity; /* a power of two, or 0 */
+    size_t peak;     /* the most that it has held since outbox_trim() */
+    uint64_t acked, sent, written;
+    uint64_t limit;     /* the peer takes nothing from here on */
+    struct ranges lost; /* to be sent again */
+};
+
+void outbox_init(struct outbox *box, struct budget *budget);
+void outbox_free(struct outbox *box);
+/* As link_ops has them. */
+void *outbox_reserve(struct outbox *box, size_t *length);
+void outbox_commit(struct outbox *box, size_t length);
+/* The bytes that should go next; empty if none may. */
+struct range outbox_next(const struct outbox *box);
+/* Notes that the start of outbox_next() has gone. Returns whether it had gone before. */
+bool outbox_take(struct outbox *box, struct range range);
+/* The bytes of `range` where they lie, or NULL if they wrap. */
+const uint8_t *outbox_view(const struct outbox *box, struct range range);
+void outbox_copy(const struct outbox *box, struct range range, uint8_t *to);
+void outbox_lose(struct outbox *box, struct range range);
+/* `received` is at most `written`. */
+void outbox_acknowledge(struct outbox *box, uint64_t received, uint64_t limit);
+/* Gives back the memory that has not been needed since the last call. */
+void outbox_trim(struct outbox *box);
+
+/* A buffer that slides along the stream, so that every packet is in one piece. base <= consumed <= received. */
+struct inbox {
+    struct budget *budget;
+    uint8_t *buffer; /* starts at `base` */
+    size_t capacity, peak;
+    uint64_t base, consumed, received;
+    struct ranges early; /* held, past a gap at `received` */
+};
+
+void inbox_init(struct inbox *box, struct budget *budget);
+void inbox_free(struct inbox *box);
+/* How many bytes past `received` the peer may send. */
+uint32_t inbox_window(const struct inbox *box);
+/* Where `range` goes, if there is room already and nothing of value there, else NULL. It changes nothing, so a
+ * datagram can be opened there before it is known to be genuine. */
+uint8_t *inbox_vacancy(const struct inbox *box, struct range range);
+/* Takes the bytes of `range`, which may lie in their vacancy already. False if there is no room. */
+bool inbox_store(struct inbox *box, struct range range, const uint8_t *bytes);
+/* Whether every byte of `range` has been here before. */
+bool inbox_has(const struct inbox *box, struct range range);
+/* Finds the next packet and returns its length; or 0 if it is not all here, or -1 if its prefix is malformed. */
+int inbox_peek(const struct inbox *box, const void **packet);
+void inbox_consume(struct inbox *box, size_t length);
+void inbox_trim(struct inbox *box);
+
+#endif

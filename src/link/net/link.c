@@ -1,0 +1,219 @@
+/* The network link as a whole: its table of operations, and the choice of when to send and when to wait for more. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "state.h"
+
+enum {
+    /* Responses up to this size are taken for acknowledgements, which can wait to ride on the program's reply. */
+    RIDER_MAX = 128,
+    /* Less than this is not worth asking whether it fills a train. */
+    TRAIN_LIKELY = 16 << 10,
+    COLD_POLLS_PER_LOOK = 64,
+};
+
+static const char PROLOGUE[] = "viaduct";
+
+static void *reserve(struct link_channel *base, enum link_lane lane, size_t *length)
+{
+    struct net_channel *channel = net_channel_of(base);
+    void *room = channel->up ? outbox_reserve(&channel->outboxes[lane], length) : NULL;
+
+    channel->crowded |= !room;
+    return room;
+}
+
+static void commit(struct link_channel *base, enum link_lane lane, size_t length)
+{
+    struct net_channel *channel = net_channel_of(base);
+
+    outbox_commit(&channel->outboxes[lane], length);
+    channel->crowded = false;
+    if (length >= MTU_SMALL && net_unsent(channel, lane) >= TRAIN_LIKELY)
+        net_transmit(channel, NET_FULL_TRAINS);
+}
+
+/* A request leaves at once unless earlier ones are unacknowledged. Then it waits for company: until their report
+ * comes, a train is full, a poll finds the program with nothing more to post, or NET_HOLD_NS have passed. */
+static void flush(struct link_channel *base)
+{
+    struct net_channel *channel = net_channel_of(base);
+    struct net_link *link = net_owner(channel);
+    const struct outbox *requests = &channel->outboxes[LANE_REQUEST];
+
+    if (!link->polling && requests->acked == requests->sent) {
+        net_transmit(channel, NET_EVERYTHING);
+        return;
+    }
+    channel->posting = !link->polling;
+    channel->send_due_ns = least(channel->send_due_ns, link->now_ns + NET_HOLD_NS);
+    net_mark_ready(channel);
+    net_mark_busy(channel);
+}
+
+/* Decides, at the end of a poll, whether what is held should go. Returns whether it is still held. */
+static bool send_held(struct net_channel *channel, bool idle)
+{
+    const struct net_link *link = net_owner(channel);
+    bool posting = channel->posting;
+    bool released = channel->released;
+    bool only_riders = !net_unsent(channel, LANE_REQUEST) && net_unsent(channel, LANE_RESPONSE) <= RIDER_MAX &&
+                       !net_has_losses(channel);
+    bool overdue = least(channel->report_due_ns, channel->send_due_ns) <= link->now_ns;
+
+    channel->posting = channel->released = false;
+    if (overdue || (idle ? !posting : !only_riders && (released || !posting))) {
+        net_transmit(channel, channel->crowded && released ? NET_FULL_TRAINS : NET_EVERYTHING);
+        return false;
+    }
+    if (!net_unsent(channel, LANE_RESPONSE) && only_riders)
+        return false;
+    channel->send_due_ns = least(channel->send_due_ns, link->now_ns + NET_HOLD_NS);
+    return true;
+}
+
+static bool poll_link(struct link *base)
+{
+    struct net_link *link = net_link_of(base);
+    struct carrier_arrival *arrivals;
+
+    /* Looking costs a system call, which traffic within the host should not pay for an idle network. */
+    if (!link->warm && ++link->cold_polls % COLD_POLLS_PER_LOOK)
+        return false;
+
+    size_t count = link->carrier->ops->receive(link->carrier, link->thorough, &arrivals);
+    bool worked = count;
+    if (count) {
+        link->warm = true;
+        link->arrival_ns = net_clock(link);
+    } else {
+        link->thorough = false;
+    }
+    link->polling = true;
+    for (size_t i = 0; i < count; i++)
+        net_take_arrival(link, &arrivals[i]);
+    for (struct net_channel *channel = LIST_FIRST(&link->ready), *next; channel; channel = next) {
+        bool held = !channel->error && send_held(channel, !count);
+
+        if (channel->blocked && !channel->error && net_deliver(channel))
+            worked = held = true;
+        next = LIST_NEXT(channel, ready_entry);
+        if (channel->error) {
+            net_channel_close(channel);
+            worked = true;
+        } else if (!held && !channel->blocked) {
+            LIST_REMOVE(channel, ready_entry);
+            channel->ready = false;
+        }
+    }
+    link->polling = false;
+    return worked;
+}
+
+static void service(struct link *base)
+{
+    net_link_of(base)->thorough = net_link_of(base)->warm = true;
+}
+
+static void attend(struct link *base, enum link_attention attention)
+{
+    (void)base;
+    (void)attention; /* a datagram rings whether anyone looks or not */
+}
+
+static bool settle(struct link *base, bool leaving)
+{
+    struct net_channel *channel;
+    bool settled = true;
+
+    LIST_FOREACH(channel, &net_link_of(base)->busy, busy_entry) {
+        net_transmit(channel, NET_EVERYTHING);
+        for (int lane = 0; lane < LANES; lane++)
+            settled &= channel->error || channel->outboxes[lane].acked == channel->outboxes[lane].written;
+    }
+    if (settled && leaving)
+        LIST_FOREACH(channel, &net_link_of(base)->channels, entry)
+            net_send_goodbye(channel);
+    return settled;
+}
+
+static void abandon(struct link *base)
+{
+    struct net_link *link = net_link_of(base);
+    struct net_call *call;
+
+    for (uint32_t place = 0; place < link->session_capacity; place++)
+        if (link->sessions[place])
+            seal_destroy(link->sessions[place]->seal);
+    LIST_FOREACH(call, &link->calls, entry)
+        explicit_bzero(&call->handshake, sizeof call->handshake);
+    explicit_bzero(&link->keyed, sizeof link->keyed);
+    link->carrier->ops->close(link->carrier);
+}
+
+static void close_link(struct link *base)
+{
+    struct net_link *link = net_link_of(base);
+
+    for (struct net_channel *channel; (channel = LIST_FIRST(&link->channels));) {
+        net_send_goodbye(channel);
+        net_channel_free(channel);
+    }
+    while (!LIST_EMPTY(&link->calls))
+        net_call_free(link, LIST_FIRST(&link->calls));
+    while (!TAILQ_EMPTY(&link->waiting))
+        net_session_free(link, TAILQ_FIRST(&link->waiting));
+    while (!LIST_EMPTY(&link->doors))
+        net_unlisten(base, LIST_FIRST(&link->doors));
+    abandon(base);
+    free((void *)link->sessions);
+    free(link);
+}
+
+static const struct link_ops net_ops = {
+    .close = close_link,
+    .abandon = abandon,
+    .settle = settle,
+    .connect = net_connect,
+    .listen = net_listen,
+    .unlisten = net_unlisten,
+    .look_up = net_look_up,
+    .reserve = reserve,
+    .commit = commit,
+    .flush = flush,
+    .poll = poll_link,
+    .service = service,
+    .tend = net_tend,
+    .attend = attend,
+};
+
+int net_link_open(struct link_host *host, struct carrier *carrier, const struct net_config *config,
+                  struct link **result)
+{
+    struct net_link *link = aligned_alloc(_Alignof(struct net_link), sizeof *link);
+
+    if (!link) {
+        carrier->ops->close(carrier);
+        return -ENOMEM;
+    }
+    memset(link, 0, offsetof(struct net_link, train));
+    link->base =
+        (struct link){.ops = &net_ops, .name = "udp", .host = host, .fds = {carrier->fd, -1}, .slot = config->slot};
+    link->carrier = carrier;
+    link->config = *config;
+    explicit_bzero(link->config.key, sizeof link->config.key);
+    if (!config->version)
+        link->config.version = WIRE_VERSION;
+    if (!config->epoch_bits)
+        link->config.epoch_bits = SEAL_EPOCH_BITS;
+    TAILQ_INIT(&link->waiting);
+    host->random(host, &link->identity, sizeof link->identity);
+    link->identity |= 1;
+    if (!handshake_start(&link->keyed, config->key, PROLOGUE, sizeof PROLOGUE - 1)) {
+        close_link(&link->base);
+        return -ENOMEM;
+    }
+    *result = &link->base;
+    return 0;
+}

@@ -1,0 +1,154 @@
+#include "lane.h"
+
+#include "link/link.h"
+
+#include <endian.h>
+#include <string.h>
+
+enum {
+    RING_MIN = 4096,
+    /* Enough to fill a train while another waits. More would only leave the cache, and delay other queue pairs. */
+    BACKLOG_MAX = 128 << 10,
+    ROOM_MIN = 512, /* holds any packet that the core cannot split */
+};
+
+void outbox_init(struct outbox *box, struct budget *budget)
+{
+    *box = (struct outbox){.budget = budget, .limit = LANE_WINDOW_MIN};
+}
+
+/* The last ROOM_MIN bytes of a ring's memory stand in for its first, so that the smallest packet fits anywhere. */
+static size_t memory_bytes(size_t capacity)
+{
+    return capacity ? capacity + ROOM_MIN : 0;
+}
+
+static size_t position(const struct outbox *box, uint64_t offset)
+{
+    return offset & (box->capacity - 1);
+}
+
+static void release_ring(struct outbox *box)
+{
+    budget_free(box->budget, box->ring, memory_bytes(box->capacity));
+    box->ring = NULL;
+    box->capacity = 0;
+}
+
+void outbox_free(struct outbox *box)
+{
+    release_ring(box);
+    ranges_free(&box->lost);
+}
+
+/* Moves to the smallest ring that holds `bytes`, if memory allows. */
+static void resize(struct outbox *box, size_t bytes)
+{
+    size_t capacity = RING_MIN;
+    while (capacity < bytes)
+        capacity *= 2;
+    if (capacity == box->capacity)
+        return;
+    uint8_t *ring = budget_allocate(box->budget, memory_bytes(box->capacity), memory_bytes(capacity));
+    if (!ring)
+        return;
+    for (uint64_t offset = box->acked; offset < box->written;) {
+        uint64_t end = least(box->written, (offset | (capacity - 1)) + 1);
+        outbox_copy(box, (struct range){offset, end}, ring + (offset & (capacity - 1)));
+        offset = end;
+    }
+    release_ring(box);
+    box->ring = ring;
+    box->capacity = capacity;
+}
+
+void *outbox_reserve(struct outbox *box, size_t *length)
+{
+    if (box->written - box->sent >= BACKLOG_MAX)
+        return NULL;
+    size_t held = box->written - box->acked;
+    size_t wanted = held + lane_footprint(greatest(LINK_PACKET_MIN, least(*length, LINK_PACKET_MAX)));
+    if (wanted > LANE_WINDOW_MIN && wanted > budget_share(box->budget))
+        return NULL;
+    if (wanted > box->capacity)
+        resize(box, wanted);
+    if (box->capacity - held < ROOM_MIN)
+        return NULL;
+    size_t start = position(box, box->written);
+    size_t room = least(box->capacity - held, greatest(box->capacity - start, ROOM_MIN)) & ~(size_t)7;
+    *length = least(room - LANE_PREFIX_BYTES, LINK_PACKET_MAX);
+    return box->ring + start + LANE_PREFIX_BYTES;
+}
+
+void outbox_commit(struct outbox *box, size_t length)
+{
+    size_t start = position(box, box->written);
+    size_t end = start + lane_footprint(length);
+    uint64_t prefix = htole64(length);
+    memcpy(box->ring + start, &prefix, sizeof prefix);
+    if (length % 8)
+        memset(box->ring + start + LANE_PREFIX_BYTES + length, 0, 8 - length % 8);
+    if (end > box->capacity)
+        memcpy(box->ring, box->ring + box->capacity, end - box->capacity);
+    box->written += end - start;
+    box->peak = greatest(box->peak, box->written - box->acked);
+}
+
+struct range outbox_next(const struct outbox *box)
+{
+    return box->lost.count ? box->lost.at[0] : (struct range){box->sent, least(box->written, box->limit)};
+}
+
+bool outbox_take(struct outbox *box, struct range range)
+{
+    bool again = range.start < box->sent;
+    if (again)
+        ranges_remove_below(&box->lost, range.end);
+    else
+        box->sent = range.end;
+    return again;
+}
+
+const uint8_t *outbox_view(const struct outbox *box, struct range range)
+{
+    size_t start = position(box, range.start);
+    return start + (range.end - range.start) <= box->capacity ? box->ring + start : NULL;
+}
+
+void outbox_copy(const struct outbox *box, struct range range, uint8_t *to)
+{
+    size_t length = range.end - range.start;
+    size_t start = position(box, range.start);
+    size_t first = least(length, box->capacity - start);
+    memcpy(to, box->ring + start, first);
+    memcpy(to + first, box->ring, length - first);
+}
+
+void outbox_lose(struct outbox *box, struct range range)
+{
+    range = (struct range){greatest(range.start, box->acked), least(range.end, box->sent)};
+    if (!ranges_add(&box->lost, range)) {
+        /* Too much to remember: send everything again. */
+        box->lost.count = 0;
+        box->sent = box->acked;
+    }
+}
+
+void outbox_acknowledge(struct outbox *box, uint64_t received, uint64_t limit)
+{
+    box->limit = greatest(box->limit, greatest(limit, received));
+    if (received <= box->acked)
+        return;
+    box->acked = received;
+    box->sent = greatest(box->sent, received);
+    ranges_remove_below(&box->lost, received);
+}
+
+void outbox_trim(struct outbox *box)
+{
+    if (!box->peak)
+        outbox_free(box);
+    else if (box->peak <= box->capacity / 4)
+        resize(box, 2 * box->peak);
+    box->peak = box->written - box->acked;
+}

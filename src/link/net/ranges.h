@@ -1,0 +1,44 @@
+/* A set of numbers, kept as sorted ranges that do not touch. A zeroed struct is empty. */
+#ifndef VIADUCT_NET_RANGES_H
+#define VIADUCT_NET_RANGES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { RANGES_MAX = 4096 };
+
+struct range {
+    uint64_t start, end; /* `end` is the first number after it */
+};
+
+struct ranges {
+    struct range *at;
+    uint32_t count, capacity;
+};
+
+void ranges_free(struct ranges *set);
+/* Both return false, and change nothing, if the set would outgrow RANGES_MAX or memory. */
+bool ranges_add(struct ranges *set, struct range range);
+bool ranges_remove(struct ranges *set, struct range range);
+void ranges_remove_below(struct ranges *set, uint64_t number);
+/* Finds the lowest run of members within `range`. */
+bool ranges_find(const struct ranges *set, struct range range, struct range *found);
+bool ranges_overlap(const struct ranges *set, struct range range);
+
+static inline uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t greatest(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, but not below zero. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+#endif

@@ -1,0 +1,173 @@
+/* Reports: making ours, and learning from the peer's what arrived, what was lost, and what the path can take. */
+#include <errno.h>
+
+#include "state.h"
+
+enum {
+    READ_WINDOW_MIN = 1 << 20,
+    READ_BYTES_PER_NS = 4, /* enough to fill 10 Gbit/s, with queues */
+};
+
+void net_owe_report(struct net_channel *channel, uint64_t due_ns)
+{
+    channel->report_due_ns = least(channel->report_due_ns, due_ns);
+    net_mark_busy(channel);
+}
+
+/* Half of the buffer, because the kernel charges for its own overheads too, and frees late. */
+static uint32_t credit(const struct net_link *link)
+{
+    return link->carrier->buffer_bytes / 2 / (uint32_t)greatest(1, greatest(link->senders, link->senders_before));
+}
+
+void net_fill_report(struct net_channel *channel, struct wire_report *report)
+{
+    const struct net_link *link = net_owner(channel);
+    const struct ranges *arrived = &channel->arrived;
+
+    for (int lane = 0; lane < LANES; lane++) {
+        report->received[lane] = channel->inboxes[lane].received;
+        report->window[lane] = inbox_window(&channel->inboxes[lane]);
+    }
+    report->credit = credit(link);
+    report->marks = channel->marks;
+    report->delay_ns = (uint32_t)least(UINT32_MAX, excess(link->now_ns, channel->newest_ns));
+    report->range_count = (uint32_t)least(arrived->count, WIRE_REPORT_RANGES_MAX);
+    for (uint32_t i = 0; i < report->range_count; i++) {
+        struct range range = arrived->at[arrived->count - 1 - i];
+        report->numbers[i] = (struct range){greatest(range.start, excess(range.end, UINT32_MAX)), range.end};
+    }
+    channel->report_due_ns = LINK_NEVER;
+    channel->base.statistics.acknowledgements_sent++;
+}
+
+static void adopt_mtu(struct net_channel *channel)
+{
+    channel->congestion.datagram_bytes = (uint32_t)greatest(channel->mtu.size, MTU_BASE);
+    channel->base.statistics.datagram_bytes = channel->mtu.size;
+}
+
+void net_search_mtu(struct net_channel *channel)
+{
+    struct net_link *link = net_owner(channel);
+    int limit = link->carrier->ops->datagram_limit(link->carrier, &channel->path);
+
+    mtu_search(&channel->mtu, limit < 0 ? (uint32_t)greatest(channel->mtu.size, MTU_BASE) : (uint32_t)limit);
+    channel->search_ns = link->now_ns;
+    adopt_mtu(channel);
+    net_mark_busy(channel);
+}
+
+/* Sees to it that what a datagram carried goes again. */
+void net_requeue(struct net_channel *channel, const struct sent *sent)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        outbox_lose(&channel->outboxes[lane], sent_data(sent, lane));
+    if (!sent->probe)
+        return;
+    mtu_probe_lost(&channel->mtu, sent->size, net_owner(channel)->now_ns);
+    if (channel->mtu.waited_ns > net_patience_ns(net_owner(channel)))
+        net_channel_break(channel, -EMSGSIZE,
+                          "small packets reach the peer but large ones do not: the path's MTU must be at least 1280");
+}
+
+void net_find_losses(struct net_channel *channel, uint32_t largest_acked)
+{
+    struct congestion *congestion = &channel->congestion;
+    uint32_t smallest_lost = 0;
+
+    while (flight_loss_due(&channel->flight, congestion->rtt_ns) <= net_owner(channel)->now_ns) {
+        uint64_t number = flight_give_up(&channel->flight);
+        const struct sent *sent = flight_record(&channel->flight, number);
+
+        net_requeue(channel, sent);
+        if (sent->probe)
+            continue;
+        congestion_lost(congestion, sent->size, number, channel->next_number);
+        if (sent->size > MTU_SMALL && (!smallest_lost || sent->size < smallest_lost))
+            smallest_lost = sent->size;
+    }
+    if (mtu_observe(&channel->mtu, largest_acked, smallest_lost))
+        net_search_mtu(channel);
+}
+
+/* What a report acknowledges for the first time. */
+struct news {
+    uint64_t bytes;
+    uint64_t number, sent_ns; /* of the latest */
+    uint32_t largest_size;
+};
+
+static void take_range(struct net_channel *channel, struct range range, struct news *news)
+{
+    flight_note_arrival(&channel->flight, range, channel->congestion.rtt_ns);
+    for (struct range taken; flight_take(&channel->flight, range, &taken);) {
+        for (uint64_t number = taken.start; number < taken.end; number++) {
+            const struct sent *sent = flight_record(&channel->flight, number);
+
+            news->bytes += sent->size;
+            news->largest_size = (uint32_t)greatest(news->largest_size, sent->size);
+            if (sent->probe) {
+                mtu_probe_acked(&channel->mtu, sent->size);
+                adopt_mtu(channel);
+            }
+        }
+        if (taken.end > news->number) {
+            news->number = taken.end - 1;
+            news->sent_ns = flight_record(&channel->flight, news->number)->time_ns;
+        }
+    }
+}
+
+static void learn(struct net_channel *channel, const struct news *news, uint32_t delay_ns)
+{
+    struct congestion *congestion = &channel->congestion;
+    uint64_t now_ns = net_owner(channel)->now_ns;
+    uint64_t rtt_ns = excess(now_ns, news->sent_ns);
+
+    if (delay_ns < rtt_ns && delay_ns < UINT32_MAX)
+        congestion_measured(congestion, rtt_ns - delay_ns, now_ns);
+    congestion_acked(congestion, news->bytes, news->number, channel->next_number, now_ns);
+    channel->base.statistics.round_trip_ns = congestion->rtt_ns;
+    channel->base.statistics.window_bytes = congestion_limit(congestion, channel->credit);
+    channel->base.window =
+        (uint32_t)least(LANE_BUDGET_BYTES / 4, READ_WINDOW_MIN + congestion->base_rtt_ns * READ_BYTES_PER_NS);
+    channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
+    net_call_free(net_owner(channel), channel->call);
+}
+
+static bool is_possible(const struct net_channel *channel, const struct wire_report *report)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        if (report->received[lane] > channel->outboxes[lane].written)
+            return false;
+    return !report->range_count || report->numbers[0].end <= channel->next_number;
+}
+
+/* A report that another has overtaken still tells the truth about arrivals, but not about the present. */
+void net_take_report(struct net_channel *channel, const struct wire_report *report, bool newest)
+{
+    struct news news = {0};
+
+    if (!is_possible(channel, report)) {
+        net_channel_break(channel, -EPROTO, "the peer acknowledged what was never sent");
+        return;
+    }
+    channel->base.statistics.acknowledgements_received++;
+    for (int lane = 0; lane < LANES; lane++)
+        outbox_acknowledge(&channel->outboxes[lane], report->received[lane],
+                           report->received[lane] + report->window[lane]);
+    for (uint32_t i = 0; i < report->range_count; i++)
+        take_range(channel, report->numbers[i], &news);
+    if (newest) {
+        if (report->marks != channel->peer_marks)
+            congestion_marked(&channel->congestion, channel->flight.overtaken, channel->next_number);
+        channel->peer_marks = report->marks;
+        channel->credit = report->credit;
+    }
+    if (news.bytes)
+        learn(channel, &news, report->delay_ns);
+    net_find_losses(channel, news.largest_size);
+    net_await_report(channel);
+    channel->released = true;
+}

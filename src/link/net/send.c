@@ -1,0 +1,268 @@
+/* Cuts the lanes into datagrams, seals them into trains, and hands those to the carrier. */
+#include <errno.h>
+#include <string.h>
+
+#include "state.h"
+
+enum { BACK_OFF_NS = 100000 };
+
+struct train {
+    uint64_t first_number;
+    size_t length, datagram_bytes;
+    bool bare;
+};
+
+uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane)
+{
+    const struct outbox *box = &channel->outboxes[lane];
+
+    return excess(least(box->written, box->limit), box->sent);
+}
+
+bool net_has_losses(const struct net_channel *channel)
+{
+    return channel->outboxes[LANE_RESPONSE].lost.count || channel->outboxes[LANE_REQUEST].lost.count;
+}
+
+static uint64_t unsent(const struct net_channel *channel)
+{
+    return net_unsent(channel, LANE_RESPONSE) + net_unsent(channel, LANE_REQUEST);
+}
+
+static bool has_data(const struct net_channel *channel)
+{
+    return channel->mtu.size && (unsent(channel) || net_has_losses(channel));
+}
+
+static struct train start_train(const struct net_channel *channel, bool with_data)
+{
+    /* Keys move on with the numbers, and the peer follows only by opening something now and then. */
+    bool in_step = (channel->next_number - channel->sealed_number) >> (net_owner(channel)->config.epoch_bits - 1) == 0;
+
+    return (struct train){.first_number = channel->next_number, .bare = with_data && channel->bare && in_step};
+}
+
+static size_t overhead(const struct train *train)
+{
+    return WIRE_HEADER_BYTES + (train->bare ? 0 : SEAL_TAG_BYTES);
+}
+
+/* Fills `room` from the lanes, and returns what is left of it. */
+static size_t cut(struct net_channel *channel, struct wire_header *header, size_t room)
+{
+    bool again = false;
+
+    for (unsigned i = 0; i < LANES && room > WIRE_OFFSET_BYTES; i++) {
+        unsigned lane = channel->first_lane ^ i;
+        struct range next = outbox_next(&channel->outboxes[lane]);
+
+        if (next.start >= next.end)
+            continue;
+        next.end = least(next.end, next.start + room - WIRE_OFFSET_BYTES);
+        again |= outbox_take(&channel->outboxes[lane], next);
+        header->data[lane] = next;
+        header->flags |= (uint8_t)(1 << lane);
+        room -= WIRE_OFFSET_BYTES + (next.end - next.start);
+    }
+    channel->base.statistics.resends += again;
+    return room;
+}
+
+/* The body where it lies in a ring, if it is in one piece; or else gathered at `place`. */
+static const uint8_t *find_body(const struct net_channel *channel, const struct wire_header *header, uint8_t *place)
+{
+    uint8_t *at = place;
+
+    for (int lane = 0; lane < LANES; lane++) {
+        if (!(header->flags & 1 << lane))
+            continue;
+        const uint8_t *view = outbox_view(&channel->outboxes[lane], header->data[lane]);
+        if (view && (header->flags & WIRE_DATA) != WIRE_DATA)
+            return view;
+        outbox_copy(&channel->outboxes[lane], header->data[lane], at);
+        at += header->data[lane].end - header->data[lane].start;
+    }
+    return place;
+}
+
+/* Adds a datagram, with the report that is owed if `spare` bytes hold it. Returns its size, or 0 for want of memory. */
+static size_t append(struct net_channel *channel, struct train *train, struct wire_header *header, size_t spare,
+                     size_t padding)
+{
+    struct net_link *link = net_owner(channel);
+    uint8_t *datagram = link->train + train->length;
+    struct sent sent = {.time_ns = link->now_ns, .probe = padding};
+    struct wire_report report;
+    size_t body_bytes = padding;
+
+    if (channel->report_due_ns != LINK_NEVER && spare >= wire_report_bytes(channel->arrived.count)) {
+        net_fill_report(channel, &report);
+        header->flags |= WIRE_REPORT;
+    }
+    header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
+    header->session = channel->session->peer.session;
+    header->number = channel->next_number++;
+    size_t header_bytes = wire_put_header(datagram, header, &report);
+    for (int lane = 0; lane < LANES; lane++) {
+        sent.offset[lane] = header->data[lane].start;
+        sent.length[lane] = (uint16_t)(header->data[lane].end - header->data[lane].start);
+        body_bytes += sent.length[lane];
+    }
+    sent.size = (uint16_t)(header_bytes + body_bytes + overhead(train) - WIRE_HEADER_BYTES);
+
+    uint8_t *place = datagram + header_bytes;
+    const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
+    bool made = true;
+    if (!train->bare) {
+        made = seal_encrypt(channel->session->seal, header->number, datagram, header_bytes, body, body_bytes, place);
+        channel->sealed_number = header->number;
+    } else if (body != place) {
+        memcpy(place, body, body_bytes);
+    }
+    if (!made || (header->flags & (WIRE_DATA | WIRE_PING) && !flight_add(&channel->flight, header->number, &sent))) {
+        net_requeue(channel, &sent);
+        channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
+        return 0;
+    }
+    if (!train->length)
+        train->datagram_bytes = sent.size;
+    train->length += sent.size;
+    return sent.size;
+}
+
+/* A train that this host would not take says nothing about the network. Any other failure is left to look like loss. */
+static void dispatch(struct net_channel *channel, const struct train *train)
+{
+    struct net_link *link = net_owner(channel);
+    struct range numbers = {train->first_number, channel->next_number};
+
+    if (!train->length)
+        return;
+    int error =
+        link->carrier->ops->send(link->carrier, &channel->path, link->train, train->length, train->datagram_bytes);
+    if (error == -EAGAIN || error == -EMSGSIZE) {
+        for (struct range taken; flight_take(&channel->flight, numbers, &taken);)
+            for (uint64_t number = taken.start; number < taken.end; number++)
+                net_requeue(channel, flight_record(&channel->flight, number));
+        channel->congestion.release_ns = link->now_ns + greatest(BACK_OFF_NS, channel->congestion.rtt_ns / 16);
+        if (error == -EMSGSIZE && train->datagram_bytes <= channel->mtu.size)
+            net_search_mtu(channel);
+    } else {
+        channel->base.statistics.datagrams_sent += numbers.end - numbers.start;
+    }
+    net_await_report(channel);
+}
+
+static void send_control(struct net_channel *channel, uint8_t flags, size_t padded_size)
+{
+    struct train train = start_train(channel, false);
+    size_t padding = excess(padded_size, overhead(&train));
+
+    append(channel, &train, &(struct wire_header){.flags = flags}, padding ? 0 : MTU_SMALL, padding);
+    dispatch(channel, &train);
+}
+
+/* Sends up to `count` datagrams of data. */
+static void send_train(struct net_channel *channel, uint64_t count, bool urgent)
+{
+    struct train train = start_train(channel, true);
+    size_t size = channel->mtu.size;
+
+    for (bool last = false; !last;) {
+        struct wire_header header = {0};
+        size_t spare = cut(channel, &header, size - overhead(&train));
+
+        last = --count == 0 || spare || !has_data(channel);
+        if (last && urgent)
+            header.flags |= WIRE_URGENT;
+        if (!append(channel, &train, &header, spare, 0))
+            break;
+        /* A train has room for a short datagram after its full ones. */
+        if (last && !spare && channel->report_due_ns != LINK_NEVER)
+            append(channel, &train, &(struct wire_header){0}, MTU_SMALL, 0);
+    }
+    channel->first_lane = channel->first_lane == LANE_REQUEST ? LANE_RESPONSE : LANE_REQUEST;
+    congestion_sent(&channel->congestion, train.length, channel->flight.bytes, net_owner(channel)->now_ns);
+    dispatch(channel, &train);
+}
+
+/* Sends a train if one may go. If not, sets the time to try again, unless only a report can help. */
+static bool try_train(struct net_channel *channel, enum net_haste haste)
+{
+    struct net_link *link = net_owner(channel);
+    uint64_t size = channel->mtu.size;
+    uint64_t limit = congestion_limit(&channel->congestion, channel->credit);
+    /* With several trains to a window, a later one reveals the loss of an earlier one. */
+    uint64_t bytes = least(least(CARRIER_TRAIN_BYTES - MTU_SMALL, limit / 3), congestion_burst(&channel->congestion));
+    uint64_t count = greatest(1, least(bytes / size, CARRIER_TRAIN_DATAGRAMS - 1));
+    uint64_t room = excess(limit, channel->flight.bytes);
+    bool repairing = net_has_losses(channel);
+
+    if (channel->flight.bytes && room < (repairing ? size : least(count * size, unsent(channel) + MTU_SMALL))) {
+        channel->send_due_ns = LINK_NEVER;
+        return false;
+    }
+    if (haste == NET_FULL_TRAINS && !repairing && unsent(channel) < count * size) {
+        channel->send_due_ns = least(channel->send_due_ns, link->now_ns + NET_HOLD_NS);
+        return false;
+    }
+    if (channel->congestion.release_ns > net_clock(link)) {
+        channel->send_due_ns = channel->congestion.release_ns;
+        return false;
+    }
+    count = greatest(1, least(count, room / size));
+    channel->send_due_ns = LINK_NEVER;
+    send_train(channel, count, repairing || channel->flight.bytes + least(count * size, unsent(channel)) > limit / 2);
+    return true;
+}
+
+void net_transmit(struct net_channel *channel, enum net_haste haste)
+{
+    struct net_link *link = net_owner(channel);
+
+    if (channel->error || !channel->session)
+        return;
+    while (has_data(channel) && try_train(channel, haste))
+        continue;
+    if (!has_data(channel))
+        channel->send_due_ns = LINK_NEVER;
+
+    uint32_t probe_size = mtu_next_probe(&channel->mtu);
+    if (probe_size && channel->mtu.due_ns <= net_clock(link)) {
+        channel->mtu.probing = true;
+        send_control(channel, WIRE_PING | WIRE_URGENT, probe_size);
+    }
+    if (channel->report_due_ns <= link->now_ns) {
+        net_clock(link);
+        send_control(channel, 0, 0);
+    }
+    net_mark_busy(channel);
+}
+
+/* Asks for a report, whatever the window. Data in the probe may save a round trip, but may also be too large to pass.
+ */
+void net_send_probe(struct net_channel *channel, bool with_data)
+{
+    const struct ranges *pending = &channel->flight.pending;
+
+    net_clock(net_owner(channel));
+    if (with_data && !has_data(channel) && pending->count) {
+        const struct sent *newest = flight_record(&channel->flight, pending->at[pending->count - 1].end - 1);
+        if (!newest->probe)
+            net_requeue(channel, newest);
+    }
+    /* The peer may be as much in the dark as we are. */
+    if (channel->up)
+        net_owe_report(channel, 0);
+    if (with_data && has_data(channel))
+        send_train(channel, 1, true);
+    else
+        send_control(channel, WIRE_PING | WIRE_URGENT, 0);
+}
+
+/* Nothing acknowledges it, so it goes twice. A peer that misses both finds out by its own timers. */
+void net_send_goodbye(struct net_channel *channel)
+{
+    for (int i = 0; i < 2 && channel->session; i++)
+        send_control(channel, WIRE_GOODBYE, 0);
+}

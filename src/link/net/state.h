@@ -1,0 +1,246 @@
+/* The network link's private state, and what its files offer each other. */
+#ifndef VIADUCT_NET_STATE_H
+#define VIADUCT_NET_STATE_H
+
+#include <sys/queue.h>
+
+#include "congestion.h"
+#include "flight.h"
+#include "handshake.h"
+#include "lane.h"
+#include "mtu.h"
+#include "net.h"
+#include "replay.h"
+#include "wire.h"
+
+enum {
+    NET_HANDSHAKE_BYTES = WIRE_PREFIX_BYTES + HANDSHAKE_OVERHEAD + WIRE_INTRODUCTION_BYTES,
+    NET_ALIASES = 4,
+    NET_HOLD_NS = 25000,   /* how long data may wait for more to share its train */
+    NET_CENSUS_SHIFT = 24, /* a census lasts 2^24 ns */
+};
+
+/* The keys from one handshake. One that a hello began has no channel, and no effect, until the caller uses it. */
+struct net_session {
+    uint32_t index;
+    struct wire_introduction peer;
+    struct seal *seal;
+    struct net_channel *channel;
+    uint64_t serial; /* when it was made; then, when the peer was first seen to use it */
+
+    /* While it waits for that. */
+    bool waiting;
+    TAILQ_ENTRY(net_session) entry;
+    uint64_t expiry_ns;
+    uint8_t hello_key[CRYPTO_KEY_BYTES];
+    uint8_t welcome[NET_HANDSHAKE_BYTES];
+};
+
+/* A timer that backs off, and adds up how long it has gone unanswered. */
+struct net_retry {
+    uint64_t due_ns; /* LINK_NEVER when stopped */
+    uint64_t interval_ns, silence_ns;
+    uint32_t count;
+    uint32_t refusals; /* port-unreachable replies */
+};
+
+enum net_purpose {
+    NET_CONNECT, /* brings `channel` up */
+    NET_LOOK_UP, /* answers `ticket` */
+    NET_INQUIRE, /* finds out whether the silent peer of `channel` still knows it */
+};
+
+/* A hello of ours that awaits its welcome. */
+struct net_call {
+    LIST_ENTRY(net_call) entry;
+    enum net_purpose purpose;
+    struct net_channel *channel;
+    uint64_t ticket;
+    struct carrier_path path;
+    struct net_session *session;
+    struct handshake handshake;
+    struct net_retry retry;
+    int send_error;
+    uint8_t hello[NET_HANDSHAKE_BYTES];
+};
+
+/* A listener's port. It outlives the listener while channels run through it. */
+struct net_door {
+    LIST_ENTRY(net_door) entry;
+    struct link_service service;
+    uint16_t number;
+    bool listening;
+    uint32_t channels;
+};
+
+struct net_channel {
+    struct link_channel base;
+    struct net_session *session; /* NULL while calling */
+    struct net_call *call;
+    struct carrier_path path;
+    bool up;   /* the peer has used the session */
+    bool bare; /* both ends asked for it */
+    int error; /* once set, the next poll or tend closes the channel */
+    const char *reason;
+    uint8_t aliases[NET_ALIASES][16]; /* more addresses that have led to the same NIC */
+    uint32_t alias_count;
+
+    LIST_ENTRY(net_channel) entry, ready_entry, busy_entry;
+    bool ready, busy;
+
+    /* Sending */
+    struct outbox outboxes[LANES];
+    struct flight flight;
+    struct congestion congestion;
+    struct mtu mtu;
+    uint64_t next_number, sealed_number;
+    uint64_t send_due_ns; /* for data that is held back, or paced */
+    uint32_t credit, peer_marks;
+    enum link_lane first_lane;
+    bool posting;  /* the program has committed since the last poll */
+    bool crowded;  /* reserve() has failed since the last commit, so more is to come */
+    bool released; /* a report has made room since the last poll */
+    struct net_retry probe;
+    uint64_t window_probe_ns, search_ns;
+    uint64_t swept_bytes;
+
+    /* Receiving */
+    struct inbox inboxes[LANES];
+    struct ranges arrived; /* the highest numbers */
+    uint64_t heard_ns;
+    uint64_t newest_number, newest_ns; /* the highest that wanted a report, and when it came */
+    uint64_t report_due_ns;            /* LINK_NEVER if none is owed */
+    uint64_t census;                   /* the last one that counted this peer */
+    uint32_t marks;
+    bool blocked; /* the core has refused a packet for now */
+    struct replay replay;
+};
+
+struct net_link {
+    struct link base;
+    struct carrier *carrier;
+    struct net_config config; /* without the key */
+    struct handshake keyed;   /* every handshake starts as a copy */
+    uint64_t identity;
+    uint64_t serial; /* orders the events of handshakes */
+    uint64_t now_ns; /* as last read */
+    bool polling;    /* we are inside poll() */
+    bool thorough;   /* the carrier's descriptor was readable */
+    bool warm;       /* something has arrived lately, or is expected to */
+    uint32_t cold_polls;
+    uint64_t arrival_ns;
+
+    LIST_HEAD(, net_channel) channels;
+    LIST_HEAD(, net_channel) ready; /* the next poll has something to do for them */
+    LIST_HEAD(, net_channel) busy;  /* have a timer running */
+    LIST_HEAD(, net_call) calls;
+    LIST_HEAD(, net_door) doors;
+    TAILQ_HEAD(, net_session) waiting; /* oldest first */
+    uint32_t waiting_count;
+    struct net_session **sessions; /* by the low half of the index */
+    uint32_t session_capacity, session_count, next_place;
+    uint64_t sweep_ns;
+
+    struct budget outbox_budget, inbox_budget;
+    /* Peers that have sent in bulk, in this census and the one before. They share the socket's buffer. */
+    uint64_t census;
+    uint32_t senders, senders_before;
+
+    _Alignas(64) uint8_t train[CARRIER_TRAIN_BYTES];
+    uint8_t scratch[UINT16_MAX];
+};
+
+static inline struct net_link *net_link_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct net_link, base);
+}
+
+static inline struct net_channel *net_channel_of(struct link_channel *channel)
+{
+    return CONTAINER_OF(channel, struct net_channel, base);
+}
+
+static inline struct net_link *net_owner(const struct net_channel *channel)
+{
+    return net_link_of(channel->base.link);
+}
+
+static inline uint64_t net_clock(struct net_link *link)
+{
+    return link->now_ns = link->base.host->now_ns(link->base.host);
+}
+
+/* How long to wait for what no debugger holds up: a first answer, or a path that takes large datagrams. */
+static inline uint64_t net_patience_ns(const struct net_link *link)
+{
+    return link->config.timeout_ns == LINK_NEVER ? NET_TIMEOUT_NS : link->config.timeout_ns;
+}
+
+/* session.c */
+struct net_session *net_session_create(struct net_link *link);
+void net_session_free(struct net_link *link, struct net_session *session);
+struct net_session *net_session_find(const struct net_link *link, uint32_t index);
+struct wire_introduction net_introduce(const struct net_link *link, const struct net_session *session);
+bool net_speaks_with(const struct net_link *link, const struct wire_introduction *peer);
+
+/* channel.c */
+struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[16], uint16_t slot);
+void net_channel_start(struct net_channel *channel, struct net_session *session, const struct carrier_path *path);
+void net_channel_set_path(struct net_channel *channel, const struct carrier_path *path);
+struct net_channel *net_channel_find(const struct net_link *link, uint64_t identity);
+void net_channel_break(struct net_channel *channel, int error, const char *reason);
+void net_break_predecessors(struct net_link *link, const struct carrier_path *path, uint64_t identity, uint64_t serial);
+void net_channel_close(struct net_channel *channel);
+void net_channel_free(struct net_channel *channel);
+void net_mark_ready(struct net_channel *channel);
+void net_mark_busy(struct net_channel *channel);
+bool net_same_remote(const struct carrier_path *a, const struct carrier_path *b);
+
+/* door.c */
+int net_listen(struct link *base, const struct link_service *service, void **claim);
+void net_unlisten(struct link *base, void *claim);
+struct net_door *net_door_find(const struct net_link *link, uint16_t number);
+void net_door_review(struct net_link *link, struct net_door *door);
+
+/* call.c */
+int net_connect(struct link *base, const struct link_address *address, struct link_channel **result);
+int net_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
+void net_inquire(struct net_channel *channel);
+void net_take_welcome(struct net_link *link, const struct carrier_path *path, const uint8_t *bytes, size_t length);
+uint64_t net_tend_calls(struct net_link *link);
+void net_call_free(struct net_link *link, struct net_call *call);
+
+/* answer.c */
+void net_take_hello(struct net_link *link, const struct carrier_path *path, const uint8_t *bytes, size_t length);
+struct net_channel *net_confirm(struct net_link *link, struct net_session *session, const struct carrier_path *path);
+
+/* send.c */
+enum net_haste {
+    NET_FULL_TRAINS, /* a part-filled train waits for more */
+    NET_EVERYTHING,
+};
+uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane);
+bool net_has_losses(const struct net_channel *channel);
+void net_transmit(struct net_channel *channel, enum net_haste haste);
+void net_send_probe(struct net_channel *channel, bool with_data);
+void net_send_goodbye(struct net_channel *channel);
+
+/* report.c */
+void net_owe_report(struct net_channel *channel, uint64_t due_ns);
+void net_fill_report(struct net_channel *channel, struct wire_report *report);
+void net_take_report(struct net_channel *channel, const struct wire_report *report, bool newest);
+void net_find_losses(struct net_channel *channel, uint32_t largest_acked);
+void net_requeue(struct net_channel *channel, const struct sent *sent);
+void net_search_mtu(struct net_channel *channel);
+
+/* receive.c */
+void net_take_arrival(struct net_link *link, const struct carrier_arrival *arrival);
+bool net_deliver(struct net_channel *channel);
+
+/* timers.c */
+void net_retry_start(struct net_retry *retry, uint64_t interval_ns, uint64_t now_ns);
+bool net_retry_again(struct net_retry *retry, uint64_t timeout_ns, uint64_t now_ns);
+void net_await_report(struct net_channel *channel);
+uint64_t net_tend(struct link *base, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,188 @@
+/* Everything that happens because time passed. A busy channel has up to six timers:
+ *
+ *   send_due_ns      data that waited for more, or for the pace, goes
+ *   report_due_ns    a report that found no data to ride on goes alone
+ *   flight_loss_due  an overtaken datagram counts as lost
+ *   probe.due_ns     no report has come: ask for one, and in the end give the peer up
+ *   window_probe_ns  the peer's window is shut, and the news of its opening may have been lost
+ *   mtu.due_ns       the next MTU probe goes
+ *
+ * An idle channel has none. A slow sweep keeps it alive and takes back its memory. */
+#include <errno.h>
+
+#include "state.h"
+
+enum {
+    /* On top of the round trip: a delayed report, and two late timers. */
+    PROBE_SLACK_NS = WIRE_REPORT_DELAY_NS + 75000,
+    RETRY_MAX_NS = 250000000,
+    WINDOW_PROBE_NS = 5000000,
+    /* After this much silence, the peer is suspected of having ended or restarted. */
+    SUSPICION_NS = 100000000,
+    REFUSALS_MAX = 3,
+    WARM_NS = 2000000,
+};
+static const uint64_t MTU_SEARCH_NS = 30000000000;
+
+void net_retry_start(struct net_retry *retry, uint64_t interval_ns, uint64_t now_ns)
+{
+    *retry = (struct net_retry){.due_ns = now_ns + interval_ns, .interval_ns = interval_ns};
+}
+
+/* Backs off, and returns false once there have been tries both before and after a silence of `timeout_ns`. Only the
+ * intervals count, not how late we are: it may be that we were stopped. */
+bool net_retry_again(struct net_retry *retry, uint64_t timeout_ns, uint64_t now_ns)
+{
+    uint64_t longest_ns = greatest(retry->interval_ns, least(RETRY_MAX_NS, timeout_ns / 16));
+
+    retry->silence_ns += retry->interval_ns;
+    retry->count++;
+    retry->interval_ns = least(2 * retry->interval_ns, longest_ns);
+    retry->due_ns = now_ns + retry->interval_ns;
+    return excess(retry->silence_ns, 3 * longest_ns) < timeout_ns;
+}
+
+/* Keeps the probe timer running exactly while something is in flight. */
+void net_await_report(struct net_channel *channel)
+{
+    const struct congestion *path = &channel->congestion;
+
+    if (!channel->flight.bytes)
+        channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
+    else if (channel->probe.due_ns == LINK_NEVER)
+        net_retry_start(&channel->probe, path->rtt_ns + path->rtt_ns / 8 + 4 * path->rtt_spread_ns + PROBE_SLACK_NS,
+                        net_owner(channel)->now_ns);
+    net_mark_busy(channel);
+}
+
+static void probe(struct net_link *link, struct net_channel *channel)
+{
+    struct net_retry *retry = &channel->probe;
+
+    if (!net_retry_again(retry, channel->up ? link->config.timeout_ns : net_patience_ns(link), link->now_ns)) {
+        net_channel_break(channel, -EHOSTUNREACH,
+                          "the peer was silent for longer than the peer timeout; "
+                          "for a peer in a debugger, use --peer-timeout never");
+        return;
+    }
+    if (retry->silence_ns > SUSPICION_NS && retry->count > 2) {
+        if (retry->refusals >= REFUSALS_MAX) {
+            net_channel_break(channel, -ECONNRESET,
+                              "the peer's process has ended: its host says that the port is closed");
+            return;
+        }
+        net_inquire(channel);
+    }
+    net_send_probe(channel, retry->count == 1);
+}
+
+static bool is_shut_out(const struct net_channel *channel)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        if (channel->outboxes[lane].written > channel->outboxes[lane].limit)
+            return !channel->flight.bytes;
+    return false;
+}
+
+static uint64_t transmit_due(const struct net_channel *channel)
+{
+    uint64_t mtu_due_ns = mtu_next_probe(&channel->mtu) ? channel->mtu.due_ns : LINK_NEVER;
+
+    return least(mtu_due_ns, least(channel->send_due_ns, channel->report_due_ns));
+}
+
+static uint64_t tend_channel(struct net_link *link, struct net_channel *channel)
+{
+    if (!channel->session)
+        return LINK_NEVER;
+    if (flight_loss_due(&channel->flight, channel->congestion.rtt_ns) <= link->now_ns) {
+        net_find_losses(channel, 0);
+        net_await_report(channel);
+        channel->send_due_ns = 0;
+    }
+    if (transmit_due(channel) <= link->now_ns) {
+        uint64_t number = channel->next_number;
+
+        net_transmit(channel, NET_EVERYTHING);
+        /* That made room which the core waits for, and no datagram will say so. */
+        if (channel->crowded && channel->next_number != number)
+            return link->now_ns;
+    }
+    if (channel->probe.due_ns <= link->now_ns)
+        probe(link, channel);
+
+    if (!is_shut_out(channel))
+        channel->window_probe_ns = LINK_NEVER;
+    else if (channel->window_probe_ns > link->now_ns)
+        channel->window_probe_ns = least(channel->window_probe_ns, link->now_ns + WINDOW_PROBE_NS);
+    else
+        net_send_probe(channel, false);
+
+    return least(least(transmit_due(channel), flight_loss_due(&channel->flight, channel->congestion.rtt_ns)),
+                 least(channel->probe.due_ns, channel->window_probe_ns));
+}
+
+static uint64_t sweep_interval_ns(const struct net_link *link)
+{
+    return least(net_patience_ns(link), NET_TIMEOUT_NS) / 4;
+}
+
+static void sweep_channel(struct net_link *link, struct net_channel *channel)
+{
+    uint64_t bytes = channel->outboxes[LANE_RESPONSE].written + channel->outboxes[LANE_REQUEST].written;
+    bool sending = bytes != channel->swept_bytes;
+
+    channel->swept_bytes = bytes;
+    for (int lane = 0; lane < LANES; lane++) {
+        outbox_trim(&channel->outboxes[lane]);
+        inbox_trim(&channel->inboxes[lane]);
+    }
+    if (sending && link->now_ns - channel->search_ns > MTU_SEARCH_NS)
+        net_search_mtu(channel);
+    if (sending || channel->flight.bytes)
+        return;
+    flight_free(&channel->flight);
+    congestion_restart(&channel->congestion);
+    if (link->now_ns - channel->heard_ns > sweep_interval_ns(link) / 2)
+        net_send_probe(channel, false);
+}
+
+static void sweep(struct net_link *link)
+{
+    struct net_channel *channel;
+
+    for (struct net_session *oldest; (oldest = TAILQ_FIRST(&link->waiting)) && oldest->expiry_ns <= link->now_ns;)
+        net_session_free(link, oldest);
+    LIST_FOREACH(channel, &link->channels, entry)
+        if (channel->up && !channel->error)
+            sweep_channel(link, channel);
+    link->sweep_ns = link->now_ns + sweep_interval_ns(link);
+}
+
+uint64_t net_tend(struct link *base, uint64_t now_ns)
+{
+    struct net_link *link = net_link_of(base);
+
+    link->now_ns = greatest(link->now_ns, now_ns);
+    if (link->sweep_ns <= now_ns)
+        sweep(link);
+
+    uint64_t due_ns = LINK_NEVER;
+    for (struct net_channel *channel = LIST_FIRST(&link->busy), *next; channel; channel = next) {
+        uint64_t again_ns = channel->error ? 0 : tend_channel(link, channel);
+
+        next = LIST_NEXT(channel, busy_entry);
+        if (channel->error) {
+            net_channel_close(channel);
+            again_ns = now_ns; /* its handler may have started more */
+        } else if (again_ns == LINK_NEVER) {
+            LIST_REMOVE(channel, busy_entry);
+            channel->busy = false;
+        }
+        due_ns = least(due_ns, again_ns);
+    }
+    due_ns = least(due_ns, net_tend_calls(link));
+    link->warm = link->thorough || due_ns != LINK_NEVER || !LIST_EMPTY(&link->ready) ||
+                 link->now_ns - link->arrival_ns < WARM_NS;
+    return link->session_count ? least(due_ns, link->sweep_ns) : due_ns;
+}

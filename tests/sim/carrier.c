@@ -1,0 +1,119 @@
+/* A simulated host's carrier. It also holds the link to what carrier.h asks of it. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "network.h"
+
+static struct host *host_of(struct carrier *carrier)
+{
+    return (struct host *)carrier;
+}
+
+static void take_back(struct host *host)
+{
+    for (int i = 0; i < NETWORK_BATCH; i++) {
+        free(host->lent[i]);
+        host->lent[i] = NULL;
+    }
+}
+
+static size_t receive(struct carrier *carrier, bool thorough, struct carrier_arrival **arrivals)
+{
+    struct host *host = host_of(carrier);
+    size_t count = 0;
+
+    (void)thorough;
+    take_back(host);
+    for (struct parcel *parcel; count < NETWORK_BATCH && (parcel = STAILQ_FIRST(&host->socket));) {
+        STAILQ_REMOVE_HEAD(&host->socket, entry);
+        host->socket_bytes -= parcel_charge(parcel);
+        if (!host->ports[parcel->arrival.path.door]) {
+            free(parcel);
+            continue;
+        }
+        host->lent[count] = parcel;
+        host->arrivals[count++] = parcel->arrival;
+    }
+    *arrivals = host->arrivals;
+    return count;
+}
+
+static void close_carrier(struct carrier *carrier)
+{
+    struct carrier_arrival *none;
+
+    memset(host_of(carrier)->ports, 0, sizeof host_of(carrier)->ports);
+    receive(carrier, true, &none);
+}
+
+static int open_door(struct carrier *carrier, const uint8_t ip[16], uint16_t port)
+{
+    struct host *host = host_of(carrier);
+    int free_door = -EMFILE;
+
+    (void)ip;
+    for (int door = HOST_DOORS - 1; door >= 0; door--) {
+        if (host->ports[door] == port)
+            return -EADDRINUSE;
+        free_door = host->ports[door] ? free_door : door;
+    }
+    if (free_door >= 0)
+        host->ports[free_door] = port;
+    return free_door;
+}
+
+static void close_door(struct carrier *carrier, uint16_t door)
+{
+    host_of(carrier)->ports[door] = 0;
+}
+
+static int send_train(struct carrier *carrier, const struct carrier_path *path, const void *bytes, size_t length,
+                      size_t datagram_bytes)
+{
+    struct host *host = host_of(carrier);
+    struct network *network = host->network;
+    size_t count = (length + datagram_bytes - 1) / datagram_bytes;
+
+    if (!length || length > CARRIER_TRAIN_BYTES || count > CARRIER_TRAIN_DATAGRAMS || !host->ports[path->door]) {
+        fprintf(stderr, "the link sent %zu datagrams, of %zu bytes in all, by door %u\n", count, length, path->door);
+        abort();
+    }
+    if (datagram_bytes > host->route_mtu)
+        return -EMSGSIZE;
+    if (chance_of(&network->chance, network->faults.refusal))
+        return -EAGAIN;
+    host->datagrams_sent += count;
+    host->bytes_sent += length;
+    network->fingerprint = chance_next(&(struct chance){network->fingerprint ^ network->now_ns ^ length << 48});
+    if (network->tap)
+        network->tap(network->tap_context, host, path, bytes, length, datagram_bytes);
+    if (!host->mute)
+        network_carry(host, path, bytes, length, datagram_bytes);
+    return 0;
+}
+
+static int datagram_limit(struct carrier *carrier, const struct carrier_path *path)
+{
+    (void)path;
+    return (int)host_of(carrier)->route_mtu;
+}
+
+struct carrier *network_bind(struct host *host, uint16_t port)
+{
+    static const struct carrier_ops ops = {
+        .close = close_carrier,
+        .open_door = open_door,
+        .close_door = close_door,
+        .send = send_train,
+        .receive = receive,
+        .datagram_limit = datagram_limit,
+    };
+
+    host->carrier.ops = &ops;
+    host->carrier.fd = -1;
+    host->ports[CARRIER_HOME] = port;
+    host->mute = false;
+    return &host->carrier;
+}

@@ -1,0 +1,64 @@
+/* Real cores and real network links, without threads, on the simulated network. The same seed gives the same run. */
+#ifndef VIADUCT_SIM_WORLD_H
+#define VIADUCT_SIM_WORLD_H
+
+#include "link/net/net.h"
+#include "network.h"
+#include "viaduct.h"
+
+enum { WORLD_BASE_PORT = 20000 };
+
+/* The program on one host. */
+struct node {
+    struct world *world;
+    struct host *host;
+    unsigned index;
+    struct net_config config; /* change it before node_open() */
+    struct via_nic *nic;      /* NULL while it is not running */
+    struct link lonely;
+    struct via_domain *domain;
+    uint64_t wake_ns;
+    uint64_t stopped_until_ns;
+    LIST_HEAD(, actor) actors;
+};
+
+/* A part of a program. It acts whenever its node wakes, and returns whether it did anything. */
+struct actor {
+    LIST_ENTRY(actor) entry;
+    bool (*act)(struct actor *actor);
+};
+
+struct world {
+    uint64_t seed;
+    uint64_t sloth_ns; /* nodes wake up to this late */
+    struct node nodes[HOSTS_MAX];
+    struct network network;
+};
+
+/* One at a time. Its nodes are yet to be opened. */
+struct world *world_create(uint64_t seed, unsigned node_count);
+void world_destroy(struct world *world);
+/* Runs for `duration_ns`, or until done(context) if `done` is given. Returns whether it was. */
+bool world_run(struct world *world, uint64_t duration_ns, bool (*done)(void *context), void *context);
+
+static inline uint64_t world_now_ns(const struct world *world)
+{
+    return world->network.now_ns;
+}
+
+void node_open(struct node *node);
+/* With `killed`, the node's peers hear nothing of it. */
+void node_close(struct node *node, bool killed);
+/* Call after using the node's NIC from outside an actor. */
+void node_wake(struct node *node, uint64_t time_ns);
+/* The node's only peer that is reachable. */
+struct via_peer_info node_peer(struct node *node);
+
+/* lonely.c: the link within a host that has no other NIC. */
+struct link *lonely_link(struct link *link, uint16_t slot);
+
+/* Ends the program, with the seed and the time, unless `condition` holds. */
+#define REQUIRE(condition) ((condition) ? (void)0 : world_fail(__FILE__, __LINE__, #condition))
+_Noreturn void world_fail(const char *file, int line, const char *condition);
+
+#endif
