@@ -25,6 +25,21 @@ function(viaduct_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT ${test_TIMEOUT} LABELS ${test_LABEL})
 endfunction()
 
+# viaduct_add_variants(NAME [VARIANTS variant...] [PATTERN pattern])
+# runs test_NAME again through support/variant. The default is every variant that all tests must pass.
+function(viaduct_add_variants name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "PATTERN" "VARIANTS")
+  if(NOT test_VARIANTS)
+    set(test_VARIANTS no_process_vm small_memlock one_core only_loopback)
+  endif()
+  foreach(variant IN LISTS test_VARIANTS)
+    add_test(NAME ${name}_${variant}
+             COMMAND ${PROJECT_SOURCE_DIR}/tests/support/variant ${variant} $<TARGET_FILE:test_${name}> ${test_PATTERN})
+    set_tests_properties(${name}_${variant} PROPERTIES TIMEOUT 600 LABELS variants
+                         ENVIRONMENT "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH}")
+  endforeach()
+endfunction()
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH directory)

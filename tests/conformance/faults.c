@@ -203,7 +203,7 @@ static void local_faults(struct side *side)
             assert_untouched(side, &arena);
             if (side->target) {
                 assert_int_equal(query(side->qp).attr.state, VIA_QP_READY);
-                assert_returns(via_cq_poll(side->cq, &(struct via_completion){0}, 1), 0);
+                assert_no_completion(side->cq);
             }
         }
     }

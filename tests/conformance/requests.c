@@ -147,7 +147,7 @@ static void posted_work_needs_no_polling(struct side *side)
     struct buffer buffer = new_buffer(side, 4 * MIB);
     if (side->requester) {
         fill(buffer.bytes, buffer.length, 1);
-        assert_returns(via_cq_poll(side->cq, &(struct via_completion){0}, 1), 0);
+        assert_no_completion(side->cq);
         post(side->qp, &buffer, .op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED, .length = buffer.length);
     } else {
         post_receive(side->qp, &buffer, 0, 0, buffer.length);

@@ -4,6 +4,8 @@
 
 #include "harness.h"
 
-extern const struct test transfer_tests[], request_tests[], atomic_tests[], fault_tests[];
+extern const struct test transfer_tests[], request_tests[], atomic_tests[], fault_tests[], retry_tests[], state_tests[],
+    sharing_tests[], completion_tests[], event_tests[], connect_tests[], blob_tests[], memory_tests[], nic_tests[],
+    child_tests[], mix_tests[];
 
 #endif

@@ -60,7 +60,7 @@ static void move_every_size(struct side *side, enum via_op op, unsigned flags, b
         if (!source)
             assert_blank(buffer.bytes + spans[i].at + spans[i].length, GAP);
     }
-    assert_returns(via_cq_poll(side->cq, &(struct via_completion){0}, 1), 0);
+    assert_no_completion(side->cq);
 }
 
 static void one_send(struct side *side)
@@ -250,22 +250,14 @@ static void both_ways_at_once(struct side *side)
     assert_filled(buffer.bytes + 2 * length, length, side->target);
 }
 
-/* The source is one tile mapped over and over, so that only the receiver needs 2 GiB of memory. */
 static void largest_message(struct side *side)
 {
-    const size_t length = 2048 * MIB, tile = 61 * (64 * KIB);
-    uint8_t *bytes = untouched_memory(length + tile);
-    if (side->requester) {
-        int file = memfd_create("tile", MFD_CLOEXEC);
-        assert_ok(ftruncate(file, (off_t)tile));
-        for (size_t at = 0; at < length; at += tile)
-            assert_ptr_equal(mmap(bytes + at, tile, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0),
-                             bytes + at);
-        close(file);
+    const size_t length = 2048 * MIB, tile = TILE_BYTES;
+    uint8_t *bytes = side->requester ? tiled_memory(length) : untouched_memory(length + tile);
+    if (side->requester)
         fill(bytes, tile, 1);
-    } else {
+    else
         madvise(bytes, length, MADV_HUGEPAGE); /* only for speed */
-    }
     struct buffer buffer = register_buffer(side->domain, bytes, length, VIA_ACCESS_ALL);
     struct via_completion completion;
     if (side->requester)

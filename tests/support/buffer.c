@@ -39,6 +39,17 @@ uint8_t *untouched_memory(size_t length)
     return bytes;
 }
 
+uint8_t *tiled_memory(size_t length)
+{
+    uint8_t *bytes = untouched_memory(length + TILE_BYTES);
+    int file = memfd_create("tile", MFD_CLOEXEC);
+    assert_ok(ftruncate(file, TILE_BYTES));
+    for (uint8_t *tile = bytes; tile < bytes + length; tile += TILE_BYTES)
+        assert_ptr_equal(mmap(tile, TILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0), tile);
+    close(file);
+    return bytes;
+}
+
 struct buffer register_buffer(struct via_domain *domain, void *bytes, size_t length, unsigned access)
 {
     struct buffer buffer = {.bytes = bytes, .length = length};

@@ -40,6 +40,9 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 
+#define TILE_BYTES (61 * (64 * KIB))   /* whole pages, but no power of two */
+#define FOREIGN_ADDRESS "203.0.113.99" /* reserved for documentation, so not this host's */
+
 enum {
     PATIENCE_MS = 20000, /* for what must happen */
     MOMENT_MS = 10,      /* for what must not */
@@ -95,6 +98,13 @@ struct via_qp *connect_qp(struct side *side, struct via_qp *qp);
 void replace_qp(struct side *side, struct via_qp_options options);
 struct via_qp_info query(struct via_qp *qp);
 void move_to(struct via_qp *qp, enum via_qp_state state);
+void set_retries(struct via_qp *qp, uint32_t count, uint32_t timeout_us);
+/* Takes an idle queue pair to READY as verbs does, with the remote members and send sequence of `attr`. */
+void ready_by_hand(struct via_qp *qp, struct via_qp_attr attr);
+
+struct via_listener *new_listener(struct side *side, struct via_listener_options options);
+struct via_qp *dial_new_qp(struct side *side, struct via_dial dial);
+struct via_call *next_call(struct via_listener *listener);
 /* The only peer of the side's NIC. */
 struct via_peer_info only_peer(struct side *side);
 
@@ -118,6 +128,8 @@ uint8_t *new_memory(struct side *side, size_t length);
 void free_memory(struct side *side);
 /* Fresh pages, which cost nothing until they are used. */
 uint8_t *untouched_memory(size_t length);
+/* The same TILE_BYTES over and over, so that any length is cheap. */
+uint8_t *tiled_memory(size_t length);
 struct buffer register_buffer(struct via_domain *domain, void *bytes, size_t length, unsigned access);
 /* Zeroed, with every right. */
 struct buffer new_buffer(struct side *side, size_t length);
@@ -158,11 +170,15 @@ struct via_completion next_completion(struct side *side, struct via_cq *cq);
 /* Posts to side->qp, and expects success. */
 #define perform(side, buffer, ...) perform_work(side, buffer, (struct work){__VA_ARGS__}, HERE)
 /* Compares the id, the status, and `qp` if given; after a success the op too, and all that a receive reports. */
-#define expect_on(side, cq, ...) check_completion(next_completion(side, cq), (struct via_completion){__VA_ARGS__}, HERE)
+#define assert_completion(got, ...) check_completion(got, (struct via_completion){__VA_ARGS__}, HERE)
+#define expect_on(side, cq, ...) assert_completion(next_completion(side, cq), __VA_ARGS__)
 #define expect(side, ...) expect_on(side, (side)->cq, __VA_ARGS__)
+#define assert_no_completion(cq) assert_returns(via_cq_poll(cq, &(struct via_completion){0}, 1), 0)
 #define expect_nothing(cq) assert_fails(via_cq_wait(cq, &(struct via_completion){0}, 1, MOMENT_MS), -ETIMEDOUT)
 /* Both sides call it: proves that a send gets through `qp`, each way. Its completions go to side->cq. */
 void assert_works(struct side *side, struct via_qp *qp);
+/* Writes a pattern over all of the twin, again and again. After the first time, tells the other side one byte. */
+enum via_status write_until_failure(struct side *side, const struct buffer *buffer);
 
 /* ---- Assertions; cmocka's work too, in any process and thread of a test ---- */
 

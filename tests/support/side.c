@@ -33,7 +33,7 @@ void hear(struct side *side, void *bytes, size_t length)
 {
     while (side->manner != MANNER_ASLEEP && !has_word(side))
         for (int i = 0; side->manner == MANNER_POLLING && side->nic && i < 16; i++)
-            assert_returns(via_cq_poll(side->idle_cq, &(struct via_completion){0}, 1), 0);
+            assert_no_completion(side->idle_cq);
     ssize_t heard = recv(side->socket, bytes, length, MSG_TRUNC);
     if (heard != (ssize_t)length)
         fail_at(HERE, heard > 0 ? "the sides are out of step" : "the other side has left");
@@ -139,6 +139,42 @@ struct via_qp_info query(struct via_qp *qp)
 void move_to(struct via_qp *qp, enum via_qp_state state)
 {
     assert_ok(via_qp_modify(qp, &(struct via_qp_attr){.state = state}, VIA_QP_STATE));
+}
+
+void set_retries(struct via_qp *qp, uint32_t count, uint32_t timeout_us)
+{
+    struct via_qp_attr attr = {.retry_count = count, .retry_timeout_us = timeout_us};
+    assert_ok(via_qp_modify(qp, &attr, VIA_QP_RETRY_COUNT | VIA_QP_RETRY_TIMEOUT));
+}
+
+void ready_by_hand(struct via_qp *qp, struct via_qp_attr attr)
+{
+    attr.state = VIA_QP_RECEIVING;
+    assert_ok(via_qp_modify(qp, &attr, VIA_QP_STATE | VIA_QP_REMOTE));
+    attr.state = VIA_QP_READY;
+    assert_ok(via_qp_modify(qp, &attr, VIA_QP_STATE | VIA_QP_SEND_SEQUENCE));
+}
+
+struct via_listener *new_listener(struct side *side, struct via_listener_options options)
+{
+    struct via_listener *listener = NULL;
+    assert_ok(via_listener_create(side->nic, &options, &listener));
+    assert_int_not_equal(via_listener_port(listener), 0);
+    return listener;
+}
+
+struct via_qp *dial_new_qp(struct side *side, struct via_dial dial)
+{
+    struct via_qp *qp = new_qp(side, (struct via_qp_options){0});
+    assert_ok(via_qp_dial(qp, &dial));
+    return qp;
+}
+
+struct via_call *next_call(struct via_listener *listener)
+{
+    struct via_call *call = NULL;
+    assert_ok(via_listener_wait(listener, PATIENCE_MS, &call, NULL));
+    return call;
 }
 
 struct via_peer_info only_peer(struct side *side)

@@ -91,6 +91,19 @@ void perform_work(struct side *side, const struct buffer *buffer, struct work wo
     check_completion(next_completion(side, side->cq), expected, place);
 }
 
+enum via_status write_until_failure(struct side *side, const struct buffer *buffer)
+{
+    enum via_status status = VIA_STATUS_SUCCESS;
+    fill(buffer->bytes, buffer->length, 1);
+    perform(side, buffer, .op = VIA_OP_WRITE, .length = buffer->length);
+    tell(side, "", 1);
+    while (status == VIA_STATUS_SUCCESS) {
+        post(side->qp, buffer, .op = VIA_OP_WRITE, .length = buffer->length);
+        status = next_completion(side, side->cq).status;
+    }
+    return status;
+}
+
 void assert_works(struct side *side, struct via_qp *qp)
 {
     enum { LENGTH = 100, SENT = 0x5e4d, RECEIVED = 0x4ec };
@@ -100,10 +113,9 @@ void assert_works(struct side *side, struct via_qp *qp)
     post(qp, &out, .id = SENT, .op = VIA_OP_SEND, .length = LENGTH);
 
     struct via_completion first = next_completion(side, side->cq), second = next_completion(side, side->cq);
-    check_completion(first.id == SENT ? first : second,
-                     (struct via_completion){.id = SENT, .qp = qp, .op = VIA_OP_SEND}, HERE);
-    check_completion(first.id == SENT ? second : first,
-                     (struct via_completion){.id = RECEIVED, .qp = qp, .op = VIA_OP_RECEIVE, .length = LENGTH}, HERE);
+    assert_completion(first.id == SENT ? first : second, .id = SENT, .qp = qp, .op = VIA_OP_SEND);
+    assert_completion(first.id == SENT ? second : first, .id = RECEIVED, .qp = qp, .op = VIA_OP_RECEIVE,
+                      .length = LENGTH);
     assert_filled(in.bytes, LENGTH, query(qp).attr.remote_number);
     assert_ok(via_region_deregister(out.region));
     assert_ok(via_region_deregister(in.region));

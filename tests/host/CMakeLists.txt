@@ -1,0 +1,10 @@
+viaduct_add_test(host SOURCES main.c death.c stopping.c garbage.c strangers.c spinning.c footprint.c
+                 LIBRARIES harness TIMEOUT 600)
+viaduct_add_variants(host)
+viaduct_add_variants(host VARIANTS valgrind PATTERN spinning/*)
+
+# It replaces malloc(), as the sanitizers do.
+if(NOT VIADUCT_SANITIZE)
+  pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+  viaduct_add_test(fast_path LIBRARIES harness PkgConfig::seccomp LABEL variants)
+endif()

@@ -1,0 +1,123 @@
+/* A steady stream of small sends makes no allocation and no system call.
+ *
+ * One thread drives both NICs, so neither end ever waits for the other. Losing the core may still cost a doorbell, so
+ * the claim is that long runs without any exist; a cost on the path itself would spoil every run. */
+#include "harness.h"
+
+#include <pthread.h>
+#include <seccomp.h>
+#include <stdatomic.h>
+
+enum { RUN = 5000 };
+
+static atomic_ulong allocations, system_calls;
+static atomic_int notifications = -1;
+
+/* glibc's own allocator, under the names that it exports for this purpose. */
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t nmemb, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+
+#pragma GCC visibility push(default)
+void *malloc(size_t size)
+{
+    allocations++;
+    return __libc_malloc(size);
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+    allocations++;
+    return __libc_calloc(nmemb, size);
+}
+
+void *realloc(void *ptr, size_t size)
+{
+    allocations++;
+    return __libc_realloc(ptr, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    allocations++;
+    return __libc_memalign(alignment, size);
+}
+#pragma GCC visibility pop
+
+/* From now on, this thread's system calls wait for count_system_call(). Only some clocks can be read without one. */
+static void report_system_calls(void)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
+    assert_ok(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clock_gettime), 0));
+    assert_ok(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(exit), 0));
+    assert_ok(seccomp_load(filter));
+    notifications = seccomp_notify_fd(filter);
+    seccomp_release(filter);
+}
+
+static void count_system_call(void)
+{
+    struct seccomp_notif *call = NULL;
+    struct seccomp_notif_resp *answer = NULL;
+    assert_ok(seccomp_notify_alloc(&call, &answer));
+    if (!seccomp_notify_receive(notifications, call)) {
+        system_calls++;
+        *answer = (struct seccomp_notif_resp){.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        assert_ok(seccomp_notify_respond(notifications, answer));
+    }
+    seccomp_notify_free(call, answer);
+}
+
+static bool run_is_free(struct side ends[2], const struct buffer buffers[2])
+{
+    unsigned long cost = allocations + system_calls;
+    for (uint64_t id = 0; id < RUN; id++) {
+        post_receive(ends[1].qp, &buffers[1], id, 0, 8);
+        post(ends[0].qp, &buffers[0], .id = id, .op = VIA_OP_SEND, .length = 8);
+        expect(&ends[1], .id = id, .op = VIA_OP_RECEIVE, .length = 8);
+        expect(&ends[0], .id = id, .op = VIA_OP_SEND);
+    }
+    return allocations + system_calls == cost;
+}
+
+static void *stream(void *argument)
+{
+    struct side *ends = argument;
+    unsigned long before = allocations;
+    const struct buffer buffers[] = {new_buffer(&ends[0], 8), new_buffer(&ends[1], 8)};
+    report_system_calls();
+    assert_true(getppid() && system_calls && allocations > before); /* the counting works */
+    assert_soon(run_is_free(ends, buffers));
+    return NULL;
+}
+
+static void small_sends_cost_no_allocation_or_system_call(struct side *side)
+{
+    struct side ends[] = {*side, *side};
+    struct via_blob blobs[2];
+    for (size_t i = 0; i < 2; i++) {
+        side_open_nic(&ends[i]);
+        ends[i].manner = MANNER_POLLING;
+        ends[i].qp = new_qp(&ends[i], (struct via_qp_options){0});
+        assert_ok(via_qp_export(ends[i].qp, &blobs[i]));
+    }
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(via_qp_import(ends[i].qp, &blobs[1 - i]));
+
+    pthread_t thread;
+    assert_ok(pthread_create(&thread, NULL, stream, ends));
+    assert_soon(notifications >= 0);
+    while (pthread_tryjoin_np(thread, NULL))
+        if (is_readable(notifications, MOMENT_MS))
+            count_system_call();
+    close(notifications);
+    side_close(&ends[0]);
+    side_close(&ends[1]);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test tests[] = {TEST(small_sends_cost_no_allocation_or_system_call, ALONE | BARE), {0}};
+    return run_suite(&(const struct test *){tests}, 1, argc, argv);
+}

@@ -1,0 +1,64 @@
+/* What a NIC holds, and does, when it has no work. */
+#include "topics.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+
+static int count_sockets_beyond_unix(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++) {
+        int domain = AF_UNIX;
+        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
+        count += domain != AF_UNIX;
+    }
+    return count;
+}
+
+static int count_named_files(void)
+{
+    return count_descriptors("/") - count_descriptors("/memfd:") + count_mappings("/dev/shm/") +
+           count_mappings("/SYSV");
+}
+
+static void holds_no_network_socket_and_no_file(struct side *side)
+{
+    int sockets = count_sockets_beyond_unix(), files = count_named_files();
+    side_open(side);
+    side->memory = MEMORY_ALLOC;
+    assert_works(side, side->qp);
+    new_listener(side, (struct via_listener_options){0});
+    assert_int_equal(count_sockets_beyond_unix(), sockets);
+    assert_int_equal(count_named_files(), files);
+    meet(side);
+    side_close(side);
+}
+
+/* Whether this thread's one sleep is the only thing that the process does for a while. */
+static bool is_dormant(void)
+{
+    enum { WINDOW_US = 100000 };
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    usleep(WINDOW_US);
+    getrusage(RUSAGE_SELF, &after);
+    timersub(&after.ru_utime, &before.ru_utime, &after.ru_utime);
+    return after.ru_nvcsw - before.ru_nvcsw <= 1 && after.ru_nivcsw == before.ru_nivcsw &&
+           timercmp(&after.ru_utime, &((struct timeval){0, WINDOW_US / 10}), <);
+}
+
+static void idle_nic_never_wakes(struct side *side)
+{
+    struct buffer buffer = shared_buffer(side, MIB);
+    perform(side, &buffer, .op = VIA_OP_READ, .length = MIB);
+    assert_works(side, side->qp);
+    assert_soon(is_dormant());
+    assert_works(side, side->qp);
+}
+
+const struct test footprint_tests[] = {
+    TEST(holds_no_network_socket_and_no_file, BARE | PROCESSES),
+    TEST(idle_nic_never_wakes, NOT_UNDER_TSAN), /* whose own thread does */
+    {0},
+};

@@ -1,0 +1,12 @@
+/* What Viaduct promises between the processes of one host alone. One file a topic. */
+#ifndef VIADUCT_HOST_TOPICS_H
+#define VIADUCT_HOST_TOPICS_H
+
+#include "harness.h"
+
+#define CHANNEL_FILE "memfd:viaduct-channel"
+
+extern const struct test death_tests[], stopping_tests[], garbage_tests[], stranger_tests[], spinning_tests[],
+    footprint_tests[];
+
+#endif
