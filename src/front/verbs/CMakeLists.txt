@@ -1,0 +1,10 @@
+# Only rdma-core's headers are used: this library stands in for its code.
+pkg_check_modules(rdma REQUIRED libibverbs librdmacm)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c *.S)
+add_library(viaduct-verbs SHARED ${sources})
+target_include_directories(viaduct-verbs SYSTEM PRIVATE ${rdma_INCLUDE_DIRS})
+target_link_libraries(viaduct-verbs PRIVATE viaduct Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(viaduct-verbs PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:--no-undefined-version LINKER:-z,nodelete)
+set_target_properties(viaduct-verbs PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

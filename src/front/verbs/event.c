@@ -1,0 +1,99 @@
+/* Asynchronous events, from the NIC's callback to ibv_get_async_event(). */
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "front.h"
+
+struct event {
+    TAILQ_ENTRY(event) in_context;
+    LIST_ENTRY(event) in_object;
+    struct object *object;
+    enum ibv_event_type type;
+};
+
+static void enqueue(void *handle, enum ibv_event_type type)
+{
+    struct event *event = malloc(sizeof *event);
+    if (!event) {
+        explain("out of memory: the event '%s' is lost", ibv_event_type_str(type));
+        return;
+    }
+    *event = (struct event){.object = object_of(handle), .type = type};
+    struct context *context = event->object->context;
+    int cancel_state = context_lock(context);
+    if (TAILQ_EMPTY(&context->events))
+        send(context->event_bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    TAILQ_INSERT_TAIL(&context->events, event, in_context);
+    LIST_INSERT_HEAD(&event->object->events, event, in_object);
+    context_unlock(context, cancel_state);
+}
+
+static void dequeue(struct context *context, struct event *event)
+{
+    TAILQ_REMOVE(&context->events, event, in_context);
+    LIST_REMOVE(event, in_object);
+    free(event);
+    char byte;
+    if (TAILQ_EMPTY(&context->events) && !context->nic->inherited) /* a child shares the socket with its parent */
+        recv(context->verbs.context.async_fd, &byte, 1, MSG_DONTWAIT);
+}
+
+void event_deliver(const struct via_event *event, void *unused)
+{
+    (void)unused;
+    void *qp = event->qp ? via_qp_context(event->qp) : NULL;
+    if (qp)
+        qp_explain(object_of(qp)->context, event->qp);
+    else
+        explain("%s", event->reason);
+
+    /* As on hardware, a failure that has a completion has no event. */
+    if (qp && event->kind == VIA_EVENT_ACCESS_VIOLATION)
+        enqueue(qp, IBV_EVENT_QP_ACCESS_ERR);
+    else if (qp && event->kind == VIA_EVENT_INVALID_REQUEST)
+        enqueue(qp, IBV_EVENT_QP_REQ_ERR);
+    else if (event->kind == VIA_EVENT_CQ_OVERRUN)
+        enqueue(via_cq_context(event->cq), IBV_EVENT_CQ_ERR);
+}
+
+void event_drop_all(struct object *object)
+{
+    for (struct event *event = LIST_FIRST(&object->events), *next; event; event = next) {
+        next = LIST_NEXT(event, in_object);
+        dequeue(object->context, event);
+    }
+}
+
+static bool take(struct context *context, struct ibv_async_event *taken)
+{
+    int cancel_state = context_lock(context);
+    struct event *event = TAILQ_FIRST(&context->events);
+    bool found = event;
+    if (found) {
+        /* Every member of `element` that we use is a handle, so any of them will do. */
+        *taken = (struct ibv_async_event){.element.qp = (void *)(event->object + 1), .event_type = event->type};
+        event->object->unacknowledged++;
+        dequeue(context, event);
+    }
+    context_unlock(context, cancel_state);
+    return found;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    if (context_of(context)->nic->inherited)
+        return verbs_minus_one(-ENODEV);
+    do {
+        /* Peeking treats O_NONBLOCK, signals and cancellation just as reading the kernel's descriptor does. */
+        char byte;
+        ssize_t length = recv(context->async_fd, &byte, 1, MSG_PEEK);
+        if (length <= 0)
+            return verbs_minus_one(length ? -errno : -EIO);
+    } while (!take(context_of(context), event));
+    return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+    object_acknowledge(event->element.qp, 1);
+}

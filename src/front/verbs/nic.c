@@ -1,0 +1,78 @@
+/* One NIC serves all of a process's contexts. It opens with the first, and closes with the last. */
+#include <stdlib.h>
+
+#include "front.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct nic *current;
+
+/* The thread that held the lock may not exist in the child. */
+static void leave_to_parent(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    if (current)
+        current->inherited = true;
+    current = NULL;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, leave_to_parent);
+}
+
+static int open_current(void)
+{
+    struct nic *nic = calloc(1, sizeof *nic);
+    if (!nic)
+        return -ENOMEM;
+    int result = via_nic_open(NULL, &nic->native);
+    if (result) {
+        explain("cannot open the device: %s", via_last_error());
+        free(nic);
+        return result;
+    }
+    via_nic_query(nic->native, &nic->info);
+    via_nic_on_event(nic->native, event_deliver, NULL);
+    current = nic;
+    return 0;
+}
+
+int nic_acquire(struct nic **nic)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+
+    pthread_mutex_lock(&lock);
+    int result = current ? 0 : open_current();
+    if (!result) {
+        current->users++;
+        *nic = current;
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+void nic_release(struct nic *nic)
+{
+    pthread_mutex_lock(&lock);
+    bool last = --nic->users == 0;
+    if (last && nic == current)
+        current = NULL;
+    pthread_mutex_unlock(&lock);
+    if (last) {
+        via_nic_close(nic->native);
+        free(nic);
+    }
+}
+
+uint16_t nic_lid(const struct nic *nic)
+{
+    enum { UNICAST_LIDS = 0xbfff }; /* from 1 up */
+    return (uint16_t)(1 + nic->info.host_id % UNICAST_LIDS);
+}
+
+/* An EUI-64 whose first byte says "locally administered". */
+__be64 nic_guid(const struct nic *nic)
+{
+    return htobe64(UINT64_C(0x02) << 56 | nic->info.host_id >> 8);
+}

@@ -1,0 +1,181 @@
+/* What the device, its port and its address tables look like: a RoCE v2 card, which also has a LID. */
+#include <limits.h>
+#include <string.h>
+
+#include "front.h"
+
+enum {
+    NO_VENDOR = 0xffffff,
+    DEFAULT_PKEY = 0xffff,
+    /* The InfiniBand specification's codes. The width and the speed are nominal. */
+    WIDTH_4X = 2,
+    SPEED_25_GBPS = 32,
+    PHYSICAL_LINK_UP = 5,
+};
+
+/* The caller's struct may be older and shorter than ours, or newer and longer. */
+static void copy_out(void *theirs, size_t their_size, const void *ours, size_t our_size)
+{
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
+}
+
+static int as_int(uint64_t limit)
+{
+    return limit < INT_MAX ? (int)limit : INT_MAX;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+    const struct nic *nic = context_of(context)->nic;
+    const struct via_limits *limits = &nic->info.limits;
+    *attr = (struct ibv_device_attr){
+        .fw_ver = VIA_VERSION,
+        .node_guid = nic_guid(nic),
+        .sys_image_guid = nic_guid(nic),
+        .max_mr_size = UINT64_MAX,
+        .page_size_cap = ~UINT64_C(0xfff),
+        .vendor_id = NO_VENDOR,
+        .max_qp = as_int(limits->qps),
+        .max_qp_wr = as_int(limits->queue_depth),
+        .device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+        .max_sge = as_int(limits->pieces),
+        .max_sge_rd = as_int(limits->pieces),
+        .max_cq = as_int(limits->cqs),
+        .max_cqe = as_int(limits->cq_depth),
+        .max_mr = as_int(limits->regions),
+        .max_pd = as_int(limits->domains),
+        .max_qp_rd_atom = READ_DEPTH_MAX,
+        .max_res_rd_atom = as_int((uint64_t)READ_DEPTH_MAX * limits->qps),
+        .max_qp_init_rd_atom = READ_DEPTH_MAX,
+        .atomic_cap = IBV_ATOMIC_HCA,
+        .max_srq = as_int(limits->srqs),
+        .max_srq_wr = as_int(limits->queue_depth),
+        .max_srq_sge = as_int(limits->pieces),
+        .max_pkeys = 1,
+        .local_ca_ack_delay = 15,
+        .phys_port_cnt = 1,
+    };
+    return 0;
+}
+
+int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+                 struct ibv_device_attr_ex *attr, size_t size)
+{
+    if ((input && input->comp_mask) || size < sizeof attr->orig_attr)
+        return verbs_error(-EINVAL);
+    struct ibv_device_attr_ex ours = {.phys_port_cnt_ex = 1};
+    ibv_query_device(context, &ours.orig_attr);
+    ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
+    copy_out(attr, size, &ours, sizeof ours);
+    return 0;
+}
+
+int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
+{
+    if (port != PORT_NUMBER)
+        return verbs_error(-EINVAL);
+    const struct nic *nic = context_of(context)->nic;
+    const struct ibv_port_attr ours = {
+        .state = IBV_PORT_ACTIVE,
+        .max_mtu = IBV_MTU_4096,
+        .active_mtu = IBV_MTU_4096,
+        .gid_tbl_len = VIA_NIC_ADDRESSES_MAX,
+        .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+        .max_msg_sz = nic->info.limits.message_bytes,
+        .pkey_tbl_len = 1,
+        .lid = nic_lid(nic),
+        .max_vl_num = 1,
+        .active_width = WIDTH_4X,
+        .active_speed = SPEED_25_GBPS,
+        .phys_state = PHYSICAL_LINK_UP,
+        .link_layer = IBV_LINK_LAYER_ETHERNET,
+    };
+    copy_out(attr, size, &ours, sizeof ours);
+    return 0;
+}
+
+/* Programs that call this by name were built when the struct ended before port_cap_flags2. */
+int ibv_query_port(struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr)
+{
+    return query_port(context, port_num, (struct ibv_port_attr *)port_attr,
+                      offsetof(struct ibv_port_attr, port_cap_flags2));
+}
+
+/* -ENODATA, and a zero GID, for an empty place in the table. */
+static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry)
+{
+    const struct via_nic_info *info = &context_of(context)->nic->info;
+    *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port, .gid_type = IBV_GID_TYPE_ROCE_V2};
+    if (port != PORT_NUMBER || index >= VIA_NIC_ADDRESSES_MAX)
+        return -EINVAL;
+    if (index >= info->address_count)
+        return -ENODATA;
+    memcpy(entry->gid.raw, info->addresses[index].address.bytes, sizeof entry->gid.raw);
+    entry->ndev_ifindex = info->addresses[index].interface_index;
+    return 0;
+}
+
+int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
+{
+    struct ibv_gid_entry entry;
+    int result = find_gid(context, port_num, (uint32_t)index, &entry);
+    *gid = entry.gid;
+    return result == -ENODATA ? 0 : verbs_minus_one(result);
+}
+
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index, struct ibv_gid_entry *entry,
+                      uint32_t flags, size_t entry_size)
+{
+    if (flags || entry_size < sizeof *entry)
+        return verbs_error(-EINVAL);
+    struct ibv_gid_entry ours;
+    int result = find_gid(context, port_num, gid_index, &ours);
+    if (!result)
+        copy_out(entry, entry_size, &ours, sizeof ours);
+    return verbs_error(result);
+}
+
+ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t max_entries,
+                             uint32_t flags, size_t entry_size)
+{
+    uint32_t count = context_of(context)->nic->info.address_count;
+    if (max_entries < count)
+        return -verbs_error(-EINVAL);
+    for (uint32_t i = 0; i < count; i++) {
+        void *entry = (char *)entries + i * entry_size;
+        int error = _ibv_query_gid_ex(context, PORT_NUMBER, i, entry, flags, entry_size);
+        if (error)
+            return -error;
+    }
+    return count;
+}
+
+/* Private to rdma-core, but its own tools call it. */
+EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type);
+
+int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type)
+{
+    enum { SYSFS_ROCE_V1, SYSFS_ROCE_V2 };
+    struct ibv_gid_entry entry;
+    int result = find_gid(context, port, index, &entry);
+    *type = result ? SYSFS_ROCE_V1 : SYSFS_ROCE_V2;
+    return result == -ENODATA ? 0 : verbs_minus_one(result);
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+    (void)context;
+    if (port_num != PORT_NUMBER || index)
+        return verbs_minus_one(-EINVAL);
+    *pkey = htobe16(DEFAULT_PKEY);
+    return 0;
+}
+
+int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
+{
+    __be16 only;
+    if (ibv_query_pkey(context, port_num, 0, &only))
+        return -1;
+    return pkey == only ? 0 : verbs_minus_one(-ENOENT);
+}

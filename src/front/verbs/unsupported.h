@@ -1,0 +1,7 @@
+#ifndef VIADUCT_VERBS_UNSUPPORTED_H
+#define VIADUCT_VERBS_UNSUPPORTED_H
+
+/* For verbs_context.priv. A verb newer than our exports lands in the real libibverbs, which calls through that. */
+void *unsupported_private_operations(void);
+
+#endif
