@@ -1,12 +1,13 @@
 /* The viaduct command: picks a subcommand, and hands it the rest of the arguments. */
 #include <argp.h>
+#include <err.h>
 #include <errno.h>
-#include <error.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
+#include "text.h"
 #include "viaduct.h"
 
 struct command {
@@ -16,6 +17,9 @@ struct command {
 };
 
 static const struct command commands[] = {
+    {"run", run_command, "Run a verbs program on Viaduct"},
+    {"env", env_command, "Print the variables that equal 'run'"},
+    {"info", info_command, "Show addresses and limits"},
     {"bench", bench_command, "Measure latency, message rate and bandwidth"},
 };
 
@@ -40,7 +44,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         if (!strcmp(argument, commands[i].name))
             choice->command = &commands[i];
     if (!choice->command)
-        argp_error(state, "no command is named '%s'", argument);
+        argp_error(state, "no command is named '%s'", printable(argument));
     choice->first = state->next - 1;
     state->next = state->argc;
     return 0;
@@ -71,6 +75,6 @@ int main(int argc, char **argv)
     argv[choice.first] = name;
     int status = choice.command->run(argc - choice.first, argv + choice.first);
     if (fflush(stdout) || ferror(stdout))
-        error(EXIT_FAILURE, errno, "cannot write the output");
+        err(EXIT_FAILURE, "cannot write the output");
     return status;
 }

@@ -1,0 +1,144 @@
+/* viaduct info: what a NIC on this host looks like. */
+#include <argp.h>
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "text.h"
+#include "viaduct.h"
+
+enum { KEY_ADDRESS = 0x100, KEY_JSON };
+
+struct options {
+    struct via_nic_options nic;
+    bool json;
+};
+
+static const struct limit {
+    const char *key, *label;
+    size_t offset;
+} limits[] = {
+    {"qps", "queue pairs", offsetof(struct via_limits, qps)},
+    {"cqs", "completion queues", offsetof(struct via_limits, cqs)},
+    {"srqs", "shared receive queues", offsetof(struct via_limits, srqs)},
+    {"domains", "protection domains", offsetof(struct via_limits, domains)},
+    {"regions", "memory regions", offsetof(struct via_limits, regions)},
+    {"queue_depth", "requests in a queue", offsetof(struct via_limits, queue_depth)},
+    {"cq_depth", "completions in a queue", offsetof(struct via_limits, cq_depth)},
+    {"pieces", "pieces in a request", offsetof(struct via_limits, pieces)},
+    {"inline_bytes", "inline bytes", offsetof(struct via_limits, inline_bytes)},
+    {"message_bytes", "bytes in a message", offsetof(struct via_limits, message_bytes)},
+    {"nics_per_host", "NICs on a host", offsetof(struct via_limits, nics_per_host)},
+};
+
+enum { LIMIT_COUNT = sizeof limits / sizeof *limits };
+
+static uint32_t limit_value(const struct via_nic_info *info, const struct limit *limit)
+{
+    return *(const uint32_t *)((const char *)&info->limits + limit->offset);
+}
+
+/* Returns 0 if one process may read and write another's memory here, else an errno value. A child tries it on its
+ * parent: Yama treats that as it does two unrelated programs, and a seccomp filter may kill whoever tries. */
+static int try_process_vm(void)
+{
+    signal(SIGCHLD, SIG_DFL); /* if we inherited SIG_IGN, there would be no status to wait for */
+    pid_t parent = getpid(), child = fork();
+    if (!child) {
+        static char byte;
+        const struct iovec place = {.iov_base = &byte, .iov_len = 1};
+        bool works = process_vm_readv(parent, &place, 1, &place, 1, 0) == 1 &&
+                     process_vm_writev(parent, &place, 1, &place, 1, 0) == 1;
+        _exit(works ? 0 : errno);
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        err(EXIT_FAILURE, "cannot start a process to try process_vm_readv");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+}
+
+static void print_text(const struct via_nic_info *info, int process_vm_error)
+{
+    char text[VIA_ADDRESS_TEXT_MAX];
+    printf("Version       %s\n", VIA_VERSION);
+    printf("Address       %s\n", via_address_format(&info->address, text));
+    printf("Host id       %016" PRIx64 "\n", info->host_id);
+    if (process_vm_error)
+        printf("process_vm_*  refused (%s): one-sided operations take the target's CPU\n", strerror(process_vm_error));
+    else
+        printf("process_vm_*  allowed\n");
+
+    printf("\nGID  Interface        Address\n");
+    for (uint32_t i = 0; i < info->address_count; i++)
+        printf("%3u  %-15s  %s\n", i, printable(info->addresses[i].interface),
+               via_address_format(&info->addresses[i].address, text));
+
+    printf("\nLimits\n");
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        printf("%12u  %s\n", limit_value(info, &limits[i]), limits[i].label);
+}
+
+static json_t *as_json(const struct via_nic_info *info, int process_vm_error)
+{
+    char text[VIA_ADDRESS_TEXT_MAX], host_id[sizeof "0123456789abcdef"];
+    json_t *gids = json_array(), *numbers = json_object();
+    for (uint32_t i = 0; i < info->address_count; i++) {
+        const struct via_nic_address *gid = &info->addresses[i];
+        if (json_array_append_new(gids, json_pack("{ss ss}", "address", via_address_format(&gid->address, text),
+                                                  "interface", gid->interface)))
+            errx(EXIT_FAILURE, "the name of interface %u is not UTF-8, which --json cannot show", gid->interface_index);
+    }
+    for (size_t i = 0; i < LIMIT_COUNT; i++)
+        json_object_set_new(numbers, limits[i].key, json_integer(limit_value(info, &limits[i])));
+    snprintf(host_id, sizeof host_id, "%016" PRIx64, info->host_id);
+    return json_pack("{ss ss ss sb so so}", "version", VIA_VERSION, "address", via_address_format(&info->address, text),
+                     "host_id", host_id, "process_vm", !process_vm_error, "gids", gids, "limits", numbers);
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    if (key == KEY_ADDRESS)
+        options->nic.address = argument;
+    else if (key == KEY_JSON)
+        options->json = true;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+int info_command(int argc, char **argv)
+{
+    static const struct argp_option known[] = {
+        {.name = "address", .key = KEY_ADDRESS, .arg = "ADDRESS", .doc = "Use this address or interface of the host"},
+        {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
+        {0},
+    };
+    static const struct argp parser = {
+        .options = known,
+        .parser = parse_option,
+        .doc = "Show this host's addresses, the NIC's limits, and whether process_vm_readv and process_vm_writev work.",
+    };
+    struct options options = {0};
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+
+    int process_vm_error = try_process_vm();
+    struct via_nic *nic;
+    struct via_nic_info info;
+    if (via_nic_open(&options.nic, &nic) || via_nic_query(nic, &info))
+        errx(EXIT_FAILURE, "%s", printable(via_last_error()));
+    via_nic_close(nic);
+    if (options.json)
+        print_json(as_json(&info, process_vm_error));
+    else
+        print_text(&info, process_vm_error);
+    return EXIT_SUCCESS;
+}

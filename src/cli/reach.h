@@ -1,0 +1,7 @@
+#ifndef VIADUCT_CLI_REACH_H
+#define VIADUCT_CLI_REACH_H
+
+/* Warns on stderr if the dynamic loader will not preload anything into the program that execvp() would start. */
+void warn_if_out_of_reach(const char *program);
+
+#endif
