@@ -42,9 +42,9 @@ lint:
 	scripts/lint $(BUILD)/clang
 
 compare:
-	@scripts/install-packages build test compare
+	@scripts/install-packages build test
 	$(call build,$(BUILD),$(with_tests))
-	BUILD=$(abspath $(BUILD)) bench/compare
+	BUILD=$(abspath $(BUILD)) bench/compare $(ARGS)
 
 clean:
 	rm -rf $(BUILD)

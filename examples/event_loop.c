@@ -58,11 +58,11 @@ static void on_call(struct via_listener *listener)
         puts("a client came");
 }
 
-/* Runs on the NIC's thread. */
+/* Runs on the NIC's thread. Whatever else befalls a connection, it is disconnected only once. */
 static void forward_event(const struct via_event *event, void *context)
 {
     (void)context;
-    if (event->qp && write(departures[1], event, sizeof *event) < 0)
+    if (event->kind == VIA_EVENT_DISCONNECTED && write(departures[1], event, sizeof *event) < 0)
         err(1, "write");
 }
 
