@@ -5,7 +5,8 @@
  *  - Any thread may call anything, but must not use an object that another thread is destroying.
  *  - A zeroed options struct, or NULL in its place, means the defaults.
  *  - A timeout is in milliseconds: 0 only looks, VIA_FOREVER never expires. A wait ends with -ETIMEDOUT, or with
- *    -EINTR when a signal handler interrupts its sleep.
+ *    -EINTR when a signal handler interrupts its sleep; like read(), one with no timeout goes on under SA_RESTART.
+ *  - Making one object more than via_limits allows fails with -ENOMEM.
  *  - A descriptor that we return stays ours: wait on it, but do not read or close it.
  *  - After fork(), the child's calls on the parent's objects fail with -ENODEV. It may open a NIC of its own.
  */
