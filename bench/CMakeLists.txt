@@ -1,0 +1,17 @@
+# The programs that bench/compare runs. Only the target compare-tools builds them, so only it needs their libraries.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(compare-common OBJECT EXCLUDE_FROM_ALL common.c)
+add_custom_target(compare-tools)
+
+function(add_compare_tool name source)
+  add_executable(compare-${name} EXCLUDE_FROM_ALL ${source})
+  set_target_properties(compare-${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(compare-${name} PRIVATE ${ARGN})
+  add_dependencies(compare-tools compare-${name})
+endfunction()
+
+add_compare_tool(floors floors.c compare-common)
+add_compare_tool(fabric fabric.c compare-common fabric)
+add_compare_tool(footprint footprint.c compare-common viaduct)
+add_compare_tool(deny ${PROJECT_SOURCE_DIR}/tests/support/deny.c seccomp)

@@ -1,0 +1,69 @@
+# The SVG chart: a bar for each row that has a reference, on a scale where right is always better. Runs after
+# summary.awk.
+
+BEGIN {
+    WIDTH = 900; TOP = 74; PITCH = 17; GAP = 7
+    ONE_X = 510; DOUBLING = 100; LEAST = 0.35; MOST = 8
+    color["met"] = "#2b7bba"; color["missed"] = "#d9641e"; color[""] = "#9aa3ab"
+}
+
+function speedup(row, value) {
+    return more_is_better(row) ? value : 1 / value
+}
+
+function x_of(times) {
+    return ONE_X + DOUBLING * log(times < LEAST ? LEAST : times > MOST ? MOST : times) / log(2)
+}
+
+function text(x, y, attributes, words) {
+    gsub(/&/, "\\&amp;", words)
+    gsub(/</, "\\&lt;", words)
+    return sprintf("<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, attributes, words)
+}
+
+function box(x1, x2, y, height, fill) {
+    return sprintf("<rect x='%.1f' y='%.1f' width='%.1f' height='%.1f' fill='%s'/>\n",
+                   x1 < x2 ? x1 : x2, y, x1 < x2 ? x2 - x1 : x1 - x2, height, fill)
+}
+
+function bar(row, verdict, y,    x, svg) {
+    svg = text(175, y + 11, "", way[row] " / " reference[row])
+    svg = svg box(ONE_X, x_of(speedup(row, ratio)), y + 1, 12, color[verdict])
+    if (verdict != "") {
+        x = x_of(speedup(row, goal))
+        svg = svg box(x - 1, x + 1, y - 1, 16, "#111")
+    }
+    return svg text(WIDTH - 16, y + 11, "text-anchor='end'", sprintf("%.2fx", speedup(row, ratio)))
+}
+
+function key(x, width, fill, words) {
+    return box(x, x + width, 35, 12, fill) text(x + width + 5, 45, "", words)
+}
+
+END {
+    y = TOP - GAP
+    for (row = 0; row < rows; row++) {
+        verdict = summarize(row)
+        if (reference[row] == "-" || verdict == "not measured")
+            continue
+        if (work[row] != heading) {
+            heading = work[row]
+            y += GAP
+            bars = bars box(16, WIDTH - 16, y - 5, 1, "#e6e8ea") text(16, y + 11, "", heading)
+        }
+        bars = bars bar(row, verdict, y)
+        y += PITCH
+    }
+    printf "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' width='%d' height='%d'", WIDTH, y + 16, WIDTH, y + 16
+    print " font-family='sans-serif' font-size='12' fill='#222'>"
+    printf "%s", box(0, WIDTH, 0, y + 16, "#fff")
+    printf "%s", text(16, 24, "font-size='15' font-weight='bold'", "How many times faster Viaduct is than each reference")
+    printf "%s", key(16, 12, color["met"], "met") key(72, 12, color["missed"], "missed")
+    printf "%s", key(148, 12, color[""], "no target") key(238, 2, "#111", "target")
+    for (times = 0.5; times <= MOST; times *= 2) {
+        x = x_of(times)
+        printf "%s", box(x - 0.5, x + 0.5, TOP - 5, y - TOP + 5, times == 1 ? "#777" : "#d5d9dc")
+        printf "%s", text(x, TOP - 11, "text-anchor='middle'", times "x")
+    }
+    print bars "</svg>"
+}

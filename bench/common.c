@@ -1,0 +1,96 @@
+#include "common.h"
+
+#include <err.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double parse_number(const char *text)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (end == text || *end || !(number >= 0 && number <= 1U << 30))
+        errx(EXIT_FAILURE, "'%s' is not a number from 0 to 2^30", text);
+    return number;
+}
+
+long must(long result, const char *what)
+{
+    if (result < 0)
+        err(EXIT_FAILURE, "%s", what);
+    return result;
+}
+
+void *allocate_touched(size_t length)
+{
+    void *memory;
+    if (posix_memalign(&memory, (size_t)getpagesize(), length))
+        errx(EXIT_FAILURE, "out of memory");
+    return memset(memory, 1, length);
+}
+
+void *allocate_shared(size_t length)
+{
+    void *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        err(EXIT_FAILURE, "mmap");
+    return memory;
+}
+
+void pin(int cpu)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET((size_t)cpu, &set);
+    if (sched_setaffinity(0, sizeof set, &set))
+        err(EXIT_FAILURE, "cannot run on CPU %d", cpu);
+}
+
+/* The parent may be spinning on memory that the child will never write. */
+static void exit_if_child_failed(int signal_number, siginfo_t *child, void *context)
+{
+    (void)signal_number, (void)context;
+    if (child->si_status != (child->si_code == CLD_EXITED ? EXIT_SUCCESS : SIGKILL))
+        _exit(EXIT_FAILURE);
+}
+
+pid_t child_start(void (*serve)(void))
+{
+    struct sigaction action = {.sa_sigaction = exit_if_child_failed,
+                               .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART};
+    must(sigaction(SIGCHLD, &action, NULL), "sigaction");
+    pid_t parent = getpid();
+    pid_t child = (pid_t)must(fork(), "fork");
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() == parent)
+            serve();
+        _exit(EXIT_SUCCESS);
+    }
+    return child;
+}
+
+void child_stop(pid_t child)
+{
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}
+
+void print_throughput(double messages_per_second, size_t size)
+{
+    printf("M/s %g\nGB/s %g\n", messages_per_second / 1e6, messages_per_second * (double)size / 1e9);
+}

@@ -1,0 +1,24 @@
+/* What the measuring programs share. Each prints one "metric value" a line, and exits at any failure. */
+#ifndef VIADUCT_BENCH_COMMON_H
+#define VIADUCT_BENCH_COMMON_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+enum { MIB = 1 << 20 };
+
+double now_seconds(void);
+double parse_number(const char *text);
+/* Passes on the result of a system call, unless it failed. */
+long must(long result, const char *what);
+/* Page-aligned and already written, so that it is neither the zero page nor yet to be faulted in. */
+void *allocate_touched(size_t length);
+/* Zeroed, and shared with children. */
+void *allocate_shared(size_t length);
+void pin(int cpu);
+/* Runs `serve` in a child that dies with us, and whose failure ends us. */
+pid_t child_start(void (*serve)(void));
+void child_stop(pid_t child);
+void print_throughput(double messages_per_second, size_t size);
+
+#endif

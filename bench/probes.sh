@@ -1,0 +1,111 @@
+# shellcheck shell=bash disable=SC2154 # compare sets the variables
+# The probes that tables name. Each runs one measurement on cpu_a and cpu_b, and prints one "metric value" a line.
+
+viaduct=$build/bin/viaduct
+limit=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN { print 20 + 50 * seconds }')")
+
+install_peers() {
+    if [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
+        echo "Installing UCX and libfabric from conda-forge in $peers" >&2
+        micromamba create --yes --quiet --prefix "$peers" --override-channels -c conda-forge ucx libfabric >&2
+    fi
+    ucx_bin=$peers/bin/
+    if [[ ! -x $peers/bin/ucx_perftest ]]; then
+        "$here/../scripts/install-packages" peers >&2
+        ucx_bin=''
+    fi
+}
+
+describe_peers() {
+    echo "UCX $("${ucx_bin}ucx_info" -v | grep -oE -m 1 '[0-9]+(\.[0-9]+)+')," \
+        "libfabric $(LD_LIBRARY_PATH=$peers/lib "$tools/fabric" --version)"
+}
+
+is_listening() {
+    [[ $(ss -Hltn "sport = :$1") ]]
+}
+
+# client_and_server COMMAND...: runs COMMAND -p PORT as the server, and again with its address as the client.
+client_and_server() {
+    local port server status=0
+    while is_listening $((port = 20000 + SRANDOM % 10000)); do :; done
+    taskset -c "$cpu_b" "${limit[@]}" "$@" -p "$port" >&2 &
+    server=$!
+    until is_listening "$port"; do
+        kill -0 "$server" 2>/dev/null || return
+        sleep 0.002
+    done
+    taskset -c "$cpu_a" "${limit[@]}" "$@" -p "$port" 127.0.0.1 || { status=$? && kill "$server"; }
+    wait "$server" && return "$status"
+}
+
+# iterations SIZE MICROSECONDS: for tools that count instead of timing. A multiple of 32 unless it is small.
+iterations() {
+    awk -v seconds="$seconds" -v size="$1" -v each_us="$2" 'BEGIN {
+        count = int(seconds / (each_us / 1e6 + size / (size > 2 ^ 24 ? 15e9 : 30e9)))
+        printf "%d", (count > 320 ? count - count % 32 : count > 5 ? count : 5)
+    }'
+}
+
+# Turns messages a second, on stdin, into metrics.
+print_rate() {
+    awk -v size="$1" '$1 > 0 { print "M/s", $1 / 1e6; print "GB/s", $1 * size / 1e9; print "mean_us", 1e6 / $1 }'
+}
+
+# native OP MEASURE [OPTION...] SIZE
+probe_native() {
+    "${limit[@]}" "$viaduct" bench --json --seconds "$seconds" --cpus "$cpu_a,$cpu_b" --ops "$1" --measure "$2" \
+        "${@:3:$#-3}" --sizes "${*: -1}" | jq -r '.results[0] |
+            (.latency // empty | to_entries[] | "\(.key) \(.value)"),
+            (.throughput // empty | "M/s \(.messages_per_second / 1e6)", "GB/s \(.bytes_per_second / 1e9)")'
+}
+
+# perftest_bw PROGRAM [OPTION...] SIZE
+probe_perftest_bw() {
+    local size=${*: -1}
+    client_and_server "$viaduct" run "${@:1:$#-1}" -F --noPeak --output=message_rate -s "$size" \
+        -n "$(iterations "$size" 0.025)" | awk 'END { print $1 * 1e6 }' | print_rate "$size"
+}
+
+# perftest_mean PROGRAM SIZE: perftest's table has too few digits for this.
+probe_perftest_mean() {
+    client_and_server "$viaduct" run "$1" -F --output=latency -s "$2" -n "$(iterations "$2" 0.4)" |
+        awk 'END { if ($1 > 0) print "mean_us", $1 }'
+}
+
+# perftest_percentiles allowed|refused PROGRAM SIZE: the first word is what becomes of process_vm_*.
+probe_perftest_percentiles() {
+    local launcher=() each_us=5
+    [[ $1 == allowed ]] || launcher=("$tools/deny" 'process_vm_readv,process_vm_writev') each_us=80
+    client_and_server "${launcher[@]}" "$viaduct" run "$2" -F -s "$3" -n "$(iterations "$3" "$each_us")" |
+        awk -v size="$3" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
+}
+
+# ucx all|posix TEST [OPTION...] SIZE: `all` is UCX's default choice of transports.
+# Buffers come from the heap, as everyone's do. The default memory hooks would only add 0.4 s to each start.
+probe_ucx() {
+    local size=${*: -1} count each_us=0.03
+    [[ $2 != *_lat ]] || each_us=0.4
+    count=$(iterations "$size" "$each_us")
+    client_and_server env UCX_TLS="$1" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=reloc "${ucx_bin}ucx_perftest" \
+        -f -v -t "${@:2:$#-2}" -s "$size" -n "$count" -w $((count / 10 + 1)) |
+        awk -F, '$1 + 0 > 0 && NF >= 8 { print ($8 > 1e4 ? $8 : 1e6 / $4) }' | print_rate "$size"
+}
+
+# libfabric PROVIDER|shm-ring WORK SIZE: shm-ring is the shm provider without process_vm_*.
+probe_libfabric() {
+    local without_cma=0
+    [[ $1 != shm-ring ]] || without_cma=1
+    LD_LIBRARY_PATH=$peers/lib FI_SHM_DISABLE_CMA=$without_cma "${limit[@]}" "$tools/fabric" "${1%-ring}" "$2" "$3" \
+        "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# floor LIMIT [SIZE]
+probe_floor() {
+    "${limit[@]}" "$tools/floors" "$1" "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# footprint COST
+probe_footprint() {
+    taskset -c "$cpu_a,$cpu_b" "${limit[@]}" "$tools/footprint" "$1"
+}

@@ -1,0 +1,61 @@
+# Reads compare's rows, then its samples. summarize(row) gives table.awk and chart.awk a row's medians and verdict.
+
+FNR == NR {
+    row = rows++
+    work[row] = $1; way[row] = $2; metric[row] = $3; reference[row] = $4; target[row] = $5
+    next
+}
+
+$2 > rounds { rounds = $2 }
+
+$4 == "ours" { ours[$1, $2] = $6 }
+
+$4 == "reference" && (!(($1, $2) in best) || (more_is_better($1) ? $6 > best[$1, $2] : $6 < best[$1, $2])) {
+    best[$1, $2] = $6
+    best_probe[$1, $2] = $5
+}
+
+function more_is_better(row) {
+    return metric[row] ~ /\/s$/
+}
+
+# Sorts values[1..count].
+function median(values, count,    i, j, value) {
+    for (i = 2; i <= count; i++) {
+        value = values[i]
+        for (j = i; j > 1 && values[j - 1] > value; j--)
+            values[j] = values[j - 1]
+        values[j] = value
+    }
+    return (values[int((count + 1) / 2)] + values[int(count / 2) + 1]) / 2
+}
+
+# Sets our_figure, their_figure, winner, ratio, least_ratio, most_ratio and goal, and returns the verdict.
+function summarize(row,    round, count, our_values, their_values, ratios, wins, words, value) {
+    winner = ""
+    for (round = 1; round <= rounds; round++) {
+        if (!((row, round) in ours) || (reference[row] != "-" && !((row, round) in best)))
+            continue
+        our_values[++count] = ours[row, round]
+        if (reference[row] == "-")
+            continue
+        their_values[count] = best[row, round]
+        ratios[count] = ours[row, round] / best[row, round]
+        if (++wins[best_probe[row, round]] > wins[winner] + 0)
+            winner = best_probe[row, round]
+    }
+    if (!count)
+        return "not measured"
+    our_figure = median(our_values, count)
+    if (reference[row] != "-") {
+        their_figure = median(their_values, count)
+        ratio = median(ratios, count)
+        least_ratio = ratios[1]
+        most_ratio = ratios[count]
+    }
+    if (split(target[row], words, " ") < 2)
+        return ""
+    goal = words[2] + 0
+    value = words[2] ~ /x$/ ? ratio : our_figure
+    return (words[1] == ">=" ? value >= goal : value <= goal) ? "met" : "missed"
+}

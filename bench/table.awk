@@ -1,0 +1,32 @@
+# The Markdown table. Runs after summary.awk.
+
+function unit(row) {
+    return metric[row] ~ /_us$/ ? " us" : metric[row] == "%core" ? "% of a core" : " " metric[row]
+}
+
+function figure(row, value) {
+    return sprintf(value >= 100 ? "%.0f" : value >= 10 ? "%.1f" : value >= 1 ? "%.2f" : "%.3f", value) unit(row)
+}
+
+function target_text(row,    text) {
+    text = target[row]
+    sub(/>=/, "≥", text)
+    sub(/<=/, "≤", text)
+    return text == "-" ? "" : text ~ /x$/ ? text : text unit(row)
+}
+
+END {
+    print "| Work | Way | Viaduct | Against | Its figure | Ratio (range) | Target | Result |"
+    print "|---|---|--:|---|--:|--:|---|---|"
+    for (row = 0; row < rows; row++) {
+        verdict = summarize(row)
+        measured = verdict != "not measured"
+        compared = measured && reference[row] != "-"
+        printf "| %s | %s | %s | %s | %s | %s | %s | %s |\n", work[row], way[row],
+            measured ? figure(row, our_figure) : "",
+            compared ? reference[row] (winner ~ /^floor/ ? "" : ": " winner) : "",
+            compared ? figure(row, their_figure) : "",
+            compared ? sprintf("%.2f (%.2f to %.2f)", ratio, least_ratio, most_ratio) : "",
+            target_text(row), verdict == "met" || verdict == "" ? verdict : "**" verdict "**"
+    }
+}
