@@ -2,6 +2,7 @@
 #include "link/udp/udp.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <net/if.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -194,6 +195,50 @@ static void a_busy_door_does_not_starve_another(void **state)
     assert_int_equal(far->ops->open_door(far, to_door.remote_ip, DOOR_PORT), door);
 }
 
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 256; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+static void converse(struct carrier_path path, int rounds)
+{
+    struct carrier_path first_back = {0};
+    for (int round = 0; round < rounds; round++) {
+        assert_int_equal(send_to(near, path, 10, 10), 0);
+        struct carrier_path back = only_arrival(far).path;
+        if (!round)
+            first_back = back;
+        assert_memory_equal(&back, &first_back, sizeof back);
+        assert_int_equal(send_to(far, back, 10, 10), 0);
+        struct carrier_path answered = only_arrival(near).path;
+        assert_memory_equal(answered.remote_ip, path.remote_ip, sizeof path.remote_ip);
+        assert_int_equal(answered.remote_port, path.remote_port);
+        assert_quiet(near);
+        assert_quiet(far);
+    }
+}
+
+static void a_shortcut_changes_nothing_that_shows(void **state)
+{
+    int door = far->ops->open_door(far, in6addr_any.s6_addr, DOOR_PORT), before = count_descriptors();
+    converse(path_to(family->ip, FAR_PORT), 200);
+    assert_int_equal(count_descriptors(), before + 2);
+    trains_keep_their_datagrams(state);
+    nothing_is_fragmented(state);
+    congestion_marks_are_seen(state);
+    assert_int_equal(udp_carrier_open(FAR_PORT, &(struct carrier *){NULL}), -EADDRINUSE);
+
+    converse(path_to(family->other_ip, DOOR_PORT), 400);
+    far->ops->close_door(far, (uint16_t)door);
+    assert_int_equal(send_to(near, path_to(family->other_ip, DOOR_PORT), 1, 1), 0);
+    assert_int_equal(only_arrival(near).news, CARRIER_REFUSED);
+    converse(path_to(family->ip, FAR_PORT), 800);
+    assert_int_equal(count_descriptors(), before + 1);
+}
+
 static void *work_while_cancelled(void *finished)
 {
     struct carrier_path path = path_to(family->ip, FAR_PORT);
@@ -253,6 +298,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(a_closed_port_is_reported_and_harms_no_other_peer, set_up, tear_down),
         cmocka_unit_test_setup_teardown(congestion_marks_are_seen, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_busy_door_does_not_starve_another, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_shortcut_changes_nothing_that_shows, set_up, tear_down),
         cmocka_unit_test_setup_teardown(nothing_is_a_cancellation_point, set_up, tear_down),
     };
     family = &families[1];

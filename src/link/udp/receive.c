@@ -25,14 +25,8 @@ static void prepare(struct msghdr *message, struct udp_inbox *inbox)
 
 static void read_remote(const union udp_address *address, struct carrier_path *path)
 {
-    if (address->any.sa_family == AF_INET6) {
-        memcpy(path->remote_ip, &address->v6.sin6_addr, sizeof path->remote_ip);
-        path->remote_port = ntohs(address->v6.sin6_port);
-        path->scope = address->v6.sin6_scope_id;
-    } else {
-        udp_ip_from_v4(path->remote_ip, &address->v4.sin_addr);
-        path->remote_port = ntohs(address->v4.sin_port);
-    }
+    path->remote_port = udp_address_read(address, path->remote_ip);
+    path->scope = address->any.sa_family == AF_INET6 ? address->v6.sin6_scope_id : 0;
 }
 
 static bool is(const struct cmsghdr *control, int level, int type)
@@ -40,11 +34,13 @@ static bool is(const struct cmsghdr *control, int level, int type)
     return control->cmsg_level == level && control->cmsg_type == type;
 }
 
-static void read_train(struct msghdr *message, struct udp_inbox *inbox, uint32_t length,
+static void read_train(const struct udp_socket *udp, struct msghdr *message, struct udp_inbox *inbox, uint32_t length,
                        struct carrier_arrival *arrival)
 {
     *arrival = (struct carrier_arrival){.bytes = inbox->bytes, .length = length, .datagram_bytes = length ? length : 1};
-    read_remote(&inbox->address, &arrival->path);
+    arrival->path = udp->path;
+    if (!udp->exclusive)
+        read_remote(&inbox->address, &arrival->path);
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control; control = CMSG_NXTHDR(message, control)) {
         const void *data = CMSG_DATA(control);
         if (is(control, SOL_UDP, UDP_GRO))
@@ -103,17 +99,21 @@ static size_t receive_trains(struct udp_socket *udp, struct udp_inbox *inboxes, 
                              size_t count)
 {
     struct mmsghdr messages[UDP_BATCH];
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         prepare(&messages[i].msg_hdr, &inboxes[i]);
+        if (udp->exclusive)
+            messages[i].msg_hdr.msg_name = NULL;
+    }
     long result = count == 1 ? syscall(SYS_recvmsg, udp->fd, &messages->msg_hdr, 0)
                              : syscall(SYS_recvmmsg, udp->fd, messages, count, 0, NULL);
     if (result < 0) {
         udp->has_reports |= errno != EAGAIN;
+        udp->exclusive |= udp->connected && errno == EAGAIN;
         return 0;
     }
     size_t found = count == 1 ? 1 : (size_t)result;
     for (size_t i = 0; i < found; i++)
-        read_train(&messages[i].msg_hdr, &inboxes[i], count == 1 ? (uint32_t)result : messages[i].msg_len,
+        read_train(udp, &messages[i].msg_hdr, &inboxes[i], count == 1 ? (uint32_t)result : messages[i].msg_len,
                    &arrivals[i]);
     return found;
 }

@@ -33,6 +33,25 @@ static void add_source(struct outbox *outbox, sa_family_t family, const uint8_t 
     }
 }
 
+static bool address_to(struct outbox *outbox, sa_family_t family, const struct carrier_path *path)
+{
+    outbox->message.msg_name = &outbox->address;
+    outbox->message.msg_namelen =
+        udp_address_make(&outbox->address, family, path->remote_ip, path->remote_port, path->scope);
+    if (!udp_ip_is_any(path->local_ip))
+        add_source(outbox, family, path->local_ip);
+    return outbox->message.msg_namelen;
+}
+
+/* sendto() is cheaper, where it will do. */
+static bool send_one(int fd, const struct msghdr *message)
+{
+    if (message->msg_controllen)
+        return syscall(SYS_sendmsg, fd, message, 0) >= 0;
+    return syscall(SYS_sendto, fd, message->msg_iov->iov_base, message->msg_iov->iov_len, 0, message->msg_name,
+                   message->msg_namelen) >= 0;
+}
+
 /* Returns how many of the messages left, or -errno if none did. */
 static int transmit(struct udp_socket *udp, struct mmsghdr *messages, size_t count)
 {
@@ -41,10 +60,10 @@ static int transmit(struct udp_socket *udp, struct mmsghdr *messages, size_t cou
     enum { ATTEMPTS = 3 };
     int error = 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        long sent = count == 1 ? syscall(SYS_sendmsg, udp->fd, &messages->msg_hdr, 0)
-                               : syscall(SYS_sendmmsg, udp->fd, messages, count, 0);
-        if (sent >= 0)
-            return count == 1 ? 1 : (int)sent;
+        long sent =
+            count == 1 ? send_one(udp->fd, &messages->msg_hdr) : syscall(SYS_sendmmsg, udp->fd, messages, count, 0);
+        if (sent > 0)
+            return (int)sent;
         if (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM)
             return -EAGAIN;
         error = -errno;
@@ -87,13 +106,9 @@ static int send_singly(struct udp_socket *udp, const struct msghdr *message, con
 int udp_socket_send(struct udp_socket *udp, const struct carrier_path *path, const void *bytes, size_t length,
                     size_t datagram_bytes)
 {
-    struct outbox outbox = {.message = {.msg_name = &outbox.address, .msg_iovlen = 1, .msg_control = outbox.control}};
-    outbox.message.msg_namelen =
-        udp_address_make(&outbox.address, udp->family, path->remote_ip, path->remote_port, path->scope);
-    if (!outbox.message.msg_namelen)
+    struct outbox outbox = {.message = {.msg_iovlen = 1, .msg_control = outbox.control}};
+    if (!udp->connected && !address_to(&outbox, udp->family, path))
         return -EAFNOSUPPORT;
-    if (!udp_ip_is_any(path->local_ip))
-        add_source(&outbox, udp->family, path->local_ip);
     if (length <= datagram_bytes)
         return send_whole(udp, &outbox.message, bytes, length);
 

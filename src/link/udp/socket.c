@@ -52,6 +52,16 @@ uint32_t udp_datagram_bytes(const uint8_t ip[16], uint32_t mtu)
     return mtu - headers < CARRIER_TRAIN_BYTES ? mtu - headers : CARRIER_TRAIN_BYTES;
 }
 
+uint16_t udp_address_read(const union udp_address *address, uint8_t ip[16])
+{
+    if (address->any.sa_family == AF_INET) {
+        udp_ip_from_v4(ip, &address->v4.sin_addr);
+        return ntohs(address->v4.sin_port);
+    }
+    memcpy(ip, &address->v6.sin6_addr, sizeof address->v6.sin6_addr);
+    return ntohs(address->v6.sin6_port);
+}
+
 static bool set_option(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
@@ -83,7 +93,6 @@ static int configure(struct udp_socket *udp)
         {SOL_IPV6, IPV6_RECVERR, 1},
         {SOL_IPV6, IPV6_RECVTCLASS, 1},
         {SOL_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0},
-        {SOL_IPV6, IPV6_RECVPKTINFO, 1},
     };
     for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
         if (options[i].level == SOL_IPV6 && udp->family != AF_INET6)
@@ -91,8 +100,6 @@ static int configure(struct udp_socket *udp)
         if (!set_option(udp->fd, options[i].level, options[i].name, options[i].value))
             return -errno;
     }
-    if (udp->family == AF_INET && !set_option(udp->fd, SOL_IP, IP_PKTINFO, 1))
-        return -errno;
 
     set_option(udp->fd, SOL_UDP, UDP_GRO, 1); /* without it, datagrams simply come one by one */
     udp->segments = set_option(udp->fd, SOL_UDP, UDP_SEGMENT, 0);
@@ -117,35 +124,88 @@ int udp_socket_open(struct udp_socket *udp, const uint8_t ip[16], uint16_t port)
     union udp_address address;
     socklen_t length = udp_address_make(&address, udp->family, ip, port, 0);
     int error = length ? configure(udp) : -EAFNOSUPPORT;
-    if (!error && bind(udp->fd, &address.any, length))
+    bool v4 = udp->family == AF_INET;
+    if (!error && (!set_option(udp->fd, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_PKTINFO : IPV6_RECVPKTINFO, 1) ||
+                   bind(udp->fd, &address.any, length)))
         error = -errno;
     if (error)
         udp_socket_close(udp);
     return error;
 }
 
+static int connect_to(int fd, sa_family_t family, const struct carrier_path *path)
+{
+    union udp_address address;
+    socklen_t length = udp_address_make(&address, family, path->remote_ip, path->remote_port, path->scope);
+    return syscall(SYS_connect, fd, &address, length) ? -errno : 0;
+}
+
+static sa_family_t family_of(const struct carrier_path *path)
+{
+    return udp_ip_is_v4(path->remote_ip) ? AF_INET : AF_INET6;
+}
+
+/* Returns the port. */
+static uint16_t read_own_address(int fd, uint8_t ip[16])
+{
+    union udp_address address = {0};
+    getsockname(fd, &address.any, &(socklen_t){sizeof address});
+    return udp_address_read(&address, ip);
+}
+
+/* The port is open to sharing only for this moment, and only with our own user. */
+static int bind_beside(const struct udp_socket *udp, const struct udp_socket *door, const struct carrier_path *path)
+{
+    uint8_t door_ip[16];
+    uint16_t port = read_own_address(door->fd, door_ip);
+    union udp_address address;
+    socklen_t length = udp_address_make(&address, udp->family, udp_ip_is_any(path->local_ip) ? door_ip : path->local_ip,
+                                        port, path->scope);
+
+    set_option(door->fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    set_option(udp->fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    int error = bind(udp->fd, &address.any, length) ? -errno : 0;
+    set_option(udp->fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    set_option(door->fd, SOL_SOCKET, SO_REUSEPORT, 0);
+    return error;
+}
+
+int udp_socket_connect(struct udp_socket *udp, const struct udp_socket *door, const struct carrier_path *path)
+{
+    *udp = (struct udp_socket){.fd = make_socket(family_of(path)), .family = family_of(path), .connected = true};
+    if (udp->fd < 0)
+        return -errno;
+    int error = configure(udp);
+    if (!error)
+        error = bind_beside(udp, door, path);
+    if (!error)
+        error = connect_to(udp->fd, udp->family, path);
+    if (error) {
+        udp_socket_close(udp);
+        return error;
+    }
+    udp->path = *path;
+    read_own_address(udp->fd, udp->path.local_ip);
+    return 0;
+}
+
 void udp_socket_close(struct udp_socket *udp)
 {
-    syscall(SYS_close, udp->fd);
+    if (udp->fd >= 0)
+        syscall(SYS_close, udp->fd);
     udp->fd = -1;
 }
 
-int udp_socket_datagram_limit(const struct udp_socket *udp, const struct carrier_path *path)
+int udp_datagram_limit(const struct carrier_path *path)
 {
-    bool v4 = udp_ip_is_v4(path->remote_ip);
-    sa_family_t family = v4 ? AF_INET : udp->family;
-    union udp_address address;
-    socklen_t length = udp_address_make(&address, family, path->remote_ip, path->remote_port, path->scope);
-    if (!length)
-        return -EAFNOSUPPORT;
-
     /* Only a connected socket has a route to ask about. Connecting sends nothing. */
+    sa_family_t family = family_of(path);
     int fd = make_socket(family);
     if (fd < 0)
         return -errno;
-    int mtu = syscall(SYS_connect, fd, &address, length) ? -errno
-              : v4                                       ? get_option(fd, SOL_IP, IP_MTU)
-                                                         : get_option(fd, SOL_IPV6, IPV6_MTU);
+    int result = connect_to(fd, family, path);
+    if (!result)
+        result = family == AF_INET ? get_option(fd, SOL_IP, IP_MTU) : get_option(fd, SOL_IPV6, IPV6_MTU);
     syscall(SYS_close, fd);
-    return mtu < 0 ? mtu : (int)udp_datagram_bytes(path->remote_ip, (uint32_t)mtu);
+    return result < 0 ? result : (int)udp_datagram_bytes(path->remote_ip, (uint32_t)result);
 }

@@ -10,10 +10,13 @@
 
 struct udp_socket {
     int fd;
-    sa_family_t family; /* AF_INET6, which serves IPv4 too, unless the kernel has no IPv6 */
+    sa_family_t family; /* a door's is AF_INET6, which serves IPv4 too, unless the kernel has no IPv6 */
+    bool connected;     /* to one path, the only one that it sends on */
+    bool exclusive;     /* connected, and since found empty: what came before that may be anyone's */
     bool segments;      /* the kernel knows UDP_SEGMENT */
     bool has_reports;   /* the error queue may hold some */
     uint32_t buffer_bytes;
+    struct carrier_path path; /* of all that a connected socket receives; asking each time costs latency */
 };
 
 union udp_address {
@@ -34,18 +37,22 @@ enum { UDP_BATCH = 16 };
 
 /* Returns 0 or -errno. */
 int udp_socket_open(struct udp_socket *udp, const uint8_t ip[16], uint16_t port);
+/* Opens a socket that shares `door`'s port, and takes over its traffic on `path`. */
+int udp_socket_connect(struct udp_socket *udp, const struct udp_socket *door, const struct carrier_path *path);
 void udp_socket_close(struct udp_socket *udp);
 
 /* As the carrier's operations. */
 int udp_socket_send(struct udp_socket *udp, const struct carrier_path *path, const void *bytes, size_t length,
                     size_t datagram_bytes);
-int udp_socket_datagram_limit(const struct udp_socket *udp, const struct carrier_path *path);
+int udp_datagram_limit(const struct carrier_path *path);
 /* Fills up to `count` (at most UDP_BATCH) inboxes and arrivals, except for their doors, and returns how many. */
 size_t udp_socket_receive(struct udp_socket *udp, struct udp_inbox *inboxes, struct carrier_arrival *arrivals,
                           size_t count);
 
 /* ---- Shared by the files behind this header ---- */
 
+/* Returns the port. */
+uint16_t udp_address_read(const union udp_address *address, uint8_t ip[16]);
 /* Returns the length of `address`, or 0 if `family` cannot express `ip`. */
 socklen_t udp_address_make(union udp_address *address, sa_family_t family, const uint8_t ip[16], uint16_t port,
                            uint32_t scope);

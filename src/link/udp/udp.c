@@ -1,4 +1,7 @@
-/* The doors, and which of them to look at. */
+/* The doors, and which of them to look at.
+ *
+ * A door's socket serves any peer, so the kernel looks up a route for each datagram, both ways: a fifth of a LAN's
+ * latency. The path that we keep sending on therefore gets a connected socket beside its door, the shortcut. */
 #include "link/udp/udp.h"
 
 #include <errno.h>
@@ -11,15 +14,23 @@
 #include "link/udp/socket.h"
 
 enum {
-    DOORS_MAX = UINT16_MAX,
-    LOOK_AROUND_EVERY = 4, /* calls of receive() */
+    SHORTCUT = UINT16_MAX, /* its number among the sockets; the others have their door's */
+    LOOK_AROUND_EVERY = 8, /* calls of receive() */
+    /* Sends in a row that earn a path the shortcut. The price doubles each time, so that peers do not keep swapping. */
+    SHORTCUT_PRICE_MIN = 32,
+    SHORTCUT_PRICE_MAX = 32768,
 };
 
 struct udp_carrier {
-    struct carrier carrier;   /* its fd is an epoll set of the doors */
-    struct udp_socket *doors; /* closed ones have an fd of -1 */
-    size_t door_count, open_doors;
-    uint16_t busy_door; /* where something last arrived: asked directly, which saves a system call */
+    struct carrier carrier;   /* its fd is an epoll set of the sockets */
+    struct udp_socket *doors; /* a closed socket has an fd of -1 */
+    size_t door_count, open_sockets;
+
+    struct udp_socket shortcut;
+    struct carrier_path shortcut_path, candidate;
+    unsigned candidate_sends, price;
+
+    uint16_t busy; /* the socket that last had something: asked directly, which saves a system call */
     unsigned calls;
     unsigned streak; /* calls in a row that found lone datagrams */
     struct carrier_arrival arrivals[UDP_BATCH];
@@ -31,13 +42,43 @@ static struct udp_carrier *udp_of(struct carrier *carrier)
     return (struct udp_carrier *)carrier;
 }
 
+static struct udp_socket *socket_at(struct udp_carrier *udp, uint16_t number)
+{
+    return number == SHORTCUT ? &udp->shortcut : &udp->doors[number];
+}
+
+/* Takes a socket that was just opened, and closes it on failure. */
+static int adopt(struct udp_carrier *udp, uint16_t number)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = number};
+    if (epoll_ctl(udp->carrier.fd, EPOLL_CTL_ADD, socket_at(udp, number)->fd, &event)) {
+        int error = -errno;
+        udp_socket_close(socket_at(udp, number));
+        return error;
+    }
+    udp->open_sockets++;
+    return 0;
+}
+
+static void dismiss(struct udp_carrier *udp, uint16_t number)
+{
+    struct udp_socket *socket = socket_at(udp, number);
+    if (socket->fd < 0)
+        return;
+    /* Closing alone would leave it in the set while a child that is yet to exec holds a copy. */
+    epoll_ctl(udp->carrier.fd, EPOLL_CTL_DEL, socket->fd, NULL);
+    udp_socket_close(socket);
+    udp->open_sockets--;
+    if (udp->busy == number)
+        udp->busy = CARRIER_HOME;
+}
+
 static void udp_close(struct carrier *carrier)
 {
     struct udp_carrier *udp = udp_of(carrier);
-    for (size_t door = 0; door < udp->door_count; door++) {
-        if (udp->doors[door].fd >= 0)
-            udp_socket_close(&udp->doors[door]);
-    }
+    for (size_t door = 0; door < udp->door_count; door++)
+        udp_socket_close(&udp->doors[door]);
+    udp_socket_close(&udp->shortcut);
     syscall(SYS_close, carrier->fd);
     free(udp->doors);
     free(udp);
@@ -45,11 +86,11 @@ static void udp_close(struct carrier *carrier)
 
 static int find_closed_door(struct udp_carrier *udp)
 {
-    for (size_t door = 0; udp->open_doors < udp->door_count; door++) {
+    for (size_t door = 0; door < udp->door_count; door++) {
         if (udp->doors[door].fd < 0)
             return (int)door;
     }
-    if (udp->door_count == DOORS_MAX)
+    if (udp->door_count == SHORTCUT)
         return -EMFILE;
     struct udp_socket *doors = reallocarray(udp->doors, udp->door_count + 1, sizeof *doors);
     if (!doors)
@@ -66,61 +107,78 @@ static int udp_open_door(struct carrier *carrier, const uint8_t ip[16], uint16_t
     if (door < 0)
         return door;
     int error = udp_socket_open(&udp->doors[door], ip, port);
-    if (error)
-        return error;
-    struct epoll_event event = {.events = EPOLLIN, .data.u32 = (uint32_t)door};
-    if (epoll_ctl(carrier->fd, EPOLL_CTL_ADD, udp->doors[door].fd, &event)) {
-        error = -errno;
-        udp_socket_close(&udp->doors[door]);
-        return error;
-    }
-    udp->open_doors++;
-    return door;
+    if (!error)
+        error = adopt(udp, (uint16_t)door);
+    return error ? error : door;
 }
 
 static void udp_close_door(struct carrier *carrier, uint16_t door)
 {
     struct udp_carrier *udp = udp_of(carrier);
-    /* Closing alone would leave it in the set while a child that is yet to exec holds a copy. */
-    epoll_ctl(carrier->fd, EPOLL_CTL_DEL, udp->doors[door].fd, NULL);
-    udp_socket_close(&udp->doors[door]);
-    udp->open_doors--;
-    if (udp->busy_door == door)
-        udp->busy_door = CARRIER_HOME;
+    dismiss(udp, door);
+    if (udp->shortcut_path.door == door)
+        dismiss(udp, SHORTCUT);
+    udp->candidate_sends = 0;
 }
 
 static int udp_send(struct carrier *carrier, const struct carrier_path *path, const void *bytes, size_t length,
                     size_t datagram_bytes)
 {
-    return udp_socket_send(&udp_of(carrier)->doors[path->door], path, bytes, length, datagram_bytes);
+    struct udp_carrier *udp = udp_of(carrier);
+    if (udp->shortcut.fd >= 0 && !memcmp(path, &udp->shortcut_path, sizeof *path)) {
+        udp->candidate_sends = 0;
+        int error = udp_socket_send(&udp->shortcut, path, bytes, length, datagram_bytes);
+        if (!error || error == -EAGAIN || error == -EMSGSIZE)
+            return error;
+        dismiss(udp, SHORTCUT); /* it may be tied to an address that the host has lost */
+    }
+    udp->candidate_sends = memcmp(path, &udp->candidate, sizeof *path) ? 1 : udp->candidate_sends + 1;
+    udp->candidate = *path;
+    return udp_socket_send(&udp->doors[path->door], path, bytes, length, datagram_bytes);
+}
+
+/* Done while no socket has anything waiting, so that little is lost or reordered. If it fails, the door still works. */
+static void move_shortcut(struct udp_carrier *udp)
+{
+    dismiss(udp, SHORTCUT);
+    udp->shortcut_path = udp->candidate;
+    if (!udp_socket_connect(&udp->shortcut, &udp->doors[udp->candidate.door], &udp->candidate))
+        adopt(udp, SHORTCUT);
+    udp->candidate_sends = 0;
+    if (udp->price < SHORTCUT_PRICE_MAX)
+        udp->price *= 2;
 }
 
 /* A batch saves system calls when lone datagrams queue up. But it delays the first of them, and a batch of trains
  * would leave the cache before it is read. */
-static size_t receive_at(struct udp_carrier *udp, uint16_t door)
+static size_t receive_at(struct udp_carrier *udp, uint16_t number)
 {
-    size_t count = udp_socket_receive(&udp->doors[door], udp->inboxes, udp->arrivals, udp->streak > 1 ? UDP_BATCH : 1);
+    size_t batch = udp->streak > 1 ? UDP_BATCH : 1;
+    size_t count = udp_socket_receive(socket_at(udp, number), udp->inboxes, udp->arrivals, batch);
     for (size_t i = 0; i < count; i++)
-        udp->arrivals[i].path.door = door;
+        udp->arrivals[i].path.door = number == SHORTCUT ? udp->shortcut_path.door : number;
     if (count)
-        udp->busy_door = door;
+        udp->busy = number;
     bool lone = count && udp->arrivals[count - 1].length <= udp->arrivals[count - 1].datagram_bytes;
     udp->streak = lone ? udp->streak + 1 : 0;
     return count;
 }
 
-/* epoll moves a door that it has reported to the back of its list, so ready doors take turns. */
+/* epoll moves a socket that it has reported to the back of its list, so ready ones take turns. */
 static size_t look_around(struct udp_carrier *udp)
 {
-    for (size_t turn = 0; turn < udp->open_doors; turn++) {
+    for (size_t turn = 0; turn < udp->open_sockets; turn++) {
         struct epoll_event event;
         if (syscall(SYS_epoll_pwait, udp->carrier.fd, &event, 1, 0, NULL, 0) != 1)
             break;
-        udp->doors[event.data.u32].has_reports |= (event.events & EPOLLERR) != 0;
-        size_t count = receive_at(udp, (uint16_t)event.data.u32);
+        uint16_t number = (uint16_t)event.data.u32;
+        socket_at(udp, number)->has_reports |= (event.events & EPOLLERR) != 0;
+        size_t count = receive_at(udp, number);
         if (count)
             return count;
     }
+    if (udp->candidate_sends >= udp->price)
+        move_shortcut(udp);
     return 0;
 }
 
@@ -128,15 +186,16 @@ static size_t udp_receive(struct carrier *carrier, bool thorough, struct carrier
 {
     struct udp_carrier *udp = udp_of(carrier);
     *arrivals = udp->arrivals;
-    if (udp->open_doors > 1 && ++udp->calls % LOOK_AROUND_EVERY == 0)
+    if (++udp->calls % LOOK_AROUND_EVERY == 0)
         return look_around(udp);
-    size_t count = receive_at(udp, udp->busy_door);
+    size_t count = receive_at(udp, udp->busy);
     return count || !thorough ? count : look_around(udp);
 }
 
-static int udp_datagram_limit(struct carrier *carrier, const struct carrier_path *path)
+static int udp_route_limit(struct carrier *carrier, const struct carrier_path *path)
 {
-    return udp_socket_datagram_limit(&udp_of(carrier)->doors[CARRIER_HOME], path);
+    (void)carrier;
+    return udp_datagram_limit(path);
 }
 
 int udp_carrier_open(uint16_t port, struct carrier **carrier)
@@ -147,12 +206,14 @@ int udp_carrier_open(uint16_t port, struct carrier **carrier)
         .close_door = udp_close_door,
         .send = udp_send,
         .receive = udp_receive,
-        .datagram_limit = udp_datagram_limit,
+        .datagram_limit = udp_route_limit,
     };
     struct udp_carrier *udp = aligned_alloc(alignof(struct udp_carrier), sizeof *udp);
     if (!udp)
         return -ENOMEM;
     memset(udp, 0, offsetof(struct udp_carrier, inboxes));
+    udp->shortcut.fd = -1;
+    udp->price = SHORTCUT_PRICE_MIN;
     udp->carrier = (struct carrier){.ops = &ops, .fd = epoll_create1(EPOLL_CLOEXEC)};
     int door = udp->carrier.fd < 0 ? -errno : udp_open_door(&udp->carrier, in6addr_any.s6_addr, port);
     if (door < 0) {
