@@ -1,0 +1,15 @@
+# Only a build with -DVIADUCT_SANITIZE=fuzzer-no-link,... links the fuzzers, with clang. Others just compile them.
+add_library(fuzzing OBJECT packet.c rogue.c victim.c)
+target_include_directories(fuzzing PUBLIC ../sim)
+target_link_libraries(fuzzing PUBLIC viaduct_objects)
+
+foreach(name datagram frames handshake)
+  if(VIADUCT_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${name}.c)
+    set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE fuzzing simulator viaduct_objects)
+endforeach()

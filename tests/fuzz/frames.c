@@ -1,0 +1,175 @@
+/* Fuzzes the core's frame parser, through a link that delivers what the input says, and offers as little room. */
+#include <stdlib.h>
+
+#include "core/nic.h"
+#include "victim.h"
+
+/* Packets and room are allocations of the exact size, so that ASan sees any step beyond. */
+struct packet {
+    void *bytes;
+    size_t length;
+};
+
+static struct mock {
+    struct link link;
+    struct link_channel channel; /* closed while it has no owner */
+    struct packet arrived[LANES], offered[LANES];
+    size_t room;
+    unsigned offers_left;
+    uint64_t ticket;
+    bool looking_up, breaking;
+} mock;
+
+static void replace(struct packet *packet, size_t length)
+{
+    free(packet->bytes);
+    *packet = (struct packet){length ? malloc(length) : NULL, length};
+}
+
+static void close_link(struct link *link)
+{
+    (void)link;
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
+        replace(&mock.arrived[lane], 0);
+        replace(&mock.offered[lane], 0);
+    }
+    mock.channel = (struct link_channel){.link = &mock.link, .address.slot = PEER_SLOT, .window = 1 << 16};
+    network_address(1, 0, mock.channel.address.ip);
+    mock.breaking = false;
+}
+
+static int connect_to(struct link *link, const struct link_address *address, struct link_channel **channel)
+{
+    (void)link;
+    (void)address;
+    *channel = &mock.channel;
+    return 0;
+}
+
+static int look_up(struct link *link, const struct link_service *service, uint64_t ticket)
+{
+    (void)link;
+    (void)service;
+    mock.ticket = ticket;
+    mock.looking_up = true;
+    return 0;
+}
+
+static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length)
+{
+    (void)channel;
+    if (!mock.offers_left)
+        return NULL;
+    mock.offers_left--;
+    replace(&mock.offered[lane], *length = mock.room);
+    return mock.offered[lane].bytes;
+}
+
+static void commit(struct link_channel *channel, enum link_lane lane, size_t length)
+{
+    (void)channel;
+    REQUIRE(length >= sizeof(struct packet_header) && length <= mock.offered[lane].length && length % 8 == 0);
+    replace(&mock.offered[lane], 0);
+}
+
+static void flush(struct link_channel *channel)
+{
+    (void)channel;
+}
+
+static void service(struct link *link)
+{
+    (void)link;
+}
+
+static bool deliver(struct link_host *host, enum link_lane lane)
+{
+    struct packet *packet = &mock.arrived[lane];
+
+    if (!packet->length || mock.breaking)
+        return false;
+    REQUIRE(mock.channel.owner || host->accepted(host, &mock.channel));
+    enum link_verdict verdict = host->received(&mock.channel, lane, packet->bytes, packet->length);
+    if (lane == LANE_REQUEST)
+        host->paused(&mock.channel);
+    mock.breaking = verdict == LINK_MALFORMED;
+    if (verdict == LINK_CONSUMED)
+        replace(packet, 0);
+    return verdict == LINK_CONSUMED;
+}
+
+static bool poll_link(struct link *link)
+{
+    bool worked = false;
+
+    if (mock.looking_up) {
+        mock.looking_up = false;
+        link->host->found(link->host, mock.ticket, &mock.channel.address, 0, NULL);
+    }
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        worked |= deliver(link->host, lane);
+    if (mock.breaking && mock.channel.owner) {
+        link->host->closed(&mock.channel, -EPROTO, "the channel broke");
+        close_link(link);
+    }
+    return worked;
+}
+
+static void install_mock(struct via_nic *nic)
+{
+    static struct link_ops ops;
+
+    nic->network->ops->close(nic->network);
+    mock = (struct mock){.room = 1024, .offers_left = 64};
+    nic->network = lonely_link(&mock.link, nic->link->slot);
+    ops = *mock.link.ops;
+    ops.close = close_link;
+    ops.connect = connect_to;
+    ops.look_up = look_up;
+    ops.reserve = reserve;
+    ops.commit = commit;
+    ops.flush = flush;
+    ops.poll = poll_link;
+    ops.service = service;
+    mock.link.ops = &ops;
+    mock.link.host = &nic->host;
+    close_link(&mock.link);
+}
+
+static void arrive(struct victim *victim, struct input *input, enum link_lane lane)
+{
+    static uint8_t packet[LINK_PACKET_MAX];
+
+    if (mock.arrived[lane].length)
+        return; /* the core has yet to take the last */
+    replace(&mock.arrived[lane], packet_make(victim, input, lane, packet));
+    memcpy(mock.arrived[lane].bytes, packet, mock.arrived[lane].length);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    enum { ACT = LANES, WAIT, ROOM, STEPS };
+    struct input input = {bytes, length};
+    struct victim victim;
+
+    victim_create(&victim);
+    node_open(victim.node);
+    install_mock(victim.node->nic);
+    victim_start(&victim);
+    while (input.length) {
+        unsigned step = take_below(&input, STEPS);
+        if (step == ACT) {
+            victim_act(&victim, &input);
+        } else if (step == WAIT) {
+            victim_wait(&victim, &input);
+        } else if (step == ROOM) {
+            mock.room = LINK_PACKET_MIN + 8 * take_size(&input, (LINK_PACKET_MAX - LINK_PACKET_MIN) / 8);
+            mock.offers_left = take_below(&input, 64);
+        } else {
+            arrive(&victim, &input, step);
+        }
+        victim_settle(&victim);
+    }
+    victim_destroy(&victim);
+    return 0;
+}

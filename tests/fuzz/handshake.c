@@ -1,0 +1,74 @@
+/* Fuzzes the handshake: any introductions in any order from a peer that has the key, and anything from a stranger. */
+#include "rogue.h"
+
+static struct wire_introduction take_introduction(const struct rogue *rogue, struct input *input)
+{
+    struct wire_introduction introduction = rogue_introduction(rogue);
+
+    introduction.version_min = (uint8_t)take_about(input, introduction.version_min);
+    introduction.version_max = (uint8_t)take_about(input, introduction.version_max);
+    introduction.flags = (uint16_t)take_about(input, take_below(input, 2 * WIRE_INQUIRY));
+    introduction.slot = (uint16_t)take_about(input, introduction.slot);
+    introduction.session = (uint32_t)take_about(input, introduction.session);
+    introduction.identity = take_about(input, take_below(input, 2) ? UINT64_MAX : 1);
+    introduction.current = (uint32_t)take_about(input, take_below(input, 2));
+    introduction.listener.port = (uint16_t)take_about(input, PEER_PORT);
+    return introduction;
+}
+
+static void move(struct rogue *rogue, struct input *input)
+{
+    network_address(0, take_below(input, HOST_ADDRESSES), rogue->path.remote_ip);
+    rogue->path.remote_port =
+        take_below(input, 2) ? VICTIM_PORT : (uint16_t)(WORLD_BASE_PORT + rogue->victim.node->config.slot);
+    rogue->path.door = (uint16_t)take_below(input, 2);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    enum { CALL, WELCOME, SIGNAL, REPEAT, REFLECT, DAMAGE, RUBBISH, MOVE, ACT, WAIT, STEPS, KEPT = 4 };
+    static struct rogue rogue;
+    static struct datagram kept[KEPT], other;
+    struct input input = {bytes, length};
+
+    rogue_open(&rogue, take_below(&input, 2));
+    for (int i = 0; i < KEPT; i++)
+        kept[i].length = 0;
+    while (input.length) {
+        unsigned choice = take_below(&input, STEPS * KEPT), step = choice % STEPS;
+        struct datagram *datagram = &kept[choice / STEPS];
+        uint64_t welcomes = rogue.welcomes;
+
+        if (step == CALL || step == WELCOME) {
+            struct wire_introduction introduction = take_introduction(&rogue, &input);
+            if (step == CALL)
+                rogue_call(&rogue, &introduction, take_about(&input, 0) % 2000, datagram);
+            else
+                rogue_welcome(&rogue, &introduction, datagram);
+        } else if (step == SIGNAL) {
+            rogue_signal(&rogue, (uint8_t)(take(&input, 1) & (WIRE_PING | WIRE_URGENT | WIRE_GOODBYE)), datagram);
+        } else if (step == REPEAT) {
+            rogue_send(&rogue, datagram);
+        } else if (step == REFLECT) {
+            memcpy(other.bytes, choice / STEPS % 2 ? rogue.hello : rogue.welcome, other.length = ROGUE_HANDSHAKE_BYTES);
+            rogue_send_in_vain(&rogue, &other);
+        } else if (step == DAMAGE || step == RUBBISH) {
+            other = *datagram;
+            if (step == DAMAGE)
+                datagram_damage(&other, &input);
+            else
+                take_bytes(&input, other.bytes, other.length = take_size(&input, 256));
+            if (other.bytes[0] != WIRE_BARE || !rogue.victim.node->config.unprotected)
+                rogue_send_in_vain(&rogue, &other);
+        } else if (step == MOVE) {
+            move(&rogue, &input);
+        } else {
+            (step == ACT ? victim_act : victim_wait)(&rogue.victim, &input);
+            victim_settle(&rogue.victim);
+            rogue_listen(&rogue);
+        }
+        REQUIRE(rogue.welcomes <= welcomes + 1);
+    }
+    rogue_close(&rogue);
+    return 0;
+}

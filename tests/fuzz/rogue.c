@@ -1,0 +1,216 @@
+#include "rogue.h"
+
+#include <stdlib.h>
+
+#include "core/nic.h"
+#include "link/net/state.h"
+
+enum { EPOCH_BITS = 4 };
+
+void rogue_open(struct rogue *rogue, bool unprotected)
+{
+    *rogue = (struct rogue){0};
+    victim_create(&rogue->victim);
+
+    struct node *node = rogue->victim.node;
+    node->config.unprotected = unprotected;
+    node->config.epoch_bits = EPOCH_BITS;
+    node_open(node);
+    rogue->keyed = net_link_of(node->nic->network)->keyed;
+    rogue->carrier = network_bind(&rogue->victim.world->network.hosts[1], WORLD_BASE_PORT + PEER_SLOT);
+    rogue->carrier->ops->open_door(rogue->carrier, (uint8_t[16]){0}, PEER_PORT);
+    rogue->path.remote_port = (uint16_t)(WORLD_BASE_PORT + node->config.slot);
+    network_address(0, 0, rogue->path.remote_ip);
+    victim_start(&rogue->victim);
+    victim_settle(&rogue->victim);
+    rogue_listen(rogue);
+}
+
+void rogue_close(struct rogue *rogue)
+{
+    seal_destroy(rogue->seal);
+    rogue->carrier->ops->close(rogue->carrier);
+    victim_destroy(&rogue->victim);
+}
+
+static void note(struct rogue *rogue, const struct carrier_path *path, const uint8_t *bytes, size_t length)
+{
+    struct wire_header header;
+    struct wire_report report;
+
+    if (bytes[0] == WIRE_HELLO || bytes[0] == WIRE_WELCOME) {
+        REQUIRE(length == ROGUE_HANDSHAKE_BYTES);
+        memcpy(bytes[0] == WIRE_HELLO ? rogue->hello : rogue->welcome, bytes, length);
+        if (bytes[0] == WIRE_HELLO)
+            rogue->hello_path = *path;
+        else
+            rogue->welcomes++;
+        return;
+    }
+    REQUIRE(wire_get_header(bytes, length - (bytes[0] == WIRE_SEALED ? SEAL_TAG_BYTES : 0), &header, &report));
+    rogue->highest_number = header.number;
+    for (int lane = 0; lane < LANES; lane++)
+        rogue->sent[lane] = greatest(rogue->sent[lane], header.data[lane].end);
+}
+
+void rogue_listen(struct rogue *rogue)
+{
+    struct carrier_arrival *arrival;
+
+    for (size_t count; (count = rogue->carrier->ops->receive(rogue->carrier, true, &arrival));)
+        for (; count--; arrival++)
+            for (size_t at = 0; arrival->news == CARRIER_TRAIN && at < arrival->length; at += arrival->datagram_bytes)
+                note(rogue, &arrival->path, arrival->bytes + at, least(arrival->datagram_bytes, arrival->length - at));
+}
+
+static void send_by(struct rogue *rogue, const struct carrier_path *path, const struct datagram *datagram)
+{
+    if (datagram->length)
+        network_carry(&rogue->victim.world->network.hosts[1], path, datagram->bytes, datagram->length,
+                      datagram->length);
+    victim_settle(&rogue->victim);
+    rogue_listen(rogue);
+}
+
+void rogue_send(struct rogue *rogue, const struct datagram *datagram)
+{
+    send_by(rogue, &rogue->path, datagram);
+}
+
+struct snapshot {
+    size_t length;
+    uint8_t bytes[1 << 16];
+};
+
+static void add(struct snapshot *snapshot, const void *bytes, size_t length)
+{
+    length = least(length, sizeof snapshot->bytes - snapshot->length);
+    memcpy(snapshot->bytes + snapshot->length, bytes, length);
+    snapshot->length += length;
+}
+
+/* The link, its channels and its calls, without the buffers that a datagram is opened into. */
+static void take_snapshot(struct snapshot *snapshot, struct net_link *link)
+{
+    struct net_channel *channel;
+    struct net_call *call;
+
+    snapshot->length = 0;
+    add(snapshot, link, offsetof(struct net_link, train));
+    LIST_FOREACH(channel, &link->channels, entry)
+        add(snapshot, channel, sizeof *channel);
+    LIST_FOREACH(call, &link->calls, entry)
+        add(snapshot, call, sizeof *call);
+}
+
+void rogue_send_in_vain(struct rogue *rogue, const struct datagram *datagram)
+{
+    struct node *node = rogue->victim.node;
+    struct net_link *link = net_link_of(node->nic->network);
+    uint32_t length = (uint32_t)datagram->length;
+    struct carrier_arrival arrival = {.bytes = malloc(length), .length = length, .datagram_bytes = length ? length : 1};
+    uint64_t sent = node->host->datagrams_sent;
+    static struct snapshot before, after;
+
+    memcpy(arrival.bytes, datagram->bytes, length);
+    arrival.path.remote_port = WORLD_BASE_PORT + PEER_SLOT;
+    network_address(1, 0, arrival.path.remote_ip);
+    take_snapshot(&before, link);
+    net_take_arrival(link, &arrival);
+    take_snapshot(&after, link);
+    free(arrival.bytes);
+    REQUIRE(before.length == after.length && !memcmp(before.bytes, after.bytes, before.length));
+    REQUIRE(node->host->datagrams_sent == sent);
+}
+
+struct wire_introduction rogue_introduction(const struct rogue *rogue)
+{
+    return (struct wire_introduction){.version_min = WIRE_VERSION,
+                                      .version_max = WIRE_VERSION,
+                                      .flags = rogue->victim.node->config.unprotected ? WIRE_UNPROTECTED : 0,
+                                      .slot = PEER_SLOT,
+                                      .session = 1,
+                                      .identity = 1};
+}
+
+static void start_session(struct rogue *rogue, struct seal_keys *keys, const uint8_t *victims_introduction)
+{
+    struct wire_introduction introduction;
+
+    wire_get_introduction(victims_introduction, &introduction);
+    seal_destroy(rogue->seal);
+    rogue->seal = seal_create(keys, EPOCH_BITS);
+    rogue->session = introduction.session;
+    rogue->number = 0;
+}
+
+void rogue_call(struct rogue *rogue, const struct wire_introduction *introduction, size_t extra_bytes,
+                struct datagram *datagram)
+{
+    struct handshake handshake = rogue->keyed;
+    uint8_t payload[DATAGRAM_MAX] = {0};
+    struct seal_keys keys;
+    uint64_t welcomes = rogue->welcomes;
+
+    rogue->random[1]++;
+    wire_put_introduction(payload, introduction);
+    wire_put_prefix(datagram->bytes, WIRE_HELLO, 0);
+    REQUIRE(handshake_write_hello(&handshake, rogue->random, payload, WIRE_INTRODUCTION_BYTES + extra_bytes,
+                                  datagram->bytes + WIRE_PREFIX_BYTES));
+    datagram->length = ROGUE_HANDSHAKE_BYTES + extra_bytes;
+    rogue_send(rogue, datagram);
+    if (rogue->welcomes != welcomes && handshake_read_reply(&handshake, rogue->welcome + WIRE_PREFIX_BYTES,
+                                                            ROGUE_HANDSHAKE_BYTES - WIRE_PREFIX_BYTES, payload, &keys))
+        start_session(rogue, &keys, payload);
+}
+
+void rogue_welcome(struct rogue *rogue, const struct wire_introduction *introduction, struct datagram *datagram)
+{
+    struct handshake handshake = rogue->keyed;
+    uint8_t theirs[WIRE_INTRODUCTION_BYTES], ours[WIRE_INTRODUCTION_BYTES];
+    struct seal_keys keys;
+
+    rogue->random[1]++;
+    wire_put_introduction(ours, introduction);
+    REQUIRE(handshake_read_hello(&handshake, rogue->hello + WIRE_PREFIX_BYTES,
+                                 ROGUE_HANDSHAKE_BYTES - WIRE_PREFIX_BYTES, theirs));
+    REQUIRE(handshake_write_reply(&handshake, rogue->random, ours, sizeof ours, datagram->bytes + WIRE_PREFIX_BYTES,
+                                  &keys));
+    start_session(rogue, &keys, theirs);
+    wire_put_prefix(datagram->bytes, WIRE_WELCOME, rogue->session);
+    datagram->length = ROGUE_HANDSHAKE_BYTES;
+    send_by(rogue, &rogue->hello_path, datagram);
+}
+
+bool rogue_seal(struct rogue *rogue, struct datagram *datagram, size_t header_bytes, uint64_t number)
+{
+    uint8_t *body = datagram->bytes + header_bytes;
+
+    if (!rogue->seal || number >> EPOCH_BITS > (rogue->number >> EPOCH_BITS) + 2 * (uint64_t)SEAL_EPOCHS_AHEAD ||
+        !seal_encrypt(rogue->seal, number, datagram->bytes, header_bytes, body, datagram->length - header_bytes, body))
+        return false;
+    datagram->length += SEAL_TAG_BYTES;
+    rogue->number = number + 1;
+    return true;
+}
+
+void rogue_signal(struct rogue *rogue, uint8_t flags, struct datagram *datagram)
+{
+    struct wire_header header = {.type = WIRE_SEALED, .flags = flags, .session = rogue->session};
+
+    header.number = rogue->number;
+    datagram->length = wire_put_header(datagram->bytes, &header, NULL);
+    if (rogue_seal(rogue, datagram, datagram->length, header.number))
+        rogue_send(rogue, datagram);
+}
+
+void datagram_damage(struct datagram *datagram, struct input *input)
+{
+    if (!datagram->length)
+        return;
+    size_t at = take_size(input, datagram->length - 1);
+    uint8_t change = (uint8_t)take(input, 1);
+    datagram->bytes[at] ^= change;
+    if (!change)
+        datagram->length = at;
+}

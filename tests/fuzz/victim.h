@@ -1,0 +1,44 @@
+/* What each fuzzer feeds: a program on node 0 of a simulated world, whose only peer is on host 1. Whatever the peer
+ * does, memory that it has no right to change must stay as it was, and no work may complete twice. */
+#ifndef VIADUCT_FUZZ_VICTIM_H
+#define VIADUCT_FUZZ_VICTIM_H
+
+#include "core/wire.h"
+#include "input.h"
+#include "world.h"
+
+enum { PEER_SLOT = 2, VICTIM_PORT = 7000, PEER_PORT = 7001, REGION_BYTES = 70000, VICTIM_WORKS = 1024 };
+
+enum { REGION_OPEN, REGION_READ_ONLY, REGION_OTHER_DOMAIN, REGIONS };
+/* The first two are told their peer's number, the third dials, and the last accepts calls. */
+enum { QP_PLAIN, QP_SHARING, QP_DIALLING, QP_ACCEPTING, QPS };
+
+struct victim {
+    struct world *world;
+    struct node *node;
+    struct via_cq *cq;
+    struct via_srq *srq;
+    struct via_listener *listener;
+    struct via_qp *qps[QPS];
+    uint8_t *memory[REGIONS];
+    uint32_t keys[REGIONS];
+    struct frame_extent extent; /* of the message that the peer is sending */
+    uint64_t posted;
+    bool completed[VICTIM_WORKS];
+};
+
+/* Between the two, the caller may change the node's configuration, open it, and replace its link. */
+void victim_create(struct victim *victim);
+void victim_start(struct victim *victim);
+void victim_destroy(struct victim *victim);
+/* The program makes one call. */
+void victim_act(struct victim *victim, struct input *input);
+/* Lets up to some seconds pass. */
+void victim_wait(struct victim *victim, struct input *input);
+/* Lets the NIC handle what has been sent to it. */
+void victim_settle(struct victim *victim);
+
+/* packet.c: writes a packet of the core's that is well-formed or nearly so, and returns its length, which is not 0. */
+size_t packet_make(struct victim *victim, struct input *input, enum link_lane lane, uint8_t packet[LINK_PACKET_MAX]);
+
+#endif
