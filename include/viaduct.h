@@ -109,6 +109,10 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
 int via_nic_close(struct via_nic *nic);
 int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
 
+/* Writes a new key to `path`, or with NULL to the default file, for its owner alone to read. -EEXIST rather than
+ * overwrite anything. `written`, which may be NULL, gets the file's name, cut short if need be. */
+int via_key_create(const char *path, char written[VIA_KEY_FILE_MAX]);
+
 /* ---- Memory ---- */
 
 enum via_access {

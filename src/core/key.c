@@ -1,0 +1,18 @@
+/* Making a key for the link between hosts. */
+#include "link/crypto/key.h"
+
+#include <stdio.h>
+
+#include "nic.h"
+
+int via_key_create(const char *path, char written[VIA_KEY_FILE_MAX])
+{
+    struct key_file file;
+    int error = key_create(path, &file);
+
+    if (error)
+        return fail(error, "%s", file.reason);
+    if (written)
+        snprintf(written, VIA_KEY_FILE_MAX, "%.*s", VIA_KEY_FILE_MAX - 1, file.path);
+    return 0;
+}
