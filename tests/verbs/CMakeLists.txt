@@ -1,0 +1,26 @@
+pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+
+# An ordinary verbs program: it is linked to rdma-core, and knows nothing of Viaduct.
+add_executable(test_verbs main.c fixture.c device.c transfer.c failures.c states.c events.c loading.c)
+target_link_libraries(test_verbs PRIVATE PkgConfig::rdma PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(test_verbs PRIVATE LINKER:--enable-new-dtags)
+set_target_properties(test_verbs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
+                                            BUILD_RPATH ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+target_compile_definitions(test_verbs PRIVATE $<$<BOOL:${VIADUCT_SANITIZE}>:SANITIZED>
+                                              $<$<STREQUAL:${VIADUCT_SANITIZE},thread>:THREAD_SANITIZER>)
+
+add_library(verbs_plugin MODULE plugin.c)
+set_target_properties(verbs_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+add_dependencies(test_verbs verbs_plugin viaduct-cli)
+
+add_test(NAME verbs COMMAND viaduct-cli run $<TARGET_FILE:test_verbs>)
+set_tests_properties(verbs PROPERTIES TIMEOUT 120 LABELS unit)
+
+if(VIADUCT_SANITIZE)
+  return()
+endif()
+
+foreach(case exports devices pingpong perftest perftest_options ordinary_user without_process_vm valgrind other_user)
+  add_test(NAME clients_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/clients ${PROJECT_BINARY_DIR} ${case})
+  set_tests_properties(clients_${case} PROPERTIES TIMEOUT 300 LABELS clients)
+endforeach()

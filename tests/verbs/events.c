@@ -1,0 +1,217 @@
+/* Completion channels and asynchronous events. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "fixture.h"
+
+enum { MOMENT_US = 20000 }; /* lets another thread reach its sleep. If it has not, a test only proves less. */
+
+static void send_to_b(unsigned flags)
+{
+    post_receive(&b, 0, 0, 8);
+    struct ibv_send_wr wr = request(&a, IBV_WR_SEND, 8, &b);
+    wr.send_flags |= flags;
+    post(&a, wr);
+    complete(&a, IBV_WC_SUCCESS);
+}
+
+/* These return NULL or an errno value, and suit pthread_create(). */
+
+static void *get_cq_event(void *argument)
+{
+    static struct ibv_cq *cq; /* not on the stack: cancellation would leave ASan's marks there */
+    static void *context;
+    struct end *end = argument;
+    if (ibv_get_cq_event(end->channel, &cq, &context))
+        return (void *)(intptr_t)errno;
+    return cq == end->cq && context == end ? NULL : (void *)EBADMSG;
+}
+
+static void *get_async_event(void *argument)
+{
+    static struct ibv_async_event event;
+    return ibv_get_async_event(((struct end *)argument)->context, &event) ? (void *)(intptr_t)errno : NULL;
+}
+
+static void *destroy_cq(void *cq)
+{
+    return (void *)(intptr_t)ibv_destroy_cq(cq);
+}
+
+static void *destroy_qp(void *qp)
+{
+    return (void *)(intptr_t)ibv_destroy_qp(qp);
+}
+
+static pthread_t start_blocked(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, function, argument), 0);
+    usleep(MOMENT_US);
+    assert_int_equal(pthread_tryjoin_np(thread, NULL), EBUSY);
+    return thread;
+}
+
+static void *join(pthread_t thread)
+{
+    void *result;
+    assert_int_equal(pthread_join(thread, &result), 0);
+    return result;
+}
+
+static void an_armed_queue_notifies_once(void **state)
+{
+    (void)state;
+    assert_int_equal(fcntl(b.channel->fd, F_SETFL, O_NONBLOCK), 0);
+    assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+    assert_ptr_equal(get_cq_event(&b), EAGAIN);
+    send_to_b(0);
+    send_to_b(0);
+    assert_true(is_readable(b.channel->fd, PATIENCE_MS));
+    assert_null(get_cq_event(&b));
+    assert_false(is_readable(b.channel->fd, 0));
+    assert_ptr_equal(get_cq_event(&b), EAGAIN);
+
+    assert_int_equal(ibv_req_notify_cq(b.cq, 1), 0);
+    send_to_b(0);
+    assert_ptr_equal(get_cq_event(&b), EAGAIN);
+    send_to_b(IBV_SEND_SOLICITED);
+    assert_true(is_readable(b.channel->fd, PATIENCE_MS));
+    assert_null(get_cq_event(&b));
+}
+
+static void destroying_a_queue_waits_for_acknowledgements(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+        pthread_t waiter = start_blocked(get_cq_event, &b);
+        send_to_b(0);
+        assert_null(join(waiter));
+    }
+    assert_int_equal(ibv_destroy_cq(b.cq), EBUSY); /* comes before the wait */
+    assert_int_equal(ibv_destroy_qp(b.qp), 0);
+    ibv_ack_cq_events(b.cq, 2);
+    pthread_t destroyer = start_blocked(destroy_cq, b.cq);
+    ibv_ack_cq_events(b.cq, 1);
+    assert_null(join(destroyer));
+}
+
+static void waits_can_be_cancelled(void **state)
+{
+    (void)state;
+    void *(*const waits[])(void *) = {get_cq_event, get_async_event};
+    for (size_t i = 0; i < 2; i++) {
+        pthread_t waiter = start_blocked(waits[i], &b);
+        assert_int_equal(pthread_cancel(waiter), 0);
+        assert_ptr_equal(join(waiter), PTHREAD_CANCELED);
+    }
+    assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+    send_to_b(0);
+    assert_null(get_cq_event(&b));
+}
+
+static void ignore(int number)
+{
+    (void)number;
+}
+
+static void signals_interrupt_a_wait_as_they_do_a_read(void **state)
+{
+    (void)state;
+    assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL);
+    pthread_t waiter = start_blocked(get_cq_event, &b);
+    pthread_kill(waiter, SIGUSR1);
+    usleep(MOMENT_US);
+    send_to_b(0);
+    assert_null(join(waiter));
+
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL);
+    waiter = start_blocked(get_cq_event, &b);
+    void *result;
+    for (; pthread_tryjoin_np(waiter, &result); usleep(MOMENT_US))
+        pthread_kill(waiter, SIGUSR1);
+    assert_ptr_equal(result, EINTR);
+}
+
+static struct ibv_async_event expect_event(struct end *end, enum ibv_event_type type)
+{
+    struct ibv_async_event event;
+    assert_true(is_readable(end->context->async_fd, PATIENCE_MS));
+    assert_int_equal(ibv_get_async_event(end->context, &event), 0);
+    assert_int_equal(event.event_type, type);
+    return event;
+}
+
+static void violate_b(void)
+{
+    struct ibv_send_wr wr = request(&a, IBV_WR_RDMA_READ, 8, &b);
+    wr.wr.rdma.remote_addr += BUFFER_BYTES;
+    post(&a, wr);
+    complete(&a, IBV_WC_REM_ACCESS_ERR);
+}
+
+static void an_access_violation_reaches_the_targets_context(void **state)
+{
+    (void)state;
+    assert_int_equal(fcntl(b.context->async_fd, F_SETFL, O_NONBLOCK), 0);
+    assert_ptr_equal(get_async_event(&b), EAGAIN);
+    violate_b();
+    struct ibv_async_event event = expect_event(&b, IBV_EVENT_QP_ACCESS_ERR);
+    assert_ptr_equal(event.element.qp, b.qp);
+    assert_int_equal(state_of(&b), IBV_QPS_ERR);
+    assert_false(is_readable(b.context->async_fd, 0));
+    assert_false(is_readable(a.context->async_fd, 0));
+
+    pthread_t destroyer = start_blocked(destroy_qp, b.qp);
+    ibv_ack_async_event(&event);
+    assert_null(join(destroyer));
+}
+
+static void destroying_an_object_withdraws_its_events(void **state)
+{
+    (void)state;
+    violate_b();
+    assert_true(is_readable(b.context->async_fd, PATIENCE_MS));
+    assert_int_equal(ibv_destroy_qp(b.qp), 0);
+    assert_false(is_readable(b.context->async_fd, 0));
+}
+
+static void a_forbidden_operation_is_an_invalid_request(void **state)
+{
+    (void)state;
+    assert_int_equal(ibv_modify_qp(b.qp, &(struct ibv_qp_attr){.qp_access_flags = 0}, IBV_QP_ACCESS_FLAGS), 0);
+    post(&a, request(&a, IBV_WR_RDMA_WRITE, 8, &b));
+    complete(&a, IBV_WC_REM_INV_REQ_ERR);
+    assert_ptr_equal(expect_event(&b, IBV_EVENT_QP_REQ_ERR).element.qp, b.qp);
+}
+
+static void an_overrun_is_reported(void **state)
+{
+    (void)state;
+    assert_int_equal(ibv_resize_cq(a.cq, 1), 0);
+    for (int i = 0; i < 2; i++)
+        post(&a, request(&a, IBV_WR_RDMA_WRITE, 8, &b));
+    assert_ptr_equal(expect_event(&a, IBV_EVENT_CQ_ERR).element.cq, a.cq);
+    complete(&a, IBV_WC_SUCCESS);
+    struct ibv_wc wc;
+    assert_true(ibv_poll_cq(a.cq, 1, &wc) < 0);
+}
+
+int test_events(void)
+{
+    const struct CMUnitTest tests[] = {
+        CONNECTED(an_armed_queue_notifies_once),
+        CONNECTED(destroying_a_queue_waits_for_acknowledgements),
+        CONNECTED(waits_can_be_cancelled),
+        CONNECTED(signals_interrupt_a_wait_as_they_do_a_read),
+        CONNECTED(an_access_violation_reaches_the_targets_context),
+        CONNECTED(destroying_an_object_withdraws_its_events),
+        CONNECTED(a_forbidden_operation_is_an_invalid_request),
+        CONNECTED(an_overrun_is_reported),
+    };
+    return cmocka_run_group_tests_name("events", tests, NULL, NULL);
+}

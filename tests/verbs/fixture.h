@@ -1,0 +1,92 @@
+/* Two ends of a connection, each with a context of its own. */
+#ifndef VIADUCT_TESTS_VERBS_FIXTURE_H
+#define VIADUCT_TESTS_VERBS_FIXTURE_H
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+#include <infiniband/verbs.h>
+
+enum {
+    BUFFER_BYTES = 1 << 18,
+    DEPTH = 100, /* more than the front end converts at once */
+    PIECES = 3,
+    PATIENCE_MS = 30000,
+    REMOTE_RIGHTS = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+    ALL_RIGHTS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS,
+    INIT_MASK = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+    RTR_MASK = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+    RTS_MASK =
+        IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+};
+
+struct end {
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct ibv_comp_channel *channel;
+    struct ibv_cq *cq; /* its cq_context is the end */
+    struct ibv_qp *qp;
+    struct ibv_mr *mr;
+    uint8_t *buffer; /* starts as pattern() of its seed */
+    struct ibv_sge piece;
+};
+
+extern struct end a, b;
+
+/* cmocka set-ups and the teardown for `a` and `b`. Closing a context destroys whatever is left in it. */
+int open_ends(void **state);
+int connect_ends(void **state);
+int close_ends(void **state);
+#define UNCONNECTED(test) cmocka_unit_test_setup_teardown(test, open_ends, close_ends)
+#define CONNECTED(test) cmocka_unit_test_setup_teardown(test, connect_ends, close_ends)
+
+enum { SEED_A = 1, SEED_B = 2 };
+
+struct ibv_context *open_context(void);
+void open_end(struct end *end, unsigned seed);
+void close_end(struct end *end);
+struct ibv_qp_init_attr qp_init_attr(const struct end *end);
+/* Destroys the end's queue pair, and makes another. */
+void replace_qp(struct end *end, struct ibv_qp_init_attr init);
+
+/* Good values for all three moves, towards a queue pair on this host. */
+struct ibv_qp_attr attr_towards(const struct end *end, uint32_t qp_number);
+int move(struct end *end, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask);
+void bring_up(struct end *end, struct ibv_qp_attr attr);
+void connect_both(void);
+enum ibv_qp_state state_of(const struct end *end);
+
+struct ibv_sge piece_of(const struct end *end, size_t offset, uint32_t length);
+/* A signalled request for the first bytes of both buffers. It uses from->piece. */
+struct ibv_send_wr request(struct end *from, enum ibv_wr_opcode opcode, uint32_t length, const struct end *to);
+void post(struct end *end, struct ibv_send_wr wr);
+void post_receive(struct end *end, uint64_t id, size_t offset, uint32_t length);
+/* Waits for the next completion, which must have this status. */
+struct ibv_wc complete(struct end *end, enum ibv_wc_status status);
+void assert_no_completion(struct end *end);
+/* The bytes at `offset` must be those that a buffer of this seed started with at `origin`. */
+void assert_pattern(const struct end *end, size_t offset, size_t length, unsigned seed, size_t origin);
+bool is_readable(int fd, int timeout_ms);
+
+#define assert_fails(failed, error)                                                                                    \
+    do {                                                                                                               \
+        errno = 0;                                                                                                     \
+        assert_true(failed);                                                                                           \
+        assert_int_equal(errno, error);                                                                                \
+    } while (0)
+
+int test_device(void);
+int test_transfer(void);
+int test_failures(void);
+int test_states(void);
+int test_events(void);
+int test_loading(void);
+
+#endif
