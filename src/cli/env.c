@@ -9,33 +9,35 @@
 
 enum format { FORMAT_SHELL, FORMAT_PLAIN = 0x100, FORMAT_JSON }; /* the last two are also the options' keys */
 
-static void print_for_shell(const char *name, const char *value)
+static void print_for_shell(const struct variable *variables)
 {
-    printf("export %s='", name);
-    for (; *value; value++) {
-        if (*value == '\'')
-            fputs("'\\''", stdout);
-        else
-            putchar(*value);
+    for (; variables->name; variables++) {
+        printf("export %s='", variables->name);
+        for (const char *at = variables->value; *at; at++) {
+            if (*at == '\'')
+                fputs("'\\''", stdout);
+            else
+                putchar(*at);
+        }
+        puts("'");
     }
-    puts("'");
 }
 
-static void print_plain(const char *const *names)
+static void print_plain(const struct variable *variables)
 {
-    for (const char *const *name = names; *name; name++)
-        if (strchr(getenv(*name), '\n'))
-            errx(EXIT_OWN_FAILURE, "%s has a line break in it, which --plain cannot show; use --json", *name);
-    for (; *names; names++)
-        printf("%s=%s\n", *names, getenv(*names));
+    for (const struct variable *each = variables; each->name; each++)
+        if (strchr(each->value, '\n'))
+            errx(EXIT_OWN_FAILURE, "%s has a line break in it, which --plain cannot show; use --json", each->name);
+    for (; variables->name; variables++)
+        printf("%s=%s\n", variables->name, variables->value);
 }
 
-static json_t *as_json(const char *const *names)
+static json_t *as_json(const struct variable *variables)
 {
     json_t *object = json_object();
-    for (; *names; names++)
-        if (json_object_set_new(object, *names, json_string(getenv(*names))))
-            errx(EXIT_OWN_FAILURE, "%s is not UTF-8, which --json cannot show; use --plain", *names);
+    for (; variables->name; variables++)
+        if (json_object_set_new(object, variables->name, json_string(variables->value)))
+            errx(EXIT_OWN_FAILURE, "%s is not UTF-8, which --json cannot show; use --plain", variables->name);
     return object;
 }
 
@@ -65,15 +67,13 @@ int env_command(int argc, char **argv)
     enum format format = FORMAT_SHELL;
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, argc, argv, 0, NULL, &format);
-    environment_complete();
 
-    const char *const *names = environment_names();
+    const struct variable *variables = environment_complete();
     if (format == FORMAT_JSON)
-        print_json(as_json(names));
+        print_json(as_json(variables));
     else if (format == FORMAT_PLAIN)
-        print_plain(names);
+        print_plain(variables);
     else
-        for (; *names; names++)
-            print_for_shell(*names, getenv(*names));
+        print_for_shell(variables);
     return EXIT_SUCCESS;
 }

@@ -20,12 +20,12 @@ static const struct setting {
 
 enum {
     SETTING_COUNT = sizeof settings / sizeof *settings,
-    FIRST_KEY = 0x1000, /* beyond the characters: there are no short options */
-    OTHER_VARIABLES = 4,
+    FIRST_KEY = 0x1000,  /* beyond the characters: there are no short options */
+    OTHER_VARIABLES = 4, /* as many as there are calls of add() */
 };
 
-static const char *names[SETTING_COUNT + OTHER_VARIABLES + 1];
-static size_t name_count;
+static struct variable variables[SETTING_COUNT + OTHER_VARIABLES + 1];
+static size_t variable_count;
 
 static void set(const char *name, const char *value)
 {
@@ -60,7 +60,7 @@ enum place { FIRST, LAST };
 /* Adds an item to a variable's list, unless it is there. The first of the separators joins them. */
 static void add(const char *name, const char *item, const char *separators, enum place place)
 {
-    names[name_count++] = name;
+    variables[variable_count++].name = name;
     const char *list = getenv(name);
     if (!list || !*list) {
         set(name, item);
@@ -115,7 +115,7 @@ static void preload(char *path)
     }
 }
 
-void environment_complete(void)
+const struct variable *environment_complete(void)
 {
     char *library = find_library();
     preload(library);
@@ -130,12 +130,10 @@ void environment_complete(void)
         set("VIADUCT_EXPLAIN", "1");
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (getenv(settings[i].variable))
-            names[name_count++] = settings[i].variable;
-}
-
-const char *const *environment_names(void)
-{
-    return names;
+            variables[variable_count++].name = settings[i].variable;
+    for (size_t i = 0; i < variable_count; i++)
+        variables[i].value = getenv(variables[i].name);
+    return variables;
 }
 
 bool environment_is_quiet(void)

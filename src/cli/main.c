@@ -54,10 +54,8 @@ int main(int argc, char **argv)
 {
     struct argp_option help[COMMAND_COUNT + 3] = {{.doc = "Commands:"}};
     for (size_t i = 0; i < COMMAND_COUNT; i++)
-        help[i + 1] = (struct argp_option){.name = commands[i].name,
-                                           .flags = OPTION_DOC | OPTION_NO_USAGE,
-                                           .doc = commands[i].summary,
-                                           .group = (int)i + 1};
+        help[i + 1] = (struct argp_option){
+            .name = commands[i].name, .flags = OPTION_DOC | OPTION_NO_USAGE, .doc = commands[i].summary};
     help[COMMAND_COUNT + 1] = (struct argp_option){.doc = "Options:", .group = -1};
     const struct argp parser = {
         .options = help,

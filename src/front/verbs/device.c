@@ -12,7 +12,7 @@
 static struct {
     struct ibv_device verbs;
     char padding[128]; /* libmlx5 and libefa read a private pointer here, to see whether the device is theirs */
-} device = {
+} only_device = {
     .verbs.node_type = IBV_NODE_CA,
     .verbs.transport_type = IBV_TRANSPORT_IB,
     .verbs.name = DEVICE_NAME,
@@ -25,7 +25,7 @@ struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     struct ibv_device **list = calloc(2, sizeof(struct ibv_device *));
     if (list)
-        list[0] = &device.verbs;
+        list[0] = &only_device.verbs;
     if (num_devices)
         *num_devices = list ? 1 : 0;
     return list;
@@ -36,14 +36,14 @@ void ibv_free_device_list(struct ibv_device **list)
     free(list);
 }
 
-const char *ibv_get_device_name(struct ibv_device *verbs)
+const char *ibv_get_device_name(struct ibv_device *device)
 {
-    return verbs->name;
+    return device->name;
 }
 
-__be64 ibv_get_device_guid(struct ibv_device *verbs)
+__be64 ibv_get_device_guid(struct ibv_device *device)
 {
-    (void)verbs;
+    (void)device;
     struct nic *nic;
     if (verbs_error(nic_acquire(&nic)))
         return 0;
@@ -52,14 +52,14 @@ __be64 ibv_get_device_guid(struct ibv_device *verbs)
     return guid;
 }
 
-static void fill_verbs(struct verbs_context *verbs, struct ibv_device *opened, int async_fd)
+static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, int async_fd)
 {
     *verbs = (struct verbs_context){
         .query_port = query_port,
         .query_device_ex = query_device,
         .priv = unsupported_private_operations(),
         .sz = sizeof *verbs,
-        .context.device = opened,
+        .context.device = device,
         .context.ops.post_send = post_send,
         .context.ops.post_recv = post_recv,
         .context.ops.post_srq_recv = post_srq_recv,
@@ -73,9 +73,9 @@ static void fill_verbs(struct verbs_context *verbs, struct ibv_device *opened, i
     };
 }
 
-struct ibv_context *ibv_open_device(struct ibv_device *verbs)
+struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    if (verbs != &device.verbs)
+    if (device != &only_device.verbs)
         return verbs_null(-ENODEV);
     struct context *context = calloc(1, sizeof *context);
     if (!context)
@@ -92,7 +92,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *verbs)
     TAILQ_INIT(&context->events);
     pthread_cond_init(&context->acknowledged, NULL);
     context->event_bell = ends[1];
-    fill_verbs(&context->verbs, verbs, ends[0]);
+    fill_verbs(&context->verbs, device, ends[0]);
     return &context->verbs.context;
 
 release_nic:
@@ -102,16 +102,16 @@ free_context:
     return verbs_null(result);
 }
 
-int ibv_close_device(struct ibv_context *verbs)
+int ibv_close_device(struct ibv_context *context)
 {
-    struct context *context = context_of(verbs);
-    if (context->nic->inherited) /* one of the parent's threads may have held it */
-        pthread_mutex_init(&verbs->mutex, NULL);
-    object_destroy_all(context);
-    nic_release(context->nic);
-    close(verbs->async_fd);
-    close(context->event_bell);
-    free(context);
+    struct context *ours = context_of(context);
+    if (ours->nic->inherited) /* one of the parent's threads may have held it */
+        pthread_mutex_init(&context->mutex, NULL);
+    object_destroy_all(ours);
+    nic_release(ours->nic);
+    close(context->async_fd);
+    close(ours->event_bell);
+    free(ours);
     return 0;
 }
 

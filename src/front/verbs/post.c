@@ -73,7 +73,7 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
         if (taken == count)
             list = rest;
         else
-            while (taken--)
+            while (list && taken--)
                 list = list->next;
     }
     return 0;
@@ -100,7 +100,7 @@ static inline int post_receives(struct object *queue, struct ibv_recv_wr *list, 
         if (taken == count)
             list = rest;
         else
-            while (taken--)
+            while (list && taken--)
                 list = list->next;
     }
     return 0;

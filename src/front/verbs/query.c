@@ -174,7 +174,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 
 int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
 {
-    __be16 only;
+    __be16 only = 0;
     if (ibv_query_pkey(context, port_num, 0, &only))
         return -1;
     return pkey == only ? 0 : verbs_minus_one(-ENOENT);
