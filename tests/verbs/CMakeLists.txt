@@ -6,8 +6,12 @@ target_link_libraries(test_verbs PRIVATE PkgConfig::rdma PkgConfig::cmocka Threa
 target_link_options(test_verbs PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(test_verbs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
                                             BUILD_RPATH ${CMAKE_CURRENT_BINARY_DIR}/plugins)
-target_compile_definitions(test_verbs PRIVATE $<$<BOOL:${VIADUCT_SANITIZE}>:SANITIZED>
-                                              $<$<STREQUAL:${VIADUCT_SANITIZE},thread>:THREAD_SANITIZER>)
+if(VIADUCT_SANITIZE)
+  target_compile_definitions(test_verbs PRIVATE SANITIZED)
+endif()
+if(VIADUCT_SANITIZE MATCHES thread)
+  target_compile_definitions(test_verbs PRIVATE THREAD_SANITIZER)
+endif()
 
 add_library(verbs_plugin MODULE plugin.c)
 set_target_properties(verbs_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
