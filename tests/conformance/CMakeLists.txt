@@ -3,5 +3,5 @@ viaduct_add_test(conformance SOURCES ${sources} LIBRARIES harness TIMEOUT 600)
 viaduct_add_variants(conformance)
 viaduct_add_variants(conformance VARIANTS no_procmap_query PATTERN memory/*)
 
-add_test(NAME conformance_2_gib COMMAND test_conformance transfer/largest_message)
-set_tests_properties(conformance_2_gib PROPERTIES TIMEOUT 120 LABELS variants)
+add_test(NAME conformance_heavy COMMAND test_conformance heavy*)
+set_tests_properties(conformance_heavy PROPERTIES TIMEOUT 120 LABELS variants)

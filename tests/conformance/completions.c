@@ -99,17 +99,36 @@ static void ignore(int signal)
 static void signals_interrupt_waits(struct side *side)
 {
     const struct itimerspec often = {{0, 2000000}, {0, 2000000}};
+    struct sigevent signalling = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
     timer_t timer = NULL;
-    assert_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL));
-    assert_ok(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1},
-                           &timer));
-    assert_ok(timer_settime(timer, 0, &often, NULL));
-    for (int which = 0; which < WAITS; which++) {
-        note("wait %d", which);
-        assert_fails(wait_in_vain(side, which, VIA_FOREVER), -EINTR);
-        assert_fails(wait_in_vain(side, which, PATIENCE_MS), -EINTR);
+    assert_ok(timer_create(CLOCK_MONOTONIC, &signalling, &timer));
+    for (int restart = 0; restart <= 1; restart++) {
+        struct sigaction action = {.sa_handler = ignore, .sa_flags = restart ? SA_RESTART : 0};
+        assert_ok(sigaction(SIGUSR1, &action, NULL));
+        assert_ok(timer_settime(timer, 0, &often, NULL));
+        for (int which = 0; which < WAITS; which++) {
+            note("wait %d, restart %d", which, restart);
+            assert_fails(wait_in_vain(side, which, restart ? PATIENCE_MS : VIA_FOREVER), -EINTR);
+        }
     }
     assert_ok(timer_delete(timer));
+}
+
+static void endless_wait_restarts_after_a_signal(struct side *side)
+{
+    struct buffer buffer = new_buffer(side, 8);
+    assert_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore, .sa_flags = SA_RESTART}, NULL));
+    post_receive(side->qp, &buffer, 0, 0, 0);
+    meet(side);
+    if (side->target) {
+        assert_returns(via_cq_wait(side->cq, &(struct via_completion){0}, 1, VIA_FOREVER), 1);
+        return;
+    }
+    for (int i = 0; i < MOMENT_MS; i++) {
+        assert_ok(kill(side->peer_pid, SIGUSR1));
+        usleep(1000);
+    }
+    perform(side, &buffer, .op = VIA_OP_SEND);
 }
 
 /* The pauses sweep across the moment at which a waiter, or a NIC's thread, stops spinning and falls asleep. */
@@ -279,6 +298,7 @@ const struct test completion_tests[] = {
     TEST(poll_takes_no_more_than_asked, ALONE),
     TEST(waits_last_as_long_as_asked, ALONE),
     TEST(signals_interrupt_waits, ALONE),
+    TEST(endless_wait_restarts_after_a_signal, PROCESSES),
     TEST(no_wake_up_is_lost, 0),
     TEST(resize_keeps_completions, ALONE),
     TEST(resize_under_traffic, 0),

@@ -134,7 +134,7 @@ static void sizes_are_refused_just_past_their_limits(struct side *side)
     }
 }
 
-enum kind { DOMAINS, CQS, SRQS, QPS, REGIONS, KINDS };
+enum kind { QPS, DOMAINS, CQS, SRQS, REGIONS };
 
 static int make_one(struct side *side, enum kind kind)
 {
@@ -153,19 +153,29 @@ static int make_one(struct side *side, enum kind kind)
     }
 }
 
-static void counts_reach_their_limits_and_stop(struct side *side)
+static void make_until_refused(struct side *side, enum kind first, enum kind last)
 {
     side_open_nic(side);
     struct via_limits limits = info_of(side->nic).limits;
     /* The harness has made a domain and two completion queues. */
-    const uint32_t room[KINDS] = {limits.domains - 1, limits.cqs - 2, limits.srqs, limits.qps, limits.regions};
-    for (enum kind kind = 0; kind < KINDS; kind++) {
+    const uint32_t room[] = {limits.qps, limits.domains - 1, limits.cqs - 2, limits.srqs, limits.regions};
+    for (enum kind kind = first; kind <= last; kind++) {
         note("kind %d", kind);
         for (uint32_t i = 0; i < room[kind]; i++)
             assert_ok(make_one(side, kind));
-        assert_fails(make_one(side, kind), -ENOSPC);
+        assert_fails(make_one(side, kind), -ENOMEM);
     }
     side_close(side);
+}
+
+static void queue_pairs_reach_their_limit(struct side *side)
+{
+    make_until_refused(side, QPS, QPS);
+}
+
+static void other_objects_reach_their_limits(struct side *side)
+{
+    make_until_refused(side, DOMAINS, REGIONS);
 }
 
 /* Opening fails at each of its steps in turn. The harness then looks for leaks. */
@@ -256,7 +266,8 @@ const struct test nic_tests[] = {
     TEST(nics_are_independent, ALONE),
     TEST(objects_in_use_stay, ALONE),
     TEST(sizes_are_refused_just_past_their_limits, ALONE),
-    TEST(counts_reach_their_limits_and_stop, ALONE | BARE),
+    TEST(queue_pairs_reach_their_limit, ALONE | BARE),
+    TEST(other_objects_reach_their_limits, ALONE | BARE | HEAVY),
     TEST(opens_or_fails_cleanly_when_descriptors_run_out, ALONE | BARE),
     TEST(each_thread_has_its_own_last_error, ALONE),
     TEST(counters_add_up, EACH_MEMORY),

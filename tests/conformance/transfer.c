@@ -291,6 +291,6 @@ const struct test transfer_tests[] = {
     TEST(within_one_nic, ALONE | EACH_MEMORY),
     TEST(queue_pair_connected_to_itself, ALONE),
     TEST(both_ways_at_once, EACH_MEMORY),
-    TEST(largest_message, ON_REQUEST),
+    TEST(largest_message, HEAVY),
     {0},
 };

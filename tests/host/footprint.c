@@ -18,8 +18,8 @@ static int count_sockets_beyond_unix(void)
 
 static int count_named_files(void)
 {
-    return count_descriptors("/") - count_descriptors("/memfd:") + count_mappings("/dev/shm/") +
-           count_mappings("/SYSV");
+    return count_descriptors("/") - count_descriptors("/memfd:") - count_descriptors("/proc/") +
+           count_mappings("/dev/shm/") + count_mappings("/SYSV");
 }
 
 static void holds_no_network_socket_and_no_file(struct side *side)
@@ -54,6 +54,7 @@ static void idle_nic_never_wakes(struct side *side)
     perform(side, &buffer, .op = VIA_OP_READ, .length = MIB);
     assert_works(side, side->qp);
     assert_soon(is_dormant());
+    meet(side);
     assert_works(side, side->qp);
 }
 

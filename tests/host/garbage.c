@@ -89,6 +89,7 @@ static void run_round(struct side *steady, struct side *doomed, const uint8_t *s
     doomed->qp = connect_qp(doomed, new_qp(doomed, options));
     fill(buffer.bytes, LENGTH, 1);
     perform(doomed, &buffer, .op = VIA_OP_READ);
+    meet(doomed);
     struct mapping view = doomed->target ? view_of(find_channel(steady_channel)) : (struct mapping){0};
 
     for (int volley = 0; volley < VOLLEYS; volley++) {

@@ -241,7 +241,7 @@ enum trait {
     EACH_MEMORY = 1 << 3, /* runs once for each kind of memory */
     EACH_MANNER = 1 << 4,
     EACH_PATH = EACH_MEMORY | EACH_MANNER,
-    ON_REQUEST = 1 << 5, /* runs only if the pattern is its very name */
+    HEAVY = 1 << 5, /* takes gigabytes, so it runs only under the pattern 'heavy*' */
     NOT_UNDER_TSAN = 1 << 6,
 };
 

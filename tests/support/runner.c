@@ -13,7 +13,9 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { RUNS_MAX = 1024, WATCHDOG_SECONDS = 90 };
+#define HEAVY_PREFIX "heavy"
+
+enum { RUNS_MAX = 1024, WATCHDOG_SECONDS = 60 };
 
 struct run {
     char name[128];
@@ -32,6 +34,15 @@ static uint64_t seed = 1;
 /* cmocka catches these to go on with the next test. A side wants the default, or the sanitizer's report. */
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
 static struct sigaction crash_actions[COUNT(crash_signals)];
+
+#if UNDER_TSAN
+/* It would pause for a second whenever a process exits with its NIC open. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}
+#endif
 
 static const char *role_of(const struct side *side)
 {
@@ -140,8 +151,8 @@ static void name_run(struct run *run)
     static const char *const memories[] = {"/heap", "/alloc"}, *const manners[] = {"/asleep", "/polling", "/spinning"};
     const struct test *test = run->test;
     const char *topic = basename(test->file);
-    snprintf(run->name, sizeof run->name, "%.*s/%s%s%s", (int)strcspn(topic, "."), topic, test->name,
-             test->traits & EACH_MEMORY ? memories[run->memory] : "",
+    snprintf(run->name, sizeof run->name, "%s%.*s/%s%s%s", test->traits & HEAVY ? HEAVY_PREFIX "/" : "",
+             (int)strcspn(topic, "."), topic, test->name, test->traits & EACH_MEMORY ? memories[run->memory] : "",
              test->traits & EACH_MANNER ? manners[run->manner] : "");
 }
 
@@ -149,7 +160,9 @@ static bool is_wanted(const struct run *run, const char *pattern)
 {
     if (UNDER_TSAN && (run->test->traits & NOT_UNDER_TSAN))
         return false;
-    return run->test->traits & ON_REQUEST ? !strcmp(pattern, run->name) : !fnmatch(pattern, run->name, 0);
+    if (run->test->traits & HEAVY && strncmp(pattern, HEAVY_PREFIX, strlen(HEAVY_PREFIX)))
+        return false;
+    return !fnmatch(pattern, run->name, 0);
 }
 
 /* Appends the wanted runs of one test, and returns the new count. */
