@@ -4,7 +4,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,26 +15,34 @@
 
 enum { FIRST_LINE_MAX = 256, INTERPRETERS_MAX = 5 }; /* the kernel's limits on scripts */
 
-static bool is_program(const char *path)
+/* `mode` is as for access(). */
+static bool is_file(const char *path, int mode)
 {
     struct stat file;
-    return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, X_OK);
+    return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, mode);
 }
 
 /* Searches as execvp() does. */
-static bool find_program(const char *name, char path[PATH_MAX])
+static bool find_file(const char *name, int mode, char path[PATH_MAX])
 {
     if (strchr(name, '/'))
-        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path);
+        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_file(path, mode);
     const char *directories = getenv("PATH");
     for (const char *rest = directories ? directories : "/bin:/usr/bin";; rest++) {
         int length = (int)strcspn(rest, ":");
-        if (snprintf(path, PATH_MAX, "%.*s%s%s", length, rest, length ? "/" : "", name) < PATH_MAX && is_program(path))
+        if (snprintf(path, PATH_MAX, "%.*s%s%s", length, rest, length ? "/" : "", name) < PATH_MAX &&
+            is_file(path, mode))
             return true;
         rest += length;
         if (!*rest)
             return false;
     }
+}
+
+bool is_on_path(const char *name)
+{
+    char path[PATH_MAX];
+    return find_file(name, F_OK, path);
 }
 
 static bool read_at(int fd, void *bytes, size_t size, uint64_t offset)
@@ -54,7 +61,7 @@ static bool follow_script(int fd, char path[PATH_MAX])
     if (!interpreter)
         return false;
     const char *argument = strtok_r(NULL, " \t", &rest);
-    if (!argument || strcmp(basename(interpreter), "env") || !find_program(argument, path))
+    if (!argument || strcmp(basename(interpreter), "env") || !find_file(argument, X_OK, path))
         snprintf(path, PATH_MAX, "%s", interpreter);
     return true;
 }
@@ -102,9 +109,9 @@ static const char *privilege_obstacle(const char *path)
 void warn_if_out_of_reach(const char *program)
 {
     char path[PATH_MAX];
-    if (!find_program(program, path))
+    if (!find_file(program, X_OK, path))
         return;
-    for (int depth = 0; depth <= INTERPRETERS_MAX && is_program(path); depth++) {
+    for (int depth = 0; depth <= INTERPRETERS_MAX && is_file(path, X_OK); depth++) {
         int fd = open(path, O_RDONLY | O_CLOEXEC); /* may fail: a program need not be readable */
         bool is_script = fd >= 0 && follow_script(fd, path);
         const char *obstacle = fd >= 0 && !is_script ? format_obstacle(fd) : NULL;

@@ -1,6 +1,7 @@
 /* viaduct run: becomes the program, so its exit status and its signals are its own. */
 #include <err.h>
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -40,5 +41,8 @@ int run_command(int argc, char **argv)
         warn_if_out_of_reach(program[0]);
 
     execvp(program[0], program);
+    /* execvp() also blames a folder in PATH that we may not search. Shells pass over those. */
+    if (errno == EACCES && !strchr(program[0], '/'))
+        errno = is_on_path(program[0]) ? EACCES : ENOENT;
     err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s'", printable(program[0]));
 }

@@ -1,4 +1,5 @@
 /* Asynchronous events, from the NIC's callback to ibv_get_async_event(). */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -38,13 +39,20 @@ static void dequeue(struct context *context, struct event *event)
         recv(context->verbs.context.async_fd, &byte, 1, MSG_DONTWAIT);
 }
 
+/* A peer that is refused may well try again, and need not fill the terminal. */
+static bool repeats_link_fault(const struct via_event *event)
+{
+    static _Atomic(const char *) last;
+    return event->kind == VIA_EVENT_LINK_FAULT && atomic_exchange(&last, event->reason) == event->reason;
+}
+
 void event_deliver(const struct via_event *event, void *unused)
 {
     (void)unused;
     void *qp = event->qp ? via_qp_context(event->qp) : NULL;
     if (qp)
         qp_explain(object_of(qp)->context, event->qp);
-    else
+    else if (!repeats_link_fault(event))
         explain("%s", event->reason);
 
     /* As on hardware, a failure that has a completion has no event. */
