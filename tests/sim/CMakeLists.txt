@@ -1,4 +1,4 @@
-add_library(simulator OBJECT carrier.c lonely.c network.c stream.c world.c)
+add_library(simulator OBJECT carrier.c lonely.c network.c stream.c trace.c world.c)
 target_link_libraries(simulator PUBLIC viaduct_objects)
 
 add_executable(schedules schedule.c)
@@ -6,3 +6,11 @@ set_target_properties(schedules PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_libraries(schedules PRIVATE simulator viaduct_objects)
 add_test(NAME sim_schedules COMMAND schedules 1 1000)
 set_tests_properties(sim_schedules PROPERTIES TIMEOUT 300 LABELS unit)
+
+foreach(topic datagrams peers trust)
+  viaduct_add_test(sim_${topic} SOURCES ${topic}.c pair.c LIBRARIES simulator viaduct_objects)
+endforeach()
+viaduct_add_test(sim_parts SOURCES parts.c LIBRARIES viaduct_objects)
+
+# It moves some 20 GB, which is too much for the sanitizer builds.
+viaduct_add_test(sim_paths SOURCES paths.c LIBRARIES simulator viaduct_objects TIMEOUT 300 LABEL network)

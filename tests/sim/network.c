@@ -124,7 +124,7 @@ static void forward(struct network *network, const struct parcel *label, const u
             length = least(length, room / (size + FRAMING_BYTES) * size);
         uint64_t framed = length + (length + size - 1) / size * FRAMING_BYTES;
         leave_ns = neck->free_ns = greatest(neck->free_ns, leave_ns) + framed * 8 * SECOND / neck->bits_per_second;
-        marked |= neck->marking_bytes && queued >= neck->marking_bytes;
+        marked |= neck->marking_bytes && queued + length > neck->marking_bytes;
     }
     if (!length)
         return;

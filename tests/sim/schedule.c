@@ -2,7 +2,8 @@
  * Unless a node restarts or an outage outlasts the peer timeout, nothing may fail. Afterwards, in any case, everything
  * must complete, and new streams must work.
  *
- *   schedules FIRST_SEED COUNT */
+ *   schedules FIRST_SEED COUNT
+ *   schedules SEED              replays one, and prints its faults and datagrams */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,6 +26,8 @@ struct schedule {
 struct totals {
     uint64_t requests, failed_streams, datagrams, fingerprint;
 };
+
+static bool tracing;
 
 static double maybe(struct chance *chance, double most)
 {
@@ -58,6 +61,16 @@ static struct faults pick_faults(struct schedule *schedule, uint64_t duration_ns
     return faults;
 }
 
+static void print_faults(const struct faults *faults, uint64_t duration_ns)
+{
+    fprintf(stderr,
+            "for %.6f s: loss %.2f, bursts %.3f, duplication %.2f, corruption %.2f, reordering %.2f by %.6f s, "
+            "marks %.2f, refusals %.2f, delay %.6f s, MTU %u, deaf hosts 0x%x\n",
+            (double)duration_ns / SECOND, faults->loss, faults->burst, faults->duplication, faults->corruption,
+            faults->reordering, (double)faults->holdup_ns / SECOND, faults->marking, faults->refusal,
+            (double)faults->delay_ns / SECOND, faults->mtu, faults->deaf);
+}
+
 static void add_stream(struct schedule *schedule)
 {
     struct chance *chance = &schedule->chance;
@@ -85,6 +98,7 @@ static void set_up(struct schedule *schedule, uint64_t seed)
 
     struct world *world = schedule->world = world_create(seed, schedule->node_count);
     uint8_t epoch_bits = chance_of(chance, 0.5) ? 7 : 0;
+    world->network.tap = tracing ? world_trace : NULL;
     world->sloth_ns = chance_scale(chance, 200 * US);
     world->network.latency_ns = chance_scale(chance, 2 * MS);
     for (struct node *node = world->nodes; node < world->nodes + schedule->node_count; node++) {
@@ -127,6 +141,8 @@ static void run_phase(struct schedule *schedule, uint64_t duration_ns)
         victim->stopped_until_ns = world_now_ns(world) + duration_ns;
     if (chance_of(chance, 0.1))
         victim->host->route_mtu = pick_mtu(chance);
+    if (tracing)
+        print_faults(&world->network.faults, duration_ns);
     world_run(world, duration_ns, NULL, NULL);
 
     if (chance_of(chance, 0.04)) {
@@ -208,14 +224,17 @@ int main(int argc, char **argv)
     struct totals totals = {0};
     struct totals again = {0};
     uint64_t first;
-    uint64_t count;
+    uint64_t count = 1;
 
-    if (argc != 3 || !read_number(argv[1], &first) || !read_number(argv[2], &count) || !count) {
-        fputs("usage: schedules FIRST_SEED COUNT\n", stderr);
+    if (argc < 2 || argc > 3 || !read_number(argv[1], &first) || (argc == 3 && !read_number(argv[2], &count)) ||
+        !count) {
+        fputs("usage: schedules FIRST_SEED COUNT | schedules SEED\n", stderr);
         return 2;
     }
+    tracing = argc == 2;
     for (uint64_t seed = first; seed - first < count; seed++)
         run_schedule(seed, &totals);
+    tracing = false;
     run_schedule(first + count - 1, &again);
     if (again.fingerprint != totals.fingerprint) {
         fputs("the last seed, run again, did not replay the same schedule\n", stderr);

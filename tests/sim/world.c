@@ -115,6 +115,11 @@ void node_wake(struct node *node, uint64_t time_ns)
         node->wake_ns = least(node->wake_ns, time_ns + chance_below(&world->network.chance, world->sloth_ns));
 }
 
+struct link *node_link(const struct node *node)
+{
+    return node->nic->network;
+}
+
 struct via_peer_info node_peer(struct node *node)
 {
     struct via_peer_info peers[8];

@@ -51,11 +51,16 @@ void node_open(struct node *node);
 void node_close(struct node *node, bool killed);
 /* Call after using the node's NIC from outside an actor. */
 void node_wake(struct node *node, uint64_t time_ns);
+struct link *node_link(const struct node *node);
 /* The node's only peer that is reachable. */
 struct via_peer_info node_peer(struct node *node);
 
 /* lonely.c: the link within a host that has no other NIC. */
 struct link *lonely_link(struct link *link, uint16_t slot);
+
+/* trace.c: a tap for the network. */
+void world_trace(void *context, const struct host *from, const struct carrier_path *path, const uint8_t *bytes,
+                 size_t length, size_t datagram_bytes);
 
 /* Ends the program, with the seed and the time, unless `condition` holds. */
 #define REQUIRE(condition) ((condition) ? (void)0 : world_fail(__FILE__, __LINE__, #condition))

@@ -4,6 +4,7 @@
 
 enum {
     INITIAL_WINDOW = 48 << 10,
+    LARGE_WINDOW = 1 << 20,
     WINDOW_MAX = 1 << 28,
     /* What we may keep in a queue before delay makes us yield. With less, TCP, which fills queues, would starve us. */
     QUEUE_SHARE = 192 << 10,
@@ -12,7 +13,8 @@ enum {
     QUEUE_NOISE_NS = 250000,
     /* Timers are late by about this much, and pacing makes up for it. */
     PACING_SLACK_NS = 200000,
-    BURST_NS = 1000000,
+    BURST_NS = 125000, /* longer, and a burst would look like a queue */
+    OUTLIER_NS = 1000000,
 };
 static const uint64_t BASE_RTT_LIFE_NS = 10000000000;
 
@@ -73,14 +75,24 @@ static bool exceeds_share(const struct congestion *control, uint64_t delay_ns)
     return is_queue(control, delay_ns) && control->window * delay_ns / (control->base_rtt_ns + delay_ns) > QUEUE_SHARE;
 }
 
+/* A peer that was stopped for a moment gives a round trip thousands of times too long. Averaged in, it would slow the
+ * pace and the probes for long after. So a sample and the average are first brought within sight of each other. */
+static void smooth(struct congestion *control, uint64_t rtt_ns)
+{
+    rtt_ns = least(rtt_ns, 4 * control->rtt_ns + OUTLIER_NS);
+    control->rtt_ns = least(control->rtt_ns, 4 * rtt_ns + OUTLIER_NS);
+
+    uint64_t error = greatest(rtt_ns, control->rtt_ns) - least(rtt_ns, control->rtt_ns);
+    control->rtt_spread_ns = least((3 * control->rtt_spread_ns + error) / 4, control->rtt_ns);
+    control->rtt_ns = (7 * control->rtt_ns + rtt_ns) / 8;
+}
+
 void congestion_measured(struct congestion *control, uint64_t rtt_ns, uint64_t now_ns)
 {
     rtt_ns = greatest(1, least(rtt_ns, BASE_RTT_LIFE_NS));
     if (!control->base_rtt_ns)
         control->base_rtt_ns = control->rtt_ns = rtt_ns;
-    uint64_t error = greatest(rtt_ns, control->rtt_ns) - least(rtt_ns, control->rtt_ns);
-    control->rtt_spread_ns = (3 * control->rtt_spread_ns + error) / 4;
-    control->rtt_ns = (7 * control->rtt_ns + rtt_ns) / 8;
+    smooth(control, rtt_ns);
     control->base_rtt_ns = least(control->base_rtt_ns, rtt_ns);
     if (!is_queue(control, rtt_ns - control->base_rtt_ns))
         control->base_seen_ns = now_ns;
@@ -123,22 +135,21 @@ static void end_round(struct congestion *control, uint64_t next, uint64_t now_ns
         if (control->settling)
             control->settling--;
         if (!control->settling && exceeds_share(control, control->queue_ns))
-            cut(control, greatest(10, least(30, 50 * control->queue_ns / round->least_rtt_ns)), next);
+            cut(control, greatest(15, least(30, 50 * control->queue_ns / round->least_rtt_ns)), next);
     }
     control->most_in_flight_before = round->most_in_flight;
     control->round = (struct congestion_round){.end = next, .start_ns = now_ns, .least_rtt_ns = UINT64_MAX};
 }
 
-/* Bytes per round. It is less than proportional, so that competing windows converge. */
+/* Bytes per round. It is less than proportional, so that competing windows converge. In a queue, a window of the size
+ * that TCP's has on a short path grows only as fast as TCP's. */
 static uint64_t growth(const struct congestion *control)
 {
     if (control->starting)
         return control->window;
-    if (is_queue(control, control->queue_ns))
+    if (is_queue(control, control->queue_ns) && (control->window < LARGE_WINDOW || control->settling))
         return control->datagram_bytes;
-    uint64_t root = (uint64_t)1 << (64 - __builtin_clzll(control->window)) / 2;
-    root = (root + control->window / root) / 2;
-    return control->datagram_bytes + least(control->window / 24, 160 * root);
+    return control->datagram_bytes + least(control->window / 24, greatest(LARGE_WINDOW / 2, control->window / 128));
 }
 
 void congestion_acked(struct congestion *control, uint64_t bytes, uint64_t largest, uint64_t next, uint64_t now_ns)

@@ -1,0 +1,231 @@
+/* Meeting a peer, keeping it, and losing it. */
+#include <errno.h>
+
+#include "pair.h"
+
+static void simultaneous_calls_by_different_addresses_make_one_peer(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *there = pair_stream(pair, pair->a, pair->b, 0);
+    struct stream_options options = {.depth = 4, .length = 5000, .requester_dials = 1, .responder_dials = 1};
+    struct stream *back = pair->streams[pair->stream_count++] = stream_open(pair->b, pair->a, &options);
+    struct stream *dialled = pair_stream(pair, pair->b, pair->a, PAIR_PORT);
+
+    stream_allow(back, 20);
+    stream_allow(dialled, 20);
+    pair_succeed(there, 20);
+    pair_succeed(back, 0);
+    pair_succeed(dialled, 0);
+    assert_int_equal(node_peer(pair->a).qps, 3);
+    assert_int_equal(node_peer(pair->b).qps, 3);
+}
+
+static void a_listener_is_reached_through_a_nat_on_another_port(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->host->port_shift = 1000;
+    pair_succeed(pair_stream(pair, pair->a, pair->b, PAIR_PORT), 20);
+}
+
+static void a_connection_follows_a_nat_that_changes_the_port(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+
+    pair_succeed(stream, 20);
+    pair->a->host->port_shift = 77;
+    pair_succeed(stream, 20);
+}
+
+static void a_listeners_port_is_held_only_while_it_is_needed(void **state)
+{
+    struct pair *pair = *state;
+
+    pair_succeed(pair_stream(pair, pair->a, pair->b, PAIR_PORT), 1);
+    pair_succeed(pair_stream(pair, pair->a, pair->b, PAIR_PORT), 1);
+    assert_int_equal(pair->b->host->ports[1], PAIR_PORT);
+    node_close(pair->a, false);
+    world_run(pair->world, MS, NULL, NULL);
+    assert_int_equal(pair->b->host->ports[1], 0);
+}
+
+static void fail_to_dial(struct pair *pair, int error, const char *reason, uint64_t within_ns)
+{
+    struct stream *stream = pair->stream_count ? pair->streams[0] : pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+
+    assert_in_range(pair_run(stream, 1), 0, within_ns);
+    assert_int_equal(stream->dial_error, error);
+    assert_reason(stream, reason);
+}
+
+static void a_closed_port_is_named_at_once(void **state)
+{
+    struct pair *pair = *state;
+
+    pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+    node_close(pair->b, true);
+    fail_to_dial(pair, -ECONNREFUSED, "nobody answers", 50 * MS);
+}
+
+static void another_key_gets_no_answer_and_is_named(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->config.key[0] ^= 2;
+    fail_to_dial(pair, -EHOSTUNREACH, "the keys differ", 12 * SECOND);
+    assert_int_equal(pair->b->host->datagrams_sent, 0);
+}
+
+static void another_version_is_named_at_once(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->config.version = 2;
+    fail_to_dial(pair, -EPROTONOSUPPORT, "version", MS);
+    assert_int_equal(via_nic_peers(pair->b->nic, NULL, 0), 0);
+}
+
+static void a_path_for_small_packets_only_is_named(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->faults->mtu = 576;
+    fail_to_dial(pair, -EMSGSIZE, "small packets reach the peer but large ones do not", 12 * SECOND);
+}
+
+/* Cuts the path for `duration_ns`, with requests waiting, after the channel has been quiet for a while. */
+static struct stream *suffer_outage(struct pair *pair, uint64_t duration_ns)
+{
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, 0);
+
+    pair_succeed(stream, 20);
+    world_run(pair->world, 2400 * MS, NULL, NULL);
+    stream_allow(stream, 100);
+    world_run(pair->world, 12 * US, NULL, NULL); /* some are executed, and their answers lost */
+    pair->faults->deaf = 3;
+    world_run(pair->world, duration_ns, NULL, NULL);
+    pair->faults->deaf = 0;
+    return stream;
+}
+
+static void an_outage_just_short_of_the_timeout_loses_nothing(void **state)
+{
+    assert_in_range(pair_succeed(suffer_outage(*state, NET_TIMEOUT_NS - MS), 0), 0, 300 * MS);
+}
+
+static void a_longer_outage_fails_requests_and_then_new_connections_work(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->config.timeout_ns = LINK_NEVER; /* so it still holds the old channel */
+    struct stream *stream = suffer_outage(pair, NET_TIMEOUT_NS + 1500 * MS);
+    assert_true(stream_is_done(stream));
+    assert_int_equal(stream->failure, VIA_STATUS_RETRY_EXCEEDED);
+    assert_reason(stream, "--peer-timeout never");
+    pair_succeed(pair_stream(pair, pair->b, pair->a, PAIR_PORT), 20);
+}
+
+static void with_no_timeout_an_hour_loses_nothing(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->config.timeout_ns = pair->b->config.timeout_ns = LINK_NEVER;
+    pair_succeed(suffer_outage(pair, 3600 * SECOND), 0);
+}
+
+static void time_that_we_were_stopped_does_not_count(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->config.timeout_ns = LINK_NEVER;
+    struct stream *stream = suffer_outage(pair, SECOND);
+    pair->faults->deaf = 3;
+    pair->a->stopped_until_ns = world_now_ns(pair->world) + 60 * SECOND;
+    world_run(pair->world, 65 * SECOND, NULL, NULL);
+    pair->faults->deaf = 0;
+    pair_succeed(stream, 0);
+}
+
+static void a_killed_peer_is_known_by_its_closed_port(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, 0);
+
+    pair_succeed(stream, 20);
+    node_close(pair->b, true);
+    assert_in_range(pair_run(stream, 1), 0, 500 * MS);
+    assert_reason(stream, "process has ended");
+}
+
+static void a_restarted_peer_is_told_from_the_old_one(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, 0);
+
+    pair_succeed(stream, 20);
+    node_close(pair->b, true);
+    node_open(pair->b);
+    assert_in_range(pair_run(stream, 1), 0, 500 * MS);
+    assert_reason(stream, "restarted");
+}
+
+static void a_restarted_peer_can_be_reached_before_the_old_one_is_missed(void **state)
+{
+    struct pair *pair = *state;
+
+    for (uint16_t port = 0; pair->stream_count < PAIR_STREAMS; port = pair->stream_count < 2 ? 0 : PAIR_PORT) {
+        assert_in_range(pair_succeed(pair_stream(pair, pair->a, pair->b, port), 20), 0, 20 * MS);
+        node_close(pair->b, true);
+        world_run(pair->world, 20 * MS, NULL, NULL);
+    }
+}
+
+static void an_idle_channel_stays_up_for_a_few_datagrams(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, 0);
+
+    pair_succeed(stream, 20);
+    uint64_t before = pair->a->host->datagrams_sent;
+    world_run(pair->world, 100 * SECOND, NULL, NULL);
+    assert_in_range(pair->a->host->datagrams_sent - before, 20, 90);
+    pair_succeed(stream, 20);
+}
+
+static void an_idle_channel_notices_that_its_peer_is_gone(void **state)
+{
+    struct pair *pair = *state;
+    struct via_peer_info peer;
+
+    pair_succeed(pair_stream(pair, pair->a, pair->b, 0), 20);
+    pair->faults->deaf = 3;
+    world_run(pair->world, 16 * SECOND, NULL, NULL);
+    assert_int_equal(via_nic_peers(pair->b->nic, &peer, 1), 1);
+    assert_int_equal(peer.error, -EHOSTUNREACH);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        pair_test(simultaneous_calls_by_different_addresses_make_one_peer),
+        pair_test(a_listener_is_reached_through_a_nat_on_another_port),
+        pair_test(a_connection_follows_a_nat_that_changes_the_port),
+        pair_test(a_listeners_port_is_held_only_while_it_is_needed),
+        pair_test(a_closed_port_is_named_at_once),
+        pair_test(another_key_gets_no_answer_and_is_named),
+        pair_test(another_version_is_named_at_once),
+        pair_test(a_path_for_small_packets_only_is_named),
+        pair_test(an_outage_just_short_of_the_timeout_loses_nothing),
+        pair_test(a_longer_outage_fails_requests_and_then_new_connections_work),
+        pair_test(with_no_timeout_an_hour_loses_nothing),
+        pair_test(time_that_we_were_stopped_does_not_count),
+        pair_test(a_killed_peer_is_known_by_its_closed_port),
+        pair_test(a_restarted_peer_is_told_from_the_old_one),
+        pair_test(a_restarted_peer_can_be_reached_before_the_old_one_is_missed),
+        pair_test(an_idle_channel_stays_up_for_a_few_datagrams),
+        pair_test(an_idle_channel_notices_that_its_peer_is_gone),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
