@@ -1,6 +1,6 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c bench/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c bench/*.c ping/*.c)
 add_executable(viaduct-cli ${sources})
 set_target_properties(viaduct-cli PROPERTIES OUTPUT_NAME viaduct)
 target_include_directories(viaduct-cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -5,6 +5,8 @@
 int run_command(int argc, char **argv);
 int env_command(int argc, char **argv);
 int info_command(int argc, char **argv);
+int keygen_command(int argc, char **argv);
+int ping_command(int argc, char **argv);
 int bench_command(int argc, char **argv);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "environment.h"
+#include "settings.h"
 #include "text.h"
 
 enum format { FORMAT_SHELL, FORMAT_PLAIN = 0x100, FORMAT_JSON }; /* the last two are also the options' keys */
@@ -62,7 +63,7 @@ int env_command(int argc, char **argv)
         .parser = parse_option,
         .doc = "Print the environment variables that equal 'viaduct run', for tools that start programs themselves.\v"
                "In a shell: eval \"$(viaduct env)\"",
-        .children = environment_options(),
+        .children = program_settings(),
     };
     enum format format = FORMAT_SHELL;
     argp_err_exit_status = EXIT_OWN_FAILURE;

@@ -6,54 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "settings.h"
 #include "text.h"
 
 #define LIBRARY "libviaduct-verbs.so"
 
-/* An option sets its variable to its argument or, if it takes none, to `value`. */
-static const struct setting {
-    const char *option, *argument, *variable, *value, *help;
-} settings[] = {
-    {"address", "ADDRESS", "VIADUCT_ADDRESS", NULL, "Use this address or interface of the host (VIADUCT_ADDRESS)"},
-    {"quiet", NULL, "VIADUCT_EXPLAIN", "0", "Do not explain failures on stderr (VIADUCT_EXPLAIN=0)"},
-};
-
-enum {
-    SETTING_COUNT = sizeof settings / sizeof *settings,
-    FIRST_KEY = 0x1000,  /* beyond the characters: there are no short options */
-    OTHER_VARIABLES = 4, /* as many as there are calls of add() */
-};
+enum { OTHER_VARIABLES = 4 }; /* as many as there are calls of add() */
 
 static struct variable variables[SETTING_COUNT + OTHER_VARIABLES + 1];
 static size_t variable_count;
-
-static void set(const char *name, const char *value)
-{
-    if (setenv(name, value, 1))
-        err(EXIT_OWN_FAILURE, "cannot set %s", name);
-}
-
-static error_t parse_option(int key, char *argument, struct argp_state *state)
-{
-    if (key < FIRST_KEY || key >= FIRST_KEY + SETTING_COUNT)
-        return ARGP_ERR_UNKNOWN;
-    const struct setting *setting = &settings[key - FIRST_KEY];
-    if (argument && !*argument)
-        argp_error(state, "--%s needs a value", setting->option);
-    set(setting->variable, argument ? argument : setting->value);
-    return 0;
-}
-
-const struct argp_child *environment_options(void)
-{
-    static struct argp_option options[SETTING_COUNT + 1];
-    static const struct argp parser = {.options = options, .parser = parse_option};
-    static const struct argp_child children[] = {{.argp = &parser}, {0}};
-    for (int i = 0; i < SETTING_COUNT; i++)
-        options[i] = (struct argp_option){
-            .name = settings[i].option, .key = FIRST_KEY + i, .arg = settings[i].argument, .doc = settings[i].help};
-    return children;
-}
 
 enum place { FIRST, LAST };
 
@@ -63,7 +24,7 @@ static void add(const char *name, const char *item, const char *separators, enum
     variables[variable_count++].name = name;
     const char *list = getenv(name);
     if (!list || !*list) {
-        set(name, item);
+        set_variable(name, item);
         return;
     }
     for (const char *rest = list; *rest; rest += strspn(rest, separators)) {
@@ -75,7 +36,7 @@ static void add(const char *name, const char *item, const char *separators, enum
     char *joined;
     if (asprintf(&joined, "%s%c%s", place == FIRST ? item : list, *separators, place == FIRST ? list : item) < 0)
         err(EXIT_OWN_FAILURE, "cannot set %s", name);
-    set(name, joined);
+    set_variable(name, joined);
     free(joined);
 }
 
@@ -127,7 +88,7 @@ const struct variable *environment_complete(void)
     add("VALGRIND_OPTS", "--fair-sched=try", " ", FIRST);
 
     if (!getenv("VIADUCT_EXPLAIN"))
-        set("VIADUCT_EXPLAIN", "1");
+        set_variable("VIADUCT_EXPLAIN", "1");
     for (size_t i = 0; i < SETTING_COUNT; i++)
         if (getenv(settings[i].variable))
             variables[variable_count++].name = settings[i].variable;

@@ -12,15 +12,11 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "settings.h"
 #include "text.h"
 #include "viaduct.h"
 
-enum { KEY_ADDRESS = 0x100, KEY_JSON };
-
-struct options {
-    struct via_nic_options nic;
-    bool json;
-};
+enum { KEY_JSON = 0x100 };
 
 static const struct limit {
     const char *key, *label;
@@ -65,6 +61,29 @@ static int try_process_vm(void)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
 }
 
+static void print_network(const struct via_network_info *network)
+{
+    if (!network->port) {
+        printf("Key           none, so only this host can be reached; `viaduct keygen` makes one\n");
+        return;
+    }
+    printf("Key           %s\n", printable(network->key_file));
+    printf("Cipher        AES-256-GCM, from %s\n", network->cipher);
+    printf("UDP port      %u; each NIC picks its own\n", network->port);
+    printf("UDP buffer    %u KiB; net.core.rmem_max limits it\n", network->buffer_bytes / 1024);
+}
+
+static json_t *network_as_json(const struct via_network_info *network)
+{
+    if (!network->port)
+        return json_null();
+    json_t *object = json_pack("{ss ss si sI}", "key_file", network->key_file, "cipher", network->cipher, "port",
+                               network->port, "buffer_bytes", (json_int_t)network->buffer_bytes);
+    if (!object)
+        errx(EXIT_FAILURE, "the key file's name is not UTF-8, which --json cannot show");
+    return object;
+}
+
 static void print_text(const struct via_nic_info *info, int process_vm_error)
 {
     char text[VIA_ADDRESS_TEXT_MAX];
@@ -75,6 +94,7 @@ static void print_text(const struct via_nic_info *info, int process_vm_error)
         printf("process_vm_*  refused (%s): one-sided operations take the target's CPU\n", strerror(process_vm_error));
     else
         printf("process_vm_*  allowed\n");
+    print_network(&info->network);
 
     printf("\nGID  Interface        Address\n");
     for (uint32_t i = 0; i < info->address_count; i++)
@@ -99,44 +119,43 @@ static json_t *as_json(const struct via_nic_info *info, int process_vm_error)
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         json_object_set_new(numbers, limits[i].key, json_integer(limit_value(info, &limits[i])));
     snprintf(host_id, sizeof host_id, "%016" PRIx64, info->host_id);
-    return json_pack("{ss ss ss sb so so}", "version", VIA_VERSION, "address", via_address_format(&info->address, text),
-                     "host_id", host_id, "process_vm", !process_vm_error, "gids", gids, "limits", numbers);
+    return json_pack("{ss ss ss sb so so so}", "version", VIA_VERSION, "address",
+                     via_address_format(&info->address, text), "host_id", host_id, "process_vm", !process_vm_error,
+                     "network", network_as_json(&info->network), "gids", gids, "limits", numbers);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
-    if (key == KEY_ADDRESS)
-        options->nic.address = argument;
-    else if (key == KEY_JSON)
-        options->json = true;
-    else
+    (void)argument;
+    if (key != KEY_JSON)
         return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
     return 0;
 }
 
 int info_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
-        {.name = "address", .key = KEY_ADDRESS, .arg = "ADDRESS", .doc = "Use this address or interface of the host"},
         {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
         {0},
     };
-    static const struct argp parser = {
+    const struct argp parser = {
         .options = known,
         .parser = parse_option,
-        .doc = "Show this host's addresses, the NIC's limits, and whether process_vm_readv and process_vm_writev work.",
+        .doc = "Show this host's addresses, its key, the NIC's limits, and whether process_vm_readv and "
+               "process_vm_writev work.",
+        .children = nic_settings(),
     };
-    struct options options = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    bool json = false;
+    argp_parse(&parser, argc, argv, 0, NULL, &json);
 
     int process_vm_error = try_process_vm();
     struct via_nic *nic;
     struct via_nic_info info;
-    if (via_nic_open(&options.nic, &nic) || via_nic_query(nic, &info))
+    if (via_nic_open(NULL, &nic) || via_nic_query(nic, &info))
         errx(EXIT_FAILURE, "%s", printable(via_last_error()));
     via_nic_close(nic);
-    if (options.json)
+    if (json)
         print_json(as_json(&info, process_vm_error));
     else
         print_text(&info, process_vm_error);

@@ -20,6 +20,8 @@ static const struct command commands[] = {
     {"run", run_command, "Run a verbs program on Viaduct"},
     {"env", env_command, "Print the variables that equal 'run'"},
     {"info", info_command, "Show addresses and limits"},
+    {"keygen", keygen_command, "Make a key, with which hosts reach each other"},
+    {"ping", ping_command, "Check the path to another host"},
     {"bench", bench_command, "Measure latency, message rate and bandwidth"},
 };
 

@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "environment.h"
 #include "reach.h"
+#include "settings.h"
 #include "text.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 }; /* as shells have them */
@@ -31,11 +32,12 @@ int run_command(int argc, char **argv)
         .doc = "Run a verbs program, and its children, on the device viaduct0.\v"
                "The exit status is the program's; 127 if it is not found, 126 if it cannot be run, "
                "and 125 if this command fails.",
-        .children = environment_options(),
+        .children = program_settings(),
     };
     char **program;
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &program);
+    check_network_settings();
     environment_complete();
     if (!environment_is_quiet())
         warn_if_out_of_reach(program[0]);

@@ -1,10 +1,14 @@
 #ifndef VIADUCT_CLI_TEXT_H
 #define VIADUCT_CLI_TEXT_H
 
+#include <argp.h>
 #include <jansson.h>
+#include <stdint.h>
 
 /* A copy that is safe for a terminal: control characters become '?'. It lasts until the next call. */
 const char *printable(const char *text);
+/* The value of --`option`; exits if it is not within the bounds. */
+uint32_t parse_number(struct argp_state *state, const char *option, const char *text, long least, long most);
 /* Prints a value on stdout, and frees it. */
 void print_json(json_t *value);
 

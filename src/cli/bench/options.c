@@ -1,4 +1,6 @@
 #include "bench.h"
+#include "settings.h"
+#include "text.h"
 
 #include <argp.h>
 #include <sched.h>
@@ -31,15 +33,6 @@ static const struct argp_option descriptions[] = {
     {"json", KEY_JSON, NULL, 0, "Print JSON instead of a table", 0},
     {0},
 };
-
-static uint32_t parse_number(struct argp_state *state, const char *option, const char *text, long least, long most)
-{
-    char *end;
-    long number = strtol(text, &end, 10);
-    if (end == text || end[strspn(end, " ")] || number < least || number > most)
-        argp_error(state, "--%s takes a whole number from %ld to %ld, not '%s'", option, least, most, text);
-    return (uint32_t)number;
-}
 
 /* Case does not matter, and neither does the choice of '-' or '_'. */
 static bool is_name(const char *text, const char *name)
@@ -182,12 +175,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 void options_parse(int argc, char **argv, struct options *options)
 {
-    static const struct argp parser = {
+    const struct argp parser = {
         .options = descriptions,
         .parser = parse_option,
         .args_doc = "[HOST]",
         .doc = "Measure latency, message rate and bandwidth, and verify the bytes that arrive.\v"
                "With neither HOST nor --listen, both ends run on this host.",
+        .children = nic_settings(),
     };
     *options = (struct options){.seconds = 0.3, .cpus = {NO_CPU, NO_CPU}, .port = DEFAULT_PORT};
     argp_parse(&parser, argc, argv, 0, NULL, options);

@@ -1,5 +1,5 @@
-#ifndef VIADUCT_CLI_BENCH_CLOCK_H
-#define VIADUCT_CLI_BENCH_CLOCK_H
+#ifndef VIADUCT_CLI_CLOCK_H
+#define VIADUCT_CLI_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

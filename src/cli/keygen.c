@@ -1,0 +1,39 @@
+/* viaduct keygen: makes the key that hosts share. */
+#include <argp.h>
+#include <err.h>
+#include <stdlib.h>
+
+#include "commands.h"
+#include "text.h"
+#include "viaduct.h"
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    if (key != ARGP_KEY_ARG || state->arg_num)
+        return ARGP_ERR_UNKNOWN;
+    *(char **)state->input = argument;
+    return 0;
+}
+
+int keygen_command(int argc, char **argv)
+{
+    static const struct argp parser = {
+        .parser = parse_option,
+        .args_doc = "[FILE]",
+        .doc = "Write a new key, for its owner alone to read. Hosts that have the same key can reach each other.\v"
+               "The default FILE, which programs find by themselves, is $XDG_CONFIG_HOME/viaduct/key, or else "
+               "~/.config/viaduct/key. No file is ever overwritten.",
+    };
+    char *path = NULL, written[VIA_KEY_FILE_MAX];
+    argp_parse(&parser, argc, argv, 0, NULL, &path);
+
+    if (via_key_create(path, written))
+        errx(EXIT_FAILURE, "%s", printable(via_last_error()));
+    printf("Wrote %s\n", printable(written));
+    puts(path ? "Copy it to each host, with mode 600, and name it in $VIADUCT_KEY_FILE."
+              : "Copy it to the same place on each host, with mode 600.");
+    const char *named = getenv("VIADUCT_KEY_FILE");
+    if (!path && named && *named)
+        warnx("it will not be used while $VIADUCT_KEY_FILE is set");
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,126 @@
+/* viaduct ping: its options, and its report. */
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "ping.h"
+#include "settings.h"
+#include "text.h"
+
+enum { KEY_LISTEN = 0x100, KEY_PORT, KEY_COUNT, KEY_JSON };
+enum { DEFAULT_PORT = 24000, COUNT_MAX = 10000000 }; /* the port is just below those that NICs pick from */
+
+struct options {
+    const char *host;
+    bool listen, json;
+    uint16_t port;
+    uint32_t count;
+};
+
+static uint32_t mtu_of(const struct via_peer_info *peer)
+{
+    enum { UDP_OVER_IPV4 = 28, UDP_OVER_IPV6 = 48 };
+    struct in6_addr address;
+    memcpy(&address, peer->address.bytes, sizeof address);
+    return peer->path.datagram_bytes + (IN6_IS_ADDR_V4MAPPED(&address) ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
+}
+
+static bool is_network(const struct via_peer_info *peer)
+{
+    return strcmp(peer->link, "shm") != 0;
+}
+
+static void print_loss(const char *label, struct way way)
+{
+    printf("%-12s%.1f%% (%" PRIu64 " of %" PRIu64 " datagrams)\n", label, 100.0 * (double)way.lost / (double)way.sent,
+           way.lost, way.sent);
+}
+
+static void print_text(const struct findings *findings)
+{
+    const struct via_peer_info *peer = &findings->peer;
+    char text[VIA_ADDRESS_TEXT_MAX];
+    printf("Peer        %s, over %s\n", via_address_format(&peer->address, text),
+           !is_network(peer)        ? "shared memory"
+           : peer->path.unprotected ? "UDP, unprotected"
+                                    : "UDP, encrypted");
+    printf("Round trip  %.1f us (median of %u; least %.1f, most %.1f)\n", findings->median_us, findings->round_trips,
+           findings->least_us, findings->most_us);
+    if (!is_network(peer))
+        return;
+    printf("MTU         %u\n", mtu_of(peer));
+    print_loss("Loss out", findings->outward);
+    print_loss("Loss back", findings->inward);
+}
+
+static json_t *way_as_json(struct way way)
+{
+    return json_pack("{sI sI}", "sent", (json_int_t)way.sent, "lost", (json_int_t)way.lost);
+}
+
+static json_t *as_json(const struct findings *findings)
+{
+    const struct via_peer_info *peer = &findings->peer;
+    char text[VIA_ADDRESS_TEXT_MAX];
+    json_t *object = json_pack("{ss ss si s{sf sf sf}}", "address", via_address_format(&peer->address, text), "link",
+                               peer->link, "round_trips", (int)findings->round_trips, "round_trip_us", "least",
+                               findings->least_us, "median", findings->median_us, "most", findings->most_us);
+    if (is_network(peer))
+        json_object_update_new(object, json_pack("{sb si so so}", "encrypted", !peer->path.unprotected, "mtu",
+                                                 (int)mtu_of(peer), "out", way_as_json(findings->outward), "back",
+                                                 way_as_json(findings->inward)));
+    return object;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    if (key == KEY_LISTEN)
+        options->listen = true;
+    else if (key == KEY_JSON)
+        options->json = true;
+    else if (key == KEY_PORT)
+        options->port = (uint16_t)parse_number(state, "port", argument, 1, UINT16_MAX);
+    else if (key == KEY_COUNT)
+        options->count = parse_number(state, "count", argument, 1, COUNT_MAX);
+    else if (key == ARGP_KEY_ARG && !options->host)
+        options->host = argument;
+    else if (key == ARGP_KEY_END && options->listen == !!options->host)
+        argp_error(state, "give either a HOST or --listen");
+    else if (key == ARGP_KEY_END && options->listen && (options->json || options->count))
+        argp_error(state, "--count and --json are for the calling side");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+int ping_command(int argc, char **argv)
+{
+    static const struct argp_option known[] = {
+        {.name = "listen", .key = KEY_LISTEN, .doc = "Answer pings, until interrupted"},
+        {.name = "port", .key = KEY_PORT, .arg = "PORT", .doc = "The listener's UDP port; default 24000"},
+        {.name = "count", .key = KEY_COUNT, .arg = "N", .doc = "Round trips to time; default 1000, or 2 s of them"},
+        {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
+        {0},
+    };
+    const struct argp parser = {
+        .options = known,
+        .parser = parse_option,
+        .args_doc = "HOST\n--listen",
+        .doc = "Check the path to a host that runs 'viaduct ping --listen', and print its round trip, MTU and loss.",
+        .children = nic_settings(),
+    };
+    struct options options = {.port = DEFAULT_PORT};
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    if (options.listen)
+        ping_listen(options.port);
+
+    struct findings findings = ping_call(options.host, options.port, options.count);
+    if (options.json)
+        print_json(as_json(&findings));
+    else
+        print_text(&findings);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,23 @@
+/* Options that stand for environment variables, so that they reach every NIC in this process and its children. */
+#ifndef VIADUCT_CLI_SETTINGS_H
+#define VIADUCT_CLI_SETTINGS_H
+
+#include <argp.h>
+
+enum { EXIT_OWN_FAILURE = 125 }; /* as env(1) has it, apart from a program's own statuses */
+enum { SETTING_COUNT = 7 };
+
+/* An option sets its variable to its argument or, if it takes none, to `value`. */
+extern const struct setting {
+    const char *option, *argument, *variable, *value, *help;
+} settings[SETTING_COUNT];
+
+/* Child parsers: for a command that opens a NIC, and for one that sets up another program. A process uses only one. */
+const struct argp_child *nic_settings(void);
+const struct argp_child *program_settings(void);
+/* Exits if a NIC would refuse a network option that was given. A program might hide that, or not say why. */
+void check_network_settings(void);
+/* Exits on failure. */
+void set_variable(const char *name, const char *value);
+
+#endif
