@@ -1,0 +1,7 @@
+#include "topics.h"
+
+int main(int argc, char **argv)
+{
+    static const struct test *const topics[] = {outage_tests, stranger_tests};
+    return run_suite(topics, COUNT(topics), argc, argv);
+}

@@ -1,0 +1,155 @@
+/* Paths and peers that go silent. */
+#include "topics.h"
+
+#include <signal.h>
+#include <spawn.h>
+
+#define SHORT_TIMEOUT "2" /* seconds; long enough for a loaded machine to answer in */
+
+enum { BEYOND_SHORT_TIMEOUT_MS = 2500, OUTAGE_MS = 150 };
+
+static void run_nft(char *script)
+{
+    pid_t child;
+    assert_ok(posix_spawnp(&child, "nft", NULL, NULL, (char *[]){"nft", script, NULL}, environ));
+    reap(child, 0);
+}
+
+/* What this host sends still leaves, so its requests are executed, and then repeated. */
+static void go_deaf(void)
+{
+    run_nft("add table ip outage; add chain ip outage in { type filter hook input priority 0; policy drop; }");
+}
+
+static void hear_again(void)
+{
+    run_nft("delete table ip outage");
+}
+
+static void assert_no_completion_for(struct side *side, int timeout_ms)
+{
+    assert_fails(via_cq_wait(side->cq, &(struct via_completion){0}, 1, timeout_ms), -ETIMEDOUT);
+}
+
+/* First the answers are lost, and then the requests. */
+static void a_short_one_loses_and_repeats_nothing(struct side *side)
+{
+    enum { ADDS = 100, SEND_AT = 8 * (ADDS + 1), SEND_BYTES = 3 << 20 };
+    struct buffer buffer = shared_buffer(side, SEND_AT + SEND_BYTES);
+    assert_works(side, side->qp);
+    for (uint64_t round = 0; round < 2; round++) {
+        bool deaf = side->target == round;
+        if (deaf)
+            go_deaf();
+        if (side->target)
+            post_receive(side->qp, &buffer, ADDS, SEND_AT, SEND_BYTES);
+        meet(side);
+        if (side->requester) {
+            fill(buffer.bytes + SEND_AT, SEND_BYTES, round);
+            for (uint64_t i = 0; i < ADDS; i++)
+                post(side->qp, &buffer, .id = i, .op = VIA_OP_FETCH_ADD, .at = 8 * (i + 1), .operand = 1);
+            post(side->qp, &buffer, .id = ADDS, .op = VIA_OP_SEND, .at = SEND_AT, .length = SEND_BYTES);
+            assert_no_completion_for(side, OUTAGE_MS);
+        }
+        meet(side);
+        if (deaf)
+            hear_again();
+
+        if (side->requester) {
+            for (uint64_t i = 0; i < ADDS; i++) {
+                expect(side, .id = i, .op = VIA_OP_FETCH_ADD);
+                assert_int_equal(*word_at(&buffer, 8 * (i + 1)), round * ADDS + i);
+            }
+            expect(side, .id = ADDS, .op = VIA_OP_SEND);
+        } else {
+            expect(side, .id = ADDS, .op = VIA_OP_RECEIVE, .length = SEND_BYTES);
+            assert_filled(buffer.bytes + SEND_AT, SEND_BYTES, round);
+            assert_int_equal(*word_at(&buffer, 0), (round + 1) * ADDS);
+        }
+        meet(side);
+    }
+    assert_true(side->target || only_peer(side).path.resends > 0);
+}
+
+static struct buffer open_with_timeout(struct side *side, const char *timeout)
+{
+    assert_ok(setenv("VIADUCT_PEER_TIMEOUT", timeout, 1));
+    side_open(side);
+    assert_works(side, side->qp);
+    return shared_buffer(side, 8);
+}
+
+static void a_long_one_fails_requests_but_not_later_connections(struct side *side)
+{
+    struct buffer buffer = open_with_timeout(side, SHORT_TIMEOUT);
+    if (side->requester) {
+        go_deaf();
+        post(side->qp, &buffer, .id = 1, .op = VIA_OP_WRITE, .length = 8);
+        post(side->qp, &buffer, .id = 2, .op = VIA_OP_WRITE, .length = 8);
+        expect(side, .id = 1, .status = VIA_STATUS_RETRY_EXCEEDED);
+        expect(side, .id = 2, .status = VIA_STATUS_FLUSHED);
+        assert_contains(query(side->qp).reason, "--peer-timeout never");
+        hear_again();
+    }
+    replace_qp(side, (struct via_qp_options){0});
+    assert_works(side, side->qp);
+    meet(side);
+    side_close(side);
+}
+
+/* The stopped side's own timeout is short: the time that it was stopped must not count against its peer. */
+static void a_peer_in_a_debugger_is_waited_for(struct side *side)
+{
+    struct buffer buffer = open_with_timeout(side, side->requester ? "never" : SHORT_TIMEOUT);
+    if (side->requester) {
+        stop_process(side->peer_pid);
+        post(side->qp, &buffer, .op = VIA_OP_WRITE, .length = 8);
+        assert_no_completion_for(side, BEYOND_SHORT_TIMEOUT_MS);
+        assert_ok(kill(side->peer_pid, SIGCONT));
+        expect(side, .op = VIA_OP_WRITE);
+    }
+    meet(side);
+    assert_works(side, side->qp);
+    meet(side);
+    side_close(side);
+}
+
+/* Its host then refuses our datagrams, although a forked child of the dead process lives on. */
+static void a_dead_peer_needs_no_timeout(struct side *side)
+{
+    if (side->requester) {
+        struct buffer buffer = open_with_timeout(side, "never");
+        meet(side);
+        post(side->qp, &buffer, .op = VIA_OP_WRITE, .length = 8);
+        expect(side, .status = VIA_STATUS_RETRY_EXCEEDED);
+        assert_contains(query(side->qp).reason, "process has ended");
+        meet(side);
+        side_close(side);
+        return;
+    }
+
+    int death[2];
+    assert_ok(pipe(death));
+    pid_t victim = fork_child();
+    if (!victim) {
+        open_with_timeout(side, "never");
+        if (fork())
+            raise(SIGKILL);
+        close(death[1]);
+        is_readable(death[0], PATIENCE_MS);
+        _exit(0);
+    }
+    reap(victim, SIGKILL);
+    meet(side);
+    meet(side);
+    close(death[0]);
+    close(death[1]);
+}
+
+const struct test outage_tests[] = {
+    TEST(a_short_one_loses_and_repeats_nothing, 0),
+    TEST(a_long_one_fails_requests_but_not_later_connections, BARE | PROCESSES),
+    TEST(a_peer_in_a_debugger_is_waited_for, BARE | PROCESSES),
+    TEST(a_dead_peer_needs_no_timeout, BARE | PROCESSES | NOT_UNDER_TSAN),
+    {0},
+};

@@ -1,0 +1,9 @@
+/* What Viaduct promises between hosts alone. `check` runs these on two of them: the requester is on A. */
+#ifndef VIADUCT_NET_TOPICS_H
+#define VIADUCT_NET_TOPICS_H
+
+#include "harness.h"
+
+extern const struct test outage_tests[], stranger_tests[];
+
+#endif
