@@ -15,3 +15,9 @@ add_compare_tool(floors floors.c compare-common)
 add_compare_tool(fabric fabric.c compare-common fabric)
 add_compare_tool(footprint footprint.c compare-common viaduct)
 add_compare_tool(deny ${PROJECT_SOURCE_DIR}/tests/support/deny.c seccomp)
+
+add_library(compare-touch MODULE EXCLUDE_FROM_ALL touch.c)
+set_target_properties(compare-touch PROPERTIES PREFIX "" OUTPUT_NAME touch
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(compare-touch PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(compare-tools compare-touch)

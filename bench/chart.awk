@@ -3,7 +3,7 @@
 
 BEGIN {
     WIDTH = 900; TOP = 74; PITCH = 17; GAP = 7
-    ONE_X = 510; DOUBLING = 100; LEAST = 0.35; MOST = 8
+    ONE_X = 600; DOUBLING = 108; LEAST = 0.25; MOST = 4
     color["met"] = "#2b7bba"; color["missed"] = "#d9641e"; color[""] = "#9aa3ab"
 }
 
@@ -60,7 +60,7 @@ END {
     printf "%s", text(16, 24, "font-size='15' font-weight='bold'", "How many times faster Viaduct is than each reference")
     printf "%s", key(16, 12, color["met"], "met") key(72, 12, color["missed"], "missed")
     printf "%s", key(148, 12, color[""], "no target") key(238, 2, "#111", "target")
-    for (times = 0.5; times <= MOST; times *= 2) {
+    for (times = LEAST; times <= MOST; times *= 2) {
         x = x_of(times)
         printf "%s", box(x - 0.5, x + 0.5, TOP - 5, y - TOP + 5, times == 1 ? "#777" : "#d5d9dc")
         printf "%s", text(x, TOP - 11, "text-anchor='middle'", times "x")

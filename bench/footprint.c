@@ -17,10 +17,11 @@
 #include <unistd.h>
 
 enum { QUIET_PEERS = 32, QPS = 4096, SMALL_BYTES = 64, SMALL_ECHOES = 2048, LARGE_ECHOES = 64 };
-enum { SETTLE_US = 100000, IDLE_MS = 1000, TIMEOUT_MS = 10000 };
+enum { SETTLE_US = 500000, IDLE_MS = 1000, TIMEOUT_MS = 10000 };
 
 static struct peer {
-    struct via_blob hubs, own;
+    struct via_blob hubs_qp, own_qp;
+    struct via_piece hubs_source, own_source;
     atomic_bool listening, invited;
 } * peers; /* shared */
 
@@ -43,7 +44,7 @@ static struct via_piece make_buffer(void)
 {
     void *memory = allocate_touched(MIB);
     struct via_region *region;
-    check(via_region_register(domain, memory, MIB, VIA_ACCESS_LOCAL_WRITE, &region));
+    check(via_region_register(domain, memory, MIB, VIA_ACCESS_ALL, &region));
     return (struct via_piece){memory, MIB, via_region_key(region)};
 }
 
@@ -61,7 +62,9 @@ static void open_nic(void)
 static struct via_qp *make_qp(struct via_blob *blob)
 {
     struct via_qp *qp;
-    check(via_qp_create(domain, &(struct via_qp_options){.send_cq = cq, .send_depth = 1, .receive_depth = 1}, &qp));
+    struct via_qp_options options = {
+        .send_cq = cq, .send_depth = 1, .receive_depth = 1, .access = VIA_ACCESS_REMOTE_READ};
+    check(via_qp_create(domain, &options, &qp));
     check(via_qp_export(qp, blob));
     return qp;
 }
@@ -91,6 +94,20 @@ static uint32_t await_completions(int count, int timeout_ms)
     return length;
 }
 
+/* Large echoes read as well, since the answers to reads travel apart from requests. */
+static void read_if_large(struct via_qp *qp, uint32_t length, const struct via_piece *remote)
+{
+    if (length <= SMALL_BYTES)
+        return;
+    struct via_request request = {.op = VIA_OP_READ,
+                                  .pieces = &target,
+                                  .piece_count = 1,
+                                  .remote_address = (uintptr_t)remote->address,
+                                  .remote_key = remote->key};
+    check(via_qp_post(qp, &request, 1));
+    await_completions(1, TIMEOUT_MS);
+}
+
 static void await_flag(const atomic_bool *flag)
 {
     while (!*flag)
@@ -101,12 +118,14 @@ static void be_peer(void)
 {
     struct peer *self = &peers[peer_count];
     open_nic();
-    struct via_qp *qp = make_qp(&self->own);
+    struct via_qp *qp = make_qp(&self->own_qp);
+    self->own_source = source;
     post_receive(qp);
     self->listening = true;
     await_flag(&self->invited);
-    check(via_qp_import(qp, &self->hubs));
+    check(via_qp_import(qp, &self->hubs_qp));
     for (uint32_t length = await_completions(1, VIA_FOREVER);; length = await_completions(2, VIA_FOREVER)) {
+        read_if_large(qp, length, &self->hubs_source);
         post_receive(qp);
         post_send(qp, length);
     }
@@ -125,15 +144,18 @@ static void start(size_t count)
 static void connect_peers(void)
 {
     for (size_t i = 0; i < peer_count; i++) {
-        qps[i] = make_qp(&peers[i].hubs);
-        check(via_qp_import(qps[i], &peers[i].own));
+        qps[i] = make_qp(&peers[i].hubs_qp);
+        peers[i].hubs_source = source;
+        check(via_qp_import(qps[i], &peers[i].own_qp));
         peers[i].invited = true;
     }
 }
 
-static void echo(struct via_qp *qp, uint32_t length, int times)
+static void echo(size_t peer, uint32_t length, int times)
 {
+    struct via_qp *qp = qps[peer];
     for (int i = 0; i < times; i++) {
+        read_if_large(qp, length, &peers[peer].own_source);
         post_receive(qp);
         post_send(qp, length);
         await_completions(2, TIMEOUT_MS);
@@ -178,7 +200,7 @@ static void measure_idle(void)
 {
     start(1);
     connect_peers();
-    echo(qps[0], MIB, LARGE_ECHOES);
+    echo(0, MIB, LARGE_ECHOES);
     usleep(SETTLE_US);
     double begin = now_seconds();
     double before = cpu_seconds(0) + cpu_seconds(pids[0]);
@@ -194,21 +216,21 @@ static void measure_quiet(void)
     double before = memory_kib();
     connect_peers();
     for (size_t i = 0; i < peer_count; i++)
-        echo(qps[i], SMALL_BYTES, SMALL_ECHOES);
+        echo(i, SMALL_BYTES, SMALL_ECHOES);
     usleep(SETTLE_US);
     printf("KiB %g\n", (memory_kib() - before) / QUIET_PEERS);
 }
 
-/* The peak under 1 MiB messages both ways. A single peer, so that no bounded pool is divided among many. */
+/* The peak under sends and reads of 1 MiB both ways. A single peer, so that no bounded pool is divided among many. */
 static void measure_busy(void)
 {
     start(1);
     double before = memory_kib();
     double peak = before;
     connect_peers();
-    echo(qps[0], SMALL_BYTES, SMALL_ECHOES);
+    echo(0, SMALL_BYTES, SMALL_ECHOES);
     for (int i = 0; i < LARGE_ECHOES; i++) {
-        echo(qps[0], MIB, 8);
+        echo(0, MIB, 8);
         double kib = memory_kib();
         peak = kib > peak ? kib : peak;
     }

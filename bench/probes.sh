@@ -2,7 +2,7 @@
 # The probes that tables name. Each runs one measurement on cpu_a and cpu_b, and prints one "metric value" a line.
 
 viaduct=$build/bin/viaduct
-limit=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN { print 20 + 50 * seconds }')")
+launcher=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN { print 20 + 50 * seconds }')")
 
 install_peers() {
     if [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
@@ -29,13 +29,13 @@ is_listening() {
 client_and_server() {
     local port server status=0
     while is_listening $((port = 20000 + SRANDOM % 10000)); do :; done
-    taskset -c "$cpu_b" "${limit[@]}" "$@" -p "$port" >&2 &
+    taskset -c "$cpu_b" "${launcher[@]}" "$@" -p "$port" >&2 &
     server=$!
     until is_listening "$port"; do
         kill -0 "$server" 2>/dev/null || return
         sleep 0.002
     done
-    taskset -c "$cpu_a" "${limit[@]}" "$@" -p "$port" 127.0.0.1 || { status=$? && kill "$server"; }
+    taskset -c "$cpu_a" "${launcher[@]}" "$@" -p "$port" 127.0.0.1 || { status=$? && kill "$server"; }
     wait "$server" && return "$status"
 }
 
@@ -54,7 +54,7 @@ print_rate() {
 
 # native OP MEASURE [OPTION...] SIZE
 probe_native() {
-    "${limit[@]}" "$viaduct" bench --json --seconds "$seconds" --cpus "$cpu_a,$cpu_b" --ops "$1" --measure "$2" \
+    "${launcher[@]}" "$viaduct" bench --json --seconds "$seconds" --cpus "$cpu_a,$cpu_b" --ops "$1" --measure "$2" \
         "${@:3:$#-3}" --sizes "${*: -1}" | jq -r '.results[0] |
             (.latency // empty | to_entries[] | "\(.key) \(.value)"),
             (.throughput // empty | "M/s \(.messages_per_second / 1e6)", "GB/s \(.bytes_per_second / 1e9)")'
@@ -73,21 +73,21 @@ probe_perftest_mean() {
         awk 'END { if ($1 > 0) print "mean_us", $1 }'
 }
 
-# perftest_percentiles allowed|refused PROGRAM SIZE: the first word is what becomes of process_vm_*.
+# perftest_percentiles PROGRAM SIZE
 probe_perftest_percentiles() {
-    local launcher=() each_us=5
-    [[ $1 == allowed ]] || launcher=("$tools/deny" 'process_vm_readv,process_vm_writev') each_us=80
-    client_and_server "${launcher[@]}" "$viaduct" run "$2" -F -s "$3" -n "$(iterations "$3" "$each_us")" |
-        awk -v size="$3" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
+    client_and_server "$viaduct" run "$1" -F -s "$2" -n "$(iterations "$2" 15)" |
+        awk -v size="$2" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
 }
 
-# ucx all|posix TEST [OPTION...] SIZE: `all` is UCX's default choice of transports.
-# Buffers come from the heap, as everyone's do. The default memory hooks would only add 0.4 s to each start.
+# ucx TRANSPORTS[:SEGMENT] TEST [OPTION...] SIZE: `all` is UCX's default choice of transports.
+# Buffers come from the heap and are written first, as everyone's are. Memory hooks would only add 0.4 s to each start.
 probe_ucx() {
     local size=${*: -1} count each_us=0.03
+    local settings=(UCX_TLS="${1%:*}" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=none LD_PRELOAD="$tools/touch.so")
+    [[ $1 != *:* ]] || settings+=(UCX_POSIX_SEG_SIZE="${1#*:}")
     [[ $2 != *_lat ]] || each_us=0.4
     count=$(iterations "$size" "$each_us")
-    client_and_server env UCX_TLS="$1" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=reloc "${ucx_bin}ucx_perftest" \
+    client_and_server env "${settings[@]}" "${ucx_bin}ucx_perftest" \
         -f -v -t "${@:2:$#-2}" -s "$size" -n "$count" -w $((count / 10 + 1)) |
         awk -F, '$1 + 0 > 0 && NF >= 8 { print ($8 > 1e4 ? $8 : 1e6 / $4) }' | print_rate "$size"
 }
@@ -96,16 +96,22 @@ probe_ucx() {
 probe_libfabric() {
     local without_cma=0
     [[ $1 != shm-ring ]] || without_cma=1
-    LD_LIBRARY_PATH=$peers/lib FI_SHM_DISABLE_CMA=$without_cma "${limit[@]}" "$tools/fabric" "${1%-ring}" "$2" "$3" \
+    LD_LIBRARY_PATH=$peers/lib FI_SHM_DISABLE_CMA=$without_cma "${launcher[@]}" "$tools/fabric" "${1%-ring}" "$2" "$3" \
         "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# refused PROBE...: the same with process_vm_* refused, as it is in many containers.
+probe_refused() {
+    local launcher=("${launcher[@]}" "$tools/deny" 'process_vm_readv,process_vm_writev')
+    "probe_$1" "${@:2}"
 }
 
 # floor LIMIT [SIZE]
 probe_floor() {
-    "${limit[@]}" "$tools/floors" "$1" "$seconds" "$cpu_a" "$cpu_b"
+    "${launcher[@]}" "$tools/floors" "$1" "$seconds" "$cpu_a" "$cpu_b"
 }
 
 # footprint COST
 probe_footprint() {
-    taskset -c "$cpu_a,$cpu_b" "${limit[@]}" "$tools/footprint" "$1"
+    taskset -c "$cpu_a,$cpu_b" "${launcher[@]}" "$tools/footprint" "$1"
 }

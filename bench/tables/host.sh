@@ -4,9 +4,9 @@
 reference 'default:send'  'ucx all tag_bw'     'ucx all ucp_am_bw -y'   'libfabric shm send'
 reference 'default:write' 'ucx all ucp_put_bw' 'libfabric shm write'
 reference 'default:read'  'ucx all ucp_get'    'libfabric shm read'
-reference 'tuned:send'    'ucx posix tag_bw'     'ucx posix ucp_am_bw -y' 'ucx posix stream_bw' 'libfabric shm-ring send'
-reference 'tuned:write'   'ucx posix ucp_put_bw' 'libfabric shm-ring write'
-reference 'tuned:read'    'ucx posix ucp_get'    'libfabric shm-ring read'
+reference 'tuned:send'    'ucx posix'{,:32k}' tag_bw'     'libfabric shm-ring send' 'ucx posix '{'ucp_am_bw -y',stream_bw}
+reference 'tuned:write'   'ucx posix'{,:32k}' ucp_put_bw' 'libfabric shm-ring write'
+reference 'tuned:read'    'ucx posix'{,:32k}' ucp_get'    'libfabric shm-ring read'
 reference 'best peer:rate'    'ucx '{all,posix}' '{tag_bw,'ucp_am_bw -y'} 'libfabric shm send'
 reference 'best peer:latency' 'ucx '{all,posix}' '{tag_lat,ucp_am_lat} 'libfabric shm pingpong'
 reference 'cache line' 'floor line'
@@ -37,12 +37,12 @@ row native      mean_us 'native send latency'       'cache line'        '<= 1.2x
 row ib_send_lat mean_us 'perftest_mean ib_send_lat' 'best peer:latency' '<= 1.3x'
 
 work 'write latency, 8 B' 8
-row 'ib_write_lat, median' p50_us 'perftest_percentiles allowed ib_write_lat' - '<= 2.5'
-row 'ib_write_lat, P99'    p99_us 'perftest_percentiles allowed ib_write_lat' - -
+row 'ib_write_lat, median' p50_us 'perftest_percentiles ib_write_lat' - '<= 2.5'
+row 'ib_write_lat, P99'    p99_us 'perftest_percentiles ib_write_lat' - -
 
 work 'write latency, 8 B, process_vm refused' 8
-row 'ib_write_lat, median' p50_us 'perftest_percentiles refused ib_write_lat' - '<= 40'
-row 'ib_write_lat, P99'    p99_us 'perftest_percentiles refused ib_write_lat' - -
+row 'ib_write_lat, median' p50_us 'refused perftest_percentiles ib_write_lat' - '<= 40'
+row 'ib_write_lat, P99'    p99_us 'refused perftest_percentiles ib_write_lat' - -
 
 work 'write to via_alloc, 1 MiB' 1M
 row native GB/s 'native write throughput --memory via_alloc' memcpy '>= 0.9x'
@@ -54,6 +54,6 @@ work 'idle and connected'
 row 'both ends' %core 'footprint idle' - '<= 0.1'
 
 work memory
-row 'a quiet peer' KiB 'footprint quiet' - '<= 100'
-row 'a busy peer'  KiB 'footprint busy'  - '<= 2048'
-row 'a queue pair' KiB 'footprint qp'    - '<= 1'
+row 'a quiet peer' KiB 'footprint quiet'        - '<= 100'
+row 'a busy peer'  KiB 'refused footprint busy' - '<= 2048'
+row 'a queue pair' KiB 'footprint qp'           - '<= 1'

@@ -10,7 +10,7 @@ const char *const op_names[OPS] = {"send", "write", "read", "fetch-add", "compar
 const char *const measure_names[MEASURES] = {"latency", "throughput"};
 const char *const memory_names[MEMORIES] = {"malloc", "via_alloc"};
 
-enum { DEFAULT_PORT = 18520, DEFAULT_BATCH = 32, DEFAULT_DEPTH = 256, SECONDS_LIMIT = 86400 };
+enum { DEFAULT_PORT = 18520, DEFAULT_BATCH = 64, DEFAULT_DEPTH = 1024, SECONDS_LIMIT = 86400 };
 enum { KEY_MEMORY = 256, KEY_JSON };
 
 static const struct argp_option descriptions[] = {
@@ -20,8 +20,8 @@ static const struct argp_option descriptions[] = {
      "Sizes such as 8, 4k or 64KiB, and ranges such as 8-1M, which double (default: 8,64,512,4k,64k,1M,16M)", 0},
     {"measure", 'm', "LIST", 0, "latency or throughput (default: both)", 0},
     {"seconds", 't', "SECONDS", 0, "Time for each measurement (default: 0.3)", 0},
-    {"batch", 'b', "COUNT", 0, "Requests in each post, for throughput; 1 posts them one at a time (default: 32)", 0},
-    {"depth", 'd', "COUNT", 0, "Requests outstanding, for throughput (default: 256)", 0},
+    {"batch", 'b', "COUNT", 0, "Requests in each post, for throughput; 1 posts them one at a time (default: 64)", 0},
+    {"depth", 'd', "COUNT", 0, "Requests outstanding, for throughput (default: 1024)", 0},
     {"memory", KEY_MEMORY, "KIND", 0, "Buffers come from malloc (the default) or via_alloc", 0},
     {NULL, 0, NULL, 0, "Where to run:", 2},
     {"listen", 'l', NULL, 0, "Be the other end for one `viaduct bench HOST`, which chooses what to measure", 0},
