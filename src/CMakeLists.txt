@@ -4,6 +4,11 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.c link/shm/*.c)
 add_library(viaduct_objects OBJECT ${sources})
 target_include_directories(viaduct_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(viaduct_objects PUBLIC Threads::Threads)
+# The vectorizer merges the narrow loads that the fast path keeps apart; see copy_pieces().
+target_compile_options(viaduct_objects PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(viaduct_objects PRIVATE -mprfchw) # a no-op on processors that lack it
+endif()
 
 add_library(viaduct SHARED $<TARGET_OBJECTS:viaduct_objects>)
 target_include_directories(viaduct PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -23,24 +23,26 @@ static const struct {
     [REFUSAL_BAD_RECEIVE] = {VIA_STATUS_REMOTE_OPERATION, "the peer's receive has a piece that it may not write"},
 };
 
-/* Completes all requests before `sequence`. Returns false if the peer cannot have executed them. */
-static inline bool retire_before(struct via_qp *qp, uint32_t sequence)
+/* Completes the requests before `sequence`, as far as their data has come. Acknowledgements travel by three ways, and
+ * may overtake both data and each other. Returns false if the peer cannot have executed that much. */
+ALWAYS_INLINE bool retire_before(struct via_qp *qp, uint32_t sequence)
 {
     struct send_queue *sq = &qp->sq;
-    uint32_t count = sequence - sq->head_sequence;
+    int32_t count = (int32_t)(sequence - sq->head_sequence);
 
-    if (UNLIKELY(count > sq->next - sq->head))
+    if (UNLIKELY(count > (int32_t)(sq->next - sq->head)))
         return false;
-    if (count)
-        sq->refusal = REFUSAL_NONE;
-    for (; count; count--) {
+    if (count > (int32_t)sq->executed)
+        sq->executed = (uint32_t)count;
+    for (; sq->executed; sq->executed--) {
         const struct work *work = work_at(sq, sq->head);
 
         if (op_fetches(work->op)) {
-            if (UNLIKELY(sq->fetched != work->length))
-                return false;
+            if (sq->fetched != work->length)
+                break;
             sq->fetched = 0;
         }
+        sq->refusal = REFUSAL_NONE;
         sq->head_sequence++;
         qp_retire(qp, VIA_STATUS_SUCCESS);
     }
@@ -60,7 +62,7 @@ static bool land(struct via_qp *qp, const uint8_t *bytes, uint32_t length)
         qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(fault, false));
         return true;
     }
-    scatter((struct walk){work->pieces, sq->fetched}, bytes, length, work->length);
+    scatter(work->pieces, sq->fetched, bytes, length, work->length);
     sq->fetched += length;
     sq->fetching -= length;
     return true;
@@ -89,7 +91,7 @@ static void rewind_and_rest(struct via_qp *qp, uint64_t now_ns)
 
     sq->attempt++;
     sq->next = sq->head;
-    sq->offset = sq->fetching = sq->fetched = 0;
+    sq->offset = sq->executed = sq->fetching = sq->fetched = 0;
     sq->pace = PACE_RESTING;
     sq->retry_ns = now_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS);
     nic->next_retry_ns = sq->retry_ns < nic->next_retry_ns ? sq->retry_ns : nic->next_retry_ns;
@@ -142,41 +144,57 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns)
     }
 }
 
-static bool take_responses(struct via_qp *qp, uint32_t sequence, const uint8_t *packet, size_t length)
+/* Anything else answers an earlier attempt, or an earlier life. */
+static inline bool is_current(const struct via_qp *qp, const struct peer *peer, uint16_t attempt)
 {
-    for (size_t at = sizeof(struct packet_header); at < length;) {
-        struct frame frame;
+    return qp->peer == peer && qp->attr.state == VIA_QP_READY && attempt == qp->sq.attempt &&
+           qp->sq.pace != PACE_RESTING;
+}
 
-        if (length - at < sizeof frame)
-            return false;
-        copy_untrusted(&frame, packet + at, sizeof frame);
-        if (frame.op == FRAME_REFUSAL)
-            return retire_before(qp, sequence) && take_refusal(qp, frame);
-
-        at = payload_start(at + sizeof frame, frame.length);
-        if (frame.op != FRAME_DATA || at + frame.length > length || !retire_before(qp, frame.value) ||
-            !land(qp, packet + at, frame.length))
-            return false;
-        if (UNLIKELY(qp->attr.state != VIA_QP_READY))
-            return true;
-        at += padded(frame.length);
-    }
+bool completer_acknowledge(struct via_qp *qp, const struct peer *peer, uint16_t attempt, uint32_t sequence)
+{
+    if (UNLIKELY(!is_current(qp, peer, attempt)))
+        return true;
     qp->sq.pace = PACE_FREE;
+    if (qp->sq.next != qp->sq.tail)
+        qp_schedule(qp);
     return retire_before(qp, sequence);
 }
 
-enum link_verdict completer_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+void completer_take_note(struct link_channel *channel, uint64_t word)
+{
+    struct peer *peer = channel->owner;
+    struct via_qp *qp = peer ? peer->nic->qps[(word >> 48) % QP_INDEXES] : NULL;
+
+    if (!qp)
+        return;
+    completer_acknowledge(qp, peer, (uint16_t)(word >> 32), (uint32_t)word);
+    nic_note_activity(peer->nic);
+}
+
+/* Data and refusals are for the oldest request, once those before it are complete. */
+static bool reach(struct via_qp *qp, uint32_t sequence)
+{
+    return retire_before(qp, sequence) && qp->sq.head_sequence == sequence;
+}
+
+enum link_verdict completer_receive(struct peer *peer, struct packet_header header, const uint8_t *packet,
                                     size_t length)
 {
-    struct via_qp *qp = qp_find(peer->nic, header->target_qp);
+    struct via_qp *qp = qp_find(peer->nic, header.target_qp);
+    struct frame frame;
 
-    /* These answer an earlier attempt, or an earlier life. */
-    if (UNLIKELY(!qp || qp->peer != peer || qp->attr.state != VIA_QP_READY || header->attempt != qp->sq.attempt ||
-                 header->source_qp != qp->attr.remote_number || qp->sq.pace == PACE_RESTING))
+    if (UNLIKELY(!qp || header.source_qp != qp->attr.remote_number))
         return LINK_CONSUMED;
-    if (UNLIKELY(!take_responses(qp, header->sequence, packet, length)))
-        return LINK_MALFORMED;
-    if (qp->sq.next != qp->sq.tail)
-        qp_schedule(qp);
-    return LINK_CONSUMED;
+    for (size_t at = sizeof header; at < length && is_current(qp, peer, header.attempt); at += padded(frame.length)) {
+        copy_untrusted(&frame, packet + at, sizeof frame);
+        if (frame.op == FRAME_REFUSAL)
+            return reach(qp, header.sequence) && take_refusal(qp, frame) ? LINK_CONSUMED : LINK_MALFORMED;
+
+        at = payload_start(at + sizeof frame, frame.length);
+        if (frame.op != FRAME_DATA || at + frame.length > length || !reach(qp, frame.value) ||
+            !land(qp, packet + at, frame.length))
+            return LINK_MALFORMED;
+    }
+    return completer_acknowledge(qp, peer, header.attempt, header.sequence) ? LINK_CONSUMED : LINK_MALFORMED;
 }

@@ -18,7 +18,7 @@ void control_set_greeting(struct control *message, const void *greeting, size_t 
 void control_get_greeting(const struct control *message, struct via_greeting *greeting);
 int control_send(struct peer *peer, const struct control *message);
 enum link_verdict control_receive(struct peer *peer, const void *packet, size_t length);
-/* Returns how many bytes went. */
+/* Sends any reply that is owed, and then the letters. Returns how many bytes of those went. */
 size_t letters_send(struct peer *peer);
 void letters_drop(struct peer *peer);
 /* Takes an idle queue pair to READY, with the sender of a CALL or an ACCEPT. */

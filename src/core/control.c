@@ -61,6 +61,9 @@ size_t letters_send(struct peer *peer)
 {
     size_t sent = 0;
 
+    reply_settle(peer);
+    if (peer->reply.owed)
+        return 0;
     for (const struct letter *letter; (letter = STAILQ_FIRST(&peer->letters)); drop_first_letter(peer)) {
         size_t size = size_of(&letter->message), room = size;
         void *packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &room);

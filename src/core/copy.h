@@ -11,7 +11,7 @@
 void copy_long(void *to, const void *from, size_t length, size_t message_length);
 
 /* A call costs more than a short copy does. */
-static inline void copy_bytes(void *to, const void *from, size_t length, size_t message_length)
+ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length, size_t message_length)
 {
     uint8_t *out = to;
     const uint8_t *in = from;
@@ -50,22 +50,26 @@ static inline struct iovec walk_next(struct walk *walk, uint32_t length)
     return run;
 }
 
-static inline void gather(void *to, struct walk from, uint32_t length, uint32_t message_length)
+void gather_pieces(void *to, struct walk from, uint32_t length, uint32_t message_length);
+void scatter_pieces(struct walk to, const void *from, uint32_t length, uint32_t message_length);
+
+/* Both copy `length` bytes, from `offset` on, of a message that lies in pieces: usually in one. */
+ALWAYS_INLINE void gather(void *to, const struct via_piece *pieces, uint32_t offset, uint32_t length,
+                          uint32_t message_length)
 {
-    for (uint32_t done = 0; done < length;) {
-        struct iovec run = walk_next(&from, length - done);
-        copy_bytes((uint8_t *)to + done, run.iov_base, run.iov_len, message_length);
-        done += (uint32_t)run.iov_len;
-    }
+    if (length && offset + length <= pieces->length)
+        copy_bytes(to, (const uint8_t *)pieces->address + offset, length, message_length);
+    else if (length)
+        gather_pieces(to, (struct walk){pieces, offset}, length, message_length);
 }
 
-static inline void scatter(struct walk to, const void *from, uint32_t length, uint32_t message_length)
+ALWAYS_INLINE void scatter(const struct via_piece *pieces, uint32_t offset, const void *from, uint32_t length,
+                           uint32_t message_length)
 {
-    for (uint32_t done = 0; done < length;) {
-        struct iovec run = walk_next(&to, length - done);
-        copy_bytes(run.iov_base, (const uint8_t *)from + done, run.iov_len, message_length);
-        done += (uint32_t)run.iov_len;
-    }
+    if (length && offset + length <= pieces->length)
+        copy_bytes((uint8_t *)pieces->address + offset, from, length, message_length);
+    else if (length)
+        scatter_pieces((struct walk){pieces, offset}, from, length, message_length);
 }
 
 /* Programs spin on the last byte or word of a write, and then read the rest. So its tail, the part within its last

@@ -1,7 +1,7 @@
-#include "cq.h"
-
 #include <sched.h>
 #include <stdlib.h>
+
+#include "progress.h"
 
 enum { DEFAULT_DEPTH = 1024 };
 
@@ -26,7 +26,7 @@ void cq_overrun(struct via_cq *cq)
         return;
     cq->depth = 0;
     nic->cq_overran = true;
-    atomic_store_explicit(&nic->chores_due, true, memory_order_relaxed);
+    atomic_store_explicit(&nic->program_seen, false, memory_order_relaxed);
     nic_note_activity(nic);
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,
                                         .cq = cq,
@@ -143,7 +143,11 @@ static inline int take(struct via_cq *cq, struct via_completion *completions, in
 
     for (; taken < count && head != tail; taken++) {
         const struct cq_entry *entry = &entries[head++ & mask];
-        completions[taken] = entry->completion;
+        /* Member by member, as copy_pieces() does. */
+        const volatile struct via_completion *from = &entry->completion;
+
+        completions[taken] = (struct via_completion){from->id, from->qp,    from->qp_number, from->status,
+                                                     from->op, from->flags, from->length,    from->immediate};
         *entry->vacancy += entry->places;
     }
     cq->head = head;

@@ -52,7 +52,7 @@ static inline bool cq_is_overrun(const struct via_cq *cq)
     return !cq->depth;
 }
 
-static inline void cq_push(struct via_cq *cq, struct cq_entry entry)
+ALWAYS_INLINE void cq_push(struct via_cq *cq, struct cq_entry entry)
 {
     if (UNLIKELY(cq->tail - cq->head >= cq->depth)) {
         *entry.vacancy += entry.places;

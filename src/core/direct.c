@@ -61,14 +61,14 @@ static bool access_mapped(struct link_channel *channel, const struct work *work,
     if (work->op == VIA_OP_WRITE) {
         uint32_t tail = tail_length((uintptr_t)memory, length), body = length - tail;
         uint8_t last[sizeof(uint64_t)];
-        gather(memory, (struct walk){work->pieces, offset}, body, work->length);
-        gather(last, (struct walk){work->pieces, offset + body}, tail, 0);
+        gather(memory, work->pieces, offset, body, work->length);
+        gather(last, work->pieces, offset + body, tail, 0);
         store_tail(memory + body, last, tail);
     } else if (work->op == VIA_OP_READ) {
-        scatter((struct walk){work->pieces, offset}, memory, length, work->length);
+        scatter(work->pieces, offset, memory, length, work->length);
     } else {
         uint64_t old = apply_atomic(work->op, memory, work->operands);
-        scatter((struct walk){work->pieces, 0}, &old, sizeof old, 0);
+        scatter(work->pieces, 0, &old, sizeof old, 0);
     }
     return true;
 }

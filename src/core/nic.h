@@ -58,14 +58,6 @@ struct waitable {
     LIST_ENTRY(waitable) entry;
 };
 
-/* The response packet that the responder is filling. It stays open across requests, to acknowledge many at once. */
-struct reply {
-    uint8_t *packet; /* NULL when none is open */
-    size_t used, room;
-    struct packet_header header;
-    bool unflushed;
-};
-
 struct pending_event {
     STAILQ_ENTRY(pending_event) entry;
     struct via_event event;
@@ -78,8 +70,8 @@ struct via_nic {
     bool forked; /* this is a child's copy */
     bool closing;
     struct grant_table grants;
-    struct via_qp **qps; /* by index */
-    struct reply reply;
+    struct via_qp **qps;  /* by index */
+    struct peer *holding; /* whose acknowledgement waits for a request to ride in */
 
     /* Progress: progress.c and thread.c. The atomics are for the NIC's thread, which avoids the lock while it can. */
     TAILQ_HEAD(, peer) backlog;   /* peers that have something to send */
@@ -87,11 +79,10 @@ struct via_nic {
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;
-    _Atomic uint32_t program_passes;
-    atomic_bool chores_due;
-    atomic_bool watching; /* the thread looks in every tick, in case the program stops polling */
-    atomic_bool summoned; /* the thread has events to deliver, or must stop */
-    bool active;          /* something was sent or received since the last chores */
+    atomic_bool program_seen; /* it has polled, and done the chores, since the thread last looked */
+    atomic_bool watching;     /* the thread looks in every tick, in case the program stops polling */
+    atomic_bool summoned;     /* the thread has events to deliver, or must stop */
+    bool active;              /* something was sent or received since the last chores */
     bool cq_overran;
     uint64_t active_ns, next_retry_ns;
     struct waitable *spinning_on;
@@ -163,14 +154,6 @@ static inline int nic_lock(struct via_nic *nic)
 }
 
 /* progress.c */
-bool nic_pass(struct via_nic *nic);
-/* Returns when chores are next due. */
-uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns);
-void nic_attend(struct via_nic *nic, enum link_attention attention);
-/* One pass on behalf of a polling program. Returns whether it should give its core away, after unlocking. */
-bool nic_poll(struct via_nic *nic);
-/* The program is about to sleep. */
-void nic_hand_over(struct via_nic *nic);
 __attribute__((cold)) void nic_start_watching(struct via_nic *nic);
 
 /* Call after starting anything that must go on even if the program never calls again. */

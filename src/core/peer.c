@@ -69,10 +69,10 @@ static enum link_verdict received(struct link_channel *channel, enum link_lane l
     if (UNLIKELY(!peer || length < sizeof header || length % 8))
         return LINK_MALFORMED;
     copy_untrusted(&header, packet, sizeof header);
-    if (lane == LANE_REQUEST && header.kind == PACKET_REQUESTS)
-        verdict = responder_receive(peer, &header, packet, length);
+    if (lane == LANE_REQUEST && (header.kind == PACKET_REQUESTS || header.kind == PACKET_ACKNOWLEDGING_REQUESTS))
+        verdict = responder_receive(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_RESPONSES)
-        verdict = completer_receive(peer, &header, packet, length);
+        verdict = completer_receive(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_CONTROL)
         verdict = control_receive(peer, packet, length);
     if (verdict == LINK_CONSUMED) {
@@ -96,6 +96,8 @@ static void detach(struct peer *peer, int error, const char *reason)
     peer->channel = NULL;
     peer->info.error = error;
     peer->reason = reason;
+    peer->reply = (struct reply){0};
+    reply_settle(peer);
     letters_drop(peer);
 }
 
@@ -130,7 +132,8 @@ void peers_init(struct via_nic *nic)
     TAILQ_INIT(&nic->backlog);
     nic->host.accepted = accepted;
     nic->host.received = received;
-    nic->host.paused = responder_pause;
+    nic->host.paused = reply_pause;
+    nic->host.noted = completer_take_note;
     nic->host.closed = closed;
     nic->host.found = dial_found;
     nic->host.refused = refused;

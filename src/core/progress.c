@@ -1,32 +1,24 @@
-/* The NIC's work, in passes that any thread can make. A pass reads no clock; what needs one is a chore. */
-#include "qp.h"
+#include "progress.h"
 
 enum {
-    /* A program that looks once or twice and then sleeps is not polling. */
-    WARM_PASSES = 4,
-    /* An empty pass takes some nanoseconds. Chores start once a prompt answer is overdue, so as not to delay it. */
-    IDLE_PASSES_BEFORE_CHORES = 256,
-    IDLE_PASSES_PER_CHORES = 128,
-    IDLE_PASSES_PER_YIELD = 1024,
+    WARM_PASSES = 4, /* a program that looks once or twice and then sleeps is not polling */
+    IDLE_PASSES_PER_YIELD = 4 * IDLE_PASSES_PER_CHORES,
     WATCH_NS = 2000000, /* after the last activity */
 };
 
-bool nic_pass(struct via_nic *nic)
+bool nic_send_backlog(struct via_nic *nic)
 {
-    bool worked = nic->link->ops->poll(nic->link);
+    bool worked = false;
 
     for (struct peer *peer = TAILQ_FIRST(&nic->backlog), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, backlog_entry);
         worked |= peer_transmit(peer);
     }
-    if (worked)
-        nic_note_activity(nic);
     return worked;
 }
 
 uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
 {
-    atomic_store_explicit(&nic->chores_due, false, memory_order_relaxed);
     if (nic->cq_overran)
         qps_fail_overrun(nic);
     if (now_ns >= nic->next_retry_ns)
@@ -45,25 +37,21 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
 void nic_attend(struct via_nic *nic, enum link_attention attention)
 {
     nic->warm_passes = 0;
+    atomic_store_explicit(&nic->program_seen, attention == LINK_POLLED, memory_order_relaxed);
     if (nic->attention == attention)
         return;
     nic->attention = attention;
     nic->link->ops->attend(nic->link, attention);
 }
 
-bool nic_poll(struct via_nic *nic)
+/* The rest of nic_poll(): the program has just begun to poll, or the thread has ticked, or nothing is coming. */
+bool nic_look_around(struct via_nic *nic)
 {
-    uint32_t passes = atomic_load_explicit(&nic->program_passes, memory_order_relaxed);
-
-    atomic_store_explicit(&nic->program_passes, passes + 1, memory_order_relaxed);
-    if (UNLIKELY(nic->attention != LINK_POLLED) && ++nic->warm_passes == WARM_PASSES)
-        nic_attend(nic, LINK_POLLED);
-
-    uint32_t idle = nic->idle_passes = nic_pass(nic) ? 0 : nic->idle_passes + 1;
-    bool overdue = idle >= IDLE_PASSES_BEFORE_CHORES && idle % IDLE_PASSES_PER_CHORES == 0;
-    if (UNLIKELY(overdue || atomic_load_explicit(&nic->chores_due, memory_order_relaxed)))
-        nic_do_chores(nic, nic_now_ns(nic));
-    return overdue && idle % IDLE_PASSES_PER_YIELD == 0;
+    if (nic->attention != LINK_POLLED && ++nic->warm_passes < WARM_PASSES)
+        return false;
+    nic_attend(nic, LINK_POLLED);
+    nic_do_chores(nic, nic_now_ns(nic));
+    return nic->idle_passes % IDLE_PASSES_PER_YIELD == IDLE_PASSES_PER_YIELD - 1;
 }
 
 void nic_hand_over(struct via_nic *nic)
@@ -72,9 +60,13 @@ void nic_hand_over(struct via_nic *nic)
     if (nic->attention != LINK_POLLED)
         return;
     nic_attend(nic, LINK_UNATTENDED);
-    /* Peers did not ring for what is here already, and may be more than one pass can take. */
-    if (nic_pass(nic) && nic_pass(nic))
-        thread_summon(nic);
+    /* Peers did not ring for what is here already, and it may be more than one pass can take. */
+    for (int passes = 1; nic_pass(nic); passes++) {
+        if (passes == 2) {
+            thread_summon(nic);
+            break;
+        }
+    }
 }
 
 void nic_start_watching(struct via_nic *nic)

@@ -19,6 +19,20 @@ const char *fault_text(enum fault fault, bool remote)
     return texts[fault][remote];
 }
 
+enum fault several_pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
+                                const struct via_piece *piece, uint32_t length)
+{
+    enum fault fault = FAULT_NONE;
+
+    for (; length && !fault; piece++) {
+        uint32_t part = piece->length < length ? piece->length : length;
+        if (part)
+            fault = piece_check(table, domain, right, piece, part);
+        length -= part;
+    }
+    return fault;
+}
+
 int grant_table_init(struct grant_table *table)
 {
     *table = (struct grant_table){.grants = calloc(FIRST_GRANTS, sizeof *table->grants), .mask = FIRST_GRANTS - 1};

@@ -25,10 +25,8 @@ enum fault { FAULT_NONE, FAULT_KEY, FAULT_DOMAIN, FAULT_RIGHT, FAULT_RANGE, FAUL
 static inline enum fault grant_check(const struct grant *grant, uint32_t key, uint32_t domain, unsigned right,
                                      uint64_t address, uint64_t length)
 {
-    if (UNLIKELY(grant->key != key || !grant->domain))
-        return FAULT_KEY;
-    if (UNLIKELY(grant->domain != domain))
-        return FAULT_DOMAIN;
+    if (UNLIKELY(grant->key != key || grant->domain != domain))
+        return grant->key != key || !grant->domain ? FAULT_KEY : FAULT_DOMAIN;
     if (UNLIKELY((grant->access & right) != right))
         return FAULT_RIGHT;
     /* An address below the region wraps to a huge offset. */
@@ -54,20 +52,22 @@ static inline enum refusal remote_check(unsigned qp_access, uint32_t domain, con
     return extent->length && *fault ? REFUSAL_ACCESS : REFUSAL_NONE;
 }
 
-/* Checks the first `length` bytes of a list of pieces, which must be that long. */
-static inline enum fault pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
-                                      const struct via_piece *piece, uint32_t length)
+ALWAYS_INLINE enum fault piece_check(const struct grant_table *table, uint32_t domain, unsigned right,
+                                     const struct via_piece *piece, uint32_t length)
 {
-    for (; length; piece++) {
-        uint32_t part = piece->length < length ? piece->length : length;
-        enum fault fault = part ? grant_check(grant_find(table, piece->key), piece->key, domain, right,
-                                              (uintptr_t)piece->address, part)
-                                : FAULT_NONE;
-        if (UNLIKELY(fault))
-            return fault;
-        length -= part;
-    }
-    return FAULT_NONE;
+    return grant_check(grant_find(table, piece->key), piece->key, domain, right, (uintptr_t)piece->address, length);
+}
+
+enum fault several_pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
+                                const struct via_piece *piece, uint32_t length);
+
+/* Checks the first `length` bytes of a list of pieces, which must be that long. */
+ALWAYS_INLINE enum fault pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
+                                      const struct via_piece *pieces, uint32_t length)
+{
+    if (length && length <= pieces->length)
+        return piece_check(table, domain, right, pieces, length);
+    return several_pieces_check(table, domain, right, pieces, length);
 }
 
 const char *fault_text(enum fault fault, bool remote);

@@ -113,6 +113,7 @@ static int create(struct via_domain *domain, struct via_qp_options options, stru
                                     .retry_timeout_us = 1000000,
                                     .rnr_retry_count = VIA_RETRY_FOREVER,
                                     .rnr_delay_us = 1000};
+    qp->sq.attempt = (uint16_t)nic_random(nic); /* so that nothing meant for an earlier bearer of its number fits */
     qp_clear(qp);
     qp->attr.state = VIA_QP_IDLE;
     *result = qp;

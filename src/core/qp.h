@@ -34,6 +34,7 @@ struct send_queue {
     uint32_t vacancy;
     uint32_t unreported;    /* requests that succeeded since the last completion */
     uint32_t head_sequence; /* direct accesses take no number */
+    uint32_t executed;      /* how many from `head` on the peer has acknowledged; a read may yet lack its data */
     uint32_t fetching;      /* bytes of reads and atomics that are asked for and yet to come */
     uint32_t fetched;       /* of the request at `head` */
     uint16_t attempt;
@@ -72,7 +73,7 @@ struct inbound {
     /* A copy of the receive that a longer message has taken: a shared queue moves on meanwhile. */
     struct posted_receive *claimed;
     bool has_claimed;
-    uint8_t op;
+    unsigned kind; /* the operation and flags that its other frames must have too */
 };
 
 struct via_qp {
@@ -99,9 +100,17 @@ struct via_qp {
 
 /* Where the responder stopped within a packet, for want of room for its responses. */
 struct bookmark {
-    uint32_t offset; /* 0 if it did not */
-    uint32_t sequence;
+    uint32_t offset;   /* 0 if it did not */
     uint32_t answered; /* bytes of the read at `offset` */
+};
+
+/* What the responder has to say about the requests that it last took from a peer. */
+struct reply {
+    struct packet_header header;
+    struct frame refusal; /* if its op is not 0 */
+    bool owed, unflushed;
+    uint8_t *packet; /* open for data, or NULL. Never open once the link has paused. */
+    size_t used, room;
 };
 
 /* Another NIC, or this one. It outlives its channel for as long as anything refers to it. */
@@ -113,6 +122,8 @@ struct peer {
     STAILQ_HEAD(, letter) letters; /* control messages that wait for room */
     uint32_t letter_count;
     bool in_backlog, is_self;
+    uint32_t last_sender; /* our queue pair that has sent to it since its last requests, or 0 */
+    struct reply reply;
     struct bookmark bookmark;
     struct via_peer_info info;
     const char *reason;
@@ -137,6 +148,10 @@ static inline uint64_t copy_pieces(struct via_piece *to, const volatile struct v
 {
     uint64_t length = 0;
 
+    if (count == 1) {
+        *to = (struct via_piece){from->address, from->length, from->key};
+        return to->length;
+    }
     for (uint32_t i = 0; i < count; i++) {
         to[i] = (struct via_piece){from[i].address, from[i].length, from[i].key};
         length += to[i].length;
@@ -157,7 +172,7 @@ static inline bool qp_is_connected(const struct via_qp *qp)
 }
 
 /* Whether the pieces of a request may be used: its buffers can be deregistered at any moment. */
-static inline enum fault work_check(const struct via_qp *qp, const struct work *work)
+ALWAYS_INLINE enum fault work_check(const struct via_qp *qp, const struct work *work)
 {
     if (work->flags & VIA_INLINE)
         return FAULT_NONE;
@@ -166,7 +181,7 @@ static inline enum fault work_check(const struct via_qp *qp, const struct work *
 }
 
 /* Completes the oldest request. */
-static inline void qp_retire(struct via_qp *qp, enum via_status status)
+ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
 {
     struct send_queue *sq = &qp->sq;
     const struct work *work = work_at(sq, sq->head++);
@@ -185,7 +200,7 @@ static inline void qp_retire(struct via_qp *qp, enum via_status status)
     sq->unreported = 0;
 }
 
-static inline void qp_complete_receive(struct via_qp *qp, struct via_completion completion)
+ALWAYS_INLINE void qp_complete_receive(struct via_qp *qp, struct via_completion completion)
 {
     completion.qp = qp;
     completion.qp_number = qp->number;
@@ -228,15 +243,27 @@ enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_
 void qp_post_notice(struct via_qp *qp);
 
 /* completer.c */
-enum link_verdict completer_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+enum link_verdict completer_receive(struct peer *peer, struct packet_header header, const uint8_t *packet,
                                     size_t length);
+/* Returns false if the peer cannot have executed that much. */
+bool completer_acknowledge(struct via_qp *qp, const struct peer *peer, uint16_t attempt, uint32_t sequence);
+void completer_take_note(struct link_channel *channel, uint64_t word);
 void qp_stop_resting(struct via_qp *qp);
 void qps_retry_due(struct via_nic *nic, uint64_t now_ns);
 
 /* responder.c */
-enum link_verdict responder_receive(struct peer *peer, const struct packet_header *header, const uint8_t *packet,
+enum link_verdict responder_receive(struct peer *peer, struct packet_header header, const uint8_t *bytes,
                                     size_t length);
-void responder_pause(struct link_channel *channel);
+
+/* reply.c */
+size_t reply_make_room(struct peer *peer, size_t needed, size_t wanted);
+/* Returns where the frame's payload goes. */
+uint8_t *reply_add(struct reply *reply, struct frame frame);
+/* Commits what is owed, unless the lane is full. */
+bool reply_send(struct peer *peer);
+/* The same, and flushes; or else leaves it to the backlog. */
+void reply_settle(struct peer *peer);
+void reply_pause(struct link_channel *channel);
 
 /* peer.c */
 void peers_init(struct via_nic *nic);

@@ -6,8 +6,8 @@ enum { FRAME_OVERHEAD = sizeof(struct frame) + sizeof(struct frame_extent) };
 
 struct draft {
     uint8_t *packet;
-    size_t used, room;
-    size_t asked; /* bytes that its reads will bring */
+    size_t start, used, room; /* `start` is where its first request goes */
+    size_t asked;             /* bytes that its reads will bring */
 };
 
 static inline bool must_wait(const struct via_qp *qp, const struct work *work)
@@ -36,13 +36,13 @@ static __attribute__((cold)) enum turn fail_in_order(struct via_qp *qp, const st
     return TURN_IDLE;
 }
 
-static inline bool is_bad(const struct via_qp *qp, const struct work *work)
+ALWAYS_INLINE bool is_bad(const struct via_qp *qp, const struct work *work)
 {
     return UNLIKELY(work->bad_length || work_check(qp, work));
 }
 
 /* A guess, which assumes that the waiting requests are all alike. */
-static inline size_t room_wanted(const struct send_queue *sq, const struct work *work)
+static inline size_t room_wanted(const struct send_queue *sq, const struct work *work, size_t start)
 {
     size_t left = work->length - sq->offset;
     size_t size = sizeof(struct frame) + (work->op == VIA_OP_SEND && !sq->offset ? 0 : sizeof(struct frame_extent));
@@ -54,33 +54,33 @@ static inline size_t room_wanted(const struct send_queue *sq, const struct work 
     else if (left >= FRAME_PAYLOAD_MAX)
         return LINK_PACKET_MIN;
 
-    size = sizeof(struct packet_header) + size * (sq->tail - sq->next);
+    size = start + size * (sq->tail - sq->next);
     return size < LINK_PACKET_MAX ? size : LINK_PACKET_MAX;
 }
 
-static inline struct frame frame_for(const struct work *work, uint32_t length, unsigned flags)
+static inline struct frame frame_for(const struct work *work, unsigned op, uint32_t length, unsigned flags)
 {
-    flags |= work->flags & (FRAME_IMMEDIATE | FRAME_SOLICITED);
+    flags |= work->flags & FRAME_SHOWN_FLAGS;
     return (struct frame){
-        .op = work->op, .flags = (uint8_t)flags, .length = (uint16_t)length, .value = work->immediate};
+        .op = (uint8_t)op, .flags = (uint8_t)flags, .length = (uint16_t)length, .value = work->immediate};
 }
 
-static inline bool put_whole_send(struct draft *draft, const struct work *work)
+ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work)
 {
     size_t start = payload_start(draft->used + sizeof(struct frame), work->length);
 
     if (start + work->length > draft->room || work->length > FRAME_PAYLOAD_MAX)
         return false;
 
-    struct frame frame = frame_for(work, work->length, FRAME_FIRST | FRAME_WHOLE);
+    struct frame frame = frame_for(work, FRAME_WHOLE_SEND, work->length, 0);
     memcpy(draft->packet + draft->used, &frame, sizeof frame);
-    gather(draft->packet + start, (struct walk){work->pieces, 0}, work->length, 0);
+    gather(draft->packet + start, work->pieces, 0, work->length, 0);
     draft->used = start + padded(work->length);
     return true;
 }
 
 /* Puts in the next part of a request, if there is room. A request is split only where it cannot be helped. */
-static bool put_part(struct send_queue *sq, struct draft *draft, const struct work *work)
+ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const struct work *work)
 {
     size_t start = draft->used + FRAME_OVERHEAD, end = start;
     uint32_t left = work->length - sq->offset, part;
@@ -96,14 +96,14 @@ static bool put_part(struct send_queue *sq, struct draft *draft, const struct wo
         sq->fetching += part;
     } else {
         part = payload_fit(start, draft->room, left);
-        if (start > draft->room || (part < left && draft->used > sizeof(struct packet_header)))
+        if (start > draft->room || (part < left && draft->used > draft->start))
             return false;
         start = payload_start(start, part);
         end = start + padded(part);
-        gather(draft->packet + start, (struct walk){work->pieces, sq->offset}, part, 0);
+        gather(draft->packet + start, work->pieces, sq->offset, part, 0);
     }
 
-    struct frame frame = frame_for(work, part, sq->offset ? 0 : FRAME_FIRST);
+    struct frame frame = frame_for(work, work->op, part, sq->offset ? 0 : FRAME_FIRST);
     struct frame_extent extent = {.length = work->length};
     if (work->op != VIA_OP_SEND)
         extent = (struct frame_extent){work->remote_address, work->remote_key, work->length};
@@ -115,7 +115,7 @@ static bool put_part(struct send_queue *sq, struct draft *draft, const struct wo
 }
 
 /* Starts with a request that may go, and adds those that follow while they fit. */
-static inline void fill(struct via_qp *qp, struct draft *draft, const struct work *work)
+ALWAYS_INLINE void fill(struct via_qp *qp, struct draft *draft, const struct work *work)
 {
     struct send_queue *sq = &qp->sq;
 
@@ -145,18 +145,27 @@ enum turn qp_take_turn(struct via_qp *qp, size_t *spent)
             return outcome == DIRECT_MOVED && sq->next != sq->tail ? TURN_MORE : TURN_IDLE;
     }
 
-    size_t room = room_wanted(sq, work);
+    /* With requests of our own outstanding, the acknowledgement would wait behind them. An atomic needs the room. */
+    const struct packet_header *held = &peer->reply.header;
+    bool acknowledging = peer->nic->holding == peer && held->source_qp == qp->number &&
+                         held->target_qp == qp->attr.remote_number && sq->head == sq->next && !op_is_atomic(work->op);
+    size_t start = sizeof(struct packet_header) + (acknowledging ? sizeof(struct frame) : 0);
+    size_t room = room_wanted(sq, work, start);
     uint8_t *packet = peer->ops->reserve(peer->channel, LANE_REQUEST, &room);
     if (UNLIKELY(!packet))
         return TURN_BLOCKED;
 
-    struct draft draft = {.packet = packet, .used = sizeof(struct packet_header), .room = room};
-    struct packet_header header = {.kind = PACKET_REQUESTS,
-                                   .attempt = sq->attempt,
-                                   .target_qp = qp->attr.remote_number,
-                                   .source_qp = qp->number,
-                                   .sequence = sq->head_sequence + (sq->next - sq->head)};
-    memcpy(packet, &header, sizeof header);
+    struct draft draft = {.packet = packet, .start = start, .used = start, .room = room};
+    *(struct packet_header *)(void *)packet =
+        (struct packet_header){acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : PACKET_REQUESTS, sq->attempt,
+                               qp->attr.remote_number, qp->number, sq->head_sequence + (sq->next - sq->head)};
+    if (acknowledging) {
+        *(struct frame *)(void *)(packet + sizeof *held) =
+            (struct frame){.length = held->attempt, .value = held->sequence};
+        peer->reply.owed = false;
+        peer->nic->holding = NULL;
+    }
+    peer->last_sender = qp->number;
     fill(qp, &draft, work);
     peer_commit(peer, LANE_REQUEST, draft.used);
     *spent += draft.used + draft.asked;

@@ -1,11 +1,13 @@
 /* Whose turn it is on a channel. Queue pairs go round, a packet at a time, so that none holds up another. */
 #include "connection.h"
+#include "progress.h"
 
 enum { BYTES_PER_CALL = 1 << 20 }; /* then the caller gets on, and other peers are served */
 
 void peer_update_backlog(struct peer *peer)
 {
-    bool has_work = !TAILQ_EMPTY(&peer->turns) || !STAILQ_EMPTY(&peer->letters);
+    bool has_work =
+        !TAILQ_EMPTY(&peer->turns) || !STAILQ_EMPTY(&peer->letters) || (peer->reply.owed && peer->nic->holding != peer);
 
     if (has_work && !peer->in_backlog)
         TAILQ_INSERT_TAIL(&peer->nic->backlog, peer, backlog_entry);
@@ -32,7 +34,7 @@ void qp_unschedule(struct via_qp *qp)
     peer_update_backlog(qp->peer);
 }
 
-static void flush_since(struct peer *peer, uint64_t packets_sent)
+static inline void flush_since(struct peer *peer, uint64_t packets_sent)
 {
     if (peer->info.counters.packets_sent == packets_sent)
         return;
@@ -43,7 +45,7 @@ static void flush_since(struct peer *peer, uint64_t packets_sent)
 bool peer_transmit(struct peer *peer)
 {
     uint64_t packets_sent = peer->info.counters.packets_sent;
-    size_t spent = STAILQ_EMPTY(&peer->letters) ? 0 : letters_send(peer);
+    size_t spent = peer->reply.owed || !STAILQ_EMPTY(&peer->letters) ? letters_send(peer) : 0;
 
     for (struct via_qp *qp; spent < BYTES_PER_CALL && (qp = TAILQ_FIRST(&peer->turns));) {
         enum turn turn = qp_take_turn(qp, &spent);
@@ -59,7 +61,7 @@ bool peer_transmit(struct peer *peer)
     }
     peer_update_backlog(peer);
     flush_since(peer, packets_sent);
-    return spent;
+    return spent || peer->info.counters.packets_sent != packets_sent;
 }
 
 void qp_transmit(struct via_qp *qp)

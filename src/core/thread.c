@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "nic.h"
+#include "progress.h"
 
 enum {
     TICK_NS = 500000,  /* a program that stops polling is noticed within two */
@@ -32,7 +32,6 @@ struct nic_thread {
     int cores;
     bool stopping; /* under the lock */
     bool has_core, was_crowded;
-    uint32_t program_passes; /* as last seen */
     uint64_t census_ns, worked_ns;
 };
 
@@ -98,14 +97,6 @@ static bool has_core(struct nic_thread *thread, uint64_t now_ns)
     thread->was_crowded = crowded;
     thread->census_ns = now_ns;
     return thread->has_core;
-}
-
-static bool program_has_polled(struct via_nic *nic)
-{
-    uint32_t before = nic->thread->program_passes;
-
-    nic->thread->program_passes = atomic_load_explicit(&nic->program_passes, memory_order_relaxed);
-    return nic->thread->program_passes != before;
 }
 
 /* Works for one stint, and returns whether there is more to do. `rung` says that a peer wants us. */
@@ -193,11 +184,10 @@ static void *run(void *argument)
     for (uint64_t sleep_ns = LINK_NEVER; !stopping;) {
         bool rung = doze(thread, sleep_ns, &kicked);
         bool summoned = atomic_exchange(&nic->summoned, false);
-        bool polled = program_has_polled(nic);
+        bool polled = atomic_exchange(&nic->program_seen, false);
 
         /* Taking the lock from a busy program is costly, so as long as it polls, it gets the chores too. */
         if (!rung && !summoned && sleep_ns && (polled || kicked) && atomic_load(&nic->watching)) {
-            atomic_store_explicit(&nic->chores_due, true, memory_order_relaxed);
             sleep_ns = polled || sleep_ns > TICK_NS ? TICK_NS : sleep_ns;
             continue;
         }

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "nic.h"
+#include "progress.h"
 
 enum {
     SPIN_NS = 100000, /* longer than a peer takes to wake, or two sleepers would keep each other asleep */

@@ -19,7 +19,13 @@ enum {
     FRAME_ALIGNED_FROM = 1024, /* a payload this long starts at a multiple of 64 from the packet's start */
 };
 
-enum packet_kind { PACKET_REQUESTS = 1, PACKET_RESPONSES, PACKET_CONTROL };
+enum packet_kind {
+    PACKET_REQUESTS = 1,
+    /* Its first frame stands for the header of a response: `length` is the attempt, and `value` the sequence. */
+    PACKET_ACKNOWLEDGING_REQUESTS,
+    PACKET_RESPONSES,
+    PACKET_CONTROL,
+};
 
 struct packet_header {
     uint16_t kind;
@@ -29,13 +35,13 @@ struct packet_header {
     uint32_t sequence;
 };
 
-/* A request's frame has its enum via_op. */
-enum { FRAME_DATA = 16, FRAME_REFUSAL };
+/* A request's frame has its enum via_op; except for a send that is all in one frame, and so needs no extent. */
+enum { FRAME_WHOLE_SEND = 16, FRAME_DATA, FRAME_REFUSAL };
 
 enum frame_flag {
     FRAME_IMMEDIATE = VIA_IMMEDIATE,
     FRAME_SOLICITED = VIA_SOLICITED,
-    FRAME_WHOLE = 1 << 6, /* a send that is all in this frame, and so has no extent */
+    FRAME_SHOWN_FLAGS = FRAME_IMMEDIATE | FRAME_SOLICITED,
     FRAME_FIRST = 1 << 7,
 };
 
@@ -91,6 +97,12 @@ struct control {
     uint32_t unused;
     uint8_t greeting[VIA_GREETING_MAX]; /* sent up to its length */
 };
+
+/* The header of a response, as one word for the link's note(). */
+static inline uint64_t note_pack(uint32_t target_qp, uint16_t attempt, uint32_t sequence)
+{
+    return (uint64_t)(QP_INDEXES | target_qp % QP_INDEXES) << 48 | (uint64_t)attempt << 32 | sequence;
+}
 
 /* A peer can change a packet while we read it. The barrier keeps the compiler from going back to it for a member. */
 static inline void copy_untrusted(void *to, const void *from, size_t length)

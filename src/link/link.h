@@ -13,6 +13,7 @@
 
 #define LINK_NEVER UINT64_MAX
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
@@ -66,6 +67,8 @@ struct link_host {
     enum link_verdict (*received)(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length);
     /* Ends each run of received() on the request lane, before any other event. */
     void (*paused)(struct link_channel *channel);
+    /* The peer's latest note(). It may overtake packets, or come after later ones. */
+    void (*noted)(struct link_channel *channel, uint64_t word);
     /* The last event of a channel, after all that it had received. `error` is -ECONNRESET for a peer that left. */
     void (*closed)(struct link_channel *channel, int error, const char *reason);
     /* Answers look_up(), with an address or with -errno. */
@@ -105,6 +108,9 @@ struct link_ops {
     void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
     /* Ends a run of commits. */
     void (*flush)(struct link_channel *channel);
+    /* Optional. Leaves a word, never 0, which the peer reads once it has waited in vain, or if we die. `sending_soon`
+     * says that a request is likely to follow at once. Returns whether the peer is polling, and so would look. */
+    bool (*note)(struct link_channel *channel, uint64_t word, bool sending_soon);
 
     /* Delivers a bounded number of packets, and returns whether any was consumed. This is the fast path. */
     bool (*poll)(struct link *link);

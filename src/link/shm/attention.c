@@ -10,7 +10,7 @@
 #include "shm.h"
 
 enum {
-    POLLS_PER_SWEEP = 1024,
+    SWEEP_NS = 20000,
     /* A peer that has kept up for this many packets is more likely delayed than gone, and ringing would slow it. */
     STEADY_PACKETS = 64,
     PATIENCE_NS = 3000,
@@ -106,6 +106,27 @@ void shm_flush(struct link_channel *base)
     if (UNLIKELY(!is_attended(channel)))
         shm_ring_doorbell(channel);
     watch(channel);
+    channel->used = true; /* an answer is on its way */
+}
+
+bool shm_note(struct link_channel *base, uint64_t word, bool sending_soon)
+{
+    struct shm_channel *channel = shm_channel_of(base);
+
+    if (sending_soon)
+        shm_prefetch_cell(&channel->senders[LANE_REQUEST]);
+    atomic_store_explicit(&channel->ours->note, word, memory_order_release);
+    return is_attended(channel);
+}
+
+void shm_read_note(struct shm_channel *channel)
+{
+    uint64_t word = atomic_load_explicit(&channel->theirs->note, memory_order_acquire);
+
+    if (word == channel->last_note || channel->error)
+        return;
+    channel->last_note = word;
+    channel->base.link->host->noted(&channel->base, word);
 }
 
 static __attribute__((noinline)) void heat_summarised(struct shm_link *link)
@@ -123,14 +144,14 @@ static __attribute__((noinline)) void heat_summarised(struct shm_link *link)
     }
 }
 
-static bool has_news(const struct shm_channel *channel)
+ALWAYS_INLINE bool has_news(const struct shm_channel *channel)
 {
     return shm_has_news(&channel->receivers[LANE_RESPONSE]) || shm_has_news(&channel->receivers[LANE_REQUEST]);
 }
 
 /* Parks the channels that were silent since the last sweep, except for the last one left: that one costs no more
  * than the summary does. */
-static __attribute__((noinline)) void sweep(struct shm_link *link)
+static void sweep(struct shm_link *link)
 {
     for (struct shm_channel *channel = TAILQ_FIRST(&link->hot), *next; channel; channel = next) {
         bool used = channel->used;
@@ -159,17 +180,14 @@ static bool visit(struct shm_channel *channel)
     return true;
 }
 
-bool shm_poll(struct link *base)
+static __attribute__((noinline)) bool visit_all(struct shm_link *link)
 {
-    struct shm_link *link = shm_link_of(base);
     bool consumed = false;
 
-    if (UNLIKELY(++link->polls % POLLS_PER_SWEEP == 0))
-        sweep(link);
     if (UNLIKELY(atomic_load_explicit(&link->status->summary_words, memory_order_relaxed)))
         heat_summarised(link);
     for (struct shm_channel *channel = TAILQ_FIRST(&link->hot), *next; channel; channel = next) {
-        if (!channel->error && has_news(channel))
+        if (!channel->error)
             consumed |= visit(channel);
         next = TAILQ_NEXT(channel, hot_entry);
         if (UNLIKELY(channel->error)) {
@@ -178,6 +196,17 @@ bool shm_poll(struct link *base)
         }
     }
     return consumed;
+}
+
+bool shm_poll(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+    const struct shm_channel *channel;
+
+    TAILQ_FOREACH(channel, &link->hot, hot_entry)
+        if (UNLIKELY(channel->error) || has_news(channel))
+            return visit_all(link);
+    return atomic_load_explicit(&link->status->summary_words, memory_order_relaxed) && visit_all(link);
 }
 
 void shm_attend(struct link *base, enum link_attention attention)
@@ -236,6 +265,13 @@ uint64_t shm_tend(struct link *base, uint64_t now_ns)
     struct shm_link *link = shm_link_of(base);
     struct shm_channel *channel;
 
+    TAILQ_FOREACH(channel, &link->hot, hot_entry)
+        if (channel->status)
+            shm_read_note(channel);
+    if (now_ns >= link->next_sweep_ns) {
+        sweep(link);
+        link->next_sweep_ns = now_ns + SWEEP_NS;
+    }
     if (link->wide_lanes && now_ns >= link->next_narrowing_ns) {
         LIST_FOREACH(channel, &link->channels, entry)
             shm_narrow(channel);

@@ -49,12 +49,14 @@ struct shm_side {
     atomic_bool starved;                        /* it found a lane full; cleared by whoever wakes it */
     alignas(SHM_APART) _Atomic uint64_t access; /* the token of its direct access, or 0 */
     _Atomic int32_t copier;                     /* the thread, if that access is a system call; else 0 */
+    alignas(SHM_APART) _Atomic uint64_t note;   /* its latest note() */
     struct shm_ring incoming[LANES];
 };
 
 struct shm_channel_memory {
     struct shm_side sides[2]; /* the side that connected is first */
-    alignas(SHM_PAGE) uint8_t data[2][LANES][SHM_WIDE_BYTES];
+    uint8_t to_next_page[SHM_PAGE - 2 * sizeof(struct shm_side)];
+    uint8_t data[2][LANES][SHM_WIDE_BYTES];
 };
 
 /* An arena is a NIC's own file: this, the core's notice board at SHM_PAGE, and then allocated blocks. */

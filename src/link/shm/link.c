@@ -71,6 +71,7 @@ static const struct link_ops shm_ops = {
     .reserve = shm_reserve,
     .commit = shm_commit,
     .flush = shm_flush,
+    .note = shm_note,
     .poll = shm_poll,
     .service = service,
     .tend = shm_tend,

@@ -62,6 +62,8 @@ static void see_off(struct shm_channel *channel)
     channel->hung_up = true;
     for (int i = 0; i < SHM_CELLS && channel->status && !channel->error && shm_drain(channel); i++)
         continue;
+    if (channel->status)
+        shm_read_note(channel);
 }
 
 static void channel_readable(struct shm_link *link, struct shm_socket *socket)

@@ -24,8 +24,9 @@ void shm_rings_attach(struct shm_channel *channel, int side, int peer_side)
         channel->senders[lane] = (struct shm_sender){.ring = &channel->theirs->incoming[lane],
                                                      .data = memory->data[peer_side][lane],
                                                      .capacity = SHM_NARROW_BYTES};
-        channel->receivers[lane] =
-            (struct shm_receiver){.ring = &channel->ours->incoming[lane], .data = memory->data[side][lane]};
+        channel->receivers[lane] = (struct shm_receiver){.cell = channel->ours->incoming[lane].cells,
+                                                         .ring = &channel->ours->incoming[lane],
+                                                         .data = memory->data[side][lane]};
     }
 }
 
@@ -93,7 +94,7 @@ static uint32_t whole_lines(size_t bytes)
     return (uint32_t)(bytes + SHM_LINE - 1) & ~(uint32_t)(SHM_LINE - 1);
 }
 
-static void *offer(struct shm_sender *sender, size_t *length)
+ALWAYS_INLINE void *offer(struct shm_sender *sender, size_t *length)
 {
     if (sender->produced - sender->consumed == SHM_CELLS)
         return NULL;
@@ -120,11 +121,21 @@ static void *offer(struct shm_sender *sender, size_t *length)
     return sender->data + sender->offered;
 }
 
-static __attribute__((noinline)) void *offer_after_looking(struct shm_channel *channel, struct shm_sender *sender,
-                                                           size_t *length)
+static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channel, struct shm_sender *sender,
+                                                      size_t *length)
 {
-    refresh(channel, sender);
+    if (!channel->status)
+        return NULL;
+    if (*length > NARROW_PACKET_MAX) {
+        size_t most = widen(channel, sender) ? LINK_PACKET_MAX : NARROW_PACKET_MAX;
+        *length = *length < most ? *length : most;
+    }
+
     void *room = offer(sender, length);
+    if (room)
+        return room;
+    refresh(channel, sender);
+    room = offer(sender, length);
     if (!room && *length > LINK_PACKET_MIN && widen(channel, sender))
         room = offer(sender, length);
     if (room || atomic_load_explicit(&channel->ours->starved, memory_order_relaxed))
@@ -140,15 +151,17 @@ void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length
 {
     struct shm_channel *channel = shm_channel_of(base);
     struct shm_sender *sender = &channel->senders[lane];
+    void *room = channel->status && *length <= NARROW_PACKET_MAX ? offer(sender, length) : NULL;
 
-    if (UNLIKELY(!channel->status))
-        return NULL;
-    if (*length > NARROW_PACKET_MAX) {
-        size_t most = widen(channel, sender) ? LINK_PACKET_MAX : NARROW_PACKET_MAX;
-        *length = *length < most ? *length : most;
-    }
-    void *room = offer(sender, length);
-    return room ? room : offer_after_looking(channel, sender, length);
+    return room ? room : reserve_slowly(channel, sender, length);
+}
+
+/* Taking the next cell from the reader, who polls it, is half of a message's latency. Started now, it overlaps with
+ * the program's making the message. Too early, and the reader takes it back: so only if the last packet was small. */
+void shm_prefetch_cell(const struct shm_sender *sender)
+{
+    if (sender->offered == SHM_IN_CELL)
+        __builtin_prefetch(&sender->ring->cells[sender->produced % SHM_CELLS], 1);
 }
 
 void shm_commit(struct link_channel *base, enum link_lane lane, size_t length)
@@ -169,21 +182,21 @@ void shm_commit(struct link_channel *base, enum link_lane lane, size_t length)
 }
 
 /* Returns NULL unless the header is this lap's, and names bytes that lie within the lane. */
-static const void *locate(const struct shm_receiver *receiver, size_t *length)
+ALWAYS_INLINE const void *locate(const struct shm_receiver *receiver, size_t *length)
 {
-    const struct shm_cell *cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
+    const struct shm_cell *cell = receiver->cell;
     uint64_t header = atomic_load_explicit(&cell->header, memory_order_acquire);
     size_t place = (header >> SHM_PLACE_SHIFT & SHM_FIELD_MASK) * SHM_LINE;
 
     *length = header & SHM_FIELD_MASK;
-    if (UNLIKELY((uint32_t)(header >> SHM_LAP_SHIFT) != shm_lap(receiver->consumed)))
+    if (UNLIKELY((uint32_t)(header >> SHM_LAP_SHIFT) != receiver->stale_lap + 1))
         return NULL;
     if (!place)
         return *length <= LINK_PACKET_MIN ? cell->packet : NULL;
     return place - SHM_LINE + *length <= SHM_WIDE_BYTES ? receiver->data + place - SHM_LINE : NULL;
 }
 
-static inline __attribute__((always_inline)) bool drain_lane(struct shm_channel *channel, enum link_lane lane)
+ALWAYS_INLINE bool drain_lane(struct shm_channel *channel, enum link_lane lane)
 {
     struct shm_receiver *receiver = &channel->receivers[lane];
     struct link_host *host = channel->base.link->host;
@@ -203,6 +216,8 @@ static inline __attribute__((always_inline)) bool drain_lane(struct shm_channel 
             break;
         }
         atomic_store_explicit(&receiver->ring->consumed, ++receiver->consumed, memory_order_release);
+        receiver->cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
+        receiver->stale_lap += receiver->consumed % SHM_CELLS == 0;
         bytes += length + DRAIN_BYTES / SHM_CELLS;
     } while (bytes < DRAIN_BYTES && shm_has_news(receiver));
     if (lane == LANE_REQUEST)

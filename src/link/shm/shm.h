@@ -30,6 +30,8 @@ struct shm_sender {
 };
 
 struct shm_receiver {
+    const struct shm_cell *cell; /* the next */
+    uint32_t stale_lap;          /* what that holds until a packet comes */
     struct shm_ring *ring;
     const uint8_t *data;
     uint64_t consumed;
@@ -61,6 +63,7 @@ struct shm_channel {
     bool hot, watched, used;
     uint64_t watched_progress, watched_since_ns;
     uint64_t produced_at_stall;
+    uint64_t last_note;
 
     /* Direct access: direct.c */
     const void *board;
@@ -78,7 +81,7 @@ struct shm_link {
     struct shm_status *status;
     TAILQ_HEAD(, shm_channel) hot;    /* polled directly; the others are parked */
     LIST_HEAD(, shm_channel) watched; /* may have missed a wake-up */
-    uint32_t polls;
+    uint64_t next_sweep_ns;
     uint32_t wide_lanes;
     uint64_t next_narrowing_ns;
     LIST_HEAD(, shm_channel) channels;
@@ -107,6 +110,7 @@ void shm_rings_attach(struct shm_channel *channel, int side, int peer_side);
 void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length);
 void shm_commit(struct link_channel *base, enum link_lane lane, size_t length);
 bool shm_lane_is_consumed(struct shm_channel *channel, enum link_lane lane);
+void shm_prefetch_cell(const struct shm_sender *sender);
 bool shm_drain(struct shm_channel *channel);
 void shm_narrow(struct shm_channel *channel);
 void shm_rings_detach(struct shm_channel *channel);
@@ -119,9 +123,7 @@ static inline uint32_t shm_lap(uint64_t position)
 /* Whether the next cell is anything but last lap's. */
 static inline bool shm_has_news(const struct shm_receiver *receiver)
 {
-    const struct shm_cell *cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
-    uint64_t header = atomic_load_explicit(&cell->header, memory_order_relaxed);
-    return (uint32_t)(header >> SHM_LAP_SHIFT) != shm_lap(receiver->consumed) - 1;
+    return atomic_load_explicit(&receiver->cell->header, memory_order_relaxed) >> SHM_LAP_SHIFT != receiver->stale_lap;
 }
 
 /* attention.c */
@@ -130,6 +132,8 @@ void shm_forget(struct shm_channel *channel);
 void shm_ring_doorbell(struct shm_channel *channel);
 void shm_answer_doorbell(struct shm_link *link);
 void shm_flush(struct link_channel *base);
+bool shm_note(struct link_channel *base, uint64_t word, bool sending_soon);
+void shm_read_note(struct shm_channel *channel);
 bool shm_poll(struct link *base);
 uint64_t shm_tend(struct link *base, uint64_t now_ns);
 void shm_attend(struct link *base, enum link_attention attention);

@@ -1,0 +1,42 @@
+/* The NIC's work, in passes that any thread can make. A pass reads no clock; what needs one is a chore. */
+#ifndef VIADUCT_PROGRESS_H
+#define VIADUCT_PROGRESS_H
+
+#include "qp.h"
+
+/* An empty pass takes a few nanoseconds. Chores start once a prompt answer is overdue, so as not to delay it. */
+enum { IDLE_PASSES_PER_CHORES = 512 };
+
+bool nic_send_backlog(struct via_nic *nic);
+/* Returns when chores are next due. */
+uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns);
+void nic_attend(struct via_nic *nic, enum link_attention attention);
+__attribute__((cold)) bool nic_look_around(struct via_nic *nic);
+/* The program is about to sleep. */
+void nic_hand_over(struct via_nic *nic);
+
+/* Returns whether anything moved. */
+static inline bool nic_pass(struct via_nic *nic)
+{
+    if (UNLIKELY(nic->holding))
+        reply_settle(nic->holding);
+
+    bool worked = nic->link->ops->poll(nic->link);
+    if (!TAILQ_EMPTY(&nic->backlog))
+        worked |= nic_send_backlog(nic);
+    if (worked)
+        nic_note_activity(nic);
+    return worked;
+}
+
+/* One pass on behalf of a polling program. Returns whether it should give its core away, after unlocking. */
+static inline bool nic_poll(struct via_nic *nic)
+{
+    nic->idle_passes = nic_pass(nic) ? 0 : nic->idle_passes + 1;
+    if (UNLIKELY(nic->idle_passes % IDLE_PASSES_PER_CHORES == IDLE_PASSES_PER_CHORES - 1 ||
+                 !atomic_load_explicit(&nic->program_seen, memory_order_relaxed)))
+        return nic_look_around(nic);
+    return false;
+}
+
+#endif
