@@ -206,7 +206,18 @@ static void one_too_many_overruns_for_good(struct side *side)
     assert_works(side, side->qp);
 }
 
-static void armed_queue_notifies_once(struct side *side)
+/* As on hardware: its completions would be lost. */
+static void overrun_fails_the_queue_pair(struct side *side)
+{
+    struct buffer buffer = new_buffer(side, 8);
+    replace_qp(side, (struct via_qp_options){.send_cq = new_cq(side, (struct via_cq_options){.depth = 1})});
+    post(side->qp, &buffer, .op = VIA_OP_WRITE);
+    post(side->qp, &buffer, .op = VIA_OP_WRITE);
+    expect_event(side, VIA_EVENT_CQ_OVERRUN, NULL);
+    expect_event(side, VIA_EVENT_QP_FAILED, side->qp);
+}
+
+static void each_arming_notifies_once(struct side *side)
 {
     struct via_notifier *notifier = new_notifier(side);
     struct via_cq *cq = new_cq(side, (struct via_cq_options){.notifier = notifier});
@@ -220,6 +231,14 @@ static void armed_queue_notifies_once(struct side *side)
     complete(flusher, 3, 1);
     assert_no_notice(notifier);
     expect_ids(side, cq, 0, 4);
+
+    for (int i = 0; i < 2; i++) {
+        assert_ok(via_cq_arm(cq, VIA_ARM_ANY));
+        complete(flusher, 0, 1);
+    }
+    expect_notice(notifier, cq);
+    expect_notice(notifier, cq);
+    assert_no_notice(notifier);
 }
 
 static void queues_share_a_notifier(struct side *side)
@@ -303,7 +322,8 @@ const struct test completion_tests[] = {
     TEST(resize_keeps_completions, ALONE),
     TEST(resize_under_traffic, 0),
     TEST(one_too_many_overruns_for_good, ALONE),
-    TEST(armed_queue_notifies_once, ALONE),
+    TEST(overrun_fails_the_queue_pair, ALONE),
+    TEST(each_arming_notifies_once, ALONE),
     TEST(queues_share_a_notifier, ALONE),
     TEST(only_solicited_receives_notify, 0),
     TEST(event_loop, 0),

@@ -1,6 +1,8 @@
 /* Connecting by listening and dialling, and peer to peer. The target listens. */
 #include "topics.h"
 
+#include <pthread.h>
+
 struct line {
     struct via_listener *listener; /* the target's */
     struct via_dial dial;          /* the requester's way to it */
@@ -174,8 +176,8 @@ static void listener_goes_but_what_it_gave_stays(struct side *side)
     assert_works(side, taken);
 }
 
-/* If the news is still on its way, the accept succeeds and a disconnect follows. */
-static void caller_gives_up(struct side *side)
+/* The news travels with the acknowledgements, so it is there once a later send has completed. */
+static void abandoned_call_cannot_be_accepted(struct side *side)
 {
     struct line line = open_line(side, 1);
     struct via_qp *qp = side->requester ? dial_new_qp(side, line.dial) : new_qp(side, (struct via_qp_options){0});
@@ -184,9 +186,44 @@ static void caller_gives_up(struct side *side)
     if (side->requester)
         move_to(qp, VIA_QP_RESET);
     assert_works(side, side->qp);
-    if (side->target && via_call_accept(call, qp, NULL, 0) != -ECONNRESET)
-        expect_event(side, VIA_EVENT_DISCONNECTED, qp);
+    if (side->target)
+        assert_fails(via_call_accept(call, qp, NULL, 0), -ECONNRESET);
     meet(side);
+    assert_works(side, connect_by(side, &line));
+}
+
+static void *wait_for_an_answer(void *qp)
+{
+    int error = via_qp_dial_wait(qp, PATIENCE_MS, NULL);
+    if (error != -EINVAL) /* or this thread came too late to wait at all */
+        assert_returns(error, -ECANCELED);
+    return NULL;
+}
+
+static void giving_up_ends_another_threads_wait(struct side *side)
+{
+    struct via_dial dial = {.port = via_listener_port(new_listener(side, (struct via_listener_options){0}))};
+    struct via_qp *qp = dial_new_qp(side, dial);
+    pthread_t waiter;
+    assert_ok(pthread_create(&waiter, NULL, wait_for_an_answer, qp));
+    usleep(MOMENT_MS * 1000);
+    move_to(qp, VIA_QP_RESET);
+    assert_ok(pthread_join(waiter, NULL));
+}
+
+/* The accept and the caller's change of mind cross. No half of a connection may be left. */
+static void caller_gives_up_at_any_moment(struct side *side)
+{
+    struct line line = open_line(side, 0);
+    for (int round = 0; round < 50; round++) {
+        struct via_qp *qp = side->requester ? dial_new_qp(side, line.dial) : new_qp(side, (struct via_qp_options){0});
+        struct via_call *call = side->target ? next_call(line.listener) : NULL;
+        meet(side);
+        if (side->requester)
+            assert_ok(via_qp_destroy(qp));
+        else if (via_call_accept(call, qp, NULL, 0) != -ECONNRESET)
+            expect_event(side, VIA_EVENT_DISCONNECTED, qp);
+    }
     assert_works(side, connect_by(side, &line));
 }
 
@@ -327,7 +364,9 @@ static void misuse_is_refused(struct side *side)
     assert_fails(via_qp_dial(caller, &dial), -EINVAL);
     dial.greeting_length = 0;
     assert_fails(via_qp_dial(side->qp, &dial), -EINVAL);
+    assert_fails(via_qp_dial(caller, &(struct via_dial){0}), -EINVAL);
     assert_ok(via_qp_dial(caller, &dial));
+    assert_fails(via_qp_dial(caller, &dial), -EINVAL);
 
     struct via_call *call = next_call(listener);
     assert_fails(via_call_accept(call, side->qp, NULL, 0), -EINVAL);
@@ -343,7 +382,9 @@ const struct test connect_tests[] = {
     TEST(nobody_listens, 0),
     TEST(connections_and_unanswered_calls_count_to_the_limit, 0),
     TEST(listener_goes_but_what_it_gave_stays, 0),
-    TEST(caller_gives_up, 0),
+    TEST(abandoned_call_cannot_be_accepted, 0),
+    TEST(giving_up_ends_another_threads_wait, ALONE),
+    TEST(caller_gives_up_at_any_moment, 0),
     TEST(listener_closes_its_nic, 0),
     TEST(peer_follows_a_disconnect, 0),
     TEST(last_message_before_a_disconnect_succeeds, EACH_MANNER),

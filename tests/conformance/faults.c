@@ -285,6 +285,19 @@ static void message_over_the_limit(struct side *side)
     }
 }
 
+static void atomic_of_the_wrong_length(struct side *side)
+{
+    struct buffer arena = new_arena(side);
+    for (uint32_t length = 4; length <= 16; length += 12) {
+        struct via_piece piece;
+        struct via_request request = request_for(&arena, (struct work){.op = VIA_OP_FETCH_ADD, .operand = 1}, &piece);
+        piece.length = length;
+        replace_qp(side, (struct via_qp_options){0});
+        assert_request_fails(side, &arena, request, VIA_STATUS_LOCAL_LENGTH);
+        assert_untouched(side, &arena);
+    }
+}
+
 static void earlier_requests_still_succeed(struct side *side)
 {
     struct buffer buffer = shared_buffer(side, 2 * MIB), wrong = buffer;
@@ -326,6 +339,7 @@ const struct test fault_tests[] = {
     TEST(short_receive, EACH_PATH),
     TEST(one_bad_piece_among_good_ones, EACH_PATH),
     TEST(message_over_the_limit, ALONE),
+    TEST(atomic_of_the_wrong_length, ALONE),
     TEST(earlier_requests_still_succeed, EACH_PATH),
     TEST(other_queue_pairs_go_on, 0),
     {0},

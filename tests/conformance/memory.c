@@ -147,6 +147,19 @@ static void allocation_is_freed_and_made_again(struct side *side)
     }
 }
 
+static void many_allocations_at_once(struct side *side)
+{
+    struct buffer buffers[1100];
+    side->memory = MEMORY_ALLOC;
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        buffers[i] = shared_buffer(side, 8);
+    for (size_t i = 0; side->requester && i < 2 * COUNT(buffers); i++)
+        perform(side, &buffers[i % COUNT(buffers)], .op = VIA_OP_FETCH_ADD, .operand = i);
+    meet(side);
+    for (size_t i = 0; i < COUNT(buffers); i++)
+        assert_int_equal(*word_at(&buffers[i], 0), side->target ? 2 * i + COUNT(buffers) : i);
+}
+
 static void deregistration_stops_a_stream_of_writes(struct side *side)
 {
     for (size_t round = 0; round < 8; round++) {
@@ -205,6 +218,7 @@ const struct test memory_tests[] = {
     TEST(keys_are_not_soon_reused, ALONE),
     TEST(allocations_are_zeroed_and_aligned, ALONE),
     TEST(allocation_is_freed_and_made_again, 0),
+    TEST(many_allocations_at_once, 0),
     TEST(deregistration_stops_a_stream_of_writes, EACH_PATH),
     TEST(deregistration_stops_a_message_under_way, PROCESSES),
     {0},

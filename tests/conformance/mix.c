@@ -142,7 +142,7 @@ static void *run_lane(void *argument)
 {
     struct lane *lane = argument;
     for (int batch = 0; batch < BATCHES; batch++) {
-        struct work works[BATCH_MAX];
+        struct work works[BATCH_MAX] = {0};
         size_t count = one_in(lane, 3) ? 1 : 1 + random_below(&lane->side.random, BATCH_MAX);
         note("%s batch %d", lane->requesting ? "requesting" : "serving", batch);
         for (size_t i = 0; i < count; i++) {

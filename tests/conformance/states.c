@@ -141,6 +141,7 @@ static void reset_and_destroy_drop_only_their_own(struct side *side)
         post(qp, &buffer, .id = i, .op = VIA_OP_WRITE);
         assert_soon(query(qp).counters.requests_completed > i / COUNT(qps));
     }
+    meet(side);
     post(qps[0], &buffer, .op = VIA_OP_SEND);
     post(qps[2], &buffer, .op = VIA_OP_SEND);
     move_to(qps[0], VIA_QP_RESET);

@@ -1,6 +1,7 @@
-viaduct_add_test(host SOURCES main.c death.c stopping.c garbage.c strangers.c spinning.c footprint.c
+viaduct_add_test(host SOURCES main.c death.c stopping.c garbage.c crowds.c strangers.c spinning.c footprint.c
                  LIBRARIES harness TIMEOUT 600)
 viaduct_add_variants(host)
+viaduct_add_variants(host VARIANTS heavy PATTERN heavy*)
 viaduct_add_variants(host VARIANTS valgrind PATTERN spinning/*)
 
 # It replaces malloc(), as the sanitizers do.

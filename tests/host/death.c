@@ -205,6 +205,27 @@ static void receive_last_message(struct side *side)
     pass_last_message(side, false);
 }
 
+static void write_last_byte(struct side *side)
+{
+    struct buffer buffer = get_acquainted(side);
+    buffer.bytes[0] = 1;
+    perform(side, &buffer, .op = VIA_OP_WRITE, .length = 1);
+}
+
+/* The NIC's thread may have stored the byte, and not yet have acknowledged it. */
+static void exit_on_seeing_it(struct side *side)
+{
+    const uint8_t *byte = get_acquainted(side).bytes;
+    while (!__atomic_load_n(byte, __ATOMIC_ACQUIRE))
+        continue;
+    exit(0);
+}
+
+static void exit_after_seeing_a_write_is_no_error(struct side *side)
+{
+    outlive(side, 20, write_last_byte, exit_on_seeing_it, 0);
+}
+
 static void exit_after_the_last_message_is_no_error(struct side *side)
 {
     outlive(side, 20, send_last_message, receive_last_message, 0);
@@ -215,6 +236,7 @@ const struct test death_tests[] = {
     TEST(killed_at_any_moment, BARE | PROCESSES | EACH_MEMORY),
     TEST(idle_receives_stay_posted, BARE | PROCESSES | EACH_MEMORY),
     TEST(killed_listener_disconnects_and_frees_its_port, BARE | PROCESSES),
+    TEST(exit_after_seeing_a_write_is_no_error, BARE | PROCESSES),
     TEST(exit_after_the_last_message_is_no_error, BARE | PROCESSES),
     {0},
 };

@@ -1,6 +1,7 @@
 /* What a NIC holds, and does, when it has no work. */
 #include "topics.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -58,8 +59,33 @@ static void idle_nic_never_wakes(struct side *side)
     assert_works(side, side->qp);
 }
 
+/* The pages of the channel that exist, in KiB. */
+static size_t channel_kib(void)
+{
+    struct mapping channel = find_channel(NULL);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), count = 0;
+    for (size_t at = 0; at < channel.length; at += page) {
+        unsigned char present = 0;
+        assert_ok(mincore(channel.start + at, page, &present));
+        count += present & 1;
+    }
+    return count * page / KIB;
+}
+
+static void bulk_rings_go_back_when_idle(struct side *side)
+{
+    struct buffer buffer = new_buffer(side, 4 * MIB);
+    post_receive(side->qp, &buffer, 0, 2 * MIB, 2 * MIB);
+    post(side->qp, &buffer, .op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED, .length = 2 * MIB);
+    expect(side, .op = VIA_OP_RECEIVE, .length = 2 * MIB);
+    assert_soon(channel_kib() <= 128);
+    meet(side);
+    assert_works(side, side->qp);
+}
+
 const struct test footprint_tests[] = {
     TEST(holds_no_network_socket_and_no_file, BARE | PROCESSES),
+    TEST(bulk_rings_go_back_when_idle, PROCESSES),
     TEST(idle_nic_never_wakes, NOT_UNDER_TSAN), /* whose own thread does */
     {0},
 };

@@ -4,33 +4,9 @@
  * ways. The requester's other channel, to the target's first NIC, must go on working. */
 #include "topics.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 
 enum { ROUNDS = 100, VOLLEYS = 6, VOLLEY = 12, LENGTH = 1 << 16, GUARD = 4096 };
-
-struct mapping {
-    uint8_t *start;
-    size_t length;
-};
-
-/* The channel that this process has mapped, apart from the one at `known`. */
-static struct mapping find_channel(const uint8_t *known)
-{
-    struct mapping found = {0};
-    char line[512];
-    FILE *maps = fopen("/proc/self/maps", "re");
-    assert_non_null(maps);
-    while (fgets(line, sizeof line, maps)) {
-        char *rest = NULL;
-        uint8_t *start = (uint8_t *)strtoul(line, &rest, 16);
-        if (strstr(line, CHANNEL_FILE) && start != known)
-            found = (struct mapping){start, strtoul(rest + 1, NULL, 16) - (uintptr_t)start};
-    }
-    fclose(maps);
-    assert_non_null(found.start);
-    return found;
-}
 
 /* The NIC unmaps a broken channel, so the garbage goes through a view of our own. */
 static struct mapping view_of(struct mapping channel)

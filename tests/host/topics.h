@@ -4,9 +4,7 @@
 
 #include "harness.h"
 
-#define CHANNEL_FILE "memfd:viaduct-channel"
-
-extern const struct test death_tests[], stopping_tests[], garbage_tests[], stranger_tests[], spinning_tests[],
-    footprint_tests[];
+extern const struct test death_tests[], stopping_tests[], garbage_tests[], crowd_tests[], stranger_tests[],
+    spinning_tests[], footprint_tests[];
 
 #endif

@@ -40,6 +40,7 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 
+#define CHANNEL_FILE "memfd:viaduct-channel"
 #define TILE_BYTES (61 * (64 * KIB))   /* whole pages, but no power of two */
 #define FOREIGN_ADDRESS "203.0.113.99" /* reserved for documentation, so not this host's */
 
@@ -225,6 +226,15 @@ bool is_readable(int fd, int timeout_ms);
 int count_descriptors(const char *part);
 int count_mappings(const char *part);
 int count_threads(void);
+
+struct mapping {
+    uint8_t *start;
+    size_t length;
+};
+
+/* The shared memory of a channel, other than the one at `known`. */
+struct mapping find_channel(const uint8_t *known);
+
 /* fork(), but the child does not outlive us. */
 pid_t fork_child(void);
 /* Waits for the child to end by that signal or, given 0, with success. */
@@ -241,7 +251,7 @@ enum trait {
     EACH_MEMORY = 1 << 3, /* runs once for each kind of memory */
     EACH_MANNER = 1 << 4,
     EACH_PATH = EACH_MEMORY | EACH_MANNER,
-    HEAVY = 1 << 5, /* takes gigabytes, so it runs only under the pattern 'heavy*' */
+    HEAVY = 1 << 5, /* is costly, and runs only under the pattern 'heavy*' */
     NOT_UNDER_TSAN = 1 << 6,
 };
 

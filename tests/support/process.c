@@ -78,6 +78,23 @@ int count_threads(void)
     return count_paths("/proc/self/task/*", NULL, NULL);
 }
 
+struct mapping find_channel(const uint8_t *known)
+{
+    struct mapping found = {0};
+    char line[512];
+    FILE *maps = fopen("/proc/self/maps", "re");
+    assert_non_null(maps);
+    while (fgets(line, sizeof line, maps)) {
+        char *rest = NULL;
+        uint8_t *start = (uint8_t *)strtoul(line, &rest, 16);
+        if (strstr(line, CHANNEL_FILE) && start != known)
+            found = (struct mapping){start, strtoul(rest + 1, NULL, 16) - (uintptr_t)start};
+    }
+    fclose(maps);
+    assert_non_null(found.start);
+    return found;
+}
+
 pid_t fork_child(void)
 {
     fflush(NULL);
