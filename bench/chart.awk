@@ -54,10 +54,10 @@ END {
         bars = bars bar(row, verdict, y)
         y += PITCH
     }
-    printf "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' width='%d' height='%d'", WIDTH, y + 16, WIDTH, y + 16
-    print " font-family='sans-serif' font-size='12' fill='#222'>"
+    printf "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d'", WIDTH, y + 16
+    print " width='" WIDTH "' font-family='sans-serif' font-size='12' fill='#222'>"
     printf "%s", box(0, WIDTH, 0, y + 16, "#fff")
-    printf "%s", text(16, 24, "font-size='15' font-weight='bold'", "How many times faster Viaduct is than each reference")
+    printf "%s", text(16, 24, "font-size='15' font-weight='bold'", "Viaduct's speed, as a multiple of each reference's")
     printf "%s", key(16, 12, color["met"], "met") key(72, 12, color["missed"], "missed")
     printf "%s", key(148, 12, color[""], "no target") key(238, 2, "#111", "target")
     for (times = LEAST; times <= MOST; times *= 2) {

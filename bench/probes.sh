@@ -14,6 +14,9 @@ install_peers() {
         "$here/../scripts/install-packages" peers >&2
         ucx_bin=''
     fi
+    # Copies an active message to its destination. A UCX too old to have the option is spared that work.
+    ucx_copy=()
+    [[ $("${ucx_bin}ucx_perftest" -h 2>&1 || true) != *' -y '* ]] || ucx_copy=(-y)
 }
 
 describe_peers() {
@@ -79,16 +82,16 @@ probe_perftest_percentiles() {
         awk -v size="$2" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
 }
 
-# ucx TRANSPORTS[:SEGMENT] TEST [OPTION...] SIZE: `all` is UCX's default choice of transports.
+# ucx TRANSPORTS[:SEGMENT] TEST SIZE: `all` is UCX's default choice of transports.
 # Buffers come from the heap and are written first, as everyone's are. Memory hooks would only add 0.4 s to each start.
 probe_ucx() {
-    local size=${*: -1} count each_us=0.03
+    local size=$3 count each_us=0.03
     local settings=(UCX_TLS="${1%:*}" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=none LD_PRELOAD="$tools/touch.so")
     [[ $1 != *:* ]] || settings+=(UCX_POSIX_SEG_SIZE="${1#*:}")
     [[ $2 != *_lat ]] || each_us=0.4
     count=$(iterations "$size" "$each_us")
     client_and_server env "${settings[@]}" "${ucx_bin}ucx_perftest" \
-        -f -v -t "${@:2:$#-2}" -s "$size" -n "$count" -w $((count / 10 + 1)) |
+        -f -v -t "$2" "${ucx_copy[@]}" -s "$size" -n "$count" -w $((count / 10 + 1)) |
         awk -F, '$1 + 0 > 0 && NF >= 8 { print ($8 > 1e4 ? $8 : 1e6 / $4) }' | print_rate "$size"
 }
 

@@ -8,6 +8,12 @@ FNR == NR {
 
 $2 > rounds { rounds = $2 }
 
+# Without it, we might be compared with less than the best.
+$6 == "failed" {
+    spoilt[$1, $2] = 1
+    next
+}
+
 $4 == "ours" { ours[$1, $2] = $6 }
 
 $4 == "reference" && (!(($1, $2) in best) || (more_is_better($1) ? $6 > best[$1, $2] : $6 < best[$1, $2])) {
@@ -34,7 +40,7 @@ function median(values, count,    i, j, value) {
 function summarize(row,    round, count, our_values, their_values, ratios, wins, words, value) {
     winner = ""
     for (round = 1; round <= rounds; round++) {
-        if (!((row, round) in ours) || (reference[row] != "-" && !((row, round) in best)))
+        if (!((row, round) in ours) || (row, round) in spoilt)
             continue
         our_values[++count] = ours[row, round]
         if (reference[row] == "-")

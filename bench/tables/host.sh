@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Two processes on one host. compare defines reference, work and row; probes.sh defines the probes.
 
-reference 'default:send'  'ucx all tag_bw'     'ucx all ucp_am_bw -y'   'libfabric shm send'
+reference 'default:send'  'ucx all tag_bw'     'ucx all ucp_am_bw' 'libfabric shm send'
 reference 'default:write' 'ucx all ucp_put_bw' 'libfabric shm write'
 reference 'default:read'  'ucx all ucp_get'    'libfabric shm read'
-reference 'tuned:send'    'ucx posix'{,:32k}' tag_bw'     'libfabric shm-ring send' 'ucx posix '{'ucp_am_bw -y',stream_bw}
+reference 'tuned:send'    'ucx posix'{,:32k}' tag_bw'     'libfabric shm-ring send' \
+                          'ucx posix '{ucp_am_bw,stream_bw}
 reference 'tuned:write'   'ucx posix'{,:32k}' ucp_put_bw' 'libfabric shm-ring write'
 reference 'tuned:read'    'ucx posix'{,:32k}' ucp_get'    'libfabric shm-ring read'
-reference 'best peer:rate'    'ucx '{all,posix}' '{tag_bw,'ucp_am_bw -y'} 'libfabric shm send'
+reference 'best peer:rate'    'ucx '{all,posix}' '{tag_bw,ucp_am_bw} 'libfabric shm send'
 reference 'best peer:latency' 'ucx '{all,posix}' '{tag_lat,ucp_am_lat} 'libfabric shm pingpong'
 reference 'cache line' 'floor line'
 reference 'memcpy'     'floor copy'

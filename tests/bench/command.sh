@@ -40,7 +40,8 @@ every_operation_reports_consistent_json() {
             and all(.results[]; .latency.one_way == (.op == "send" or .op == "write"))
             and all(.results[].latency; .samples > 0 and 0 < .mean_us and .mean_us <= .max_us
                     and .p50_us <= .p99_us and .p99_us <= .p999_us and .p999_us <= .max_us)
-            and all(.results[]; . + .throughput | (.messages * .size / .seconds / .bytes_per_second - 1 | fabs) < 0.001)' \
+            and all(.results[];
+                    . + .throughput | (.messages * .size / .seconds / .bytes_per_second - 1 | fabs) < 0.001)' \
             --sizes 1,100,70001 --memory $memory
     done
 }

@@ -27,6 +27,8 @@ tr '|' '\t' >"$scratch/samples" <<'END'
 2|1|0.07|ours|x|90
 2|2|0.07|ours|x|120
 3|1|0.07|ours|x|50
+3|1|0.07|reference|slow|1
+3|1|0.07|reference|fast|failed
 END
 
 report() {
@@ -34,7 +36,8 @@ report() {
 }
 
 report table.awk
-contains "$scratch/report" '| rate | a | 30.0 M/s | peer: fast | 10.0 M/s | 1.50 (1.50 to 10.00) | ≥ 2x | **missed** |'
+contains "$scratch/report" \
+    '| rate | a | 30.0 M/s | peer: fast | 10.0 M/s | 1.50 (1.50 to 10.00) | ≥ 2x | **missed** |'
 contains "$scratch/report" '| delay | b | 0.100 us | peer: fast | 0.200 us | 0.50 (0.50 to 0.50) | ≤ 1x | met |'
 contains "$scratch/report" '| size | c | 105 KiB |  |  |  | ≤ 100 KiB | **missed** |'
 contains "$scratch/report" '| absent | d |  |  |  |  | ≥ 1x | **not measured** |'
@@ -42,8 +45,8 @@ report chart.awk
 contains "$scratch/report" '>1.50x<'
 contains "$scratch/report" '>2.00x<'
 
-[[ $("$bench/compare" --list 'READ, 1 MiB: native') == $'read, 1 MiB: native / default\nread, 1 MiB: native / tuned' ]] ||
-    die 'the pattern chose other rows'
+chosen=$("$bench/compare" --list 'READ, 1 MiB: native')
+[[ $chosen == $'read, 1 MiB: native / default\nread, 1 MiB: native / tuned' ]] || die "the pattern chose: $chosen"
 refuses 'no row matches' "$bench/compare" nonesuch
 refuses 'whole number' "$bench/compare" --rounds 0
 refuses 'above 0' "$bench/compare" --seconds 0.0
