@@ -20,15 +20,15 @@ static struct frame_extent make_extent(struct victim *victim, struct input *inpu
 
 static size_t add_frame(struct victim *victim, struct input *input, uint8_t *packet, size_t at, uint32_t sequence)
 {
-    static const uint8_t ops[] = {VIA_OP_SEND,         VIA_OP_WRITE, VIA_OP_READ,  VIA_OP_FETCH_ADD,
-                                  VIA_OP_COMPARE_SWAP, FRAME_DATA,   FRAME_REFUSAL};
+    static const uint8_t ops[] = {VIA_OP_SEND,         VIA_OP_WRITE,     VIA_OP_READ, VIA_OP_FETCH_ADD,
+                                  VIA_OP_COMPARE_SWAP, FRAME_WHOLE_SEND, FRAME_DATA,  FRAME_REFUSAL};
     struct frame frame = {.op = (uint8_t)take_about(input, ops[take_below(input, sizeof ops)])};
 
     frame.flags = (uint8_t)take(input, 1);
     frame.length = (uint16_t)take_size(input, FRAME_PAYLOAD_MAX);
     frame.value = (uint32_t)take_about(input, sequence);
     at = append(packet, at, &frame, sizeof frame);
-    if (frame.op < FRAME_DATA && !(frame.flags & FRAME_WHOLE)) {
+    if (frame.op < FRAME_WHOLE_SEND) {
         if (frame.flags & FRAME_FIRST)
             victim->extent = make_extent(victim, input, op_is_atomic(frame.op) ? 8 : frame.length);
         at = append(packet, at, &victim->extent, sizeof victim->extent);
@@ -76,7 +76,14 @@ size_t packet_make(struct victim *victim, struct input *input, enum link_lane la
     if (shape == CONTROL)
         return make_control(qp, input, header, packet);
 
+    bool acknowledging = lane == LANE_REQUEST && take_below(input, 2);
+    header.kind = acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : header.kind;
     size_t length = append(packet, 0, &header, sizeof header);
+    if (acknowledging) {
+        struct frame frame = {.length = (uint16_t)take_about(input, qp->sq.attempt)};
+        frame.value = (uint32_t)take_about(input, qp->sq.head_sequence);
+        length = append(packet, length, &frame, sizeof frame);
+    }
     if (shape == RUBBISH) {
         size_t more = take_size(input, 256);
         take_bytes(input, packet + length, more);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/nic.h"
+#include "core/progress.h"
 #include "link/net/ranges.h"
 
 /* A node that is never done with one instant, or always due at once, would spin in a real process. */
