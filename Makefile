@@ -1,17 +1,19 @@
 # The everyday commands. CMake and CTest do the work.
 BUILD ?= build
 WERROR ?= OFF
+FUZZ_SECONDS ?= 60
 export CMAKE_GENERATOR ?= Ninja
 
-# $(call build,DIRECTORY,CMAKE OPTIONS)
-build = cmake -S . -B $1 --log-level=WARNING -DVIADUCT_WERROR=$(WERROR) $2 && cmake --build $1
+# $(call build,DIRECTORY,CMAKE OPTIONS[,TARGET])
+build = cmake -S . -B $1 --log-level=WARNING -DVIADUCT_WERROR=$(WERROR) $2 && cmake --build $1 $(if $3,--target $3)
 with_tests = -DVIADUCT_TESTS=ON
 # Debug keeps the assertions. gcc warns falsely about instrumented code, so here a warning is never an error.
 sanitized = $(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DVIADUCT_WERROR=OFF -DVIADUCT_SANITIZE
 asan = $(sanitized)=address,undefined
 tsan = $(sanitized)=thread
+fuzzing = $(sanitized)=fuzzer-no-link,address,undefined -DCMAKE_C_COMPILER=clang
 
-.PHONY: all demo test test-plain test-asan test-tsan lint compare clean
+.PHONY: all demo test test-plain test-asan test-tsan test-fuzz fuzz lint compare clean
 .NOTPARALLEL:
 
 all:
@@ -23,7 +25,7 @@ demo:
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 	@scripts/demo $(BUILD)
 
-test: test-plain test-asan test-tsan
+test: test-plain test-asan test-tsan test-fuzz
 
 test-plain:
 	@scripts/install-packages build test
@@ -34,6 +36,12 @@ test-asan test-tsan: test-%:
 	@scripts/install-packages build test
 	$(call build,$(BUILD)/$*,$($*))
 	scripts/test-sanitized $(BUILD)/$*
+
+# test-fuzz is a short run from a fixed seed. fuzz runs each fuzzer for FUZZ_SECONDS, and keeps what it learns.
+test-fuzz fuzz:
+	@scripts/install-packages build test fuzz
+	$(call build,$(BUILD)/fuzz,$(fuzzing),fuzzers)
+	scripts/fuzz $(BUILD)/fuzz $(if $(filter fuzz,$@),$(FUZZ_SECONDS))
 
 # clang's own warnings are part of the lint, and its build tells clang-tidy how each file is compiled.
 lint:
