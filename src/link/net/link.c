@@ -56,14 +56,18 @@ static void flush(struct link_channel *base)
 static bool send_held(struct net_channel *channel, bool idle)
 {
     const struct net_link *link = net_owner(channel);
+    const struct inbox *requests = &channel->inboxes[LANE_REQUEST];
     bool posting = channel->posting;
     bool released = channel->released;
     bool only_riders = !net_unsent(channel, LANE_REQUEST) && net_unsent(channel, LANE_RESPONSE) <= RIDER_MAX &&
                        !net_has_losses(channel);
     bool overdue = least(channel->report_due_ns, channel->send_due_ns) <= link->now_ns;
 
+    /* Half a request says that more are coming, and one answer will do for many. */
+    bool streaming = requests->received > requests->consumed && !channel->blocked;
+
     channel->posting = channel->released = false;
-    if (overdue || (idle ? !posting : !only_riders && (released || !posting))) {
+    if (overdue || (only_riders ? idle && !posting && !streaming : !posting || released)) {
         net_transmit(channel, channel->crowded && released ? NET_FULL_TRAINS : NET_EVERYTHING);
         return false;
     }

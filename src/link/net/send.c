@@ -212,7 +212,11 @@ static bool try_train(struct net_channel *channel, enum net_haste haste)
     }
     count = greatest(1, least(count, room / size));
     channel->send_due_ns = LINK_NEVER;
-    send_train(channel, count, repairing || channel->flight.bytes + least(count * size, unsent(channel)) > limit / 2);
+    bytes = least(count * size, unsent(channel));
+    /* Reports are hurried, four to a window, only when we might soon wait for one. */
+    bool urgent = repairing || (channel->flight.bytes + bytes > limit / 2 && channel->unhurried + bytes > limit / 4);
+    channel->unhurried = urgent ? 0 : channel->unhurried + bytes;
+    send_train(channel, count, urgent);
     return true;
 }
 

@@ -95,6 +95,7 @@ struct net_channel {
     struct mtu mtu;
     uint64_t next_number, sealed_number;
     uint64_t send_due_ns; /* for data that is held back, or paced */
+    uint64_t unhurried;   /* bytes sent since a report was last asked for at once */
     uint32_t credit, peer_marks;
     enum link_lane first_lane;
     bool posting;  /* the program has committed since the last poll */
