@@ -5,7 +5,7 @@
 #include "qp.h"
 
 /* An empty pass takes a few nanoseconds. Chores start once a prompt answer is overdue, so as not to delay it. */
-enum { IDLE_PASSES_PER_CHORES = 512 };
+enum { IDLE_PASSES_PER_CHORES = 512, PASSES_PER_SYSTEM_CALL = 8 };
 
 bool nic_send_backlog(struct via_nic *nic);
 /* Returns when chores are next due. */
@@ -35,6 +35,8 @@ static inline bool nic_pass(struct via_nic *nic)
 static inline bool nic_poll(struct via_nic *nic)
 {
     nic->idle_passes = nic_pass(nic) ? 0 : nic->idle_passes + 1;
+    if (nic->network && nic->network->warm && nic->idle_passes)
+        nic->idle_passes |= PASSES_PER_SYSTEM_CALL - 1;
     if (UNLIKELY(nic->idle_passes % IDLE_PASSES_PER_CHORES == IDLE_PASSES_PER_CHORES - 1 ||
                  !atomic_load_explicit(&nic->program_seen, memory_order_relaxed)))
         return nic_look_around(nic);

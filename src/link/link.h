@@ -175,6 +175,7 @@ struct link {
     void *board;       /* ours to write, with `direct` */
     int fds[LINK_FDS]; /* for the NIC's thread to sleep on; -1 if unused */
     uint16_t slot;
+    bool warm; /* packets are expected, and each poll() makes a system call to look for them */
 };
 
 /* The link to NICs of the same user on this host. It claims `slot`, or with 0 any. -EUSERS if that is not free. */

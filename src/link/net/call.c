@@ -61,7 +61,7 @@ static struct net_call *start_call(struct net_link *link, enum net_purpose purpo
     }
     if (channel)
         channel->call = call;
-    link->warm = true;
+    link->base.warm = true;
     net_retry_start(&call->retry, FIRST_RETRY_NS, net_clock(link));
     send_hello(link, call);
     return call;

@@ -11,14 +11,14 @@ void net_mark_ready(struct net_channel *channel)
 {
     if (!channel->ready)
         LIST_INSERT_HEAD(&net_owner(channel)->ready, channel, ready_entry);
-    channel->ready = net_owner(channel)->warm = true;
+    channel->ready = channel->base.link->warm = true;
 }
 
 void net_mark_busy(struct net_channel *channel)
 {
     if (!channel->busy)
         LIST_INSERT_HEAD(&net_owner(channel)->busy, channel, busy_entry);
-    channel->busy = net_owner(channel)->warm = true;
+    channel->busy = channel->base.link->warm = true;
 }
 
 bool net_same_remote(const struct carrier_path *a, const struct carrier_path *b)

@@ -83,13 +83,13 @@ static bool poll_link(struct link *base)
     struct carrier_arrival *arrivals;
 
     /* Looking costs a system call, which traffic within the host should not pay for an idle network. */
-    if (!link->warm && ++link->cold_polls % COLD_POLLS_PER_LOOK)
+    if (!link->base.warm && ++link->cold_polls % COLD_POLLS_PER_LOOK)
         return false;
 
     size_t count = link->carrier->ops->receive(link->carrier, link->thorough, &arrivals);
     bool worked = count;
     if (count) {
-        link->warm = true;
+        link->base.warm = true;
         link->arrival_ns = net_clock(link);
     } else {
         link->thorough = false;
@@ -117,7 +117,7 @@ static bool poll_link(struct link *base)
 
 static void service(struct link *base)
 {
-    net_link_of(base)->thorough = net_link_of(base)->warm = true;
+    net_link_of(base)->thorough = base->warm = true;
 }
 
 static void attend(struct link *base, enum link_attention attention)

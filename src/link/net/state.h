@@ -127,7 +127,6 @@ struct net_link {
     uint64_t now_ns; /* as last read */
     bool polling;    /* we are inside poll() */
     bool thorough;   /* the carrier's descriptor was readable */
-    bool warm;       /* something has arrived lately, or is expected to */
     uint32_t cold_polls;
     uint64_t arrival_ns;
 

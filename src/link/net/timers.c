@@ -182,7 +182,7 @@ uint64_t net_tend(struct link *base, uint64_t now_ns)
         due_ns = least(due_ns, again_ns);
     }
     due_ns = least(due_ns, net_tend_calls(link));
-    link->warm = link->thorough || due_ns != LINK_NEVER || !LIST_EMPTY(&link->ready) ||
-                 link->now_ns - link->arrival_ns < WARM_NS;
+    link->base.warm = link->thorough || due_ns != LINK_NEVER || !LIST_EMPTY(&link->ready) ||
+                      link->now_ns - link->arrival_ns < WARM_NS;
     return link->session_count ? least(due_ns, link->sweep_ns) : due_ns;
 }
