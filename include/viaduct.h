@@ -381,13 +381,13 @@ struct via_dial {
     size_t greeting_length;
 };
 
-/* Starts to connect an idle queue pair, and returns at once. To give up, reset or destroy the queue pair. */
+/* Starts to connect an idle queue pair, and returns at once. Resetting the queue pair gives up, with -ECANCELED. */
 int via_qp_dial(struct via_qp *qp, const struct via_dial *dial);
 /* The outcome: 0 and the queue pair is READY; or it is still idle, with -ECONNREFUSED (nobody listens), -ECONNABORTED
  * (rejected), -EUSERS (at the limit), -EACCES (another user's) or -ECONNRESET (died). After -ETIMEDOUT the attempt goes
  * on. `answer`, which may be NULL, gets the greeting of an accept or a reject. */
 int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer);
-/* Readable once the outcome is known. Valid until the queue pair is reset, destroyed or dials again. */
+/* Readable once the outcome is known. It lasts as long as the queue pair. */
 int via_qp_dial_fd(struct via_qp *qp);
 /* Moves the queue pair to ERROR. If it was dialled or accepted, its peer follows and gets VIA_EVENT_DISCONNECTED,
  * as it does when the queue pair is reset or destroyed, or the process ends. */

@@ -56,11 +56,12 @@ int via_address_parse(const char *text, struct via_address *address)
         return fail(-EINVAL, "cannot resolve \"%.64s\": %s", name, gai_strerror(error));
 
     /* IPv4 first, so that both ends read a name such as localhost alike. */
-    const struct addrinfo *best = found;
-    for (const struct addrinfo *each = found; each && best->ai_family != AF_INET; each = each->ai_next)
+    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+        if (each == found || each->ai_family == AF_INET)
+            address_from_socket(each->ai_addr, address);
         if (each->ai_family == AF_INET)
-            best = each;
-    address_from_socket(best->ai_addr, address);
+            break;
+    }
     freeaddrinfo(found);
     return 0;
 }

@@ -30,7 +30,7 @@ void connection_lost(struct via_qp *qp, const char *reason);
 /* listener.c */
 int claim_take(struct via_nic *nic, struct claim *claim);
 void claim_drop(struct via_nic *nic, struct claim *claim);
-void listeners_take_call(struct peer *peer, const struct control *call);
+void listeners_take_call(struct peer *peer, const struct control *message);
 void listener_count_out(struct via_listener *listener);
 /* Forgets the call from the sender of `header`; or with NULL, all calls from `peer`. */
 void calls_abandon(struct peer *peer, const struct packet_header *header);
@@ -44,7 +44,7 @@ bool dial_take_answer(struct via_qp *qp, struct peer *peer, const struct control
 /* Pairs a peer-to-peer dial with this CALL, if one waits for it. If none does, the caller just keeps waiting. */
 void dials_take_call(struct peer *peer, const struct control *call);
 void dials_lose_peer(struct peer *peer);
-/* Ends an attempt that is under way; the second also forgets its outcome. */
+/* Ends an attempt that is under way. */
 void dial_abort(struct via_qp *qp);
 void dial_discard(struct via_qp *qp);
 

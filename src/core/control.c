@@ -66,7 +66,7 @@ size_t letters_send(struct peer *peer)
         return 0;
     for (const struct letter *letter; (letter = STAILQ_FIRST(&peer->letters)); drop_first_letter(peer)) {
         size_t size = size_of(&letter->message), room = size;
-        void *packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &room);
+        void *packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &room, size);
 
         if (!packet || room < size)
             break;

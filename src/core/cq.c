@@ -193,8 +193,11 @@ int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count
 int via_cq_arm(struct via_cq *cq, enum via_arm which)
 {
     struct via_nic *nic = cq->object.nic;
-    int error = cq->notifier ? nic_lock(nic) : fail(-EINVAL, "the completion queue has no notifier");
 
+    if (!cq->notifier)
+        return fail(-EINVAL, "the completion queue has no notifier");
+
+    int error = nic_lock(nic);
     if (error)
         return error;
     cq->interest |= which == VIA_ARM_SOLICITED ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY;

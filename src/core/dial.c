@@ -135,14 +135,22 @@ void dial_abort(struct via_qp *qp)
     finish(qp->dial, -ECANCELED, "the queue pair was stopped while it dialled", NULL);
 }
 
+/* The dial itself stays until the queue pair goes, since another thread may be waiting on it. */
 void dial_discard(struct via_qp *qp)
 {
     if (!qp->dial)
         return;
-    dial_abort(qp);
     waitable_fini(&qp->dial->waitable);
     free(qp->dial);
-    qp->dial = NULL;
+}
+
+static struct dial *dial_of(struct via_qp *qp)
+{
+    if (!qp->dial && (qp->dial = calloc(1, sizeof *qp->dial))) {
+        qp->dial->qp = qp;
+        waitable_init(&qp->dial->waitable);
+    }
+    return qp->dial;
 }
 
 static int start(struct via_qp *qp, const struct via_dial *request, struct via_address address)
@@ -159,25 +167,26 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
         error = check_reachable(nic, &address);
     if (error)
         return error;
-    dial_discard(qp);
 
-    struct dial *dial = qp->dial = malloc(sizeof *dial);
-    if (!dial)
+    struct claim claim = {.service.port = request->own_port};
+    error = request->own_port ? claim_take(nic, &claim) : 0;
+    if (error)
+        return error;
+
+    struct dial *dial = dial_of(qp);
+    if (!dial) {
+        claim_drop(nic, &claim);
         return fail_to(-ENOMEM, "dial");
-    *dial = (struct dial){
-        .qp = qp, .message = control_make(CONTROL_CALL, qp, NULL), .claim.service.port = request->own_port};
+    }
+    dial->claim = claim;
+    dial->message = control_make(CONTROL_CALL, qp, NULL);
     memcpy(dial->message.ip, service.ip, sizeof service.ip);
     dial->message.port = request->port;
     dial->message.own_port = request->own_port;
     control_set_greeting(&dial->message, request->greeting, request->greeting_length);
-    waitable_init(&dial->waitable);
+    waitable_set(nic, &dial->waitable, false);
     LIST_INSERT_HEAD(&nic->dials, dial, entry);
 
-    error = request->own_port ? claim_take(nic, &dial->claim) : 0;
-    if (error) {
-        dial_discard(qp);
-        return error;
-    }
     error = nic->link->ops->look_up(nic->link, &service, ticket_of(qp));
     if (error)
         miss(dial, error,

@@ -49,28 +49,40 @@ static inline void cpu_relax(void)
 #endif
 }
 
-static inline void lock_acquire(struct lock *lock)
+static inline void lock_leave_as_favourite(struct lock_seat *seat)
+{
+    atomic_store_explicit(&seat->inside, false, memory_order_release);
+}
+
+/* NULL unless this thread is the favourite, which in a forked child nobody is. */
+static inline struct lock_seat *lock_enter_as_favourite(struct lock *lock)
 {
     struct lock_seat *seat = atomic_load_explicit(&lock->favourite, memory_order_acquire);
 
-    if (__builtin_expect(seat && seat->thread == __builtin_thread_pointer(), 1)) {
-        atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
-        atomic_signal_fence(memory_order_seq_cst);
-        if (__builtin_expect(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat, 1)) {
-            lock->holder = seat;
-            return;
-        }
-        atomic_store_explicit(&seat->inside, false, memory_order_release);
-    }
-    lock_acquire_slowly(lock);
+    if (__builtin_expect(!seat || seat->thread != __builtin_thread_pointer(), 0))
+        return NULL;
+    atomic_store_explicit(&seat->inside, true, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(atomic_load_explicit(&lock->favourite, memory_order_acquire) == seat, 1))
+        return seat;
+    lock_leave_as_favourite(seat);
+    return NULL;
+}
+
+static inline void lock_acquire(struct lock *lock)
+{
+    struct lock_seat *seat = lock_enter_as_favourite(lock);
+
+    if (__builtin_expect(!!seat, 1))
+        lock->holder = seat;
+    else
+        lock_acquire_slowly(lock);
 }
 
 static inline void lock_release(struct lock *lock)
 {
-    struct lock_seat *seat = lock->holder;
-
-    if (__builtin_expect(!!seat, 1))
-        atomic_store_explicit(&seat->inside, false, memory_order_release);
+    if (__builtin_expect(!!lock->holder, 1))
+        lock_leave_as_favourite(lock->holder);
     else
         pthread_mutex_unlock(&lock->mutex);
 }

@@ -8,10 +8,10 @@ enum { NAP_NS = 50000, PATIENT_LOOKS = 64, PATIENT_NAPS = 20 };
 
 static _Thread_local int cancel_state;
 
-int nic_refuse_child(struct via_nic *nic)
+void nic_refuse_child(struct via_nic *nic)
 {
     lock_release(&nic->lock);
-    return fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
+    fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
 }
 
 int nic_enter(struct via_nic *nic)
@@ -135,8 +135,10 @@ void nic_destroy(struct via_nic *nic)
     nic->closing = true;
     events_forget(nic, NULL);
     for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
-        while (!LIST_EMPTY(&nic->objects[kind]))
-            object_free(LIST_FIRST(&nic->objects[kind]));
+        for (struct object *object = LIST_FIRST(&nic->objects[kind]), *next; object; object = next) {
+            next = LIST_NEXT(object, entry);
+            object_free(object);
+        }
     peers_fini(nic);
     if (nic->link)
         nic->link->ops->close(nic->link);

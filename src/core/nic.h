@@ -135,7 +135,7 @@ void nic_destroy(struct via_nic *nic);
 int nic_enter(struct via_nic *nic);
 /* Returns `result`. */
 int nic_leave(struct via_nic *nic, int result);
-__attribute__((cold)) int nic_refuse_child(struct via_nic *nic);
+__attribute__((cold)) void nic_refuse_child(struct via_nic *nic);
 /* Lets other threads at the NIC for a moment. */
 void nic_nap(struct via_nic *nic);
 /* Returns once no peer is inside a direct access that matches. May release the lock meanwhile. */
@@ -150,7 +150,11 @@ int object_destroy(struct object *object, const char *busy_reason);
 static inline int nic_lock(struct via_nic *nic)
 {
     lock_acquire(&nic->lock);
-    return UNLIKELY(nic->forked) ? nic_refuse_child(nic) : 0;
+    if (UNLIKELY(!nic->lock.holder && nic->forked)) {
+        nic_refuse_child(nic);
+        return -ENODEV;
+    }
+    return 0;
 }
 
 /* progress.c */

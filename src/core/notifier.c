@@ -24,19 +24,19 @@ static void dispose_notifier(struct object *object)
     waitable_fini(&CONTAINER_OF(object, struct via_notifier, object)->waitable);
 }
 
-int via_notifier_create(struct via_nic *nic, struct via_notifier **result)
+int via_notifier_create(struct via_nic *nic, struct via_notifier **notifier)
 {
     int error = nic_enter(nic);
 
     if (error)
         return error;
 
-    struct via_notifier *notifier = object_create(nic, OBJECT_NOTIFIER, sizeof *notifier, dispose_notifier);
-    if (!notifier)
+    struct via_notifier *made = object_create(nic, OBJECT_NOTIFIER, sizeof *made, dispose_notifier);
+    if (!made)
         return nic_leave(nic, -ENOMEM);
-    waitable_init(&notifier->waitable);
-    TAILQ_INIT(&notifier->notifying);
-    *result = notifier;
+    waitable_init(&made->waitable);
+    TAILQ_INIT(&made->notifying);
+    *notifier = made;
     return nic_leave(nic, 0);
 }
 
@@ -53,7 +53,7 @@ int via_notifier_fd(struct via_notifier *notifier)
     return error ? error : nic_leave(nic, waitable_fd(nic, &notifier->waitable));
 }
 
-int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_cq **result)
+int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_cq **cq)
 {
     struct via_nic *nic = notifier->object.nic;
     int error = nic_lock(nic);
@@ -66,10 +66,10 @@ int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_
         notifier->waits_in_call = false;
     error = waitable_wait(nic, &notifier->waitable, deadline_after(nic, timeout_ms));
     if (!error) {
-        struct via_cq *cq = *result = TAILQ_FIRST(&notifier->notifying);
-        TAILQ_REMOVE(&notifier->notifying, cq, notifying_entry);
-        if (--cq->notifications)
-            TAILQ_INSERT_TAIL(&notifier->notifying, cq, notifying_entry);
+        struct via_cq *first = *cq = TAILQ_FIRST(&notifier->notifying);
+        TAILQ_REMOVE(&notifier->notifying, first, notifying_entry);
+        if (--first->notifications)
+            TAILQ_INSERT_TAIL(&notifier->notifying, first, notifying_entry);
         announce(notifier);
     }
     lock_release(&nic->lock);

@@ -55,6 +55,7 @@ static void after_fork_in_child(void)
         if (nic->forked)
             continue;
         nic->forked = true;
+        nic->lock.can_favour = false;
         nic->link->ops->abandon(nic->link);
         thread_forget(nic);
         close(nic->maps_fd);

@@ -80,6 +80,7 @@ static void dispose_qp(struct object *object)
         qp_reset(qp);
         events_forget(object->nic, qp);
     }
+    dial_discard(qp);
     object->nic->qps[qp->number % QP_INDEXES] = NULL;
     count_as_user(qp, -1);
     free(qp->inbound.claimed);

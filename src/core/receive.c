@@ -28,36 +28,38 @@ int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces
     return rq->receives ? 0 : fail_to(-ENOMEM, "allocate a receive queue");
 }
 
-static inline int post_receives(struct receive_queue *queue, const struct via_receive *receives, int count)
+static __attribute__((cold)) int refuse(const struct receive_queue *rq, const struct via_receive *receive)
 {
-    struct receive_queue rq = *queue; /* a copy, which the compiler can keep in registers */
-    int posted = 0, error = 0;
-
-    for (; posted < count; posted++) {
-        const struct via_receive *receive = &receives[posted];
-
-        if (UNLIKELY(receive->piece_count > rq.pieces_max)) {
-            error =
-                fail(-EINVAL, "the receive has %u pieces, and its queue takes %u", receive->piece_count, rq.pieces_max);
-            break;
-        }
-        if (UNLIKELY((uint32_t)posted == rq.vacancy)) {
-            error = fail(-ENOSPC, "the receive queue is full; polling its completions makes room");
-            break;
-        }
-
-        struct posted_receive *slot = receive_at(&rq, rq.tail++);
-        uint64_t capacity = copy_pieces(slot->pieces, receive->pieces, receive->piece_count);
-        slot->id = receive->id;
-        slot->capacity = capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX;
-        slot->piece_count = receive->piece_count;
-    }
-    queue->tail = rq.tail;
-    queue->vacancy -= (uint32_t)posted;
-    return posted ? posted : error;
+    if (!rq->vacancy)
+        return fail(-ENOSPC, "the receive queue is full; polling its completions makes room");
+    return fail(-EINVAL, "the receive has %u pieces, and its queue takes %u", receive->piece_count, rq->pieces_max);
 }
 
-int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int count)
+ALWAYS_INLINE void enqueue(struct receive_queue *rq, const struct via_receive *receive, uint32_t piece_count)
+{
+    struct posted_receive *slot = receive_at(rq, rq->tail++);
+    uint64_t capacity = copy_pieces(slot->pieces, receive->pieces, piece_count);
+
+    slot->id = receive->id;
+    slot->capacity = capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX;
+    slot->piece_count = piece_count;
+    rq->vacancy--;
+}
+
+static int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count)
+{
+    for (int posted = 0; posted < count; posted++) {
+        if (UNLIKELY(!rq->vacancy || receives[posted].piece_count > rq->pieces_max)) {
+            int error = refuse(rq, &receives[posted]);
+            return posted ? posted : error;
+        }
+        enqueue(rq, &receives[posted], receives[posted].piece_count);
+    }
+    return count > 0 ? count : 0;
+}
+
+static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const struct via_receive *receives,
+                                                        int count)
 {
     struct via_nic *nic = qp->object.nic;
     int result = nic_lock(nic);
@@ -74,6 +76,21 @@ int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int co
         qp_flush(qp);
     lock_release(&nic->lock);
     return result;
+}
+
+/* Programs replace each receive as it completes, so that case takes a short cut which calls nothing. */
+int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int count)
+{
+    struct lock_seat *seat = count == 1 ? lock_enter_as_favourite(&qp->object.nic->lock) : NULL;
+
+    if (!seat)
+        return receive_in_general(qp, receives, count);
+
+    bool plain = receives->piece_count == 1 && qp->own_rq.vacancy && qp_is_connected(qp);
+    if (plain)
+        enqueue(&qp->own_rq, receives, 1);
+    lock_leave_as_favourite(seat);
+    return plain ? 1 : receive_in_general(qp, receives, count);
 }
 
 int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int count)

@@ -26,7 +26,7 @@ size_t reply_make_room(struct peer *peer, size_t needed, size_t wanted)
         commit(peer);
     reply->used = sizeof reply->header;
     reply->room = reply->used + wanted;
-    reply->packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &reply->room);
+    reply->packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &reply->room, needed);
     return reply->packet ? reply->room - reply->used : 0;
 }
 

@@ -151,7 +151,8 @@ enum turn qp_take_turn(struct via_qp *qp, size_t *spent)
                          held->target_qp == qp->attr.remote_number && sq->head == sq->next && !op_is_atomic(work->op);
     size_t start = sizeof(struct packet_header) + (acknowledging ? sizeof(struct frame) : 0);
     size_t room = room_wanted(sq, work, start);
-    uint8_t *packet = peer->ops->reserve(peer->channel, LANE_REQUEST, &room);
+    uint8_t *packet =
+        peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(work->op) ? 0 : work->length - sq->offset);
     if (UNLIKELY(!packet))
         return TURN_BLOCKED;
 

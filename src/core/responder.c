@@ -193,7 +193,7 @@ static __attribute__((noinline)) int execute_part(struct via_qp *qp, struct fram
     struct inbound *inbound = &qp->inbound;
     struct order order = {.frame = frame, .offset = inbound->offset};
     size_t left = packet.iov_len - *at;
-    unsigned kind = frame.op | (frame.flags & FRAME_IMMEDIATE) << 8;
+    unsigned kind = frame.op * 2U + !!(frame.flags & FRAME_IMMEDIATE);
 
     if (UNLIKELY(frame.op > VIA_OP_COMPARE_SWAP || left < sizeof frame + sizeof order.extent))
         return STEP_MALFORMED;

@@ -119,7 +119,7 @@ void qp_reset(struct via_qp *qp)
 {
     struct peer *peer = qp->peer;
 
-    dial_discard(qp);
+    dial_abort(qp);
     connection_end(qp);
     halt(qp, VIA_QP_RESET);
     cq_purge(qp->options.send_cq, qp);

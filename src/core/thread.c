@@ -1,5 +1,4 @@
 /* The NIC's thread: it does the work when the program does not, and otherwise keeps out of the way. */
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -10,13 +9,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "census.h"
 #include "progress.h"
 
 enum {
     TICK_NS = 500000,  /* a program that stops polling is noticed within two */
     STINT_NS = 250000, /* between looks at the descriptors, and at who else wants a core */
     SPIN_NS = 200000,  /* after the last packet */
-    CENSUS_NS = 100000,
     SLICE_NS = 100000,
     TIMER_SLACK_NS = 5000,
     PASSES_PER_CLOCK = 32,
@@ -28,11 +27,9 @@ enum {
 struct nic_thread {
     pthread_t id;
     struct pollfd fds[LINK_FDS + 1];
-    int load_fd;
-    int cores;
+    struct census census;
     bool stopping; /* under the lock */
-    bool has_core, was_crowded;
-    uint64_t census_ns, worked_ns;
+    uint64_t worked_ns;
 };
 
 static _Thread_local const struct via_nic *served_nic;
@@ -68,7 +65,7 @@ static void settle_in(struct nic_thread *thread)
     /* A program pins the thread that spins, and we would inherit the one core that is never free. */
     memset(&cores, 0xff, sizeof cores);
     sched_setaffinity(0, sizeof cores, &cores);
-    thread->cores = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
+    thread->census.cores = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
     /* Since Linux 6.12, a thread that asks for a short slice preempts a spinning one when it wakes. */
     if (!syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) && scheduling.policy == SCHED_OTHER) {
         scheduling.runtime_ns = SLICE_NS;
@@ -76,40 +73,18 @@ static void settle_in(struct nic_thread *thread)
     }
 }
 
-/* Whether every runnable thread on the machine, this one included, can have a core. Yielding would tell us too, but
- * would lose us the core for milliseconds when the answer is no. */
-static bool has_core(struct nic_thread *thread, uint64_t now_ns)
-{
-    char text[64];
-
-    if (now_ns - thread->census_ns < CENSUS_NS)
-        return thread->has_core;
-
-    ssize_t length = pread(thread->load_fd, text, sizeof text - 1, 0);
-    text[length > 0 ? length : 0] = '\0';
-    char *slash = strchr(text, '/');
-    const char *runnable = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    bool crowded = !runnable || strtol(runnable, NULL, 10) > thread->cores;
-
-    /* While spinning, overlook one count: it is likely to be another NIC's thread on its tick. */
-    bool spinning = thread->has_core && now_ns - thread->census_ns < 2 * (uint64_t)STINT_NS;
-    thread->has_core = !crowded || (spinning && !thread->was_crowded);
-    thread->was_crowded = crowded;
-    thread->census_ns = now_ns;
-    return thread->has_core;
-}
-
 /* Works for one stint, and returns whether there is more to do. `rung` says that a peer wants us. */
 static bool take_over(struct via_nic *nic, bool rung)
 {
     struct nic_thread *thread = nic->thread;
+    bool was_spinning = nic->attention == LINK_SERVED;
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
     if (rung)
         thread->worked_ns = now_ns;
-    if (rung || nic->attention == LINK_SERVED)
-        nic_attend(nic, has_core(thread, now_ns) ? LINK_SERVED : LINK_CROWDED);
+    if (rung || was_spinning)
+        nic_attend(nic, census_has_core(&thread->census, now_ns, was_spinning) ? LINK_SERVED : LINK_CROWDED);
     else if (nic->attention == LINK_POLLED)
         nic_attend(nic, LINK_UNATTENDED);
 
@@ -209,7 +184,7 @@ int thread_start(struct via_nic *nic)
         return fail_to(-ENOMEM, "start the NIC's thread");
     for (int i = 0; i < LINK_FDS; i++)
         thread->fds[i] = (struct pollfd){.fd = nic->link->fds[i], .events = POLLIN};
-    thread->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC); /* without it we never spin */
+    census_open(&thread->census);
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
 
     int error = thread->fds[KICK].fd < 0 ? errno : 0;
@@ -239,8 +214,7 @@ void thread_forget(struct via_nic *nic)
 {
     if (nic->thread->fds[KICK].fd >= 0)
         close(nic->thread->fds[KICK].fd);
-    if (nic->thread->load_fd >= 0)
-        close(nic->thread->load_fd);
+    census_close(&nic->thread->census);
     free(nic->thread);
     nic->thread = NULL;
 }

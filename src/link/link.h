@@ -103,8 +103,9 @@ struct link_ops {
 
     /* Offers 8-byte aligned room for a packet of about *length bytes, and sets *length to what there is: more or less,
      * within LINK_PACKET_MIN and _MAX. NULL if the lane is full; one of `fds` wakes us when that changes. The offer
-     * binds nobody, and holds until the lane's next reserve() or commit(). */
-    void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length);
+     * binds nobody, and holds until the next reserve() or commit() on that lane of any channel. `part` hints at how
+     * many bytes will be written at a time. */
+    void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part);
     void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
     /* Ends a run of commits. */
     void (*flush)(struct link_channel *channel);
@@ -158,6 +159,6 @@ struct link {
 };
 
 /* The link to NICs of the same user on this host. It claims the NIC's slot. -EUSERS if none is free. */
-int shm_link_open(struct link_host *host, size_t board_bytes, struct link **link);
+int shm_link_open(struct link_host *host, size_t board_bytes, struct link **result);
 
 #endif

@@ -44,6 +44,7 @@ static void close_link(struct link *base)
     shm_gate_close(link);
     shm_arena_close(link);
     close_own_fds(link);
+    free(link->stages);
     free(link);
 }
 
@@ -97,6 +98,8 @@ int shm_link_open(struct link_host *host, size_t board_bytes, struct link **resu
                                .fds = {link->doorbell_fd, link->epoll_fd}};
 
     int error = link->epoll_fd < 0 || link->doorbell_fd < 0 || link->spare_fd < 0 ? -errno : shm_arena_open(link);
+    if (!error && !(link->stages = aligned_alloc(SHM_LINE, LANES * sizeof *link->stages)))
+        error = -ENOMEM;
     if (!error)
         error = shm_gate_open(link);
     if (!error)

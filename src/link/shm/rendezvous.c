@@ -27,7 +27,6 @@ static const char *explain(int error)
     case -ECONNREFUSED:
         return "no NIC on this host has that queue pair number; its process may have ended";
     case -ECONNRESET:
-    case -EPIPE:
         return "the peer's process has ended, or has closed its NIC";
     case -EPROTO:
         return "the peer runs another version of Viaduct";
@@ -221,9 +220,9 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
         error = shm_channel_map(channel, channel_fd, CONNECTOR, ACCEPTOR);
     if (!error)
         error = greet(link, fd, channel_fd);
-    if (error != -ECONNREFUSED && error != -ECONNRESET && error != -EPIPE)
+    if (error != -ECONNREFUSED && error != -ECONNRESET)
         return error;
-    shm_channel_break(channel, error == -EPIPE ? -ECONNRESET : error, explain(error));
+    shm_channel_break(channel, error, explain(error));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* A lane: a ring of cells with one writer and one reader, and a data area for the packets that outgrow a cell. */
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "shm.h"
@@ -9,6 +10,8 @@
 enum {
     WIDE_LANES_MAX = 24, /* the pool: 12 MiB a NIC */
     NARROW_PACKET_MAX = SHM_NARROW_BYTES / 2 - SHM_LINE,
+    PREFETCH_BYTES = 2048, /* small frames would otherwise miss the cache one line after another */
+    STAGED_PART_MAX = 3072,
     DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
 };
 
@@ -94,15 +97,19 @@ static uint32_t whole_lines(size_t bytes)
     return (uint32_t)(bytes + SHM_LINE - 1) & ~(uint32_t)(SHM_LINE - 1);
 }
 
-ALWAYS_INLINE void *offer(struct shm_sender *sender, size_t *length)
+ALWAYS_INLINE void *offer_cell(struct shm_sender *sender, size_t *length)
+{
+    *length = LINK_PACKET_MIN;
+    sender->offered = SHM_IN_CELL;
+    return sender->ring->cells[sender->produced % SHM_CELLS].packet;
+}
+
+static void *offer(struct shm_sender *sender, size_t *length)
 {
     if (sender->produced - sender->consumed == SHM_CELLS)
         return NULL;
-    if (*length <= LINK_PACKET_MIN) {
-        *length = LINK_PACKET_MIN;
-        sender->offered = SHM_IN_CELL;
-        return sender->ring->cells[sender->produced % SHM_CELLS].packet;
-    }
+    if (*length <= LINK_PACKET_MIN)
+        return offer_cell(sender, length);
 
     uint32_t bytes = whole_lines(*length);
     uint32_t head = sender->head;
@@ -121,8 +128,7 @@ ALWAYS_INLINE void *offer(struct shm_sender *sender, size_t *length)
     return sender->data + sender->offered;
 }
 
-static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channel, struct shm_sender *sender,
-                                                      size_t *length)
+static void *find_room(struct shm_channel *channel, struct shm_sender *sender, size_t *length)
 {
     if (!channel->status)
         return NULL;
@@ -147,13 +153,32 @@ static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channe
     return offer(sender, length);
 }
 
-void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length)
+/* The lines of the data area are in the reader's cache. A long memcpy() overwrites them without fetching them, several
+ * times faster than small ones can; so a long packet of small parts is put together in private, and then copied. */
+static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channel, enum link_lane lane, size_t *length,
+                                                      size_t part)
+{
+    struct shm_sender *sender = &channel->senders[lane];
+    uint8_t *room = find_room(channel, sender, length);
+
+    if (!room)
+        return NULL;
+    sender->staged = *length > PREFETCH_BYTES && part <= STAGED_PART_MAX && part < *length / 2;
+    if (sender->staged)
+        return shm_link_of(channel->base.link)->stages[lane];
+    for (size_t at = 0; at < *length && *length <= PREFETCH_BYTES; at += SHM_LINE)
+        __builtin_prefetch(room + at, 1);
+    return room;
+}
+
+void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length, size_t part)
 {
     struct shm_channel *channel = shm_channel_of(base);
     struct shm_sender *sender = &channel->senders[lane];
-    void *room = channel->status && *length <= NARROW_PACKET_MAX ? offer(sender, length) : NULL;
 
-    return room ? room : reserve_slowly(channel, sender, length);
+    if (*length <= LINK_PACKET_MIN && channel->status && sender->produced - sender->consumed < SHM_CELLS)
+        return offer_cell(sender, length);
+    return reserve_slowly(channel, lane, length, part);
 }
 
 /* Taking the next cell from the reader, who polls it, is half of a message's latency. Started now, it overlaps with
@@ -164,21 +189,35 @@ void shm_prefetch_cell(const struct shm_sender *sender)
         __builtin_prefetch(&sender->ring->cells[sender->produced % SHM_CELLS], 1);
 }
 
+ALWAYS_INLINE void publish(struct shm_sender *sender, uint32_t start, uint64_t fields)
+{
+    uint64_t position = sender->produced++;
+
+    sender->start_lines[position % SHM_CELLS] = (uint16_t)(start / SHM_LINE);
+    /* Release pairs with the acquire in locate(): whoever sees the header also sees the packet. */
+    atomic_store_explicit(&sender->ring->cells[position % SHM_CELLS].header,
+                          (uint64_t)shm_lap(position) << SHM_LAP_SHIFT | fields, memory_order_release);
+}
+
+static __attribute__((noinline)) void commit_data(struct link_channel *base, enum link_lane lane, size_t length)
+{
+    struct shm_sender *sender = &shm_channel_of(base)->senders[lane];
+    uint32_t start = sender->offered;
+
+    if (sender->staged)
+        memcpy(sender->data + start, shm_link_of(base->link)->stages[lane], whole_lines(length));
+    sender->head = start + whole_lines(length);
+    publish(sender, start, (uint64_t)(start / SHM_LINE + 1) << SHM_PLACE_SHIFT | length);
+}
+
 void shm_commit(struct link_channel *base, enum link_lane lane, size_t length)
 {
     struct shm_sender *sender = &shm_channel_of(base)->senders[lane];
-    uint64_t position = sender->produced++;
-    uint64_t header = (uint64_t)shm_lap(position) << SHM_LAP_SHIFT | length;
-    uint32_t start = sender->head;
 
-    if (sender->offered != SHM_IN_CELL) {
-        start = sender->offered;
-        sender->head = start + whole_lines(length);
-        header |= (uint64_t)(start / SHM_LINE + 1) << SHM_PLACE_SHIFT;
-    }
-    sender->start_lines[position % SHM_CELLS] = (uint16_t)(start / SHM_LINE);
-    /* Release pairs with the acquire in drain_lane(): whoever sees the header also sees the packet. */
-    atomic_store_explicit(&sender->ring->cells[position % SHM_CELLS].header, header, memory_order_release);
+    if (sender->offered == SHM_IN_CELL)
+        publish(sender, sender->head, length);
+    else
+        commit_data(base, lane, length);
 }
 
 /* Returns NULL unless the header is this lap's, and names bytes that lie within the lane. */
@@ -193,7 +232,13 @@ ALWAYS_INLINE const void *locate(const struct shm_receiver *receiver, size_t *le
         return NULL;
     if (!place)
         return *length <= LINK_PACKET_MIN ? cell->packet : NULL;
-    return place - SHM_LINE + *length <= SHM_WIDE_BYTES ? receiver->data + place - SHM_LINE : NULL;
+    if (place - SHM_LINE + *length > SHM_WIDE_BYTES)
+        return NULL;
+
+    const uint8_t *packet = receiver->data + place - SHM_LINE;
+    for (size_t at = 0; at < *length && at < PREFETCH_BYTES; at += SHM_LINE)
+        __builtin_prefetch(packet + at);
+    return packet;
 }
 
 ALWAYS_INLINE bool drain_lane(struct shm_channel *channel, enum link_lane lane)

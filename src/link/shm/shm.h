@@ -25,6 +25,7 @@ struct shm_sender {
     uint32_t capacity;  /* of the data area: narrow or wide */
     uint32_t head;      /* where its free part begins */
     uint32_t offered;   /* where reserve() put the packet, or SHM_IN_CELL */
+    bool staged;        /* the packet is being written elsewhere */
     uint64_t last_used; /* `produced` when last checked for idleness */
     uint16_t start_lines[SHM_CELLS];
 };
@@ -93,6 +94,7 @@ struct shm_link {
     uint64_t arena_end;
     void *gate;
     struct shm_channel *by_slot[LINK_SLOTS];
+    uint8_t (*stages)[LINK_PACKET_MAX]; /* one for each lane */
 };
 
 static inline struct shm_link *shm_link_of(struct link *link)
@@ -107,7 +109,7 @@ static inline struct shm_channel *shm_channel_of(struct link_channel *channel)
 
 /* ring.c */
 void shm_rings_attach(struct shm_channel *channel, int side, int peer_side);
-void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length);
+void *shm_reserve(struct link_channel *base, enum link_lane lane, size_t *length, size_t part);
 void shm_commit(struct link_channel *base, enum link_lane lane, size_t length);
 bool shm_lane_is_consumed(struct shm_channel *channel, enum link_lane lane);
 void shm_prefetch_cell(const struct shm_sender *sender);

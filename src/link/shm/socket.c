@@ -146,7 +146,9 @@ int shm_hello_send(int fd, const struct shm_hello *hello, const int *fds, size_t
                              .msg_controllen = CMSG_SPACE(fd_count * sizeof *fds)};
 
     memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof *fds);
-    return sendmsg(fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    if (sendmsg(fd, &message, MSG_NOSIGNAL) >= 0)
+        return 0;
+    return errno == EPIPE ? -ECONNRESET : -errno;
 }
 
 /* Returns 0 with exactly `fd_count` descriptors; -EAGAIN; -ECONNRESET; -EMFILE; or -EPROTO. */
