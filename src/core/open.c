@@ -56,6 +56,7 @@ static void after_fork_in_child(void)
         if (nic->forked)
             continue;
         nic->forked = true;
+        nic->lock.can_favour = false;
         nic->link->ops->abandon(nic->link);
         if (nic->network)
             nic->network->ops->abandon(nic->network);

@@ -1,5 +1,4 @@
 /* The NIC's thread: it does the work when the program does not, and otherwise keeps out of the way. */
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -10,17 +9,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "census.h"
 #include "progress.h"
 
 enum {
     TICK_NS = 500000,  /* a program that stops polling is noticed within two */
     STINT_NS = 250000, /* between looks at the descriptors, and at who else wants a core */
     SPIN_NS = 200000,  /* after the last packet */
-    CENSUS_NS = 100000,
     SLICE_NS = 100000,
     TIMER_SLACK_NS = 5000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_CHORES = 256,
+    RELAPSE_NS = 5000000,
+    WARY_MAX_NS = 50000000,
     NS_PER_S = 1000000000,
     NETWORK = LINK_FDS, /* places among the descriptors */
     KICK,
@@ -29,11 +30,10 @@ enum {
 struct nic_thread {
     pthread_t id;
     struct pollfd fds[KICK + 1];
-    int load_fd;
-    int cores;
+    struct census census;
     bool stopping; /* under the lock */
-    bool has_core, was_crowded;
-    uint64_t census_ns, worked_ns;
+    uint64_t worked_ns;
+    uint64_t wary_ns, wary_until_ns; /* of ignoring the network */
 };
 
 static _Thread_local const struct via_nic *served_nic;
@@ -69,7 +69,7 @@ static void settle_in(struct nic_thread *thread)
     /* A program pins the thread that spins, and we would inherit the one core that is never free. */
     memset(&cores, 0xff, sizeof cores);
     sched_setaffinity(0, sizeof cores, &cores);
-    thread->cores = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
+    thread->census.cores = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
     /* Since Linux 6.12, a thread that asks for a short slice preempts a spinning one when it wakes. */
     if (!syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) && scheduling.policy == SCHED_OTHER) {
         scheduling.runtime_ns = SLICE_NS;
@@ -77,40 +77,31 @@ static void settle_in(struct nic_thread *thread)
     }
 }
 
-/* Whether every runnable thread on the machine, this one included, can have a core. Yielding would tell us too, but
- * would lose us the core for milliseconds when the answer is no. */
-static bool has_core(struct nic_thread *thread, uint64_t now_ns)
+/* Datagrams lay waiting while we ignored them. If that keeps happening, the program probably spins on its own memory
+ * between polls, and so we stay wakeful for longer each time. */
+static void note_neglect(struct nic_thread *thread, uint64_t now_ns)
 {
-    char text[64];
-
-    if (now_ns - thread->census_ns < CENSUS_NS)
-        return thread->has_core;
-
-    ssize_t length = pread(thread->load_fd, text, sizeof text - 1, 0);
-    text[length > 0 ? length : 0] = '\0';
-    char *slash = strchr(text, '/');
-    const char *runnable = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    bool crowded = !runnable || strtol(runnable, NULL, 10) > thread->cores;
-
-    /* While spinning, overlook one count: it is likely to be another NIC's thread on its tick. */
-    bool spinning = thread->has_core && now_ns - thread->census_ns < 2 * (uint64_t)STINT_NS;
-    thread->has_core = !crowded || (spinning && !thread->was_crowded);
-    thread->was_crowded = crowded;
-    thread->census_ns = now_ns;
-    return thread->has_core;
+    if (now_ns > thread->wary_until_ns + RELAPSE_NS)
+        thread->wary_ns = 0;
+    else if (thread->wary_ns < WARY_MAX_NS)
+        thread->wary_ns = 2 * thread->wary_ns + TICK_NS;
+    thread->wary_until_ns = now_ns + thread->wary_ns;
 }
 
 /* Works for one stint, and returns whether there is more to do. `rung` says that a peer wants us. */
 static bool take_over(struct via_nic *nic, bool rung)
 {
     struct nic_thread *thread = nic->thread;
+    bool was_spinning = nic->attention == LINK_SERVED;
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
+    if (worked && nic->ignoring_network && nic->attention == LINK_POLLED)
+        note_neglect(thread, now_ns);
     if (rung)
         thread->worked_ns = now_ns;
-    if (rung || nic->attention == LINK_SERVED)
-        nic_attend(nic, has_core(thread, now_ns) ? LINK_SERVED : LINK_CROWDED);
+    if (rung || was_spinning)
+        nic_attend(nic, census_has_core(&thread->census, now_ns, was_spinning) ? LINK_SERVED : LINK_CROWDED);
     else if (nic->attention == LINK_POLLED)
         nic_attend(nic, LINK_UNATTENDED);
 
@@ -152,13 +143,14 @@ static void serve_descriptors(struct via_nic *nic)
 }
 
 /* Peers on this host ring only when nobody polls, but any datagram would wake us. While we tick, we can ignore them. */
-static void mind_network(struct via_nic *nic)
+static void mind_network(struct via_nic *nic, uint64_t now_ns)
 {
     enum parting parting = atomic_load(&nic->parting);
 
     if (parting && nic->network->ops->settle(nic->network, parting == PARTING_LEAVE))
         atomic_store(&nic->parting, PARTING_NOT);
-    nic->ignoring_network = nic->attention == LINK_POLLED && atomic_load(&nic->watching) && !parting;
+    nic->ignoring_network = nic->attention == LINK_POLLED && atomic_load(&nic->watching) && !parting &&
+                            now_ns >= nic->thread->wary_until_ns;
     nic->thread->fds[NETWORK].fd = nic->ignoring_network ? -1 : nic->network->fds[0];
 }
 
@@ -176,7 +168,7 @@ static uint64_t work(struct via_nic *nic, bool rung, bool polled)
 
     uint64_t now_ns = nic_now_ns(nic), due_ns = nic_do_chores(nic, now_ns);
     if (nic->network)
-        mind_network(nic);
+        mind_network(nic, now_ns);
     if (more || due_ns <= now_ns)
         return 0;
     if (atomic_load_explicit(&nic->watching, memory_order_relaxed) && due_ns - now_ns > TICK_NS)
@@ -235,7 +227,7 @@ int thread_start(struct via_nic *nic)
     for (int i = 0; i < LINK_FDS; i++)
         thread->fds[i] = (struct pollfd){.fd = nic->link->fds[i], .events = POLLIN};
     thread->fds[NETWORK] = (struct pollfd){.fd = nic->network ? nic->network->fds[0] : -1, .events = POLLIN};
-    thread->load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC); /* without it we never spin */
+    census_open(&thread->census);
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
 
     int error = thread->fds[KICK].fd < 0 ? errno : 0;
@@ -265,8 +257,7 @@ void thread_forget(struct via_nic *nic)
 {
     if (nic->thread->fds[KICK].fd >= 0)
         close(nic->thread->fds[KICK].fd);
-    if (nic->thread->load_fd >= 0)
-        close(nic->thread->load_fd);
+    census_close(&nic->thread->census);
     free(nic->thread);
     nic->thread = NULL;
 }
