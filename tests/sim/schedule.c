@@ -136,7 +136,7 @@ static void run_phase(struct schedule *schedule, uint64_t duration_ns)
     if (!schedule->stream_count || (schedule->stream_count < STREAMS_MAX && chance_of(chance, 0.5)))
         add_stream(schedule);
     for (unsigned i = 0; i < schedule->stream_count; i++)
-        stream_allow(schedule->streams[i], chance_scale(chance, 24) - 1);
+        stream_allow(schedule->streams[i], chance_scale(chance, chance_of(chance, 0.03) ? 500 : 24) - 1);
     if (chance_of(chance, 0.1))
         victim->stopped_until_ns = world_now_ns(world) + duration_ns;
     if (chance_of(chance, 0.1))

@@ -64,7 +64,7 @@ static bool make_room(struct inbox *box, uint64_t end)
     if (end - box->base <= box->capacity)
         return true;
     size_t needed = end - box->consumed;
-    if (needed > LANE_BUDGET_BYTES / 2)
+    if (needed > 2 * budget_share(box->budget)) /* twice, since our share may have been larger when we offered it */
         return false;
     /* With a third to spare, sliding moves each byte about twice at worst. */
     size_t ample = needed + needed / 2;

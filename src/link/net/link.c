@@ -15,11 +15,12 @@ enum {
 
 static const char PROLOGUE[] = "viaduct";
 
-static void *reserve(struct link_channel *base, enum link_lane lane, size_t *length)
+static void *reserve(struct link_channel *base, enum link_lane lane, size_t *length, size_t part)
 {
     struct net_channel *channel = net_channel_of(base);
     void *room = channel->up ? outbox_reserve(&channel->outboxes[lane], length) : NULL;
 
+    (void)part;
     channel->crowded |= !room;
     return room;
 }

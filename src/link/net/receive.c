@@ -236,6 +236,9 @@ static void take_complaint(struct net_link *link, const struct carrier_arrival *
 
 void net_take_arrival(struct net_link *link, const struct carrier_arrival *arrival)
 {
+    /* An earlier arrival of the same batch may have led to the closing of this one's door. */
+    if (arrival->path.door != CARRIER_HOME && !net_door_find(link, arrival->path.door))
+        return;
     if (arrival->news == CARRIER_TRAIN)
         take_train(link, arrival);
     else
