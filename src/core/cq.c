@@ -26,8 +26,7 @@ void cq_overrun(struct via_cq *cq)
         return;
     cq->depth = 0;
     nic->cq_overran = true;
-    atomic_store_explicit(&nic->program_seen, false, memory_order_relaxed);
-    nic_note_activity(nic);
+    thread_summon(nic);
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,
                                         .cq = cq,
                                         .reason = "a completion arrived when its completion queue was full"});

@@ -73,18 +73,18 @@ struct via_nic {
     struct via_qp **qps;  /* by index */
     struct peer *holding; /* whose acknowledgement waits for a request to ride in */
 
-    /* Progress: progress.c and thread.c. The atomics are for the NIC's thread, which avoids the lock while it can. */
+    /* Progress: progress.c and thread.c. */
     TAILQ_HEAD(, peer) backlog;   /* peers that have something to send */
     TAILQ_HEAD(, via_qp) resting; /* queue pairs that wait to retry */
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;
-    atomic_bool program_seen; /* it has polled, and done the chores, since the thread last looked */
-    atomic_bool watching;     /* the thread looks in every tick, in case the program stops polling */
-    atomic_bool summoned;     /* the thread has events to deliver, or must stop */
-    bool active;              /* something was sent or received since the last chores */
+    uint32_t busy_passes_left, busy_stride; /* until a busy program next reads the clock, and between two reads */
+    atomic_bool summoned;                   /* the thread has events to deliver, or must stop */
+    bool watching;                          /* the thread is at work, or its alarm rings within WATCH_NS */
     bool cq_overran;
-    uint64_t active_ns, next_retry_ns;
+    uint64_t looked_ns; /* when a polling program last did the chores */
+    uint64_t next_retry_ns;
     struct waitable *spinning_on;
     struct nic_thread *thread; /* NULL if the owner makes all the progress */
 
@@ -157,27 +157,24 @@ static inline int nic_lock(struct via_nic *nic)
     return 0;
 }
 
-/* progress.c */
-__attribute__((cold)) void nic_start_watching(struct via_nic *nic);
-
-/* Call after starting anything that must go on even if the program never calls again. */
-static inline void nic_note_activity(struct via_nic *nic)
-{
-    nic->active = true;
-    if (UNLIKELY(!atomic_load_explicit(&nic->watching, memory_order_relaxed)))
-        nic_start_watching(nic);
-}
-
 /* thread.c */
 int thread_start(struct via_nic *nic);
 /* Without the lock. */
 void thread_stop(struct via_nic *nic);
 /* After thread_stop(), or in a forked child. */
 void thread_forget(struct via_nic *nic);
-/* Has the thread start to tick; or take the lock, and deliver events. */
-void thread_kick(struct via_nic *nic);
+/* Has the thread take the lock, and deliver events. */
 void thread_summon(struct via_nic *nic);
+/* Sets the thread's alarm, or puts it off. */
+__attribute__((cold)) void thread_watch(struct via_nic *nic, uint64_t now_ns);
 bool thread_is_current(const struct via_nic *nic);
+
+/* Call after starting anything that must go on even if the program never calls again. */
+static inline void nic_note_activity(struct via_nic *nic)
+{
+    if (UNLIKELY(!nic->watching))
+        thread_watch(nic, nic_now_ns(nic));
+}
 
 /* wait.c */
 void waitable_init(struct waitable *waitable);

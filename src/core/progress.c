@@ -3,7 +3,8 @@
 enum {
     WARM_PASSES = 4, /* a program that looks once or twice and then sleeps is not polling */
     IDLE_PASSES_PER_YIELD = 4 * IDLE_PASSES_PER_CHORES,
-    WATCH_NS = 2000000, /* after the last activity */
+    LOOK_NS = 100000, /* how often a busy program should read the clock */
+    BUSY_STRIDE_MAX = 1024,
 };
 
 bool nic_send_backlog(struct via_nic *nic)
@@ -25,33 +26,46 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
         qps_retry_due(nic, now_ns);
 
     uint64_t due_ns = nic->link->ops->tend(nic->link, now_ns);
-    due_ns = nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;
-    if (nic->active)
-        nic->active_ns = now_ns;
-    else if (now_ns - nic->active_ns >= WATCH_NS)
-        atomic_store_explicit(&nic->watching, false, memory_order_relaxed);
-    nic->active = false;
-    return due_ns;
+    return nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;
 }
 
 void nic_attend(struct via_nic *nic, enum link_attention attention)
 {
     nic->warm_passes = 0;
-    atomic_store_explicit(&nic->program_seen, attention == LINK_POLLED, memory_order_relaxed);
     if (nic->attention == attention)
         return;
     nic->attention = attention;
     nic->link->ops->attend(nic->link, attention);
 }
 
-/* The rest of nic_poll(): the program has just begun to poll, or the thread has ticked, or nothing is coming. */
+/* A busy pass takes anything from nanoseconds to tens of microseconds, so their number is fitted as we go. */
+static void set_stride(struct via_nic *nic, uint64_t elapsed_ns)
+{
+    uint64_t stride =
+        (nic->busy_stride + UINT64_C(1)) * LOOK_NS / (elapsed_ns > LOOK_NS / 2 ? elapsed_ns : LOOK_NS / 2);
+
+    nic->busy_passes_left = nic->busy_stride = stride < BUSY_STRIDE_MAX ? (uint32_t)stride : BUSY_STRIDE_MAX;
+}
+
+/* The rest of nic_poll(): the program has just begun to poll, or has been busy or idle for a while. */
 bool nic_look_around(struct via_nic *nic)
 {
-    if (nic->attention != LINK_POLLED && ++nic->warm_passes < WARM_PASSES)
+    bool starting = nic->attention != LINK_POLLED;
+
+    if (starting && ++nic->warm_passes < WARM_PASSES)
         return false;
+
+    uint64_t now_ns = nic_now_ns(nic);
+    if (starting)
+        nic->busy_passes_left = nic->busy_stride = 0;
+    else if (!nic->idle_passes)
+        set_stride(nic, now_ns - nic->looked_ns);
+    nic->looked_ns = now_ns;
     nic_attend(nic, LINK_POLLED);
-    nic_do_chores(nic, nic_now_ns(nic));
-    return nic->idle_passes % IDLE_PASSES_PER_YIELD == IDLE_PASSES_PER_YIELD - 1;
+    nic_do_chores(nic, now_ns);
+    if (nic->watching)
+        thread_watch(nic, now_ns);
+    return nic->idle_passes && nic->idle_passes % IDLE_PASSES_PER_YIELD == 0;
 }
 
 void nic_hand_over(struct via_nic *nic)
@@ -67,10 +81,4 @@ void nic_hand_over(struct via_nic *nic)
             break;
         }
     }
-}
-
-void nic_start_watching(struct via_nic *nic)
-{
-    atomic_store(&nic->watching, true);
-    thread_kick(nic);
 }

@@ -32,11 +32,11 @@ static inline bool nic_pass(struct via_nic *nic)
 /* One pass on behalf of a polling program. Returns whether it should give its core away, after unlocking. */
 static inline bool nic_poll(struct via_nic *nic)
 {
-    nic->idle_passes = nic_pass(nic) ? 0 : nic->idle_passes + 1;
-    if (UNLIKELY(nic->idle_passes % IDLE_PASSES_PER_CHORES == IDLE_PASSES_PER_CHORES - 1 ||
-                 !atomic_load_explicit(&nic->program_seen, memory_order_relaxed)))
-        return nic_look_around(nic);
-    return false;
+    bool worked = nic_pass(nic);
+
+    nic->idle_passes = worked ? 0 : nic->idle_passes + 1;
+    bool due = worked ? !nic->busy_passes_left-- : nic->idle_passes % IDLE_PASSES_PER_CHORES == 0;
+    return UNLIKELY(due || nic->attention != LINK_POLLED) && nic_look_around(nic);
 }
 
 #endif

@@ -7,8 +7,6 @@ enum { DEFAULT_DEPTH = 256 };
 
 static int complete_options(const struct via_nic *nic, struct via_qp_options *options)
 {
-    if (!options->send_cq)
-        return fail(-EINVAL, "a queue pair needs a send_cq");
     options->receive_cq = options->receive_cq ? options->receive_cq : options->send_cq;
     options->send_depth = options->send_depth ? options->send_depth : DEFAULT_DEPTH;
     options->send_pieces = options->send_pieces ? options->send_pieces : 1;
@@ -124,9 +122,12 @@ static int create(struct via_domain *domain, struct via_qp_options options, stru
 int via_qp_create(struct via_domain *domain, const struct via_qp_options *options, struct via_qp **qp)
 {
     struct via_nic *nic = domain->object.nic;
-    int error = nic_enter(nic);
 
-    return error ? error : nic_leave(nic, create(domain, options ? *options : (struct via_qp_options){0}, qp));
+    if (!options || !options->send_cq)
+        return fail(-EINVAL, "a queue pair needs a send_cq");
+
+    int error = nic_enter(nic);
+    return error ? error : nic_leave(nic, create(domain, *options, qp));
 }
 
 int via_qp_destroy(struct via_qp *qp)

@@ -7,29 +7,34 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "census.h"
 #include "progress.h"
 
 enum {
-    TICK_NS = 500000,  /* a program that stops polling is noticed within two */
-    STINT_NS = 250000, /* between looks at the descriptors, and at who else wants a core */
-    SPIN_NS = 200000,  /* after the last packet */
+    /* A program that stops polling is noticed this soon. While it polls it keeps putting the alarm off, since waking
+     * only to find it busy would cost it several percent. */
+    WATCH_NS = 1000000,
+    POLLING_NS = 300000, /* a program that did the chores this lately still counts as polling */
+    STINT_NS = 250000,   /* between looks at the descriptors, and at who else wants a core */
+    SPIN_NS = 200000,    /* after the last packet */
     SLICE_NS = 100000,
-    TIMER_SLACK_NS = 5000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_CHORES = 256,
     NS_PER_S = 1000000000,
-    KICK = LINK_FDS,
+    ALARM = LINK_FDS,
+    KICK,
 };
 
 struct nic_thread {
     pthread_t id;
-    struct pollfd fds[LINK_FDS + 1];
+    struct pollfd fds[KICK + 1];
     struct census census;
     bool stopping; /* under the lock */
     uint64_t worked_ns;
+    uint64_t alarm_ns; /* under the lock; 0 if it is not set */
 };
 
 static _Thread_local const struct via_nic *served_nic;
@@ -39,13 +44,29 @@ bool thread_is_current(const struct via_nic *nic)
     return served_nic == nic;
 }
 
-void thread_kick(struct via_nic *nic)
+void thread_summon(struct via_nic *nic)
 {
     uint64_t one = 1;
 
     /* Not write(), which is a cancellation point. */
-    if (nic->thread)
+    if (nic->thread && !atomic_exchange(&nic->summoned, true))
         syscall(SYS_write, nic->thread->fds[KICK].fd, &one, sizeof one);
+}
+
+static void set_alarm(struct nic_thread *thread, uint64_t alarm_ns)
+{
+    struct itimerspec when = {.it_value = {(time_t)(alarm_ns / NS_PER_S), (long)(alarm_ns % NS_PER_S)}};
+
+    if (alarm_ns != thread->alarm_ns)
+        timerfd_settime(thread->fds[ALARM].fd, TFD_TIMER_ABSTIME, &when, NULL);
+    thread->alarm_ns = alarm_ns;
+}
+
+void thread_watch(struct via_nic *nic, uint64_t now_ns)
+{
+    if (nic->thread && (!nic->watching || nic->thread->alarm_ns < now_ns + POLLING_NS))
+        set_alarm(nic->thread, now_ns + WATCH_NS);
+    nic->watching = true;
 }
 
 /* Each of these is only a wish. */
@@ -61,7 +82,6 @@ static void settle_in(struct nic_thread *thread)
     cpu_set_t cores;
 
     prctl(PR_SET_NAME, "viaduct");
-    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
     /* A program pins the thread that spins, and we would inherit the one core that is never free. */
     memset(&cores, 0xff, sizeof cores);
     sched_setaffinity(0, sizeof cores, &cores);
@@ -115,62 +135,58 @@ static bool take_over(struct via_nic *nic, bool rung)
     return true;
 }
 
-/* Under the lock. Returns how long to sleep. */
-static uint64_t work(struct via_nic *nic, bool rung, bool polled)
+/* Under the lock. Returns whether there is more to do at once. */
+static bool work(struct via_nic *nic, bool rung)
 {
+    struct nic_thread *thread = nic->thread;
     bool more = false;
 
     if (rung)
         nic->link->ops->service(nic->link);
-    if (polled && nic->attention == LINK_POLLED)
+    if (nic->attention == LINK_POLLED && nic_now_ns(nic) < nic->looked_ns + POLLING_NS)
         nic_pass(nic); /* it was only held up, or stopped so lately that the next wake-up will tell */
     else
         more = take_over(nic, rung);
 
     uint64_t now_ns = nic_now_ns(nic), due_ns = nic_do_chores(nic, now_ns);
-    if (more || due_ns <= now_ns)
-        return 0;
-    if (atomic_load_explicit(&nic->watching, memory_order_relaxed) && due_ns - now_ns > TICK_NS)
-        return TICK_NS;
-    return due_ns == LINK_NEVER ? LINK_NEVER : due_ns - now_ns;
+    if (nic->attention == LINK_POLLED)
+        due_ns = now_ns + WATCH_NS;
+    else if (more || due_ns <= now_ns)
+        return true;
+    /* An alarm that rings early does no harm, and setting one is slow. */
+    if (thread->alarm_ns <= now_ns || thread->alarm_ns > due_ns)
+        set_alarm(thread, due_ns == LINK_NEVER ? 0 : due_ns);
+    nic->watching = thread->alarm_ns && thread->alarm_ns <= now_ns + WATCH_NS;
+    return false;
 }
 
-/* Returns whether one of the link's descriptors is readable. */
-static bool doze(struct nic_thread *thread, uint64_t sleep_ns, bool *kicked)
+/* Returns whether one of the link's descriptors is readable. The alarm stays readable until it is set again. */
+static bool doze(struct nic_thread *thread, bool only_look)
 {
-    struct timespec timeout = {(time_t)(sleep_ns / NS_PER_S), (long)(sleep_ns % NS_PER_S)};
-    int ready = ppoll(thread->fds, LINK_FDS + 1, sleep_ns == LINK_NEVER ? NULL : &timeout, NULL);
+    int ready = poll(thread->fds, KICK + 1, only_look ? 0 : -1);
     eventfd_t count;
 
-    *kicked = ready > 0 && thread->fds[KICK].revents;
-    if (*kicked)
+    if (ready > 0 && thread->fds[KICK].revents)
         eventfd_read(thread->fds[KICK].fd, &count);
-    return ready > *kicked;
+    return ready > !!thread->fds[KICK].revents + !!thread->fds[ALARM].revents;
 }
 
 static void *run(void *argument)
 {
     struct via_nic *nic = argument;
-    struct nic_thread *thread = nic->thread;
-    bool stopping = false, kicked;
+    bool stopping = false;
 
     served_nic = nic;
-    settle_in(thread);
-    for (uint64_t sleep_ns = LINK_NEVER; !stopping;) {
-        bool rung = doze(thread, sleep_ns, &kicked);
-        bool summoned = atomic_exchange(&nic->summoned, false);
-        bool polled = atomic_exchange(&nic->program_seen, false);
+    settle_in(nic->thread);
+    for (bool more = false; !stopping;) {
+        bool rung = doze(nic->thread, more);
 
-        /* Taking the lock from a busy program is costly, so as long as it polls, it gets the chores too. */
-        if (!rung && !summoned && sleep_ns && (polled || kicked) && atomic_load(&nic->watching)) {
-            sleep_ns = polled || sleep_ns > TICK_NS ? TICK_NS : sleep_ns;
-            continue;
-        }
         lock_acquire_briefly(&nic->lock);
+        atomic_store(&nic->summoned, false);
+        nic->watching = true;
         events_deliver(nic);
-        stopping = thread->stopping;
-        if (!stopping)
-            sleep_ns = work(nic, rung, polled);
+        stopping = nic->thread->stopping;
+        more = !stopping && work(nic, rung);
         lock_release(&nic->lock);
     }
     return NULL;
@@ -186,8 +202,9 @@ int thread_start(struct via_nic *nic)
         thread->fds[i] = (struct pollfd){.fd = nic->link->fds[i], .events = POLLIN};
     census_open(&thread->census);
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
+    thread->fds[ALARM] = (struct pollfd){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .events = POLLIN};
 
-    int error = thread->fds[KICK].fd < 0 ? errno : 0;
+    int error = thread->fds[KICK].fd < 0 || thread->fds[ALARM].fd < 0 ? errno : 0;
     if (!error) {
         sigset_t all, before;
         sigfillset(&all);
@@ -212,15 +229,10 @@ void thread_stop(struct via_nic *nic)
 
 void thread_forget(struct via_nic *nic)
 {
-    if (nic->thread->fds[KICK].fd >= 0)
-        close(nic->thread->fds[KICK].fd);
+    for (int i = ALARM; i <= KICK; i++)
+        if (nic->thread->fds[i].fd >= 0)
+            close(nic->thread->fds[i].fd);
     census_close(&nic->thread->census);
     free(nic->thread);
     nic->thread = NULL;
-}
-
-void thread_summon(struct via_nic *nic)
-{
-    if (!atomic_exchange(&nic->summoned, true))
-        thread_kick(nic);
 }

@@ -236,7 +236,7 @@ ALWAYS_INLINE const void *locate(const struct shm_receiver *receiver, size_t *le
         return NULL;
 
     const uint8_t *packet = receiver->data + place - SHM_LINE;
-    for (size_t at = 0; at < *length && at < PREFETCH_BYTES; at += SHM_LINE)
+    for (size_t at = 0; at < *length && *length <= PREFETCH_BYTES; at += SHM_LINE)
         __builtin_prefetch(packet + at);
     return packet;
 }
