@@ -11,13 +11,16 @@ function(add_compare_tool name source)
   add_dependencies(compare-tools compare-${name})
 endfunction()
 
-add_compare_tool(floors floors.c compare-common)
+add_compare_tool(floors floors.c compare-common viaduct_objects)
+add_compare_tool(sockets sockets.c compare-common ssl crypto)
 add_compare_tool(fabric fabric.c compare-common fabric)
 add_compare_tool(footprint footprint.c compare-common viaduct)
 add_compare_tool(deny ${PROJECT_SOURCE_DIR}/tests/support/deny.c seccomp)
 
-add_library(compare-touch MODULE EXCLUDE_FROM_ALL touch.c)
-set_target_properties(compare-touch PROPERTIES PREFIX "" OUTPUT_NAME touch
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(compare-touch PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(compare-tools compare-touch)
+foreach(name touch stock)
+  add_library(compare-${name} MODULE EXCLUDE_FROM_ALL ${name}.c)
+  set_target_properties(compare-${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(compare-${name} PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(compare-tools compare-${name})
+endforeach()

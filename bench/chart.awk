@@ -27,7 +27,7 @@ function box(x1, x2, y, height, fill) {
 }
 
 function bar(row, verdict, y,    x, svg) {
-    svg = text(175, y + 11, "", way[row] " / " reference[row])
+    svg = text(215, y + 11, "", way[row] " / " reference[row])
     svg = svg box(ONE_X, x_of(speedup(row, ratio)), y + 1, 12, color[verdict])
     if (verdict != "") {
         x = x_of(speedup(row, goal))

@@ -1,6 +1,7 @@
 #include "common.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -88,6 +89,18 @@ void child_stop(pid_t child)
 {
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
+}
+
+const char *host_address(bool b)
+{
+    return getenv(b ? "HOST_B" : "HOST_A");
+}
+
+void move_to_host_b(void)
+{
+    static const char path[] = "/run/netns/b";
+    if (host_address(true))
+        must(setns((int)must(open(path, O_RDONLY | O_CLOEXEC), path), CLONE_NEWNET), "setns");
 }
 
 void print_throughput(double messages_per_second, size_t size)

@@ -2,6 +2,7 @@
 #ifndef VIADUCT_BENCH_COMMON_H
 #define VIADUCT_BENCH_COMMON_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -19,6 +20,10 @@ void pin(int cpu);
 /* Runs `serve` in a child that dies with us, and whose failure ends us. */
 pid_t child_start(void (*serve)(void));
 void child_stop(pid_t child);
+/* Under scripts/two-hosts, the address of host B or A. Elsewhere NULL. */
+const char *host_address(bool b);
+/* Does nothing outside scripts/two-hosts. */
+void move_to_host_b(void);
 void print_throughput(double messages_per_second, size_t size);
 
 #endif

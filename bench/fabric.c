@@ -1,5 +1,6 @@
 /* fabric PROVIDER send|write|read|pingpong BYTES SECONDS CPU CPU
  * Measures a libfabric provider between two processes, since libfabric itself comes with no test of bandwidth.
+ * Under scripts/two-hosts, there is one on each host.
  * One source and one target buffer; injection where the size allows; a target that never stops polling. */
 #include "common.h"
 
@@ -51,7 +52,7 @@ static long check(long result, const char *what)
     return result;
 }
 
-static struct fi_info *find_provider(void)
+static struct fi_info *find_provider(const char *address)
 {
     struct fi_info *hints = fi_allocinfo();
     struct fi_info *info;
@@ -62,14 +63,16 @@ static struct fi_info *find_provider(void)
     hints->domain_attr->threading = FI_THREAD_DOMAIN; /* no locks */
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->fabric_attr->prov_name = strdup(provider);
-    check(fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), NULL, NULL, 0, hints, &info), "fi_getinfo");
+    check(fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), address, NULL, address ? FI_SOURCE : 0, hints,
+                     &info),
+          "fi_getinfo");
     fi_freeinfo(hints);
     return info;
 }
 
 static void open_end(int end)
 {
-    struct fi_info *info = find_provider();
+    struct fi_info *info = find_provider(host_address(end));
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *addresses;
@@ -141,6 +144,7 @@ static void post(void)
 static void serve(void)
 {
     pin(child_cpu);
+    move_to_host_b();
     open_end(1);
     for (size_t answered = 0; !shared->done;) {
         post_receives();

@@ -1,6 +1,7 @@
 /* floors LIMIT SECONDS CPU CPU
  * What this machine allows any transport between two processes: the limits that results are quoted against. */
 #include "common.h"
+#include "link/crypto/crypto.h"
 
 #include <err.h>
 #include <stdatomic.h>
@@ -11,7 +12,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { CHUNK = 32 << 10, CHUNKS = 16, ROUND_TRIPS = 200 };
+enum { CHUNK = 32 << 10, CHUNKS = 16, ROUND_TRIPS = 200, PAYLOAD_BYTES = 1440 };
 
 static struct {
     _Alignas(128) atomic_ulong sent; /* 128, because some processors fetch lines in pairs */
@@ -101,6 +102,20 @@ static void copy_by_kernel(void)
          "process_vm_readv");
 }
 
+/* Datagram by datagram, into a buffer that stays in the cache. */
+static void encrypt_once(void)
+{
+    static struct cipher *cipher;
+    const char *reason = "out of memory";
+    if (!cipher && (crypto_load(&reason) || !(cipher = cipher_create(CIPHER_FASTEST, (uint8_t[CRYPTO_KEY_BYTES]){1}))))
+        errx(EXIT_FAILURE, "no cipher: %s", reason);
+    for (size_t offset = 0; offset < MIB; offset += PAYLOAD_BYTES) {
+        size_t length = MIB - offset < PAYLOAD_BYTES ? MIB - offset : PAYLOAD_BYTES;
+        if (!cipher_encrypt(cipher, ++sent, source, 0, source + offset, length, target + offset % CHUNK))
+            errx(EXIT_FAILURE, "cannot encrypt");
+    }
+}
+
 static void print_line(double mean_seconds, double least_seconds)
 {
     printf("mean_us %g\nleast_us %g\n", mean_seconds / ROUND_TRIPS / 2 * 1e6, least_seconds / ROUND_TRIPS / 2 * 1e6);
@@ -122,6 +137,7 @@ static const struct limit {
     {"copy", hold_memory, copy_once, print_copy},        /* one memcpy of 1 MiB */
     {"ring", drain_ring, fill_ring, print_copy},         /* two, pipelined through shared memory */
     {"kernel", hold_memory, copy_by_kernel, print_copy}, /* process_vm_readv */
+    {"cipher", hold_memory, encrypt_once, print_copy},   /* AES-256-GCM */
 };
 
 static void measure(const struct limit *limit, double seconds)
@@ -158,5 +174,5 @@ int main(int argc, char **argv)
         measure(&limits[i], parse_number(argv[2]));
         return EXIT_SUCCESS;
     }
-    errx(EXIT_FAILURE, "usage: floors line|copy|ring|kernel SECONDS CPU CPU");
+    errx(EXIT_FAILURE, "usage: floors line|copy|ring|kernel|cipher SECONDS CPU CPU");
 }

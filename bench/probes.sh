@@ -4,10 +4,15 @@
 viaduct=$build/bin/viaduct
 launcher=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN { print 20 + 50 * seconds }')")
 
+# net-probe changes these. What is expected sets only how long a tool that counts runs.
+on_server=() server_address=127.0.0.1
+declare -A expected=([post_us]=0.025 [ucx_post_us]=0.03 [round_trip_us]=0.4 [woken_us]=15 [bytes_per_second]=30e9)
+
 install_peers() {
     if [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
-        echo "Installing UCX and libfabric from conda-forge in $peers" >&2
-        micromamba create --yes --quiet --prefix "$peers" --override-channels -c conda-forge ucx libfabric >&2
+        echo "Installing UCX, libfabric and OpenSSL from conda-forge in $peers" >&2
+        micromamba create --yes --quiet --prefix "$peers" --override-channels -c conda-forge \
+            ucx libfabric openssl=3 >&2
     fi
     ucx_bin=$peers/bin/
     if [[ ! -x $peers/bin/ucx_perftest ]]; then
@@ -15,37 +20,39 @@ install_peers() {
         ucx_bin=''
     fi
     # Copies an active message to its destination. A UCX too old to have the option is spared that work.
-    ucx_copy=()
-    [[ $("${ucx_bin}ucx_perftest" -h 2>&1 || true) != *' -y '* ]] || ucx_copy=(-y)
+    ucx_copy=''
+    [[ $("${ucx_bin}ucx_perftest" -h 2>&1 || true) != *' -y '* ]] || ucx_copy=-y
 }
 
 describe_peers() {
     echo "UCX $("${ucx_bin}ucx_info" -v | grep -oE -m 1 '[0-9]+(\.[0-9]+)+')," \
-        "libfabric $(LD_LIBRARY_PATH=$peers/lib "$tools/fabric" --version)"
+        "libfabric $(LD_LIBRARY_PATH=$peers/lib "$tools/fabric" --version)," \
+        "OpenSSL $(LD_LIBRARY_PATH=$peers/lib "$tools/sockets" --version)" \
+        "(the system's: $("$tools/sockets" --version))"
 }
 
 is_listening() {
-    [[ $(ss -Hltn "sport = :$1") ]]
+    [[ $("${on_server[@]}" ss -Hltn "sport = :$1") ]]
 }
 
 # client_and_server COMMAND...: runs COMMAND -p PORT as the server, and again with its address as the client.
 client_and_server() {
     local port server status=0
     while is_listening $((port = 20000 + SRANDOM % 10000)); do :; done
-    taskset -c "$cpu_b" "${launcher[@]}" "$@" -p "$port" >&2 &
+    "${on_server[@]}" taskset -c "$cpu_b" "${launcher[@]}" "$@" -p "$port" >&2 &
     server=$!
     until is_listening "$port"; do
         kill -0 "$server" 2>/dev/null || return
         sleep 0.002
     done
-    taskset -c "$cpu_a" "${launcher[@]}" "$@" -p "$port" 127.0.0.1 || { status=$? && kill "$server"; }
+    taskset -c "$cpu_a" "${launcher[@]}" "$@" -p "$port" "$server_address" || { status=$? && kill "$server"; }
     wait "$server" && return "$status"
 }
 
-# iterations SIZE MICROSECONDS: for tools that count instead of timing. A multiple of 32 unless it is small.
+# iterations SIZE EXPECTATION: for tools that count instead of timing. A multiple of 32 unless it is small.
 iterations() {
-    awk -v seconds="$seconds" -v size="$1" -v each_us="$2" 'BEGIN {
-        count = int(seconds / (each_us / 1e6 + size / (size > 2 ^ 24 ? 15e9 : 30e9)))
+    awk -v seconds="$seconds" -v size="$1" -v each_us="${expected[$2]}" -v rate="${expected[bytes_per_second]}" 'BEGIN {
+        count = int(seconds / (each_us / 1e6 + size / (size > 2 ^ 24 ? rate / 2 : rate)))
         printf "%d", (count > 320 ? count - count % 32 : count > 5 ? count : 5)
     }'
 }
@@ -55,43 +62,48 @@ print_rate() {
     awk -v size="$1" '$1 > 0 { print "M/s", $1 / 1e6; print "GB/s", $1 * size / 1e9; print "mean_us", 1e6 / $1 }'
 }
 
+run_bench() {
+    "${launcher[@]}" "$viaduct" bench --cpus "$cpu_a,$cpu_b" "$@"
+}
+
 # native OP MEASURE [OPTION...] SIZE
 probe_native() {
-    "${launcher[@]}" "$viaduct" bench --json --seconds "$seconds" --cpus "$cpu_a,$cpu_b" --ops "$1" --measure "$2" \
-        "${@:3:$#-3}" --sizes "${*: -1}" | jq -r '.results[0] |
+    run_bench --json --seconds "$seconds" --ops "$1" --measure "$2" "${@:3:$#-3}" --sizes "${*: -1}" |
+        jq -r '.results[0] |
             (.latency // empty | to_entries[] | "\(.key) \(.value)"),
-            (.throughput // empty | "M/s \(.messages_per_second / 1e6)", "GB/s \(.bytes_per_second / 1e9)")'
+            (.throughput // empty | "M/s \(.messages_per_second / 1e6)", "GB/s \(.bytes_per_second / 1e9)"),
+            (.throughput | select(.datagrams > 0) | "%resent \(100 * .resends / .datagrams)")'
 }
 
 # perftest_bw PROGRAM [OPTION...] SIZE
 probe_perftest_bw() {
     local size=${*: -1}
     client_and_server "$viaduct" run "${@:1:$#-1}" -F --noPeak --output=message_rate -s "$size" \
-        -n "$(iterations "$size" 0.025)" | awk 'END { print $1 * 1e6 }' | print_rate "$size"
+        -n "$(iterations "$size" post_us)" | awk 'END { print $1 * 1e6 }' | print_rate "$size"
 }
 
 # perftest_mean PROGRAM SIZE: perftest's table has too few digits for this.
 probe_perftest_mean() {
-    client_and_server "$viaduct" run "$1" -F --output=latency -s "$2" -n "$(iterations "$2" 0.4)" |
+    client_and_server "$viaduct" run "$1" -F --output=latency -s "$2" -n "$(iterations "$2" round_trip_us)" |
         awk 'END { if ($1 > 0) print "mean_us", $1 }'
 }
 
 # perftest_percentiles PROGRAM SIZE
 probe_perftest_percentiles() {
-    client_and_server "$viaduct" run "$1" -F -s "$2" -n "$(iterations "$2" 15)" |
+    client_and_server "$viaduct" run "$1" -F -s "$2" -n "$(iterations "$2" woken_us)" |
         awk -v size="$2" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
 }
 
 # ucx TRANSPORTS[:SEGMENT] TEST SIZE: `all` is UCX's default choice of transports.
 # Buffers come from the heap and are written first, as everyone's are. Memory hooks would only add 0.4 s to each start.
 probe_ucx() {
-    local size=$3 count each_us=0.03
+    local size=$3 count each=ucx_post_us
     local settings=(UCX_TLS="${1%:*}" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=none LD_PRELOAD="$tools/touch.so")
-    [[ $1 != *:* ]] || settings+=(UCX_POSIX_SEG_SIZE="${1#*:}")
-    [[ $2 != *_lat ]] || each_us=0.4
-    count=$(iterations "$size" "$each_us")
+    [[ $1 != *:* ]] || settings+=(UCX_{POSIX,TCP_TX,TCP_RX}_SEG_SIZE="${1#*:}")
+    [[ $2 != *_lat ]] || each=round_trip_us
+    count=$(iterations "$size" "$each")
     client_and_server env "${settings[@]}" "${ucx_bin}ucx_perftest" \
-        -f -v -t "$2" "${ucx_copy[@]}" -s "$size" -n "$count" -w $((count / 10 + 1)) |
+        -f -v -t "$2" ${ucx_copy:+"$ucx_copy"} -s "$size" -n "$count" -w $((count / 10 + 1)) |
         awk -F, '$1 + 0 > 0 && NF >= 8 { print ($8 > 1e4 ? $8 : 1e6 / $4) }' | print_rate "$size"
 }
 
@@ -112,6 +124,25 @@ probe_refused() {
 # floor LIMIT [SIZE]
 probe_floor() {
     "${launcher[@]}" "$tools/floors" "$1" "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# over CONDITION[,...] PROBE...: any of these probes or of net-probe's, between two new hosts. Under loss or a
+# bottleneck it runs longer: TCP stalls for 200 ms now and then, and a queue takes time to fill.
+probe_over() {
+    local conditions=$1 condition options=() times=1
+    for condition in ${conditions//,/ }; do
+        case $condition in
+        veth) ;;
+        cubic | bbr) options+=(--tcp "$condition") ;;
+        wire) options+=(--wire) ;;
+        loss) options+=(--loss 1) times=6 ;;
+        1gbit) options+=(--rate 1gbit) times=4 ;;
+        *) die "no condition is named '$condition'" ;;
+        esac
+    done
+    export here build tools peers cpu_a cpu_b ucx_bin ucx_copy conditions
+    seconds=$(awk -v seconds="$seconds" -v times=$times 'BEGIN { print seconds * times }') \
+        "$here/../scripts/two-hosts" "${options[@]}" "$here/net-probe" "${@:2}"
 }
 
 # footprint COST

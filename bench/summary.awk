@@ -22,7 +22,7 @@ $4 == "reference" && (!(($1, $2) in best) || (more_is_better($1) ? $6 > best[$1,
 }
 
 function more_is_better(row) {
-    return metric[row] ~ /\/s$/
+    return metric[row] ~ /\/s$|^%link$/
 }
 
 # Sorts values[1..count].

@@ -1,7 +1,9 @@
 # The Markdown table. Runs after summary.awk.
 
+BEGIN { percent["%core"] = "% of a core"; percent["%link"] = "% of the link"; percent["%resent"] = "% resent" }
+
 function unit(row) {
-    return metric[row] ~ /_us$/ ? " us" : metric[row] == "%core" ? "% of a core" : " " metric[row]
+    return metric[row] ~ /_us$/ ? " us" : metric[row] in percent ? percent[metric[row]] : " " metric[row]
 }
 
 function figure(row, value) {
@@ -21,6 +23,7 @@ END {
     for (row = 0; row < rows; row++) {
         verdict = summarize(row)
         measured = verdict != "not measured"
+        sub(/^over (veth )?/, "", winner)
         compared = measured && reference[row] != "-"
         printf "| %s | %s | %s | %s | %s | %s | %s | %s |\n", work[row], way[row],
             measured ? figure(row, our_figure) : "",

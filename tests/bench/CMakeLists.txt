@@ -10,4 +10,5 @@ add_dependencies(bench-corrupt compare-tools)
 add_test(NAME bench_command
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/command.sh $<TARGET_FILE:viaduct-cli> $<TARGET_FILE:bench-corrupt>)
 add_test(NAME bench_compare COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare.sh ${PROJECT_SOURCE_DIR}/bench)
-set_tests_properties(bench_command bench_compare PROPERTIES TIMEOUT 120 LABELS cli)
+add_test(NAME bench_net COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/net.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
+set_tests_properties(bench_command bench_compare bench_net PROPERTIES TIMEOUT 120 LABELS cli)

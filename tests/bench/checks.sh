@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the two scripts here share.
+# What the scripts here share.
 
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -r "$scratch"' EXIT

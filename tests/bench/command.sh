@@ -34,7 +34,7 @@ fails() {
 every_operation_reports_consistent_json() {
     local -x memory
     for memory in malloc via_alloc; do
-        json_is '.link == "shm" and .memory == env.memory
+        json_is '.link == "shm" and (has("network") | not) and .memory == env.memory
             and [.results[] | .op] == ("send write read" / " " | map(., ., .)) + ["fetch-add", "compare-swap"]
             and [.results[] | .size] == [1, 100, 70001, 1, 100, 70001, 1, 100, 70001, 8, 8]
             and all(.results[]; .latency.one_way == (.op == "send" or .op == "write"))

@@ -11,6 +11,7 @@ rate|a|M/s|peer|>= 2x
 delay|b|mean_us|peer|<= 1x
 size|c|KiB|-|<= 100
 absent|d|M/s|peer|>= 1x
+share|e|%link|-|>= 90
 END
 # In the first row, the ratio of the medians would meet the target, but the median of the ratios does not.
 tr '|' '\t' >"$scratch/samples" <<'END'
@@ -29,6 +30,7 @@ tr '|' '\t' >"$scratch/samples" <<'END'
 3|1|0.07|ours|x|50
 3|1|0.07|reference|slow|1
 3|1|0.07|reference|fast|failed
+4|1|0.07|ours|x|89
 END
 
 report() {
@@ -41,12 +43,17 @@ contains "$scratch/report" \
 contains "$scratch/report" '| delay | b | 0.100 us | peer: fast | 0.200 us | 0.50 (0.50 to 0.50) | ≤ 1x | met |'
 contains "$scratch/report" '| size | c | 105 KiB |  |  |  | ≤ 100 KiB | **missed** |'
 contains "$scratch/report" '| absent | d |  |  |  |  | ≥ 1x | **not measured** |'
+contains "$scratch/report" '| share | e | 89.0% of the link |  |  |  | ≥ 90% of the link | **missed** |'
 report chart.awk
 contains "$scratch/report" '>1.50x<'
 contains "$scratch/report" '>2.00x<'
 
-chosen=$("$bench/compare" --list 'READ, 1 MiB: native')
-[[ $chosen == $'read, 1 MiB: native / default\nread, 1 MiB: native / tuned' ]] || die "the pattern chose: $chosen"
+chosen=$("$bench/compare" --list 'host: READ, 1 MiB: native')
+[[ $chosen == $'host: read, 1 MiB: native / default\nhost: read, 1 MiB: native / tuned' ]] || die "it chose: $chosen"
+chosen=$("$bench/compare" --list ', 4 KiB: native')
+[[ $chosen == $'host: send, 4 KiB: native / best peer\nnet: send, 4 KiB: native / best peer' ]] ||
+    die "it chose: $chosen"
+refuses 'no row matches' "$bench/compare" --table host '^net'
 refuses 'no row matches' "$bench/compare" nonesuch
 refuses 'whole number' "$bench/compare" --rounds 0
 refuses 'above 0' "$bench/compare" --seconds 0.0

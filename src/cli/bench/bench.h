@@ -117,6 +117,8 @@ void session_open(struct session *session, enum role role, int cpu);
 void session_close(struct session *session);
 void session_dial(struct session *session, const char *host, uint16_t port);
 void session_accept(struct session *session, struct via_listener *listener);
+/* What the NIC knows of the other end. */
+struct via_peer_info session_peer(const struct session *session);
 void session_tell(struct session *session, const struct note *note);
 /* Sleeps until the next note, which must be of this kind. False if the initiator said goodbye instead of BEGIN. */
 bool session_hear(struct session *session, enum note_kind kind, struct note *note);
@@ -208,6 +210,7 @@ struct throughput {
     uint64_t messages;
     double seconds;
     uint32_t batch, depth;
+    uint64_t datagrams, resends; /* that this end sent */
 };
 
 /* Half a round trip for sends and writes, a whole one for the rest. */
@@ -240,7 +243,7 @@ struct report {
     uint32_t done, total;
 };
 
-void report_begin(struct report *report, const struct options *options, const char *link, uint32_t points);
+void report_begin(struct report *report, const struct options *options, const struct session *session, uint32_t points);
 void report_progress(const struct report *report, const struct point *point);
 void report_point(struct report *report, const struct point *point);
 void report_end(struct report *report);

@@ -111,23 +111,13 @@ static uint32_t count_sizes(const struct options *options, enum via_op op)
     return is_atomic(op) ? 1 : options->size_count;
 }
 
-static const char *link_name(const struct session *session)
-{
-    struct via_peer_info peers[4];
-    int count = must(via_nic_peers(session->nic, peers, 4), "list peers");
-    for (int i = 0; i < count && i < 4; i++)
-        if (peers[i].qps > 0)
-            return peers[i].link;
-    session_fail(session, VIA_STATUS_FLUSHED);
-}
-
 void initiator_run(struct session *session, const struct options *options)
 {
     uint32_t points = 0;
     for (enum via_op op = 0; op < (enum via_op)OPS; op++)
         points += count_sizes(options, op);
     struct report report;
-    report_begin(&report, options, link_name(session), points);
+    report_begin(&report, options, session, points);
     for (enum via_op op = 0; op < (enum via_op)OPS; op++) {
         for (uint32_t i = 0; i < count_sizes(options, op); i++) {
             struct point point = {.op = op, .size = is_atomic(op) ? ATOMIC_BYTES : options->sizes[i]};

@@ -61,10 +61,11 @@ static json_t *latency_json(const struct point *point)
 static json_t *throughput_json(const struct point *point)
 {
     const struct throughput *throughput = &point->throughput;
-    return json_pack("{si si sI sf sf sf}", "batch", (int)throughput->batch, "depth", (int)throughput->depth,
+    return json_pack("{si si sI sf sf sf sI sI}", "batch", (int)throughput->batch, "depth", (int)throughput->depth,
                      "messages", (json_int_t)throughput->messages, "seconds", throughput->seconds,
                      "messages_per_second", messages_per_second(point), "bytes_per_second",
-                     messages_per_second(point) * point->size);
+                     messages_per_second(point) * point->size, "datagrams", (json_int_t)throughput->datagrams,
+                     "resends", (json_int_t)throughput->resends);
 }
 
 static void append_json(const struct report *report, const struct point *point)
@@ -76,14 +77,25 @@ static void append_json(const struct report *report, const struct point *point)
         fail("out of memory");
 }
 
-void report_begin(struct report *report, const struct options *options, const char *link, uint32_t points)
+static json_t *network_json(const struct session *session, const struct via_path_info *path)
 {
+    struct via_nic_info info;
+    must(via_nic_query(session->nic, &info), "query the NIC");
+    if (!path->datagrams_sent)
+        return NULL;
+    return json_pack("{sb ss sI}", "unprotected", path->unprotected, "cipher", info.network.cipher, "buffer_bytes",
+                     (json_int_t)info.network.buffer_bytes);
+}
+
+void report_begin(struct report *report, const struct options *options, const struct session *session, uint32_t points)
+{
+    struct via_peer_info peer = session_peer(session);
     *report = (struct report){.options = options, .total = points};
     if (options->json)
-        report->json = json_pack("{ss ss ss s[]}", "version", VIA_VERSION, "link", link, "memory",
-                                 memory_names[options->memory], "results");
+        report->json = json_pack("{ss ss so* ss s[]}", "version", VIA_VERSION, "link", peer.link, "network",
+                                 network_json(session, &peer.path), "memory", memory_names[options->memory], "results");
     else
-        print_heading(report, link);
+        print_heading(report, peer.link);
 }
 
 void report_progress(const struct report *report, const struct point *point)

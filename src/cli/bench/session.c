@@ -133,6 +133,16 @@ void session_accept(struct session *session, struct via_listener *listener)
     must(via_listener_destroy(listener), "stop listening");
 }
 
+struct via_peer_info session_peer(const struct session *session)
+{
+    struct via_peer_info peers[4];
+    int count = must(via_nic_peers(session->nic, peers, 4), "list peers");
+    for (int i = 0; i < count && i < 4; i++)
+        if (peers[i].qps > 0)
+            return peers[i];
+    session_fail(session, VIA_STATUS_FLUSHED);
+}
+
 /* Returns the completion's length. */
 static uint32_t sleep_for_completion(const struct session *session, struct via_cq *cq)
 {

@@ -40,6 +40,7 @@ void throughput_measure(struct pass *pass, double seconds, struct throughput *re
 
     uint32_t outstanding = 0;
     uint64_t messages_before = pass->messages;
+    struct via_path_info before = session_peer(pass->session).path;
     uint64_t begin_ns = clock_ns();
     uint64_t deadline_ns = begin_ns + seconds_to_ns(seconds);
     do {
@@ -58,6 +59,9 @@ void throughput_measure(struct pass *pass, double seconds, struct throughput *re
         .batch = plan->batch,
         .depth = window * group,
     };
+    struct via_path_info after = session_peer(pass->session).path;
+    result->datagrams = after.datagrams_sent - before.datagrams_sent;
+    result->resends = after.resends - before.resends;
 }
 
 void throughput_finish(struct pass *pass)

@@ -1,0 +1,222 @@
+/* sockets WORK SECONDS CPU CPU
+ * Plain sockets from host A to host B of scripts/two-hosts: the limits of any transport over UDP, and two over TCP.
+ * A stream counts what arrives, not what is sent. */
+#include "common.h"
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <errno.h>
+#include <netinet/udp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PORT = 47911, PING_BYTES = 8, ROUND_TRIPS = 100, SOCKET_BUFFER_BYTES = 8 * MIB, TLS_BUFFER_BYTES = 256 << 10 };
+enum { DATAGRAM_BYTES = 1500 - 28, TRAIN_BYTES = UINT16_MAX / DATAGRAM_BYTES * DATAGRAM_BYTES };
+
+static struct {
+    _Alignas(128) atomic_ulong arrived_bytes;
+    _Alignas(128) atomic_bool listening;
+} * shared;
+
+static char *source, *target;
+static int fd;
+static SSL *tls;
+
+static void set_option(int level, int name, int value)
+{
+    must(setsockopt(fd, level, name, &value, sizeof value), "setsockopt");
+}
+
+/* ---- UDP, which never sleeps ---- */
+
+static size_t spin_for_datagrams(void)
+{
+    long length;
+    while ((length = recv(fd, target, MIB, MSG_DONTWAIT)) < 0 && errno == EAGAIN)
+        continue;
+    return (size_t)must(length, "recv");
+}
+
+static size_t echo(void)
+{
+    return (size_t)must(send(fd, target, spin_for_datagrams(), 0), "send");
+}
+
+static void ping(void)
+{
+    for (int i = 0; i < ROUND_TRIPS; i++) {
+        must(send(fd, source, PING_BYTES, 0), "send");
+        spin_for_datagrams();
+    }
+}
+
+static void use_offloads(bool server)
+{
+    set_option(SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
+    set_option(SOL_UDP, server ? UDP_GRO : UDP_SEGMENT, server ? 1 : DATAGRAM_BYTES);
+}
+
+static void send_train(void)
+{
+    must(send(fd, source, TRAIN_BYTES, 0), "send");
+}
+
+/* ---- TCP, which sleeps, so that it can share the CPUs with another flow ---- */
+
+static size_t read_tcp(void)
+{
+    return (size_t)must(recv(fd, target, MIB, 0), "recv");
+}
+
+static void write_tcp(void)
+{
+    must(send(fd, source, MIB, 0), "send");
+}
+
+/* ---- TLS 1.3 with a shared key, for which OpenSSL picks AES-128-GCM, its fastest cipher ---- */
+
+static int check_tls(int result)
+{
+    if (result <= 0)
+        errx(EXIT_FAILURE, "TLS: %s", ERR_error_string(ERR_get_error(), NULL));
+    return result;
+}
+
+static unsigned give_key(SSL *ssl, const char *identity, unsigned char *key, unsigned capacity)
+{
+    (void)ssl, (void)identity, (void)capacity;
+    memset(key, 1, SHA256_DIGEST_LENGTH);
+    return SHA256_DIGEST_LENGTH;
+}
+
+static unsigned name_key(SSL *ssl, const char *hint, char *identity, unsigned identity_capacity, unsigned char *key,
+                         unsigned capacity)
+{
+    snprintf(identity, identity_capacity, "bench");
+    return give_key(ssl, hint, key, capacity);
+}
+
+static void start_tls(bool server)
+{
+    tls = SSL_new(SSL_CTX_new(TLS_method()));
+    check_tls(tls != NULL);
+    check_tls(SSL_set_ciphersuites(tls, "TLS_AES_128_GCM_SHA256"));
+    SSL_set_psk_server_callback(tls, give_key);
+    SSL_set_psk_client_callback(tls, name_key);
+    /* Without these buffers, every record of 16 KiB takes its own system calls. */
+    BIO *buffer = BIO_new(BIO_f_buffer());
+    check_tls((int)BIO_set_write_buffer_size(buffer, TLS_BUFFER_BYTES));
+    SSL_set_bio(tls, BIO_new_socket(fd, BIO_NOCLOSE), BIO_push(buffer, BIO_new_socket(fd, BIO_NOCLOSE)));
+    SSL_set_read_ahead(tls, 1);
+    SSL_set_default_read_buffer_len(tls, TLS_BUFFER_BYTES);
+    check_tls(server ? SSL_accept(tls) : SSL_connect(tls));
+}
+
+static size_t read_tls(void)
+{
+    return (size_t)check_tls(SSL_read(tls, target, MIB));
+}
+
+static void write_tls(void)
+{
+    check_tls(SSL_write(tls, source, MIB));
+}
+
+/* ---- Measuring ---- */
+
+static const struct work {
+    const char *name;
+    int type;
+    void (*prepare)(bool server);
+    size_t (*receive)(void);
+    void (*step)(void);
+} works[] = {
+    {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
+    {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_train},
+    {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
+    {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},
+};
+
+static const struct work *work;
+static int child_cpu;
+
+static struct sockaddr_in address_of(bool b)
+{
+    const char *host = host_address(b);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(PORT)};
+    if (!host || inet_pton(AF_INET, host, &address.sin_addr) != 1)
+        errx(EXIT_FAILURE, "run this under scripts/two-hosts");
+    return address;
+}
+
+static void open_socket(bool server)
+{
+    fd = (int)must(socket(AF_INET, work->type, 0), "socket");
+    struct sockaddr_in ours = address_of(server), theirs = address_of(!server);
+    must(bind(fd, (struct sockaddr *)&ours, sizeof ours), "bind");
+    if (server && work->type == SOCK_STREAM) {
+        must(listen(fd, 1), "listen");
+        shared->listening = true;
+        fd = (int)must(accept(fd, NULL, NULL), "accept");
+    } else {
+        must(connect(fd, (struct sockaddr *)&theirs, sizeof theirs), "connect");
+        shared->listening = true;
+    }
+    if (work->prepare)
+        work->prepare(server);
+}
+
+static void serve(void)
+{
+    pin(child_cpu);
+    move_to_host_b();
+    open_socket(true);
+    for (unsigned long bytes = 0;;)
+        atomic_store_explicit(&shared->arrived_bytes, bytes += work->receive(), memory_order_relaxed);
+}
+
+static double bytes_per_second(double seconds)
+{
+    unsigned long before = shared->arrived_bytes;
+    double begin = now_seconds();
+    while (now_seconds() - begin <= seconds || shared->arrived_bytes == before)
+        work->step();
+    return (double)(shared->arrived_bytes - before) / (now_seconds() - begin);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        puts(OpenSSL_version(OPENSSL_VERSION_STRING));
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; argc == 5 && i < sizeof works / sizeof *works; i++)
+        if (strcmp(argv[1], works[i].name) == 0)
+            work = &works[i];
+    if (!work)
+        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|tcp|tls SECONDS CPU CPU");
+    double seconds = parse_number(argv[2]);
+    child_cpu = (int)parse_number(argv[4]);
+    shared = allocate_shared(sizeof *shared);
+    source = allocate_touched(MIB);
+    target = allocate_touched(MIB);
+    pid_t child = child_start(serve);
+    pin((int)parse_number(argv[3]));
+    while (!shared->listening)
+        continue;
+    open_socket(false);
+
+    bytes_per_second(seconds / 10);
+    double rate = bytes_per_second(seconds);
+    child_stop(child);
+    if (work->step == ping)
+        printf("mean_us %g\n", 1e6 / (rate / PING_BYTES) / 2);
+    else
+        print_throughput(rate / MIB, MIB);
+    return EXIT_SUCCESS;
+}
