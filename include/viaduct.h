@@ -27,6 +27,7 @@ extern "C" {
 struct via_nic;
 struct via_domain;
 struct via_region;
+struct via_window;
 struct via_cq;
 struct via_notifier;
 struct via_srq;
@@ -68,11 +69,11 @@ struct via_nic_options {
 };
 
 struct via_limits {
-    uint32_t qps, cqs, srqs, domains, regions; /* of each, per NIC */
+    uint32_t qps, cqs, srqs, domains, regions, windows; /* of each, per NIC */
     uint32_t queue_depth, cq_depth;
     uint32_t pieces;       /* per request or receive */
     uint32_t inline_bytes; /* per request */
-    uint32_t message_bytes;
+    uint32_t message_bytes, datagram_bytes;
     uint32_t nics_per_host;
 };
 
@@ -121,6 +122,9 @@ enum via_access {
     VIA_ACCESS_REMOTE_READ = 1 << 2,
     VIA_ACCESS_REMOTE_ATOMIC = 1 << 3,
     VIA_ACCESS_ALL = (1 << 4) - 1,
+    /* These two are for regions only. */
+    VIA_ACCESS_BIND = 1 << 4,      /* windows may be bound to it */
+    VIA_ACCESS_ON_DEMAND = 1 << 5, /* it need not be mapped: an access to a part that is not fails like a bad range */
 };
 
 /* A queue pair can touch only the regions of its own domain. */
@@ -132,10 +136,42 @@ int via_domain_destroy(struct via_domain *domain);
  * stay mapped until it is deregistered. -EFAULT if it is not mapped, or is read-only and `access` writes. */
 int via_region_register(struct via_domain *domain, void *address, size_t length, unsigned access,
                         struct via_region **region);
-/* On return, nobody accesses the memory through this region any more. */
+/* A region that pieces and peers address from `base` on, instead of by where it lies. */
+struct via_region_options {
+    struct via_domain *domain;
+    void *address;
+    size_t length;
+    uint64_t base;
+    unsigned access;
+};
+
+int via_region_create(const struct via_region_options *options, struct via_region **region);
+/* Registers it anew, under the same key; on failure nothing changes. -EBUSY while a window is bound to it. */
+int via_region_change(struct via_region *region, const struct via_region_options *options);
+/* On return, nobody accesses the memory through this region any more. -EBUSY while a window is bound to it. */
 int via_region_deregister(struct via_region *region);
 /* Names the region both in local pieces and, to peers, as the remote key. Never 0. */
 uint32_t via_region_key(const struct via_region *region);
+
+/* A window lends a peer part of a region, under a key and rights of its own. VIA_OP_BIND sets it. */
+enum via_window_type {
+    VIA_WINDOW_DOMAIN = 1, /* serves all queue pairs of its domain; each bind replaces the last, and 0 bytes unbind */
+    VIA_WINDOW_QP,         /* serves the queue pair that bound it, until it is invalidated */
+};
+
+int via_window_create(struct via_domain *domain, enum via_window_type type, struct via_window **window);
+int via_window_destroy(struct via_window *window);
+/* Its first key. Each bind chooses the low 8 bits anew. */
+uint32_t via_window_key(const struct via_window *window);
+
+struct via_binding {
+    uint32_t key; /* the window's, with new low bits */
+    uint32_t region_key;
+    uint64_t address, length; /* within the region */
+    uint64_t base;            /* what peers call `address` */
+    unsigned access;          /* VIA_ACCESS_REMOTE_ bits */
+    enum via_window_type type;
+};
 
 /* Zeroed, page-aligned memory that peers on this host map, so that their writes, reads and atomics take one copy and
  * none of our CPU. Register it like any other. A forked child does not inherit it. */
@@ -166,6 +202,9 @@ enum via_op {
     VIA_OP_READ,
     VIA_OP_FETCH_ADD,
     VIA_OP_COMPARE_SWAP,
+    VIA_OP_ATOMIC_WRITE,  /* 8 aligned bytes, which the peer sees all at once */
+    VIA_OP_BIND,          /* local, as is the next; both wait for earlier requests to finish */
+    VIA_OP_INVALIDATE,    /* unbinds the VIA_WINDOW_QP whose key is `remote_key` */
     VIA_OP_RECEIVE,       /* completions only: a send arrived */
     VIA_OP_RECEIVE_WRITE, /* completions only: a write with an immediate arrived, and used up a receive */
 };
@@ -176,6 +215,7 @@ enum via_flag {
     VIA_UNSIGNALLED = 1 << 2, /* no completion, unless it fails */
     VIA_INLINE = 1 << 3,      /* send or write: copy the bytes while posting; keys are not looked at */
     VIA_FENCE = 1 << 4,       /* start only once earlier reads and atomics have finished */
+    VIA_INVALIDATE = 1 << 5,  /* send: unbind the peer's VIA_WINDOW_QP whose key is `immediate` */
 };
 
 /* Part of a message, in local memory. */
@@ -193,8 +233,13 @@ struct via_request {
     uint32_t piece_count;
     uint32_t immediate;
     uint64_t remote_address; /* for an atomic, a multiple of 8 */
-    uint32_t remote_key;
-    uint64_t operand; /* the value to add, or to swap in */
+    uint32_t remote_key;     /* for a datagram, the receiver's qkey; with the top bit set, the sender's own */
+    uint32_t remote_number;  /* a datagram's queue pair; from VIA_QP_EXTENDED, the shared receive queue */
+    union {
+        uint64_t operand;                      /* the value to add, or to swap in */
+        const struct via_address *destination; /* of a datagram; copied, as the next is */
+        const struct via_binding *binding;
+    };
     uint64_t compare;
 };
 
@@ -214,6 +259,7 @@ enum via_status {
     VIA_STATUS_REMOTE_OPERATION,       /* the peer's receive has a bad piece */
     VIA_STATUS_RETRY_EXCEEDED,         /* the peer is gone, or its queue pair never became ready */
     VIA_STATUS_RNR_RETRY_EXCEEDED,     /* the peer posted no receive in time */
+    VIA_STATUS_BIND,                   /* a window could not be bound or invalidated */
 };
 
 const char *via_status_text(enum via_status status);
@@ -224,9 +270,11 @@ struct via_completion {
     uint32_t qp_number;
     enum via_status status;
     enum via_op op;
-    unsigned flags; /* of a receive: VIA_IMMEDIATE and VIA_SOLICITED, as sent */
+    unsigned flags; /* of a receive: VIA_IMMEDIATE, VIA_SOLICITED and VIA_INVALIDATE, as sent */
     uint32_t length;
     uint32_t immediate;
+    uint32_t source_number; /* of a receive: the queue pair that sent it */
+    uint64_t time_ns;       /* on CLOCK_MONOTONIC, if the queue has `timestamps` */
 };
 
 /* ---- Completion queues ---- */
@@ -243,6 +291,7 @@ int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_
 struct via_cq_options {
     uint32_t depth;                /* default 1024. One completion too many overruns the queue for good. */
     struct via_notifier *notifier; /* needed only for via_cq_arm() */
+    int timestamps;
     void *context;
 };
 
@@ -268,17 +317,44 @@ int via_cq_arm(struct via_cq *cq, enum via_arm which);
 struct via_srq_options {
     uint32_t depth;  /* default 256 */
     uint32_t pieces; /* per receive; default 1 */
+    /* With both, the VIA_QP_EXTENDED queue pairs of `extended_domain` let their peers name this queue. */
+    struct via_domain *extended_domain;
+    struct via_cq *cq;
+    void *context;
+};
+
+struct via_srq_info {
+    uint32_t number;                /* 24 bits, unique within the NIC */
+    struct via_srq_options options; /* with the defaults filled in */
+    uint32_t limit;                 /* 0 unless it is armed */
 };
 
 int via_srq_create(struct via_domain *domain, const struct via_srq_options *options, struct via_srq **srq);
 /* -EBUSY while a queue pair uses it. */
 int via_srq_destroy(struct via_srq *srq);
+int via_srq_query(struct via_srq *srq, struct via_srq_info *info);
+void *via_srq_context(const struct via_srq *srq);
+/* Keeps the posted receives; -EINVAL if they, or the limit, would not fit. */
+int via_srq_resize(struct via_srq *srq, uint32_t depth);
+/* Raises VIA_EVENT_SRQ_LIMIT, once, when a message leaves fewer than `limit` receives. 0 disarms. */
+int via_srq_arm(struct via_srq *srq, uint32_t limit);
 /* Returns as via_qp_post() does. */
 int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int count);
 
-/* ---- Queue pairs: reliable and connected ---- */
+/* ---- Queue pairs ---- */
+
+enum via_qp_type {
+    VIA_QP_RELIABLE,
+    /* Connected; sends and writes only. They complete once copied, and the peer drops what it cannot take. */
+    VIA_QP_UNRELIABLE,
+    /* Unreliable sends, each to any queue pair or group. Every receive starts with VIA_DATAGRAM_HEADER bytes. */
+    VIA_QP_DATAGRAM,
+    /* Reliable, but each request names a shared receive queue, whose domain and completion queue it then uses. */
+    VIA_QP_EXTENDED,
+};
 
 struct via_qp_options {
+    enum via_qp_type type;
     struct via_cq *send_cq;    /* required */
     struct via_cq *receive_cq; /* default: send_cq */
     struct via_srq *srq;       /* take receives from here, instead of a queue of its own */
@@ -295,6 +371,7 @@ enum via_qp_state {
     VIA_QP_IDLE,      /* takes receives; a new queue pair starts here */
     VIA_QP_RECEIVING, /* knows its peer, and serves it */
     VIA_QP_READY,     /* takes requests too */
+    VIA_QP_DRAINING,  /* starts no more of them; VIA_EVENT_DRAINED says when those under way have finished */
     VIA_QP_ERROR,     /* completes everything as flushed */
 };
 
@@ -313,18 +390,20 @@ struct via_qp_attr {
     /* A request that finds no receive is retried for our rnr_retry_count times the peer's rnr_delay_us.
      * Defaults: VIA_RETRY_FOREVER and 1000. */
     uint32_t rnr_retry_count, rnr_delay_us;
+    uint32_t qkey; /* a datagram with another is dropped */
 };
 
 /* Which members of via_qp_attr a change sets. */
 enum via_qp_field {
     VIA_QP_STATE = 1 << 0,
     VIA_QP_ACCESS = 1 << 1,
-    VIA_QP_REMOTE = 1 << 2,        /* address, number and receive_sequence: with, and only with, IDLE to RECEIVING */
+    VIA_QP_REMOTE = 1 << 2,        /* address, number and receive_sequence: exactly when connecting to RECEIVING */
     VIA_QP_SEND_SEQUENCE = 1 << 3, /* before READY, or with the move to it */
     VIA_QP_RETRY_COUNT = 1 << 4,
     VIA_QP_RETRY_TIMEOUT = 1 << 5,
     VIA_QP_RNR_RETRY_COUNT = 1 << 6,
     VIA_QP_RNR_DELAY = 1 << 7,
+    VIA_QP_QKEY = 1 << 8,
 };
 
 /* A direct access (docs/design.md) takes none of the target's CPU, so only its requester counts it. */
@@ -333,6 +412,7 @@ struct via_qp_counters {
     uint64_t requests_served, served_bytes;                      /* the peer's requests */
     uint64_t retries, rnr_retries;
     uint64_t failures; /* completions with a status other than success or flushed */
+    uint64_t drops;    /* unreliable messages that it could not send, or take */
 };
 
 struct via_qp_info {
@@ -341,13 +421,15 @@ struct via_qp_info {
     struct via_qp_attr attr;
     struct via_qp_counters counters;
     const char *reason; /* why it is in error, else NULL; a constant string */
+    int draining;       /* in DRAINING: requests are still under way */
 };
 
 int via_qp_create(struct via_domain *domain, const struct via_qp_options *options, struct via_qp **qp);
 /* Outstanding work, and completions not yet polled, vanish. The move to VIA_QP_RESET does the same. */
 int via_qp_destroy(struct via_qp *qp);
-/* Sets the named fields, or none on failure. States go RESET, IDLE, RECEIVING, READY, or from any to ERROR or RESET.
- * The ways to connect, below, make these moves for you. -ENETUNREACH if no link reaches the remote address. */
+/* Sets the named fields, or none on failure. States go RESET, IDLE, RECEIVING, READY, or from any to ERROR or RESET,
+ * and between READY and DRAINING. The ways to connect, below, make these moves for you. -ENETUNREACH if no link reaches
+ * the remote address. */
 int via_qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields);
 int via_qp_query(struct via_qp *qp, struct via_qp_info *info);
 void *via_qp_context(const struct via_qp *qp);
@@ -358,6 +440,20 @@ void *via_qp_context(const struct via_qp *qp);
 int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count);
 /* The same for receives. */
 int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int count);
+
+/* ---- Datagrams ---- */
+
+/* The header is the IP header that RoCE v2 would show: IPv6's, or 20 zeroes and IPv4's. */
+enum { VIA_DATAGRAM_HEADER = 40, VIA_GROUP_NUMBER = 0xffffff };
+
+/* Either address may be NULL. -EINVAL if `header` is not one. */
+int via_datagram_addresses(const void *header, struct via_address *source, struct via_address *destination);
+/* Whether datagrams can be sent there: 0, or -ENETUNREACH. */
+int via_nic_reaches(struct via_nic *nic, const struct via_address *address);
+/* A datagram to a multicast address and VIA_GROUP_NUMBER reaches the queue pairs on this host that have joined it.
+ * Joining twice is joining once. A member cannot be destroyed: -EBUSY. */
+int via_qp_join(struct via_qp *qp, const struct via_address *group);
+int via_qp_leave(struct via_qp *qp, const struct via_address *group);
 
 /* ---- Connecting, first way: each side imports the blob that the other exported ---- */
 
@@ -427,14 +523,19 @@ enum via_event_kind {
     VIA_EVENT_INVALID_REQUEST,  /* the peer asked for something else that cannot be done */
     VIA_EVENT_DISCONNECTED,
     VIA_EVENT_CQ_OVERRUN,
+    VIA_EVENT_QP_OVERRUN,   /* it failed because its completion queue overran */
+    VIA_EVENT_LAST_RECEIVE, /* it is in error, and will take no more from its shared receive queue */
+    VIA_EVENT_DRAINED,
+    VIA_EVENT_SRQ_LIMIT,
     VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
 };
 
 struct via_event {
     enum via_event_kind kind;
-    struct via_qp *qp;  /* now in error; or NULL */
-    struct via_cq *cq;  /* or NULL */
-    const char *reason; /* a constant string */
+    struct via_qp *qp;   /* or NULL; in error, unless it has only drained */
+    struct via_cq *cq;   /* or NULL */
+    struct via_srq *srq; /* or NULL */
+    const char *reason;  /* a constant string */
 };
 
 /* The callback runs on the NIC's thread, one event at a time, and should not block. It may call the API. Destroying an
