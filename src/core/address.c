@@ -27,6 +27,11 @@ bool address_is_loopback(const struct via_address *address)
                                     : !memcmp(address->bytes, &in6addr_loopback, sizeof address->bytes);
 }
 
+bool address_is_multicast(const struct via_address *address)
+{
+    return address_is_ipv4(address) ? address->bytes[IPV4_AT] >> 4 == 0xe : address->bytes[0] == 0xff;
+}
+
 bool address_from_socket(const struct sockaddr *socket_address, struct via_address *address)
 {
     const void *any = socket_address;

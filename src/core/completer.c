@@ -21,6 +21,7 @@ static const struct {
     [REFUSAL_TOO_LONG] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the message is longer than the peer's receive"},
     [REFUSAL_MISALIGNED] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the address of an atomic is not a multiple of 8"},
     [REFUSAL_BAD_RECEIVE] = {VIA_STATUS_REMOTE_OPERATION, "the peer's receive has a piece that it may not write"},
+    [REFUSAL_NO_SRQ] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the peer has no shared receive queue of that number"},
 };
 
 /* Completes the requests before `sequence`, as far as their data has come. Acknowledgements travel by three ways, and
@@ -57,12 +58,12 @@ static bool land(struct via_qp *qp, const uint8_t *bytes, uint32_t length)
     if (!length || length > sq->fetching || !op_fetches(work->op) || length > work->length - sq->fetched)
         return false;
 
-    enum fault fault = work_check(qp, work);
-    if (UNLIKELY(fault)) {
-        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(fault, false));
+    const struct via_piece *pieces = work_pieces(qp, work);
+    if (UNLIKELY(!pieces)) {
+        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
         return true;
     }
-    scatter(work->pieces, sq->fetched, bytes, length, work->length);
+    scatter(pieces, sq->fetched, bytes, length, work->length);
     sq->fetched += length;
     sq->fetching -= length;
     return true;
@@ -94,7 +95,7 @@ static void rewind_and_rest(struct via_qp *qp, uint64_t now_ns)
     sq->offset = sq->executed = sq->fetching = sq->fetched = 0;
     sq->pace = PACE_RESTING;
     sq->retry_ns = now_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS);
-    nic->next_retry_ns = sq->retry_ns < nic->next_retry_ns ? sq->retry_ns : nic->next_retry_ns;
+    nic_retry_by(nic, sq->retry_ns);
     TAILQ_INSERT_TAIL(&nic->resting, qp, resting_entry);
 }
 
@@ -135,7 +136,7 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns)
     for (struct via_qp *qp = TAILQ_FIRST(&nic->resting), *next; qp; qp = next) {
         next = TAILQ_NEXT(qp, resting_entry);
         if (qp->sq.retry_ns > now_ns) {
-            nic->next_retry_ns = qp->sq.retry_ns < nic->next_retry_ns ? qp->sq.retry_ns : nic->next_retry_ns;
+            nic_retry_by(nic, qp->sq.retry_ns);
             continue;
         }
         qp_stop_resting(qp);
@@ -147,8 +148,7 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns)
 /* Anything else answers an earlier attempt, or an earlier life. */
 static inline bool is_current(const struct via_qp *qp, const struct peer *peer, uint16_t attempt)
 {
-    return qp->peer == peer && qp->attr.state == VIA_QP_READY && attempt == qp->sq.attempt &&
-           qp->sq.pace != PACE_RESTING;
+    return qp->peer == peer && qp_is_sending(qp) && attempt == qp->sq.attempt && qp->sq.pace != PACE_RESTING;
 }
 
 bool completer_acknowledge(struct via_qp *qp, const struct peer *peer, uint16_t attempt, uint32_t sequence)
@@ -158,7 +158,11 @@ bool completer_acknowledge(struct via_qp *qp, const struct peer *peer, uint16_t 
     qp->sq.pace = PACE_FREE;
     if (qp->sq.next != qp->sq.tail)
         qp_schedule(qp);
-    return retire_before(qp, sequence);
+
+    bool possible = retire_before(qp, sequence);
+    if (UNLIKELY(qp->is_draining))
+        qp_check_drained(qp);
+    return possible;
 }
 
 void completer_take_note(struct link_channel *channel, uint64_t word)

@@ -7,12 +7,14 @@ enum { DEFAULT_DEPTH = 1024 };
 
 void cq_signal(struct via_cq *cq, bool solicited)
 {
+    if (cq->interest & CQ_TIMESTAMPS && !cq_is_overrun(cq))
+        cq->entries[(cq->tail - 1) & cq->mask].completion.time_ns = nic_now_ns(cq->object.nic);
     if (cq->interest & CQ_SLEEPER) {
         cq->interest &= ~(unsigned)CQ_SLEEPER;
         waitable_set(cq->object.nic, &cq->waitable, true);
     }
     if (cq->interest & CQ_ARMED_ANY || (cq->interest & CQ_ARMED_SOLICITED && solicited)) {
-        cq->interest = 0;
+        cq->interest &= CQ_TIMESTAMPS;
         notifier_add(cq);
     }
 }
@@ -33,13 +35,13 @@ void cq_overrun(struct via_cq *cq)
     cq_signal(cq, true);
 }
 
-void cq_purge(struct via_cq *cq, const struct via_qp *qp)
+void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacancy)
 {
     uint32_t kept = cq->head;
 
     for (uint32_t i = cq->head; i != cq->tail; i++) {
         const struct cq_entry *entry = &cq->entries[i & cq->mask];
-        if (entry->completion.qp == qp)
+        if (entry->completion.qp == qp || entry->vacancy == vacancy)
             *entry->vacancy += entry->places;
         else
             cq->entries[kept++ & cq->mask] = *entry;
@@ -93,6 +95,7 @@ static int create(struct via_nic *nic, struct via_cq_options options, struct via
         return -ENOMEM;
     waitable_init(&cq->waitable);
     cq->context = options.context;
+    cq->interest = options.timestamps ? CQ_TIMESTAMPS : 0;
     cq->notifier = options.notifier;
     if (cq->notifier)
         cq->notifier->object.users++;
@@ -145,8 +148,9 @@ static inline int take(struct via_cq *cq, struct via_completion *completions, in
         /* Member by member, as copy_pieces() does. */
         const volatile struct via_completion *from = &entry->completion;
 
-        completions[taken] = (struct via_completion){from->id, from->qp,    from->qp_number, from->status,
-                                                     from->op, from->flags, from->length,    from->immediate};
+        completions[taken] =
+            (struct via_completion){from->id,    from->qp,     from->qp_number, from->status,        from->op,
+                                    from->flags, from->length, from->immediate, from->source_number, from->time_ns};
         *entry->vacancy += entry->places;
     }
     cq->head = head;

@@ -18,7 +18,7 @@ struct via_notifier {
     bool waits_in_call; /* the program last waited in via_notifier_wait(), not on the descriptor */
 };
 
-enum cq_interest { CQ_SLEEPER = 1 << 0, CQ_ARMED_ANY = 1 << 1, CQ_ARMED_SOLICITED = 1 << 2 };
+enum cq_interest { CQ_SLEEPER = 1 << 0, CQ_ARMED_ANY = 1 << 1, CQ_ARMED_SOLICITED = 1 << 2, CQ_TIMESTAMPS = 1 << 3 };
 
 struct via_cq {
     struct object object; /* its users are queue pairs */
@@ -41,7 +41,8 @@ static inline uint32_t power_of_two_from(uint32_t count)
 /* cq.c */
 __attribute__((cold)) void cq_overrun(struct via_cq *cq);
 void cq_signal(struct via_cq *cq, bool solicited);
-void cq_purge(struct via_cq *cq, const struct via_qp *qp);
+/* Drops the completions of a queue pair, and those that would free a place in `vacancy`. Either may be NULL. */
+void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacancy);
 
 /* notifier.c */
 void notifier_add(struct via_cq *cq);

@@ -16,7 +16,8 @@ void qp_post_notice(struct via_qp *qp)
         return;
 
     struct qp_notice *notice = &board->qps[qp->number % QP_INDEXES];
-    bool open = qp_is_connected(qp) && qp->peer->channel && qp->peer->channel->link == qp->object.nic->link;
+    bool open = qp_is_connected(qp) && qp->options.type == VIA_QP_RELIABLE && qp->peer->channel &&
+                qp->peer->channel->link == qp->object.nic->link;
     atomic_store_explicit(&notice->access, qp->attr.access, memory_order_relaxed);
     atomic_store_explicit(&notice->domain, qp->domain_id, memory_order_relaxed);
     atomic_store_explicit(&notice->first_sequence, qp->attr.receive_sequence, memory_order_relaxed);
@@ -40,14 +41,15 @@ static bool is_allowed(const struct via_qp *qp, const struct work *work, const s
     copy_untrusted(&grant, &notice->grant, sizeof grant);
     copy_untrusted(block, &notice->block, sizeof *block);
     atomic_thread_fence(memory_order_acquire);
+
+    struct qp_rights rights = {qp->attr.remote_number, atomic_load_explicit(&qp_notice->domain, memory_order_relaxed),
+                               atomic_load_explicit(&qp_notice->access, memory_order_relaxed)};
     return atomic_load_explicit(&notice->key, memory_order_relaxed) == work->remote_key &&
-           !remote_check(atomic_load_explicit(&qp_notice->access, memory_order_relaxed),
-                         atomic_load_explicit(&qp_notice->domain, memory_order_relaxed), &grant, work->op, &extent,
-                         &fault);
+           !remote_check(rights, &grant, work->op, &extent, &fault);
 }
 
-static bool access_mapped(struct link_channel *channel, const struct work *work, const struct block_name *block,
-                          uint32_t offset, uint32_t length)
+static bool access_mapped(struct link_channel *channel, const struct work *work, const struct via_piece *pieces,
+                          const struct block_name *block, uint32_t offset, uint32_t length)
 {
     uint64_t start = work->remote_address - block->address;
     uint8_t *memory = NULL;
@@ -58,24 +60,25 @@ static bool access_mapped(struct link_channel *channel, const struct work *work,
         return false;
     memory += start + offset;
 
-    if (work->op == VIA_OP_WRITE) {
+    if (!op_fetches(work->op)) {
         uint32_t tail = tail_length((uintptr_t)memory, length), body = length - tail;
         uint8_t last[sizeof(uint64_t)];
-        gather(memory, work->pieces, offset, body, work->length);
-        gather(last, work->pieces, offset + body, tail, 0);
+        gather(memory, pieces, offset, body, work->length);
+        gather(last, pieces, offset + body, tail, 0);
         store_tail(memory + body, last, tail);
     } else if (work->op == VIA_OP_READ) {
-        scatter(work->pieces, offset, memory, length, work->length);
+        scatter(pieces, offset, memory, length, work->length);
     } else {
         uint64_t old = apply_atomic(work->op, memory, work->operands);
-        scatter(work->pieces, 0, &old, sizeof old, 0);
+        scatter(pieces, 0, &old, sizeof old, 0);
     }
     return true;
 }
 
-static bool access_by_copy(struct link_channel *channel, const struct work *work, uint32_t offset, uint32_t length)
+static bool access_by_copy(struct link_channel *channel, const struct work *work, const struct via_piece *pieces,
+                           uint32_t offset, uint32_t length)
 {
-    struct walk walk = {work->pieces, offset};
+    struct walk walk = {pieces, offset};
     struct iovec local[PIECES_MAX];
     size_t count = 0;
 
@@ -88,8 +91,8 @@ static bool access_by_copy(struct link_channel *channel, const struct work *work
     return channel->link->direct->copy(channel, work->op == VIA_OP_WRITE, local, count, remote + !body, 2U - !body);
 }
 
-static bool access_part(struct via_qp *qp, const struct work *work, const struct board *board, bool copying,
-                        uint32_t length)
+static bool access_part(struct via_qp *qp, const struct work *work, const struct via_piece *pieces,
+                        const struct board *board, bool copying, uint32_t length)
 {
     struct link_channel *channel = qp->peer->channel;
     const struct link_direct_ops *direct = channel->link->direct;
@@ -97,8 +100,8 @@ static bool access_part(struct via_qp *qp, const struct work *work, const struct
 
     direct->enter(channel, access_token(qp->attr.remote_number, work->remote_key), copying);
     bool done = is_allowed(qp, work, board, &block) &&
-                (copying ? access_by_copy(channel, work, qp->sq.offset, length)
-                         : block.offset && access_mapped(channel, work, &block, qp->sq.offset, length));
+                (copying ? access_by_copy(channel, work, pieces, qp->sq.offset, length)
+                         : block.offset && access_mapped(channel, work, pieces, &block, qp->sq.offset, length));
     direct->leave(channel);
     return done;
 }
@@ -115,7 +118,8 @@ static bool is_worth_waiting(const struct via_qp *qp, const struct work *work, c
            is_allowed(qp, work, board, &block);
 }
 
-enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_t *spent)
+enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, const struct via_piece *pieces,
+                               size_t *spent)
 {
     struct send_queue *sq = &qp->sq;
     struct peer *peer = qp->peer;
@@ -131,7 +135,7 @@ enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_
     /* Only a hint, until access_part() has looked again. */
     const struct region_notice *notice = &board->regions[work->remote_key % REGION_NOTICES];
     bool copying = !*(const volatile uint64_t *)&notice->block.offset;
-    if (copying && !sq->direct && (op_is_atomic(work->op) || !direct->prefers_copy(peer->channel, work->length)))
+    if (copying && !sq->direct && (op_is_on_word(work->op) || !direct->prefers_copy(peer->channel, work->length)))
         return DIRECT_DECLINED;
     if (sq->head != sq->next)
         return is_worth_waiting(qp, work, board) ? DIRECT_LATER : DIRECT_DECLINED;
@@ -139,7 +143,7 @@ enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_
     struct via_qp *first = TAILQ_FIRST(&peer->turns);
     uint32_t most = first && TAILQ_NEXT(first, turn_entry) ? SHARED_TURN_BYTES : LONE_TURN_BYTES;
     uint32_t length = work->length - sq->offset < most ? work->length - sq->offset : most;
-    if (!access_part(qp, work, board, copying, length)) {
+    if (!access_part(qp, work, pieces, board, copying, length)) {
         /* The responder gets the whole request, and says what is wrong with it, if anything is. */
         sq->offset = 0;
         sq->direct = false;

@@ -45,6 +45,7 @@ const char *via_status_text(enum via_status status)
         [VIA_STATUS_REMOTE_OPERATION] = "remote operation error",
         [VIA_STATUS_RETRY_EXCEEDED] = "retries exceeded",
         [VIA_STATUS_RNR_RETRY_EXCEEDED] = "receiver-not-ready retries exceeded",
+        [VIA_STATUS_BIND] = "window bind error",
     };
 
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";

@@ -1,6 +1,5 @@
 /* Whether a range of our memory is mapped, found without touching its pages. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -42,7 +41,7 @@ static bool scan(FILE *maps, struct mapping_query *query)
     return query->start <= query->address && query->address < query->end;
 }
 
-int mapping_check(int maps_fd, uintptr_t address, size_t length, bool writable)
+int mapping_find_gap(int maps_fd, uint64_t address, uint64_t length, bool writable, uint64_t *gap)
 {
     union {
         struct mapping_query query;
@@ -50,20 +49,23 @@ int mapping_check(int maps_fd, uintptr_t address, size_t length, bool writable)
     } buffer = {0};
     struct mapping_query *query = &buffer.query;
     FILE *maps = NULL;
-    int error = 0;
+    int error = address + length < address ? -EFAULT : 0;
 
     for (uint64_t at = address; at < address + length && !error; at = query->end) {
         *query = (struct mapping_query){.size = sizeof *query, .address = at};
         bool mapped = !maps && !ioctl(maps_fd, PROCMAP_QUERY_REQUEST, &buffer);
 
-        if (!mapped && !maps && errno != ENOENT && !(maps = fopen(maps_path, "re")))
-            return fail_to(-errno, "read /proc/self/maps");
+        /* With "c", reading is no cancellation point: this runs in a program's poll too. */
+        if (!mapped && !maps && errno != ENOENT && !(maps = fopen(maps_path, "rce")))
+            return -errno;
         if (maps)
             mapped = scan(maps, query);
         if (!mapped || !(query->rights & (MAPPING_READABLE | MAPPING_WRITABLE)))
-            error = fail(-EFAULT, "the memory at 0x%" PRIx64 " is not mapped, or not accessible", at);
+            error = -EFAULT;
         else if (writable && !(query->rights & MAPPING_WRITABLE))
-            error = fail(-EFAULT, "the memory at 0x%" PRIx64 " is read-only, but the rights asked for writing", at);
+            error = -EROFS;
+        if (gap)
+            *gap = at;
     }
     if (maps)
         (void)fclose(maps);

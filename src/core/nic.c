@@ -56,7 +56,7 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
         [OBJECT_LISTENER] = "listeners",   [OBJECT_SRQ] = "shared receive queues",
         [OBJECT_CQ] = "completion queues", [OBJECT_NOTIFIER] = "notifiers",
         [OBJECT_REGION] = "regions",       [OBJECT_BLOCK] = "allocations",
-        [OBJECT_DOMAIN] = "domains",
+        [OBJECT_DOMAIN] = "domains",       [OBJECT_WINDOW] = "windows",
     };
     uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
 
@@ -109,6 +109,7 @@ struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random
     nic->has_address = host_has_address;
     peers_init(nic);
     TAILQ_INIT(&nic->resting);
+    TAILQ_INIT(&nic->queued_datagrams);
     STAILQ_INIT(&nic->events);
     nic->next_retry_ns = LINK_NEVER;
     nic->info.limits = (struct via_limits){.qps = QP_INDEXES,
@@ -116,11 +117,13 @@ struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random
                                            .srqs = OBJECTS_MAX,
                                            .domains = OBJECTS_MAX,
                                            .regions = OBJECTS_MAX,
+                                           .windows = OBJECTS_MAX,
                                            .queue_depth = QUEUE_DEPTH_MAX,
                                            .cq_depth = CQ_DEPTH_MAX,
                                            .pieces = PIECES_MAX,
                                            .inline_bytes = INLINE_BYTES_MAX,
                                            .message_bytes = MESSAGE_BYTES_MAX,
+                                           .datagram_bytes = DATAGRAM_BYTES_MAX,
                                            .nics_per_host = LINK_NICS_MAX};
     nic->qps = calloc(QP_INDEXES, sizeof(struct via_qp *));
     if (nic->qps && !grant_table_init(&nic->grants))
@@ -140,6 +143,7 @@ void nic_destroy(struct via_nic *nic)
             next = LIST_NEXT(object, entry);
             object_free(object);
         }
+    groups_fini(nic);
     peers_fini(nic);
     if (nic->network)
         nic->network->ops->close(nic->network);
@@ -148,6 +152,7 @@ void nic_destroy(struct via_nic *nic)
     lock_release(&nic->lock);
     lock_fini(&nic->lock);
     free(nic->grants.grants);
+    free(nic->known_peers);
     free(nic->qps);
     free(nic);
 }

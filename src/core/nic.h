@@ -10,7 +10,7 @@
 #include "protection.h"
 
 enum {
-    OBJECTS_MAX = 1 << 20, /* of domains, regions, completion queues and shared receive queues, each */
+    OBJECTS_MAX = 1 << 20, /* of each kind but queue pairs */
     QUEUE_DEPTH_MAX = 1 << 16,
     CQ_DEPTH_MAX = 1 << 22,
     PIECES_MAX = LINK_PIECES_MAX,
@@ -27,6 +27,7 @@ enum object_kind {
     OBJECT_SRQ,
     OBJECT_CQ,
     OBJECT_NOTIFIER,
+    OBJECT_WINDOW,
     OBJECT_REGION,
     OBJECT_BLOCK,
     OBJECT_DOMAIN,
@@ -78,12 +79,15 @@ struct via_nic {
     bool forked; /* this is a child's copy */
     bool closing;
     struct grant_table grants;
-    struct via_qp **qps;  /* by index */
-    struct peer *holding; /* whose acknowledgement waits for a request to ride in */
+    enum fault fault;                      /* why pieces_resolve() last failed */
+    struct via_piece resolved[PIECES_MAX]; /* what it last returned, unless that was its argument */
+    struct via_qp **qps;                   /* by index */
+    struct peer *holding;                  /* whose acknowledgement waits for a request to ride in */
 
     /* Progress: progress.c and thread.c. */
-    TAILQ_HEAD(, peer) backlog;   /* peers that have something to send */
-    TAILQ_HEAD(, via_qp) resting; /* queue pairs that wait to retry */
+    TAILQ_HEAD(, peer) backlog;            /* peers that have something to send */
+    TAILQ_HEAD(, via_qp) resting;          /* queue pairs that wait to retry */
+    TAILQ_HEAD(, via_qp) queued_datagrams; /* datagram queue pairs that wait for room */
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;
@@ -107,9 +111,11 @@ struct via_nic {
     LIST_HEAD(, object) objects[OBJECT_KINDS];
     uint32_t object_counts[OBJECT_KINDS];
     LIST_HEAD(, peer) peers;
+    struct known_peer *known_peers; /* where datagrams went lately; made when first needed */
+    LIST_HEAD(, group) groups;
     LIST_HEAD(, dial) dials;         /* those under way */
     LIST_HEAD(, waitable) waitables; /* those with a descriptor */
-    uint32_t last_qp_number, last_domain_id;
+    uint32_t last_qp_number, last_srq_number, last_domain_id;
     void *blocks; /* a search tree, by address */
     int maps_fd;
     struct via_nic_info info;
@@ -135,6 +141,18 @@ static inline uint32_t nic_random(struct via_nic *nic)
 
     nic->host.random(&nic->host, &value, sizeof value);
     return value;
+}
+
+/* Checks the first `length` bytes of a list of pieces, which must be that long, and returns pieces that say where they
+ * lie; good until the next call. On failure returns NULL, and sets nic->fault. */
+ALWAYS_INLINE const struct via_piece *pieces_resolve(struct via_nic *nic, uint32_t domain, unsigned right,
+                                                     const struct via_piece *pieces, uint32_t length)
+{
+    if (length && length <= pieces->length &&
+        !grant_check(grant_find(&nic->grants, pieces->key), pieces->key, domain, right | GRANT_PLAIN,
+                     (uintptr_t)pieces->address, length))
+        return pieces;
+    return pieces_resolve_slowly(nic, domain, right, pieces, length);
 }
 
 /* error.c. Both record the reason for via_last_error(), and return `error`. The second adds the error's own text. */
@@ -189,6 +207,13 @@ static inline void nic_note_activity(struct via_nic *nic)
         thread_watch(nic, nic_now_ns(nic));
 }
 
+/* Makes sure of a pass at about that time. */
+static inline void nic_retry_by(struct via_nic *nic, uint64_t time_ns)
+{
+    nic->next_retry_ns = time_ns < nic->next_retry_ns ? time_ns : nic->next_retry_ns;
+    nic_note_activity(nic);
+}
+
 /* wait.c */
 void waitable_init(struct waitable *waitable);
 void waitable_fini(struct waitable *waitable);
@@ -203,7 +228,7 @@ int waitable_wait(struct via_nic *nic, struct waitable *waitable, uint64_t deadl
 void event_raise(struct via_nic *nic, struct via_event event);
 /* On the NIC's thread. Releases the lock around each callback. */
 void events_deliver(struct via_nic *nic);
-/* Drops the events of a queue pair or a completion queue. May release the lock, to wait for a running one. */
+/* Drops the events of a queue pair or another queue. May release the lock, to wait for a running one. */
 void events_forget(struct via_nic *nic, const void *subject);
 
 /* host.c */
@@ -219,10 +244,12 @@ bool address_from_socket(const struct sockaddr *socket_address, struct via_addre
 bool address_is_ipv4(const struct via_address *address);
 bool address_is_wildcard(const struct via_address *address);
 bool address_is_loopback(const struct via_address *address);
+bool address_is_multicast(const struct via_address *address);
 
 /* mapping.c. Needs no lock. */
 int mapping_open(void);
-int mapping_check(int maps_fd, uintptr_t address, size_t length, bool writable);
+/* Returns 0; -EFAULT or, if the trouble is only that it is read-only, -EROFS, with the place in *gap; or -errno. */
+int mapping_find_gap(int maps_fd, uint64_t address, uint64_t length, bool writable, uint64_t *gap);
 
 /* blob.c */
 enum blob_kind { BLOB_REGION = 1, BLOB_QP };
@@ -232,7 +259,11 @@ int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, si
 uint64_t checksum(const void *bytes, size_t length);
 
 /* region.c */
-int check_access(unsigned access);
+int check_access(unsigned access, unsigned known);
+
+/* window.c. Both return NULL, or why not. */
+const char *window_bind(struct via_nic *nic, struct qp_rights qp, const struct via_binding *binding);
+const char *window_invalidate(struct via_nic *nic, struct qp_rights qp, uint32_t key);
 
 /* alloc.c */
 struct block {

@@ -37,6 +37,13 @@ int check_reachable(struct via_nic *nic, const struct via_address *address)
                 via_address_format(address, text));
 }
 
+int via_nic_reaches(struct via_nic *nic, const struct via_address *address)
+{
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, address_is_multicast(address) ? 0 : check_reachable(nic, address));
+}
+
 bool is_shared_address(const struct via_nic *nic, const uint8_t ip[16])
 {
     return nic->is_behind_nat && !memcmp(ip, &nic->info.address, sizeof nic->info.address);
@@ -85,6 +92,7 @@ void peer_release(struct peer *peer)
 {
     if (--peer->references)
         return;
+    known_peers_forget(peer->nic, peer);
     LIST_REMOVE(peer, entry);
     free(peer);
 }
@@ -103,8 +111,13 @@ static enum link_verdict received(struct link_channel *channel, enum link_lane l
     if (UNLIKELY(!peer || length < sizeof header || length % 8))
         return LINK_MALFORMED;
     copy_untrusted(&header, packet, sizeof header);
-    if (lane == LANE_REQUEST && (header.kind == PACKET_REQUESTS || header.kind == PACKET_ACKNOWLEDGING_REQUESTS))
+    if (lane == LANE_REQUEST && (header.kind == PACKET_REQUESTS || header.kind == PACKET_ACKNOWLEDGING_REQUESTS ||
+                                 header.kind == PACKET_EXTENDED))
         verdict = responder_receive(peer, header, packet, length);
+    else if (lane == LANE_REQUEST && header.kind == PACKET_DATAGRAMS)
+        verdict = datagrams_receive(peer, header, packet, length);
+    else if (lane == LANE_REQUEST && header.kind == PACKET_UNRELIABLE)
+        verdict = responder_receive_unreliable(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_RESPONSES)
         verdict = completer_receive(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_CONTROL)
@@ -159,7 +172,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
     LIST_FOREACH(qp, &peer->qps, peer_entry) {
         qp_post_notice(qp);
         if (qp->sq.head != qp->sq.tail)
-            qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, reason);
+            qp_transmit(qp); /* to nobody */
         qp_unschedule(qp);
         connection_lost(qp, reason);
     }

@@ -2,18 +2,38 @@
 #include "copy.h"
 #include "qp.h"
 
-enum { ALL_FLAGS = VIA_FENCE * 2 - 1 };
+enum {
+    ANY_OP_FLAGS = VIA_SOLICITED | VIA_UNSIGNALLED | VIA_FENCE,
+    WRITE_FLAGS = ANY_OP_FLAGS | VIA_INLINE | VIA_IMMEDIATE,
+};
+#define OWN_QKEY (UINT32_C(1) << 31)
+
+static const uint8_t allowed_flags[VIA_OP_INVALIDATE + 1] = {
+    [VIA_OP_SEND] = WRITE_FLAGS | VIA_INVALIDATE,
+    [VIA_OP_WRITE] = WRITE_FLAGS,
+    [VIA_OP_READ] = ANY_OP_FLAGS,
+    [VIA_OP_FETCH_ADD] = ANY_OP_FLAGS,
+    [VIA_OP_COMPARE_SWAP] = ANY_OP_FLAGS,
+    [VIA_OP_ATOMIC_WRITE] = ANY_OP_FLAGS | VIA_INLINE,
+    [VIA_OP_BIND] = ANY_OP_FLAGS,
+    [VIA_OP_INVALIDATE] = ANY_OP_FLAGS,
+};
+
+static inline bool takes_op(const struct via_qp *qp, unsigned op)
+{
+    return op <= VIA_OP_INVALIDATE && qp->postable >> op & 1;
+}
 
 static __attribute__((cold)) int refuse(const struct via_qp *qp, const struct via_request *request)
 {
-    if (request->op > VIA_OP_COMPARE_SWAP)
-        return fail(-EINVAL, "operation %u cannot be posted", (unsigned)request->op);
-    if (request->flags & ~(unsigned)ALL_FLAGS)
-        return fail(-EINVAL, "unknown flags 0x%x", request->flags & ~(unsigned)ALL_FLAGS);
+    if (!takes_op(qp, request->op))
+        return fail(-EINVAL, "operation %u cannot be posted on this type of queue pair", (unsigned)request->op);
     if (request->piece_count > qp->options.send_pieces)
         return fail(-EINVAL, "the request has %u pieces, and its queue pair takes %u", request->piece_count,
                     qp->options.send_pieces);
-    return fail(-EINVAL, "only sends and writes can be inline, or carry an immediate");
+    return fail(-EINVAL,
+                "flags 0x%x do not go with this operation; only sends and writes can be inline, or carry an immediate",
+                request->flags & ~(unsigned)allowed_flags[request->op]);
 }
 
 static inline int copy_inline(const struct via_qp *qp, struct work *work, const struct via_request *request)
@@ -31,18 +51,51 @@ static inline int copy_inline(const struct via_qp *qp, struct work *work, const 
     }
     work->pieces[0] = (struct via_piece){.address = bytes, .length = length};
     work->length = length;
-    work->bad_length = false;
+    work->hold = HOLD_NONE;
     return 0;
 }
+
+/* The part of a request that plain sends, reads and writes on a connection do not have. */
+static __attribute__((noinline)) int copy_extras(const struct via_qp *qp, struct work *work,
+                                                 const struct via_request *request)
+{
+    bool is_datagram = qp->options.type == VIA_QP_DATAGRAM;
+
+    if (request->flags & VIA_INVALIDATE && (request->flags & VIA_IMMEDIATE || is_datagram))
+        return fail(-EINVAL, "a send that invalidates can have no immediate, and cannot be a datagram");
+    if ((is_datagram && !request->destination) || (request->op == VIA_OP_BIND && !request->binding))
+        return fail(-EINVAL, "a datagram needs a destination, and a bind a binding");
+
+    work->remote_number = request->remote_number;
+    if (is_datagram) {
+        work->destination = *request->destination;
+        work->remote_key = request->remote_key & OWN_QKEY ? qp->attr.qkey : request->remote_key;
+    } else if (request->op == VIA_OP_BIND) {
+        memcpy(work->pieces, request->binding, sizeof *request->binding);
+    } else {
+        work->operands = (struct frame_operands){request->operand, request->compare};
+    }
+
+    if (request->op >= VIA_OP_BIND) {
+        work->hold = HOLD_LOCAL;
+        work->length = 0;
+    } else if (is_datagram ? work->length > DATAGRAM_BYTES_MAX
+                           : op_is_on_word(request->op) && work->length != sizeof(uint64_t)) {
+        work->hold = HOLD_BAD_LENGTH;
+    }
+    return 0;
+}
+
+_Static_assert(sizeof(struct via_binding) <= INLINE_BYTES_MIN, "every request has room for a binding");
 
 static inline int enqueue(struct via_qp *qp, const struct via_request *request)
 {
     struct send_queue *sq = &qp->sq;
     struct work *work = work_at(sq, sq->tail);
     unsigned op = request->op, flags = request->flags;
-    unsigned allowed = op_fetches(op) ? ALL_FLAGS & ~(VIA_INLINE | VIA_IMMEDIATE) : ALL_FLAGS;
 
-    if (UNLIKELY(op > VIA_OP_COMPARE_SWAP || flags & ~allowed || request->piece_count > qp->options.send_pieces))
+    if (UNLIKELY(!takes_op(qp, op) || flags & ~(unsigned)allowed_flags[op] ||
+                 request->piece_count > qp->options.send_pieces))
         return refuse(qp, request);
     if (UNLIKELY(!sq->vacancy))
         return fail(-ENOSPC, "the send queue is full; polling a signalled request's completion makes room");
@@ -53,7 +106,7 @@ static inline int enqueue(struct via_qp *qp, const struct via_request *request)
     } else {
         uint64_t length = copy_pieces(work->pieces, request->pieces, request->piece_count);
         work->length = (uint32_t)length;
-        work->bad_length = op_is_atomic(op) ? length != sizeof(uint64_t) : length > MESSAGE_BYTES_MAX;
+        work->hold = length > MESSAGE_BYTES_MAX ? HOLD_BAD_LENGTH : HOLD_NONE;
     }
     work->id = request->id;
     work->op = (uint8_t)op;
@@ -62,8 +115,9 @@ static inline int enqueue(struct via_qp *qp, const struct via_request *request)
     if (op != VIA_OP_SEND) {
         work->remote_address = request->remote_address;
         work->remote_key = request->remote_key;
-        work->operands = (struct frame_operands){request->operand, request->compare};
     }
+    if ((op > VIA_OP_READ || flags & VIA_INVALIDATE || qp->is_unusual) && copy_extras(qp, work, request))
+        return -EINVAL;
     sq->tail++;
     sq->vacancy--;
     return 0;

@@ -11,6 +11,10 @@ bool nic_send_backlog(struct via_nic *nic)
 {
     bool worked = false;
 
+    for (struct via_qp *qp = TAILQ_FIRST(&nic->queued_datagrams), *next; qp; qp = next) {
+        next = TAILQ_NEXT(qp, turn_entry);
+        worked |= datagrams_send(qp);
+    }
     for (struct peer *peer = TAILQ_FIRST(&nic->backlog), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, backlog_entry);
         worked |= peer_transmit(peer);

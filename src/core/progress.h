@@ -24,7 +24,7 @@ static inline bool nic_pass(struct via_nic *nic)
     bool worked = nic->link->ops->poll(nic->link);
     if (nic->network)
         worked |= nic->network->ops->poll(nic->network);
-    if (!TAILQ_EMPTY(&nic->backlog))
+    if (!TAILQ_EMPTY(&nic->backlog) || !TAILQ_EMPTY(&nic->queued_datagrams))
         worked |= nic_send_backlog(nic);
     if (worked)
         nic_note_activity(nic);

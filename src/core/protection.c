@@ -1,7 +1,6 @@
-#include "protection.h"
-
-#include <errno.h>
 #include <stdlib.h>
+
+#include "nic.h"
 
 enum { FIRST_GRANTS = 64 };
 
@@ -14,23 +13,42 @@ const char *fault_text(enum fault fault, bool remote)
                           "the peer used a region of another domain than the queue pair's"},
         [FAULT_RIGHT] = {"a piece's region lacks local write", "the peer used a region that lacks the right it needed"},
         [FAULT_RANGE] = {"a piece reaches outside its region", "the peer reached outside a region"},
+        [FAULT_UNMAPPED] = {"a piece of an on-demand region is not mapped",
+                            "the peer reached a part of an on-demand region that is not mapped"},
     };
 
     return texts[fault][remote];
 }
 
-enum fault several_pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
-                                const struct via_piece *piece, uint32_t length)
+/* Only a look, so memory that the program unmaps while it is being accessed is still the program's bug. */
+enum fault grant_probe(struct via_nic *nic, const struct grant *grant, uint64_t address, uint64_t length, bool writing)
 {
-    enum fault fault = FAULT_NONE;
+    bool unmapped = grant->access & VIA_ACCESS_ON_DEMAND &&
+                    mapping_find_gap(nic->maps_fd, address + grant->shift, length, writing, NULL);
 
-    for (; length && !fault; piece++) {
-        uint32_t part = piece->length < length ? piece->length : length;
-        if (part)
-            fault = piece_check(table, domain, right, piece, part);
+    return unmapped ? FAULT_UNMAPPED : FAULT_NONE;
+}
+
+const struct via_piece *pieces_resolve_slowly(struct via_nic *nic, uint32_t domain, unsigned right,
+                                              const struct via_piece *pieces, uint32_t length)
+{
+    for (uint32_t i = 0; length; i++) {
+        const struct grant *grant = grant_find(&nic->grants, pieces[i].key);
+        uint64_t address = (uintptr_t)pieces[i].address;
+        uint32_t part = pieces[i].length < length ? pieces[i].length : length;
+
+        nic->resolved[i] = (struct via_piece){(void *)(uintptr_t)(address + grant->shift), part, 0};
         length -= part;
+        if (!part)
+            continue;
+        nic->fault =
+            grant->access & GRANT_REGION ? grant_check(grant, pieces[i].key, domain, right, address, part) : FAULT_KEY;
+        if (!nic->fault)
+            nic->fault = grant_probe(nic, grant, address, part, right);
+        if (nic->fault)
+            return NULL;
     }
-    return fault;
+    return nic->resolved;
 }
 
 int grant_table_init(struct grant_table *table)
@@ -39,7 +57,7 @@ int grant_table_init(struct grant_table *table)
     return table->grants ? 0 : -ENOMEM;
 }
 
-/* At most half full, so that two draws find a place. Keys that differ in their low bits still do in one bit more. */
+/* At most half full, so that two draws find a place. Keys that differ in some bits still do in one more. */
 int grant_table_grow(struct grant_table *table)
 {
     if (table->count <= table->mask / 2)
@@ -55,4 +73,25 @@ int grant_table_grow(struct grant_table *table)
     free(table->grants);
     *table = larger;
     return 0;
+}
+
+uint32_t grant_draw_key(struct via_nic *nic)
+{
+    for (;;) {
+        uint32_t key = nic_random(nic);
+        if (key >> KEY_TAG_BITS && !grant_find(&nic->grants, key)->domain)
+            return key;
+    }
+}
+
+void grant_add(struct grant_table *table, const struct grant *grant)
+{
+    *grant_find(table, grant->key) = *grant;
+    table->count++;
+}
+
+void grant_remove(struct grant_table *table, uint32_t key)
+{
+    *grant_find(table, key) = (struct grant){0};
+    table->count--;
 }

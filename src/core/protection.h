@@ -6,21 +6,33 @@
 
 #include "wire.h"
 
+/* Beside the VIA_ACCESS_ bits. */
+enum {
+    GRANT_REGION = 1 << 16, /* not a window, and so good for pieces too */
+    GRANT_PLAIN = 1 << 17,  /* a region that is addressed by where it lies, and is known to be mapped */
+};
+
 /* What a key permits. */
 struct grant {
     uint64_t address, length;
     uint32_t key;
     uint32_t domain; /* never 0, so an empty grant permits nothing */
     uint32_t access;
+    uint32_t qp_number;   /* the only queue pair that it serves, or 0 */
+    uint64_t shift;       /* from its addresses to where the memory lies */
+    struct object *owner; /* the region or the window */
 };
 
-/* Keys are 32 random bits. Each is drawn so that it has a place of its own, and a look-up is a single probe. */
+/* Keys are 32 random bits. Each is drawn so that it has a place of its own, and a look-up is a single probe. The low
+ * bits have no say in that, since a window's are the program's to change. */
+enum { KEY_TAG_BITS = 8 };
+
 struct grant_table {
     struct grant *grants;
     uint32_t mask, count;
 };
 
-enum fault { FAULT_NONE, FAULT_KEY, FAULT_DOMAIN, FAULT_RIGHT, FAULT_RANGE, FAULTS };
+enum fault { FAULT_NONE, FAULT_KEY, FAULT_DOMAIN, FAULT_RIGHT, FAULT_RANGE, FAULT_UNMAPPED, FAULTS };
 
 static inline enum fault grant_check(const struct grant *grant, uint32_t key, uint32_t domain, unsigned right,
                                      uint64_t address, uint64_t length)
@@ -36,44 +48,44 @@ static inline enum fault grant_check(const struct grant *grant, uint32_t key, ui
 
 static inline struct grant *grant_find(const struct grant_table *table, uint32_t key)
 {
-    return &table->grants[key & table->mask];
+    return &table->grants[key >> KEY_TAG_BITS & table->mask];
 }
 
-/* Judges a one-sided request, given its queue pair's rights and domain. An empty one needs no region. */
-static inline enum refusal remote_check(unsigned qp_access, uint32_t domain, const struct grant *grant, unsigned op,
+/* What a queue pair lets its peer do. */
+struct qp_rights {
+    uint32_t number, domain, access;
+};
+
+/* Judges a one-sided request. An empty one needs no region. */
+static inline enum refusal remote_check(struct qp_rights qp, const struct grant *grant, unsigned op,
                                         const struct frame_extent *extent, enum fault *fault)
 {
-    if (UNLIKELY(!(qp_access & op_right(op))))
+    if (UNLIKELY(!(qp.access & op_right(op))))
         return REFUSAL_QP_ACCESS;
-    if (UNLIKELY(op_is_atomic(op) && extent->address % sizeof(uint64_t)))
+    if (UNLIKELY(op_is_on_word(op) && extent->address % sizeof(uint64_t)))
         return REFUSAL_MISALIGNED;
-    if (extent->length)
-        *fault = grant_check(grant, extent->key, domain, op_right(op), extent->address, extent->length);
-    return extent->length && *fault ? REFUSAL_ACCESS : REFUSAL_NONE;
-}
-
-ALWAYS_INLINE enum fault piece_check(const struct grant_table *table, uint32_t domain, unsigned right,
-                                     const struct via_piece *piece, uint32_t length)
-{
-    return grant_check(grant_find(table, piece->key), piece->key, domain, right, (uintptr_t)piece->address, length);
-}
-
-enum fault several_pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
-                                const struct via_piece *piece, uint32_t length);
-
-/* Checks the first `length` bytes of a list of pieces, which must be that long. */
-ALWAYS_INLINE enum fault pieces_check(const struct grant_table *table, uint32_t domain, unsigned right,
-                                      const struct via_piece *pieces, uint32_t length)
-{
-    if (length && length <= pieces->length)
-        return piece_check(table, domain, right, pieces, length);
-    return several_pieces_check(table, domain, right, pieces, length);
+    if (!extent->length)
+        return REFUSAL_NONE;
+    *fault = grant_check(grant, extent->key, qp.domain, op_right(op), extent->address, extent->length);
+    if (UNLIKELY(!*fault && grant->qp_number && grant->qp_number != qp.number))
+        *fault = FAULT_DOMAIN;
+    if (UNLIKELY(*fault))
+        return REFUSAL_ACCESS;
+    return UNLIKELY(op_is_on_word(op) && grant->shift % sizeof(uint64_t)) ? REFUSAL_MISALIGNED : REFUSAL_NONE;
 }
 
 const char *fault_text(enum fault fault, bool remote);
 int grant_table_init(struct grant_table *table);
 /* Makes room for one more. */
 int grant_table_grow(struct grant_table *table);
+/* A key whose place is free. */
+uint32_t grant_draw_key(struct via_nic *nic);
+void grant_add(struct grant_table *table, const struct grant *grant);
+void grant_remove(struct grant_table *table, uint32_t key);
+/* After grant_check(): whether that part of an on-demand region is mapped. */
+enum fault grant_probe(struct via_nic *nic, const struct grant *grant, uint64_t address, uint64_t length, bool writing);
+const struct via_piece *pieces_resolve_slowly(struct via_nic *nic, uint32_t domain, unsigned right,
+                                              const struct via_piece *pieces, uint32_t length);
 
 /* The notice board: copies of grants and of queue pairs' settings, which peers read to check their direct accesses.
  * A notice is only a short cut. Whatever the board does not allow is sent as packets, and judged by the responder. */

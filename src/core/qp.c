@@ -3,7 +3,21 @@
 
 #include "connection.h"
 
-enum { DEFAULT_DEPTH = 256 };
+enum {
+    DEFAULT_DEPTH = 256,
+    ALL_OPS = (2 << VIA_OP_INVALIDATE) - 1,
+    UNRELIABLE_OPS = 1 << VIA_OP_SEND | 1 << VIA_OP_WRITE | 1 << VIA_OP_BIND | 1 << VIA_OP_INVALIDATE,
+};
+
+static const struct {
+    enum packet_kind packet_kind;
+    uint32_t postable;
+} types[] = {
+    [VIA_QP_RELIABLE] = {PACKET_REQUESTS, ALL_OPS},
+    [VIA_QP_UNRELIABLE] = {PACKET_UNRELIABLE, UNRELIABLE_OPS},
+    [VIA_QP_DATAGRAM] = {PACKET_DATAGRAMS, 1 << VIA_OP_SEND},
+    [VIA_QP_EXTENDED] = {PACKET_EXTENDED, ALL_OPS},
+};
 
 static int complete_options(const struct via_nic *nic, struct via_qp_options *options)
 {
@@ -11,7 +25,11 @@ static int complete_options(const struct via_nic *nic, struct via_qp_options *op
     options->send_depth = options->send_depth ? options->send_depth : DEFAULT_DEPTH;
     options->send_pieces = options->send_pieces ? options->send_pieces : 1;
     options->inline_bytes = options->inline_bytes > INLINE_BYTES_MIN ? options->inline_bytes : INLINE_BYTES_MIN;
-    if (options->srq) {
+    if (options->type > VIA_QP_EXTENDED || (options->type == VIA_QP_EXTENDED && options->srq))
+        return fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
+    if (options->srq && options->srq->options.extended_domain)
+        return fail(-EINVAL, "that shared receive queue is for EXTENDED queue pairs");
+    if (options->srq || options->type == VIA_QP_EXTENDED) {
         options->receive_depth = options->receive_pieces = 0;
     } else {
         options->receive_depth = options->receive_depth ? options->receive_depth : DEFAULT_DEPTH;
@@ -24,7 +42,7 @@ static int complete_options(const struct via_nic *nic, struct via_qp_options *op
     if (options->inline_bytes > INLINE_BYTES_MAX)
         return fail(-EINVAL, "%u inline bytes exceed the limit of %d", options->inline_bytes, INLINE_BYTES_MAX);
 
-    int error = check_access(options->access);
+    int error = check_access(options->access, VIA_ACCESS_ALL);
     return error ? error : check_queue_shape(options->send_depth, options->send_pieces);
 }
 
@@ -43,7 +61,7 @@ static int allocate_queues(struct via_qp *qp)
         options->srq ? 0 : receive_queue_init(qp->rq, options->receive_depth, options->receive_pieces, qp->domain_id);
     if (error)
         return error;
-    qp->inbound.claimed = malloc(qp->rq->stride);
+    qp->inbound.claimed = malloc(options->type == VIA_QP_EXTENDED ? receive_bytes(PIECES_MAX) : qp->rq->stride);
     return qp->sq.works && qp->inbound.claimed ? 0 : fail_to(-ENOMEM, "allocate a queue pair");
 }
 
@@ -99,7 +117,10 @@ static int create(struct via_domain *domain, struct via_qp_options options, stru
         return -ENOMEM;
     qp->options = options;
     qp->domain = domain;
-    qp->domain_id = domain->id;
+    qp->domain_id = qp->served_domain = domain->id;
+    qp->packet_kind = (uint16_t)types[options.type].packet_kind;
+    qp->postable = types[options.type].postable;
+    qp->receive_cq = options.receive_cq;
     count_as_user(qp, 1);
     assign_number(nic, qp);
     error = allocate_queues(qp);
@@ -132,7 +153,7 @@ int via_qp_create(struct via_domain *domain, const struct via_qp_options *option
 
 int via_qp_destroy(struct via_qp *qp)
 {
-    return object_destroy(&qp->object, NULL);
+    return object_destroy(&qp->object, "the queue pair is still a member of a multicast group");
 }
 
 int via_qp_query(struct via_qp *qp, struct via_qp_info *info)
@@ -141,7 +162,7 @@ int via_qp_query(struct via_qp *qp, struct via_qp_info *info)
 
     if (error)
         return error;
-    *info = (struct via_qp_info){qp->number, qp->options, qp->attr, qp->counters, qp->reason};
+    *info = (struct via_qp_info){qp->number, qp->options, qp->attr, qp->counters, qp->reason, qp->is_draining};
     return nic_leave(qp->object.nic, 0);
 }
 

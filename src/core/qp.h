@@ -4,6 +4,9 @@
 
 #include "cq.h"
 
+/* Why a request is not simply sent. It is dealt with once all before it have finished. */
+enum hold { HOLD_NONE, HOLD_BAD_LENGTH, HOLD_LOCAL };
+
 /* A posted request. */
 struct work {
     uint64_t id;
@@ -12,9 +15,13 @@ struct work {
     uint32_t length;
     uint32_t immediate;
     uint8_t op, flags;
-    bool bad_length; /* it fails when its turn comes */
-    struct frame_operands operands;
-    struct via_piece pieces[]; /* an inline request has one, and its bytes after that */
+    uint8_t hold;
+    union {
+        struct frame_operands operands;
+        struct via_address destination;
+    };
+    uint32_t remote_number;
+    struct via_piece pieces[]; /* an inline request has one, and its bytes after that; a bind has its binding here */
 };
 
 /* How a requester that was refused gets going again. */
@@ -37,6 +44,8 @@ struct send_queue {
     uint32_t executed;      /* how many from `head` on the peer has acknowledged; a read may yet lack its data */
     uint32_t fetching;      /* bytes of reads and atomics that are asked for and yet to come */
     uint32_t fetched;       /* of the request at `head` */
+    uint32_t drain_end;     /* in DRAINING: the first request that is not to start */
+    uint16_t next_member;   /* of a datagram to a group: the slot to go on from */
     uint16_t attempt;
     bool direct; /* `offset` counts a direct access */
     enum pace pace;
@@ -58,12 +67,15 @@ struct receive_queue {
     uint32_t vacancy;
     uint32_t pieces_max;
     uint32_t domain;
+    uint32_t limit; /* of a shared queue that is armed, else 0 */
 };
 
 struct via_srq {
     struct object object; /* its users are queue pairs */
     struct via_domain *domain;
     struct receive_queue queue;
+    struct via_srq_options options;
+    uint32_t number;
 };
 
 /* The message that is arriving. */
@@ -76,14 +88,26 @@ struct inbound {
     unsigned kind; /* the operation and flags that its other frames must have too */
 };
 
+/* How long an unreliable queue pair that has run out of receives may hold up its channel. */
+struct grace {
+    uint64_t served; /* its count of requests when it ran out */
+    uint64_t since_ns, until_ns;
+};
+
 struct via_qp {
     struct object object;
     struct via_qp_attr attr;
     struct via_qp_options options;
     uint32_t number, domain_id;
-    struct peer *peer; /* from RECEIVING on */
+    uint32_t postable; /* a bit for each operation that its type takes */
+    uint16_t packet_kind;
+    bool is_unusual;   /* not RELIABLE, or DRAINING */
+    bool is_draining;  /* VIA_EVENT_DRAINED is yet to come */
+    struct peer *peer; /* from RECEIVING on, unless it is for datagrams */
     struct send_queue sq;
-    struct receive_queue *rq; /* own_rq, or the shared one */
+    struct receive_queue *rq;  /* own_rq, or a shared one */
+    struct via_cq *receive_cq; /* these two follow the shared queue that an EXTENDED one's peer names */
+    uint32_t served_domain;
     struct inbound inbound;
     bool has_turn;
     TAILQ_ENTRY(via_qp) turn_entry;
@@ -93,6 +117,7 @@ struct via_qp {
     TAILQ_ENTRY(via_qp) resting_entry;
     LIST_ENTRY(via_qp) peer_entry;
     const char *reason;
+    struct grace grace;
     struct dial *dial;
     struct via_listener *listener; /* that counts this connection */
     bool owes_hang_up;
@@ -127,6 +152,7 @@ struct peer {
     struct bookmark bookmark;
     struct via_peer_info info;
     const char *reason;
+    uint64_t stalled_ns; /* since when datagrams have found no room, or 0 */
     uint32_t references;
     TAILQ_ENTRY(peer) backlog_entry;
     LIST_HEAD(, via_qp) qps;
@@ -136,6 +162,11 @@ struct peer {
 static inline struct work *work_at(const struct send_queue *sq, uint32_t position)
 {
     return (struct work *)(void *)(sq->works + (size_t)(position & sq->mask) * sq->stride);
+}
+
+static inline uint32_t receive_bytes(uint32_t pieces)
+{
+    return (uint32_t)(sizeof(struct posted_receive) + pieces * sizeof(struct via_piece));
 }
 
 static inline struct posted_receive *receive_at(const struct receive_queue *rq, uint32_t position)
@@ -168,16 +199,34 @@ static inline struct via_qp *qp_find(const struct via_nic *nic, uint32_t number)
 
 static inline bool qp_is_connected(const struct via_qp *qp)
 {
-    return qp->attr.state == VIA_QP_RECEIVING || qp->attr.state == VIA_QP_READY;
+    return qp->attr.state >= VIA_QP_RECEIVING && qp->attr.state <= VIA_QP_DRAINING;
 }
 
-/* Whether the pieces of a request may be used: its buffers can be deregistered at any moment. */
-ALWAYS_INLINE enum fault work_check(const struct via_qp *qp, const struct work *work)
+static inline bool qp_is_sending(const struct via_qp *qp)
 {
+    return qp->attr.state == VIA_QP_READY || qp->attr.state == VIA_QP_DRAINING;
+}
+
+static inline struct qp_rights qp_served_rights(const struct via_qp *qp)
+{
+    return (struct qp_rights){qp->number, qp->served_domain, qp->attr.access};
+}
+
+/* The first request that may not go yet. */
+static inline uint32_t qp_send_end(const struct via_qp *qp)
+{
+    return qp->attr.state == VIA_QP_DRAINING ? qp->sq.drain_end : qp->sq.tail;
+}
+
+/* As pieces_resolve(), and NULL too for a request that is held. Buffers can be deregistered at any moment. */
+ALWAYS_INLINE const struct via_piece *work_pieces(const struct via_qp *qp, const struct work *work)
+{
+    if (UNLIKELY(work->hold))
+        return NULL;
     if (work->flags & VIA_INLINE)
-        return FAULT_NONE;
-    return pieces_check(&qp->object.nic->grants, qp->domain_id, op_fetches(work->op) ? VIA_ACCESS_LOCAL_WRITE : 0,
-                        work->pieces, work->length);
+        return work->pieces;
+    return pieces_resolve(qp->object.nic, qp->domain_id, op_fetches(work->op) ? VIA_ACCESS_LOCAL_WRITE : 0,
+                          work->pieces, work->length);
 }
 
 /* Completes the oldest request. */
@@ -204,7 +253,7 @@ ALWAYS_INLINE void qp_complete_receive(struct via_qp *qp, struct via_completion 
 {
     completion.qp = qp;
     completion.qp_number = qp->number;
-    cq_push(qp->options.receive_cq, (struct cq_entry){completion, &qp->rq->vacancy, 1});
+    cq_push(qp->receive_cq, (struct cq_entry){completion, &qp->rq->vacancy, 1});
 }
 
 /* state.c */
@@ -217,6 +266,7 @@ void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason);
 /* The same, after completing the oldest request with `status`. */
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason);
 void qp_flush(struct via_qp *qp);
+void qp_check_drained(struct via_qp *qp);
 int check_idle(const struct via_qp *qp);
 /* Empties the queues, and draws a new first sequence number. */
 void qp_clear(struct via_qp *qp);
@@ -226,7 +276,41 @@ void qps_fail_overrun(struct via_nic *nic);
 
 /* receive.c */
 int check_queue_shape(uint32_t depth, uint32_t pieces);
+int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count);
 int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
+
+/* Completes the receive that the arriving message has, or would take, with `status`, and fails the queue pair. */
+__attribute__((cold)) void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason);
+/* Checks the next receive, or the claimed one, for a message of `length` bytes. Returns as pieces_resolve() does, and
+ * on failure has called qp_fail_receive(). */
+ALWAYS_INLINE const struct via_piece *receive_pieces(struct via_qp *qp, const struct posted_receive *receive,
+                                                     uint32_t length)
+{
+    if (UNLIKELY(length > receive->capacity)) {
+        qp_fail_receive(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
+        return NULL;
+    }
+
+    const struct via_piece *pieces =
+        pieces_resolve(qp->object.nic, qp->rq->domain, VIA_ACCESS_LOCAL_WRITE, receive->pieces, length);
+    if (UNLIKELY(!pieces))
+        qp_fail_receive(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
+    return pieces;
+}
+/* For an unreliable queue pair with no receive: whether to leave the packet where it is, rather than drop it. */
+bool qp_awaits_receive(struct via_qp *qp);
+
+/* srq.c */
+__attribute__((cold)) void srq_reach_limit(struct receive_queue *rq);
+/* Points an EXTENDED queue pair at one of its domain's shared queues, if there is one of that number. */
+bool srq_select(struct via_qp *qp, uint32_t number);
+
+/* Its slot stays as it is until the next post. */
+ALWAYS_INLINE void receive_take(struct receive_queue *rq)
+{
+    if (UNLIKELY(rq->tail - ++rq->head < rq->limit))
+        srq_reach_limit(rq);
+}
 
 /* requester.c */
 enum turn {
@@ -237,9 +321,60 @@ enum turn {
 /* Sends one packet, or makes one direct access, and adds its bytes to *spent. */
 enum turn qp_take_turn(struct via_qp *qp, size_t *spent);
 
+/* How a packet starts, and up to which request it may go. */
+struct heading {
+    struct packet_header header;
+    const void *prefix;
+    size_t prefix_length;
+    uint32_t end;
+};
+
+/* Sends one packet of the requests from `next` on, the first of which has `pieces`. Returns false if there is no room.
+ */
+bool qp_send_packet(struct via_qp *qp, struct peer *peer, const struct heading *heading, const struct via_piece *pieces,
+                    size_t *spent);
+/* For a request that work_pieces() turned down: carries it out or fails it, once it is the oldest. */
+__attribute__((cold)) enum turn qp_resolve_hold(struct via_qp *qp);
+/* Completes the unreliable requests that have been sent. */
+void qp_retire_sent(struct via_qp *qp);
+
+/* datagram_send.c */
+/* Returns whether anything moved. */
+bool datagrams_send(struct via_qp *qp);
+/* The same, for a queue pair that has just been given requests. */
+void datagrams_transmit(struct via_qp *qp);
+void datagrams_unqueue(struct via_qp *qp);
+void known_peers_forget(struct via_nic *nic, const struct peer *peer);
+
+/* datagram_receive.c */
+enum link_verdict datagrams_receive(struct peer *peer, struct packet_header header, const uint8_t *packet,
+                                    size_t length);
+
+/* group.c */
+struct membership {
+    struct via_qp *qp;
+    LIST_ENTRY(membership) entry;
+};
+
+/* A multicast group that this NIC has members of, or has sent to lately. */
+struct group {
+    struct via_address address;
+    LIST_HEAD(, membership) members;
+    void *claim;                     /* the link's, while there are members */
+    uint64_t slots[LINK_SLOTS / 64]; /* the NICs that had members at surveyed_ns */
+    uint64_t surveyed_ns;
+    LIST_ENTRY(group) entry;
+};
+
+struct group *group_find(struct via_nic *nic, const struct via_address *address);
+/* The first slot from `slot` on whose NIC has members, or LINK_SLOTS. */
+uint16_t group_next_slot(struct via_nic *nic, const struct via_address *address, uint16_t slot);
+void groups_fini(struct via_nic *nic);
+
 /* direct.c */
 enum direct_outcome { DIRECT_DECLINED, DIRECT_MOVED, DIRECT_LATER };
-enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, size_t *spent);
+enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, const struct via_piece *pieces,
+                               size_t *spent);
 void qp_post_notice(struct via_qp *qp);
 
 /* completer.c */
@@ -254,6 +389,9 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns);
 /* responder.c */
 enum link_verdict responder_receive(struct peer *peer, struct packet_header header, const uint8_t *bytes,
                                     size_t length);
+
+enum link_verdict responder_receive_unreliable(struct peer *peer, struct packet_header header, const uint8_t *bytes,
+                                               size_t length);
 
 /* reply.c */
 size_t reply_make_room(struct peer *peer, size_t needed, size_t wanted);

@@ -1,9 +1,13 @@
-/* Receive queues: a queue pair's own, and shared ones. */
+/* Receive queues, and what happens when a message finds no good receive. */
 #include <stdlib.h>
 
 #include "qp.h"
 
-enum { DEFAULT_SRQ_DEPTH = 256 };
+enum {
+    GRACE_NS = 10000000,
+    LONGEST_GRACE_NS = 200000000,
+    LOOK_AGAIN_NS = 500000,
+};
 
 int check_queue_shape(uint32_t depth, uint32_t pieces)
 {
@@ -18,12 +22,11 @@ int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces
 {
     if (check_queue_shape(depth, pieces))
         return -EINVAL;
-    *rq =
-        (struct receive_queue){.stride = (uint32_t)(sizeof(struct posted_receive) + pieces * sizeof(struct via_piece)),
-                               .mask = power_of_two_from(depth) - 1,
-                               .vacancy = depth,
-                               .pieces_max = pieces,
-                               .domain = domain};
+    *rq = (struct receive_queue){.stride = receive_bytes(pieces),
+                                 .mask = power_of_two_from(depth) - 1,
+                                 .vacancy = depth,
+                                 .pieces_max = pieces,
+                                 .domain = domain};
     rq->receives = reallocarray(NULL, rq->mask + 1, rq->stride);
     return rq->receives ? 0 : fail_to(-ENOMEM, "allocate a receive queue");
 }
@@ -46,7 +49,7 @@ ALWAYS_INLINE void enqueue(struct receive_queue *rq, const struct via_receive *r
     rq->vacancy--;
 }
 
-static int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count)
+int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count)
 {
     for (int posted = 0; posted < count; posted++) {
         if (UNLIKELY(!rq->vacancy || receives[posted].piece_count > rq->pieces_max)) {
@@ -66,7 +69,7 @@ static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const
 
     if (UNLIKELY(result))
         return result;
-    if (UNLIKELY(qp->options.srq))
+    if (UNLIKELY(!qp->options.receive_depth))
         result = fail(-EINVAL, "this queue pair takes its receives from a shared queue");
     else if (UNLIKELY(qp->attr.state == VIA_QP_RESET))
         result = fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
@@ -93,53 +96,36 @@ int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int co
     return plain ? 1 : receive_in_general(qp, receives, count);
 }
 
-int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int count)
+void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason)
 {
-    struct via_nic *nic = srq->object.nic;
-    int result = nic_lock(nic);
+    struct inbound *inbound = &qp->inbound;
+    uint64_t id = inbound->has_claimed ? inbound->claimed->id : receive_at(qp->rq, qp->rq->head)->id;
 
-    if (UNLIKELY(result))
-        return result;
-    result = post_receives(&srq->queue, receives, count);
-    lock_release(&nic->lock);
-    return result;
+    if (!inbound->has_claimed)
+        receive_take(qp->rq);
+    inbound->has_claimed = false;
+    qp->counters.failures++;
+    qp_complete_receive(qp, (struct via_completion){.id = id, .status = status, .op = VIA_OP_RECEIVE});
+    qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
 }
 
-static void dispose_srq(struct object *object)
+/* A wire spaces messages out, but we get them in bursts, faster than any program replaces its receives. So a queue
+ * pair that has just used up its last one pauses the channel for a moment, as a switch would; for longer while its
+ * program has completions to collect. If that was in vain, it drops until it has taken a message again. */
+bool qp_awaits_receive(struct via_qp *qp)
 {
-    struct via_srq *srq = CONTAINER_OF(object, struct via_srq, object);
+    struct via_nic *nic = qp->object.nic;
+    struct grace *grace = &qp->grace;
+    uint64_t now_ns = nic_now_ns(nic);
 
-    srq->domain->object.users--;
-    free(srq->queue.receives);
-}
-
-static int create_srq(struct via_domain *domain, struct via_srq_options options, struct via_srq **result)
-{
-    struct via_srq *srq = object_create(domain->object.nic, OBJECT_SRQ, sizeof *srq, dispose_srq);
-
-    if (!srq)
-        return -ENOMEM;
-    srq->domain = domain;
-    domain->object.users++;
-
-    int error = receive_queue_init(&srq->queue, options.depth ? options.depth : DEFAULT_SRQ_DEPTH,
-                                   options.pieces ? options.pieces : 1, domain->id);
-    if (error)
-        object_free(&srq->object);
-    else
-        *result = srq;
-    return error;
-}
-
-int via_srq_create(struct via_domain *domain, const struct via_srq_options *options, struct via_srq **srq)
-{
-    struct via_nic *nic = domain->object.nic;
-    int error = nic_enter(nic);
-
-    return error ? error : nic_leave(nic, create_srq(domain, options ? *options : (struct via_srq_options){0}, srq));
-}
-
-int via_srq_destroy(struct via_srq *srq)
-{
-    return object_destroy(&srq->object, "a queue pair still uses the shared receive queue");
+    if (grace->served != qp->counters.requests_served)
+        *grace = (struct grace){qp->counters.requests_served, now_ns, now_ns + GRACE_NS};
+    if (grace->until_ns && qp->receive_cq->head != qp->receive_cq->tail && now_ns < grace->since_ns + LONGEST_GRACE_NS)
+        grace->until_ns = now_ns + GRACE_NS;
+    if (now_ns >= grace->until_ns) {
+        grace->until_ns = 0;
+        return false;
+    }
+    nic_retry_by(nic, now_ns + LOOK_AGAIN_NS);
+    return true;
 }

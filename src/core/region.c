@@ -1,10 +1,12 @@
 /* Protection domains, and the regions in them. */
+#include <inttypes.h>
+
 #include "nic.h"
 
 enum { DRAWS_FOR_A_NOTICE = 16 };
 
 struct via_region {
-    struct object object;
+    struct object object; /* its users are the windows that are bound to it */
     struct via_domain *domain;
     struct grant grant;
     struct region_notice *notice; /* NULL if peers cannot reach it directly */
@@ -26,7 +28,8 @@ int via_domain_create(struct via_nic *nic, struct via_domain **domain)
 
 int via_domain_destroy(struct via_domain *domain)
 {
-    return object_destroy(&domain->object, "the domain still has regions, queue pairs or shared receive queues");
+    return object_destroy(&domain->object,
+                          "the domain still has regions, windows, queue pairs or shared receive queues");
 }
 
 /* Counts a region in or out of each block that it overlaps. */
@@ -45,40 +48,30 @@ static void use_blocks(struct via_nic *nic, uint64_t start, uint64_t end, int ch
     }
 }
 
-static void dispose_region(struct object *object)
+static uint64_t start_of(const struct grant *grant)
 {
-    struct via_region *region = CONTAINER_OF(object, struct via_region, object);
-    struct via_nic *nic = object->nic;
-    const struct grant *grant = &region->grant;
-
-    *grant_find(&nic->grants, grant->key) = (struct grant){0};
-    nic->grants.count--;
-    if (region->notice) {
-        atomic_store(&region->notice->key, 0);
-        nic_await_accesses(nic, access_token(0, grant->key), access_token(0, UINT32_MAX));
-    }
-    use_blocks(nic, grant->address, grant->address + grant->length, -1);
-    region->domain->object.users--;
+    return grant->address + grant->shift;
 }
 
-/* Draws a key that has a free place in the table and, if it comes soon, on the board too. */
-static void draw_key(struct via_nic *nic, struct via_region *region)
+/* An on-demand region may well cover everything, and does not mind memory going away. */
+static void count_in_blocks(struct via_nic *nic, const struct grant *grant, int change)
+{
+    if (!(grant->access & VIA_ACCESS_ON_DEMAND))
+        use_blocks(nic, start_of(grant), start_of(grant) + grant->length, change);
+}
+
+static bool wants_notice(const struct grant *grant)
+{
+    return grant->access & GRANT_PLAIN && grant->access & (VIA_ACCESS_ALL & ~VIA_ACCESS_LOCAL_WRITE);
+}
+
+/* NULL unless peers could use a notice of this grant, and its place on the board is free. */
+static struct region_notice *free_notice(struct via_nic *nic, const struct grant *grant)
 {
     struct board *board = nic->link->board;
-    bool wants_notice = board && region->grant.access & ~(unsigned)VIA_ACCESS_LOCAL_WRITE;
+    struct region_notice *notice = board ? &board->regions[grant->key % REGION_NOTICES] : NULL;
 
-    for (int draws = 0;; draws++) {
-        uint32_t key = region->grant.key = nic_random(nic);
-
-        if (!key || grant_find(&nic->grants, key)->domain)
-            continue;
-        if (!wants_notice || draws >= DRAWS_FOR_A_NOTICE)
-            return;
-        if (!atomic_load(&board->regions[key % REGION_NOTICES].key)) {
-            region->notice = &board->regions[key % REGION_NOTICES];
-            return;
-        }
-    }
+    return notice && wants_notice(grant) && !atomic_load(&notice->key) ? notice : NULL;
 }
 
 static void post_notice(struct via_nic *nic, struct via_region *region)
@@ -93,10 +86,93 @@ static void post_notice(struct via_nic *nic, struct via_region *region)
     atomic_store_explicit(&region->notice->key, grant->key, memory_order_release);
 }
 
-static int add_region(struct via_domain *domain, struct grant grant, struct via_region **result)
+static void put_in_force(struct via_region *region, struct via_domain *domain, const struct grant *grant)
 {
-    struct via_nic *nic = domain->object.nic;
-    int error = mapping_check(nic->maps_fd, grant.address, grant.length, grant.access & VIA_ACCESS_LOCAL_WRITE);
+    struct via_nic *nic = region->object.nic;
+
+    region->domain = domain;
+    region->grant = *grant;
+    region->grant.owner = &region->object;
+    grant_add(&nic->grants, &region->grant);
+    domain->object.users++;
+    count_in_blocks(nic, grant, 1);
+    region->notice = free_notice(nic, grant);
+    if (region->notice)
+        post_notice(nic, region);
+}
+
+/* Stops direct accesses, and waits for those under way. Packets still get through, so the key stays taken. */
+static void withdraw_notice(struct via_region *region)
+{
+    if (!region->notice)
+        return;
+    atomic_store(&region->notice->key, 0);
+    region->notice = NULL;
+    nic_await_accesses(region->object.nic, access_token(0, region->grant.key), access_token(0, UINT32_MAX));
+}
+
+static void revoke_grant(struct via_region *region)
+{
+    grant_remove(&region->object.nic->grants, region->grant.key);
+    count_in_blocks(region->object.nic, &region->grant, -1);
+    region->domain->object.users--;
+}
+
+static void dispose_region(struct object *object)
+{
+    struct via_region *region = CONTAINER_OF(object, struct via_region, object);
+
+    /* No window may be bound to it while the lock is released. */
+    grant_find(&object->nic->grants, region->grant.key)->access = 0;
+    withdraw_notice(region);
+    revoke_grant(region);
+}
+
+int check_access(unsigned access, unsigned known)
+{
+    return access & ~known ? fail(-EINVAL, "access bits 0x%x do not apply", access & ~known) : 0;
+}
+
+static int check_memory(struct via_nic *nic, const struct grant *grant)
+{
+    uint64_t gap = 0;
+    int error =
+        mapping_find_gap(nic->maps_fd, start_of(grant), grant->length, grant->access & VIA_ACCESS_LOCAL_WRITE, &gap);
+
+    if (error == -EFAULT)
+        return fail(error, "the memory at 0x%" PRIx64 " is not mapped, or not accessible", gap);
+    if (error == -EROFS)
+        return fail(-EFAULT, "the memory at 0x%" PRIx64 " is read-only, but the rights asked for writing", gap);
+    return error ? fail_to(error, "read /proc/self/maps") : 0;
+}
+
+static int make_grant(const struct via_region_options *options, struct grant *grant)
+{
+    uint64_t address = (uintptr_t)options->address;
+
+    *grant = (struct grant){.address = options->base,
+                            .length = options->length,
+                            .domain = options->domain->id,
+                            .access = options->access | GRANT_REGION,
+                            .shift = address - options->base};
+    if (check_access(options->access, VIA_ACCESS_ALL | VIA_ACCESS_BIND | VIA_ACCESS_ON_DEMAND))
+        return -EINVAL;
+    if (address + options->length < address || options->base + options->length < options->base)
+        return fail(-EINVAL, "%zu bytes at %p wrap around the address space", options->length, options->address);
+    if (options->access & (VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_ATOMIC))
+        grant->access |= VIA_ACCESS_LOCAL_WRITE;
+    if (options->access & VIA_ACCESS_ON_DEMAND)
+        return 0;
+    if (!grant->shift)
+        grant->access |= GRANT_PLAIN;
+    return check_memory(options->domain->object.nic, grant);
+}
+
+static int add_region(const struct via_region_options *options, struct via_region **result)
+{
+    struct via_nic *nic = options->domain->object.nic;
+    struct grant grant;
+    int error = make_grant(options, &grant);
 
     if (error)
         return error;
@@ -106,45 +182,62 @@ static int add_region(struct via_domain *domain, struct grant grant, struct via_
     struct via_region *region = object_create(nic, OBJECT_REGION, sizeof *region, dispose_region);
     if (!region)
         return -ENOMEM;
-    region->domain = domain;
-    region->grant = grant;
-    draw_key(nic, region);
-    *grant_find(&nic->grants, region->grant.key) = region->grant;
-    nic->grants.count++;
-    domain->object.users++;
-    use_blocks(nic, grant.address, grant.address + grant.length, 1);
-    if (region->notice)
-        post_notice(nic, region);
+    grant.key = grant_draw_key(nic);
+    for (int draws = 1; draws < DRAWS_FOR_A_NOTICE && wants_notice(&grant) && !free_notice(nic, &grant); draws++)
+        grant.key = grant_draw_key(nic);
+    put_in_force(region, options->domain, &grant);
     *result = region;
     return 0;
 }
 
-int check_access(unsigned access)
+int via_region_create(const struct via_region_options *options, struct via_region **region)
 {
-    unsigned unknown = access & ~(unsigned)VIA_ACCESS_ALL;
+    if (!options || !options->domain)
+        return fail(-EINVAL, "a region needs a domain");
 
-    return unknown ? fail(-EINVAL, "unknown access bits 0x%x", unknown) : 0;
+    struct via_nic *nic = options->domain->object.nic;
+    int error = nic_enter(nic);
+    return error ? error : nic_leave(nic, add_region(options, region));
 }
 
 int via_region_register(struct via_domain *domain, void *address, size_t length, unsigned access,
                         struct via_region **region)
 {
-    struct grant grant = {.address = (uintptr_t)address, .length = length, .domain = domain->id, .access = access};
+    return via_region_create(&(struct via_region_options){domain, address, length, (uintptr_t)address, access}, region);
+}
 
-    if (check_access(access))
-        return -EINVAL;
-    if (grant.address + length < grant.address)
-        return fail(-EINVAL, "%zu bytes at %p wrap around the address space", length, address);
-    if (access & (VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_ATOMIC))
-        grant.access |= VIA_ACCESS_LOCAL_WRITE;
+static const char has_windows[] = "a window is still bound to the region";
 
-    int error = nic_enter(domain->object.nic);
-    return error ? error : nic_leave(domain->object.nic, add_region(domain, grant, region));
+static int change_region(struct via_region *region, const struct via_region_options *options)
+{
+    struct grant grant;
+
+    if (!options || !options->domain || options->domain->object.nic != region->object.nic)
+        return fail(-EINVAL, "a region needs a domain of its own NIC");
+
+    int error = make_grant(options, &grant);
+    if (error)
+        return error;
+    if (!region->object.users)
+        withdraw_notice(region);
+    if (region->object.users)
+        return fail(-EBUSY, has_windows);
+    grant.key = region->grant.key;
+    revoke_grant(region);
+    put_in_force(region, options->domain, &grant);
+    return 0;
+}
+
+int via_region_change(struct via_region *region, const struct via_region_options *options)
+{
+    int error = nic_enter(region->object.nic);
+
+    return error ? error : nic_leave(region->object.nic, change_region(region, options));
 }
 
 int via_region_deregister(struct via_region *region)
 {
-    return object_destroy(&region->object, NULL);
+    return object_destroy(&region->object, has_windows);
 }
 
 uint32_t via_region_key(const struct via_region *region)
@@ -155,7 +248,7 @@ uint32_t via_region_key(const struct via_region *region)
 int via_region_export(const struct via_region *region, struct via_blob *blob)
 {
     const struct grant *grant = &region->grant;
-    struct via_remote_region remote = {grant->address, grant->length, grant->key, grant->access};
+    struct via_remote_region remote = {grant->address, grant->length, grant->key, grant->access & (GRANT_REGION - 1)};
 
     blob_pack(blob, BLOB_REGION, &remote, sizeof remote);
     return 0;

@@ -22,27 +22,50 @@ static inline bool must_wait(const struct via_qp *qp, const struct work *work)
     return op_fetches(work->op) && sq->fetching >= qp->peer->channel->window;
 }
 
-/* Completions keep their order, so a bad request fails only once all before it are done. */
-static __attribute__((cold)) enum turn fail_in_order(struct via_qp *qp, const struct work *work)
+static const char *length_objection(const struct via_qp *qp, const struct work *work)
 {
-    if (qp->sq.head != qp->sq.next)
-        return TURN_IDLE;
-    if (!work->bad_length)
-        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(work_check(qp, work), false));
-    else if (op_is_atomic(work->op))
-        qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, "the pieces of an atomic must add up to 8 bytes");
-    else
-        qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, "the message is longer than 2 GiB");
-    return TURN_IDLE;
+    if (qp->options.type == VIA_QP_DATAGRAM)
+        return "the datagram is longer than 4096 bytes";
+    return op_is_on_word(work->op) ? "the pieces of an atomic must add up to 8 bytes"
+                                   : "the message is longer than 2 GiB";
 }
 
-ALWAYS_INLINE bool is_bad(const struct via_qp *qp, const struct work *work)
+static const char *act_locally(struct via_qp *qp, const struct work *work)
 {
-    return UNLIKELY(work->bad_length || work_check(qp, work));
+    struct qp_rights rights = {.number = qp->number, .domain = qp->domain_id};
+    struct via_binding binding;
+
+    if (work->op == VIA_OP_INVALIDATE)
+        return window_invalidate(qp->object.nic, rights, work->remote_key);
+    memcpy(&binding, work->pieces, sizeof binding);
+    return window_bind(qp->object.nic, rights, &binding);
+}
+
+/* Completions keep their order, so even a bad request fails only once all before it are done. */
+enum turn qp_resolve_hold(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->next);
+
+    if (sq->head != sq->next)
+        return TURN_IDLE;
+
+    const char *objection = work->hold == HOLD_LOCAL ? act_locally(qp, work) : NULL;
+    if (work->hold == HOLD_NONE)
+        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
+    else if (work->hold == HOLD_BAD_LENGTH)
+        qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, length_objection(qp, work));
+    else if (objection)
+        qp_fail_request(qp, VIA_STATUS_BIND, objection);
+    if (qp->attr.state == VIA_QP_ERROR)
+        return TURN_IDLE;
+    sq->next++;
+    qp_retire(qp, VIA_STATUS_SUCCESS);
+    return TURN_MORE;
 }
 
 /* A guess, which assumes that the waiting requests are all alike. */
-static inline size_t room_wanted(const struct send_queue *sq, const struct work *work, size_t start)
+static inline size_t room_wanted(const struct send_queue *sq, const struct work *work, size_t start, uint32_t end)
 {
     size_t left = work->length - sq->offset;
     size_t size = sizeof(struct frame) + (work->op == VIA_OP_SEND && !sq->offset ? 0 : sizeof(struct frame_extent));
@@ -52,9 +75,9 @@ static inline size_t room_wanted(const struct send_queue *sq, const struct work 
     else if (work->op != VIA_OP_READ)
         size = payload_start(size, left) + padded(left);
     else if (left >= FRAME_PAYLOAD_MAX)
-        return LINK_PACKET_MIN;
+        return start + size;
 
-    size = start + size * (sq->tail - sq->next);
+    size = start + size * (end - sq->next);
     return size < LINK_PACKET_MAX ? size : LINK_PACKET_MAX;
 }
 
@@ -65,7 +88,7 @@ static inline struct frame frame_for(const struct work *work, unsigned op, uint3
         .op = (uint8_t)op, .flags = (uint8_t)flags, .length = (uint16_t)length, .value = work->immediate};
 }
 
-ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work)
+ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work, const struct via_piece *pieces)
 {
     size_t start = payload_start(draft->used + sizeof(struct frame), work->length);
 
@@ -74,13 +97,14 @@ ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work)
 
     struct frame frame = frame_for(work, FRAME_WHOLE_SEND, work->length, 0);
     memcpy(draft->packet + draft->used, &frame, sizeof frame);
-    gather(draft->packet + start, work->pieces, 0, work->length, 0);
+    gather(draft->packet + start, pieces, 0, work->length, 0);
     draft->used = start + padded(work->length);
     return true;
 }
 
 /* Puts in the next part of a request, if there is room. A request is split only where it cannot be helped. */
-ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const struct work *work)
+ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const struct work *work,
+                            const struct via_piece *pieces)
 {
     size_t start = draft->used + FRAME_OVERHEAD, end = start;
     uint32_t left = work->length - sq->offset, part;
@@ -100,7 +124,7 @@ ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const st
             return false;
         start = payload_start(start, part);
         end = start + padded(part);
-        gather(draft->packet + start, work->pieces, sq->offset, part, 0);
+        gather(draft->packet + start, pieces, sq->offset, part, 0);
     }
 
     struct frame frame = frame_for(work, work->op, part, sq->offset ? 0 : FRAME_FIRST);
@@ -115,18 +139,113 @@ ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const st
 }
 
 /* Starts with a request that may go, and adds those that follow while they fit. */
-ALWAYS_INLINE void fill(struct via_qp *qp, struct draft *draft, const struct work *work)
+ALWAYS_INLINE void fill(struct via_qp *qp, struct draft *draft, const struct via_piece *pieces, uint32_t end,
+                        bool may_split)
 {
     struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->next);
 
     do {
-        if (!(work->op == VIA_OP_SEND && !sq->offset && put_whole_send(draft, work))) {
-            if (!put_part(sq, draft, work) || sq->offset != work->length)
+        if (!(work->op == VIA_OP_SEND && !sq->offset && put_whole_send(draft, work, pieces))) {
+            if (!may_split || !put_part(sq, draft, work, pieces) || sq->offset != work->length)
                 return;
             sq->offset = 0;
         }
         work = work_at(sq, ++sq->next);
-    } while (sq->next != sq->tail && !must_wait(qp, work) && !is_bad(qp, work));
+    } while (sq->next != end && !must_wait(qp, work) && (pieces = work_pieces(qp, work)));
+}
+
+ALWAYS_INLINE bool send_packet(struct via_qp *qp, struct peer *peer, const struct heading *heading,
+                               const struct via_piece *pieces, size_t *spent)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->next);
+    size_t start = sizeof heading->header + heading->prefix_length;
+    size_t room = room_wanted(sq, work, start, heading->end);
+    uint8_t *packet =
+        peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(work->op) ? 0 : work->length - sq->offset);
+
+    if (UNLIKELY(!packet))
+        return false;
+
+    struct draft draft = {.packet = packet, .start = start, .used = start, .room = room};
+    *(struct packet_header *)(void *)packet = heading->header;
+    copy_bytes(packet + sizeof heading->header, heading->prefix, heading->prefix_length, 0);
+    fill(qp, &draft, pieces, heading->end, heading->header.kind != PACKET_DATAGRAMS);
+    if (UNLIKELY(draft.used == start))
+        return false;
+    peer_commit(peer, LANE_REQUEST, draft.used);
+    *spent += draft.used + draft.asked;
+    if (UNLIKELY(sq->pace == PACE_PROBE))
+        sq->pace = PACE_PROBED;
+    return true;
+}
+
+bool qp_send_packet(struct via_qp *qp, struct peer *peer, const struct heading *heading, const struct via_piece *pieces,
+                    size_t *spent)
+{
+    return send_packet(qp, peer, heading, pieces, spent);
+}
+
+void qp_retire_sent(struct via_qp *qp)
+{
+    while (qp->sq.head != qp->sq.next)
+        qp_retire(qp, VIA_STATUS_SUCCESS);
+    qp_check_drained(qp);
+}
+
+ALWAYS_INLINE struct heading heading_for(const struct via_qp *qp, uint16_t kind, uint32_t end)
+{
+    const struct send_queue *sq = &qp->sq;
+
+    return (struct heading){
+        .header = {kind, sq->attempt, qp->attr.remote_number, qp->number, sq->head_sequence + (sq->next - sq->head)},
+        .end = end};
+}
+
+static inline bool may_go(const struct via_qp *qp, uint32_t end)
+{
+    const struct send_queue *sq = &qp->sq;
+
+    return sq->next != end && sq->pace != PACE_RESTING && sq->pace != PACE_PROBED &&
+           !must_wait(qp, work_at(sq, sq->next));
+}
+
+/* For the other connected types, and for any that drains. */
+static __attribute__((noinline)) enum turn take_unusual_turn(struct via_qp *qp, size_t *spent)
+{
+    struct send_queue *sq = &qp->sq;
+    struct heading heading = heading_for(qp, qp->packet_kind, qp_send_end(qp));
+    const struct work *work = work_at(sq, sq->next);
+
+    if (!may_go(qp, heading.end))
+        return TURN_IDLE;
+
+    const struct via_piece *pieces = work_pieces(qp, work);
+    if (!pieces) {
+        enum turn turn = qp_resolve_hold(qp);
+        qp_check_drained(qp);
+        return turn;
+    }
+
+    struct frame choice = {.value = work->remote_number};
+    if (qp->options.type == VIA_QP_EXTENDED) {
+        heading.prefix = &choice;
+        heading.prefix_length = sizeof choice;
+        heading.end = sq->next + 1;
+    }
+    if (!qp->peer->channel) { /* only an unreliable queue pair gets here then */
+        qp->counters.drops++;
+        sq->offset = 0;
+        sq->next++;
+    } else if (!(sq->direct && direct_try(qp, work, pieces, spent) == DIRECT_MOVED) &&
+               !qp_send_packet(qp, qp->peer, &heading, pieces, spent)) {
+        return TURN_BLOCKED;
+    }
+    if (qp->options.type == VIA_QP_UNRELIABLE)
+        qp_retire_sent(qp);
+    qp_check_drained(qp);
+    return sq->next != qp_send_end(qp) ? TURN_MORE : TURN_IDLE;
 }
 
 enum turn qp_take_turn(struct via_qp *qp, size_t *spent)
@@ -135,12 +254,16 @@ enum turn qp_take_turn(struct via_qp *qp, size_t *spent)
     struct peer *peer = qp->peer;
     const struct work *work = work_at(sq, sq->next);
 
-    if (UNLIKELY(sq->next == sq->tail || sq->pace == PACE_RESTING || sq->pace == PACE_PROBED || must_wait(qp, work)))
+    if (UNLIKELY(qp->is_unusual))
+        return take_unusual_turn(qp, spent);
+    if (UNLIKELY(!may_go(qp, sq->tail)))
         return TURN_IDLE;
-    if (is_bad(qp, work))
-        return fail_in_order(qp, work);
+
+    const struct via_piece *pieces = work_pieces(qp, work);
+    if (UNLIKELY(!pieces))
+        return qp_resolve_hold(qp);
     if (work->op != VIA_OP_SEND) {
-        enum direct_outcome outcome = direct_try(qp, work, spent);
+        enum direct_outcome outcome = direct_try(qp, work, pieces, spent);
         if (outcome != DIRECT_DECLINED)
             return outcome == DIRECT_MOVED && sq->next != sq->tail ? TURN_MORE : TURN_IDLE;
     }
@@ -149,28 +272,16 @@ enum turn qp_take_turn(struct via_qp *qp, size_t *spent)
     const struct packet_header *held = &peer->reply.header;
     bool acknowledging = peer->nic->holding == peer && held->source_qp == qp->number &&
                          held->target_qp == qp->attr.remote_number && sq->head == sq->next && !op_is_atomic(work->op);
-    size_t start = sizeof(struct packet_header) + (acknowledging ? sizeof(struct frame) : 0);
-    size_t room = room_wanted(sq, work, start);
-    uint8_t *packet =
-        peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(work->op) ? 0 : work->length - sq->offset);
-    if (UNLIKELY(!packet))
+    struct heading heading = heading_for(qp, acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : PACKET_REQUESTS, sq->tail);
+    uint64_t acknowledgement = (uint64_t)held->sequence << 32 | (uint32_t)held->attempt << 16; /* as a struct frame */
+    heading.prefix = &acknowledgement;
+    heading.prefix_length = acknowledging ? sizeof acknowledgement : 0;
+    if (UNLIKELY(!send_packet(qp, peer, &heading, pieces, spent)))
         return TURN_BLOCKED;
-
-    struct draft draft = {.packet = packet, .start = start, .used = start, .room = room};
-    *(struct packet_header *)(void *)packet =
-        (struct packet_header){acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : PACKET_REQUESTS, sq->attempt,
-                               qp->attr.remote_number, qp->number, sq->head_sequence + (sq->next - sq->head)};
     if (acknowledging) {
-        *(struct frame *)(void *)(packet + sizeof *held) =
-            (struct frame){.length = held->attempt, .value = held->sequence};
         peer->reply.owed = false;
         peer->nic->holding = NULL;
     }
     peer->last_sender = qp->number;
-    fill(qp, &draft, work);
-    peer_commit(peer, LANE_REQUEST, draft.used);
-    *spent += draft.used + draft.asked;
-    if (UNLIKELY(sq->pace == PACE_PROBE))
-        sq->pace = PACE_PROBED;
     return sq->next != sq->tail ? TURN_MORE : TURN_IDLE;
 }

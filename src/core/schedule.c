@@ -27,6 +27,8 @@ void qp_schedule(struct via_qp *qp)
 
 void qp_unschedule(struct via_qp *qp)
 {
+    if (qp->options.type == VIA_QP_DATAGRAM)
+        datagrams_unqueue(qp);
     if (!qp->has_turn)
         return;
     qp->has_turn = false;
@@ -64,17 +66,34 @@ bool peer_transmit(struct peer *peer)
     return spent || peer->info.counters.packets_sent != packets_sent;
 }
 
+/* With no channel, reliable requests fail and the others are dropped. */
+static __attribute__((cold)) void transmit_to_nobody(struct via_qp *qp)
+{
+    size_t spent = 0;
+
+    if (qp->options.type != VIA_QP_UNRELIABLE)
+        qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, qp->peer->reason);
+    else
+        while (qp_take_turn(qp, &spent) == TURN_MORE)
+            continue;
+}
+
 void qp_transmit(struct via_qp *qp)
 {
     struct peer *peer = qp->peer;
+
+    if (!peer) {
+        datagrams_transmit(qp);
+        return;
+    }
+    if (UNLIKELY(!peer->channel)) {
+        transmit_to_nobody(qp);
+        return;
+    }
+
     uint64_t packets_sent = peer->info.counters.packets_sent;
     enum turn turn = TURN_MORE;
     size_t spent = 0;
-
-    if (UNLIKELY(!peer->channel)) {
-        qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, peer->reason);
-        return;
-    }
     /* Usually nobody else waits, and one turn is all that it takes. If not, the peer can start on this much. */
     if (!peer->in_backlog) {
         turn = qp_take_turn(qp, &spent);

@@ -5,7 +5,7 @@
 
 enum {
     NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
-    ALL_FIELDS = VIA_QP_RNR_DELAY * 2 - 1,
+    ALL_FIELDS = VIA_QP_QKEY * 2 - 1,
 };
 
 struct qp_blob {
@@ -13,7 +13,7 @@ struct qp_blob {
     uint32_t number, sequence;
 };
 
-static const char *const state_names[] = {"RESET", "IDLE", "RECEIVING", "READY", "ERROR"};
+static const char *const state_names[] = {"RESET", "IDLE", "RECEIVING", "READY", "DRAINING", "ERROR"};
 
 void qp_attach(struct via_qp *qp, struct peer *peer, uint32_t remote_number, uint32_t sequence)
 {
@@ -46,28 +46,67 @@ void qp_flush(struct via_qp *qp)
         flush_receive(qp, receive_at(&qp->own_rq, qp->own_rq.head++)->id);
 }
 
-static void halt(struct via_qp *qp, enum via_qp_state state)
+static void set_state(struct via_qp *qp, enum via_qp_state state)
 {
     qp->attr.state = state;
+    qp->is_draining = state == VIA_QP_DRAINING;
+    qp->is_unusual = qp->is_draining || qp->options.type != VIA_QP_RELIABLE;
+}
+
+void qp_check_drained(struct via_qp *qp)
+{
+    if (!qp->is_draining || qp->sq.head != qp->sq.drain_end)
+        return;
+    qp->is_draining = false;
+    event_raise(qp->object.nic, (struct via_event){.kind = VIA_EVENT_DRAINED, .qp = qp, .reason = "it has drained"});
+}
+
+/* Moves between the states that need no more than this. */
+static void advance(struct via_qp *qp, enum via_qp_state state)
+{
+    struct send_queue *sq = &qp->sq;
+    bool resuming = qp->attr.state == VIA_QP_DRAINING;
+
+    if (state == qp->attr.state)
+        return;
+    set_state(qp, state);
+    sq->drain_end = sq->next + (sq->offset || sq->next_member);
+    qp_check_drained(qp);
+    if (resuming && sq->next != sq->tail)
+        qp_transmit(qp);
+}
+
+static void halt(struct via_qp *qp, enum via_qp_state state)
+{
+    set_state(qp, state);
     qp_post_notice(qp);
     qp_unschedule(qp);
     qp_stop_resting(qp);
 }
 
-void qp_stop(struct via_qp *qp, const char *reason)
+/* `cause`, unless it is NULL, is raised before the event that follows from it. */
+static void stop(struct via_qp *qp, const char *reason, const struct via_event *cause)
 {
+    if (cause)
+        event_raise(qp->object.nic, *cause);
     if (qp->attr.state == VIA_QP_ERROR)
         return;
     qp->reason = reason;
     halt(qp, VIA_QP_ERROR);
     dial_abort(qp);
     qp_flush(qp);
+    if (qp->options.srq)
+        event_raise(qp->object.nic, (struct via_event){.kind = VIA_EVENT_LAST_RECEIVE, .qp = qp, .reason = reason});
+}
+
+void qp_stop(struct via_qp *qp, const char *reason)
+{
+    stop(qp, reason, NULL);
 }
 
 void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason)
 {
-    qp_stop(qp, reason);
-    event_raise(qp->object.nic, (struct via_event){.kind = kind, .qp = qp, .reason = reason});
+    stop(qp, reason, &(struct via_event){.kind = kind, .qp = qp, .reason = reason});
 }
 
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason)
@@ -84,8 +123,8 @@ void qps_fail_overrun(struct via_nic *nic)
     nic->cq_overran = false;
     LIST_FOREACH(object, &nic->objects[OBJECT_QP], entry) {
         struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
-        if (qp_is_connected(qp) && (cq_is_overrun(qp->options.send_cq) || cq_is_overrun(qp->options.receive_cq)))
-            qp_fail(qp, VIA_EVENT_QP_FAILED, "its completion queue overran");
+        if (qp_is_connected(qp) && (cq_is_overrun(qp->options.send_cq) || cq_is_overrun(qp->receive_cq)))
+            qp_fail(qp, VIA_EVENT_QP_OVERRUN, "its completion queue overran");
     }
 }
 
@@ -106,6 +145,8 @@ void qp_clear(struct via_qp *qp)
                               .head_sequence = qp->attr.send_sequence,
                               .attempt = (uint16_t)(sq->attempt + 1)};
     qp->reason = NULL;
+    qp->grace = (struct grace){.served = qp->counters.requests_served};
+    set_state(qp, qp->attr.state);
 }
 
 /* Once the program has stopped a queue pair, it may reuse the memory that the peer was writing. */
@@ -115,6 +156,17 @@ static void await_accesses(struct via_qp *qp)
         nic_await_accesses(qp->object.nic, access_token(qp->number, 0), access_token(UINT32_MAX, 0));
 }
 
+static void purge_completions(struct via_qp *qp)
+{
+    struct object *object;
+
+    cq_purge(qp->options.send_cq, qp, NULL);
+    cq_purge(qp->options.receive_cq, qp, NULL);
+    if (qp->options.type == VIA_QP_EXTENDED)
+        LIST_FOREACH(object, &qp->object.nic->objects[OBJECT_CQ], entry)
+            cq_purge(CONTAINER_OF(object, struct via_cq, object), qp, NULL);
+}
+
 void qp_reset(struct via_qp *qp)
 {
     struct peer *peer = qp->peer;
@@ -122,8 +174,7 @@ void qp_reset(struct via_qp *qp)
     dial_abort(qp);
     connection_end(qp);
     halt(qp, VIA_QP_RESET);
-    cq_purge(qp->options.send_cq, qp);
-    cq_purge(qp->options.receive_cq, qp);
+    purge_completions(qp);
     qp_clear(qp);
     if (!peer)
         return;
@@ -134,16 +185,25 @@ void qp_reset(struct via_qp *qp)
     await_accesses(qp);
 }
 
+static bool is_legal_move(enum via_qp_state from, enum via_qp_state to)
+{
+    if (to == VIA_QP_RESET || to == VIA_QP_ERROR)
+        return true;
+    return to == from + 1 || (to == from && to != VIA_QP_RECEIVING) || (from == VIA_QP_DRAINING && to == VIA_QP_READY);
+}
+
 static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
 {
     enum via_qp_state from = qp->attr.state, to = fields & VIA_QP_STATE ? attr->state : from;
 
     if (fields & ~(unsigned)ALL_FIELDS || to > VIA_QP_ERROR)
         return fail(-EINVAL, "unknown field or state");
-    if (to != VIA_QP_RESET && to != VIA_QP_ERROR && to != from + 1 && (to != from || to == VIA_QP_RECEIVING) &&
-        fields & VIA_QP_STATE)
+    if (fields & VIA_QP_STATE && !is_legal_move(from, to))
         return fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
-    if ((from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
+    if (qp->options.type == VIA_QP_DATAGRAM && fields & VIA_QP_REMOTE)
+        return fail(-EINVAL, "a datagram queue pair is not connected to another");
+    if (qp->options.type != VIA_QP_DATAGRAM &&
+        (from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
         return fail(-EINVAL, "the remote queue pair is set with, and only with, the move from IDLE to RECEIVING");
     if (fields & VIA_QP_SEND_SEQUENCE && from >= VIA_QP_READY)
         return fail(-EINVAL, "the first sequence number cannot change in state %s", state_names[from]);
@@ -151,7 +211,7 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
         return fail(-EINVAL, "the queue pair is dialling");
     if (fields & VIA_QP_REMOTE && attr->remote_number > NUMBER_MASK)
         return fail(-EINVAL, "queue pair number 0x%x has more than 24 bits", attr->remote_number);
-    return fields & VIA_QP_ACCESS ? check_access(attr->access) : 0;
+    return fields & VIA_QP_ACCESS ? check_access(attr->access, VIA_ACCESS_ALL) : 0;
 }
 
 static int attach_by_address(struct via_qp *qp, const struct via_qp_attr *attr)
@@ -184,7 +244,7 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
     else if (fields & VIA_QP_STATE && attr->state == VIA_QP_ERROR)
         qp_stop(qp, "the program moved it to the error state");
     else if (fields & VIA_QP_STATE)
-        qp->attr.state = attr->state;
+        advance(qp, attr->state);
 
     if (fields & VIA_QP_SEND_SEQUENCE)
         qp->attr.send_sequence = qp->sq.head_sequence = attr->send_sequence;
@@ -196,6 +256,8 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
         qp->attr.rnr_retry_count = attr->rnr_retry_count;
     if (fields & VIA_QP_RNR_DELAY)
         qp->attr.rnr_delay_us = attr->rnr_delay_us;
+    if (fields & VIA_QP_QKEY)
+        qp->attr.qkey = attr->qkey;
     if (fields & VIA_QP_ACCESS) {
         qp->attr.access = attr->access;
         qp_post_notice(qp);
@@ -262,6 +324,8 @@ int check_idle(const struct via_qp *qp)
 {
     if (dial_is_pending(qp))
         return fail(-EINVAL, "the queue pair is already dialling");
+    if (qp->options.type == VIA_QP_DATAGRAM)
+        return fail(-EINVAL, "a datagram queue pair is not connected to another");
     if (qp->attr.state != VIA_QP_IDLE)
         return fail(-EINVAL, "only an IDLE queue pair can connect, and this one is %s", state_names[qp->attr.state]);
     return 0;

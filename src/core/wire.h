@@ -16,6 +16,7 @@ enum {
     QP_INDEX_BITS = 24 - LINK_SLOT_BITS, /* a queue pair's number is its NIC's slot, then this index */
     QP_INDEXES = 1 << QP_INDEX_BITS,
     FRAME_PAYLOAD_MAX = 32768,
+    DATAGRAM_BYTES_MAX = 4096,
     FRAME_ALIGNED_FROM = 1024, /* a payload this long starts at a multiple of 64 from the packet's start */
 };
 
@@ -25,6 +26,10 @@ enum packet_kind {
     PACKET_ACKNOWLEDGING_REQUESTS,
     PACKET_RESPONSES,
     PACKET_CONTROL,
+    PACKET_UNRELIABLE, /* requests that get no response; `sequence` means nothing */
+    /* Whole sends, and `sequence` is the qkey. To VIA_GROUP_NUMBER, the group's address comes before them. */
+    PACKET_DATAGRAMS,
+    PACKET_EXTENDED, /* its first frame only names a shared receive queue, in `value` */
 };
 
 struct packet_header {
@@ -41,7 +46,8 @@ enum { FRAME_WHOLE_SEND = 16, FRAME_DATA, FRAME_REFUSAL };
 enum frame_flag {
     FRAME_IMMEDIATE = VIA_IMMEDIATE,
     FRAME_SOLICITED = VIA_SOLICITED,
-    FRAME_SHOWN_FLAGS = FRAME_IMMEDIATE | FRAME_SOLICITED,
+    FRAME_INVALIDATE = VIA_INVALIDATE,
+    FRAME_SHOWN_FLAGS = FRAME_IMMEDIATE | FRAME_SOLICITED | FRAME_INVALIDATE,
     FRAME_FIRST = 1 << 7,
 };
 
@@ -79,6 +85,7 @@ enum refusal {
     REFUSAL_TOO_LONG,
     REFUSAL_MISALIGNED,
     REFUSAL_BAD_RECEIVE,
+    REFUSAL_NO_SRQ,
     REFUSALS,
 };
 
@@ -140,15 +147,21 @@ static inline bool op_is_atomic(unsigned op)
 /* Whether the responder answers with data. */
 static inline bool op_fetches(unsigned op)
 {
-    return op >= VIA_OP_READ;
+    return op >= VIA_OP_READ && op <= VIA_OP_COMPARE_SWAP;
+}
+
+/* Whether it is on 8 aligned bytes. */
+static inline bool op_is_on_word(unsigned op)
+{
+    return op_is_atomic(op) || op == VIA_OP_ATOMIC_WRITE;
 }
 
 /* The right that a one-sided operation needs, on both the region and the queue pair. */
 static inline unsigned op_right(unsigned op)
 {
-    return op == VIA_OP_WRITE  ? VIA_ACCESS_REMOTE_WRITE
+    return op_is_atomic(op)    ? VIA_ACCESS_REMOTE_ATOMIC
            : op == VIA_OP_READ ? VIA_ACCESS_REMOTE_READ
-                               : VIA_ACCESS_REMOTE_ATOMIC;
+                               : VIA_ACCESS_REMOTE_WRITE;
 }
 
 #endif

@@ -214,7 +214,7 @@ static void overrun_fails_the_queue_pair(struct side *side)
     post(side->qp, &buffer, .op = VIA_OP_WRITE);
     post(side->qp, &buffer, .op = VIA_OP_WRITE);
     expect_event(side, VIA_EVENT_CQ_OVERRUN, NULL);
-    expect_event(side, VIA_EVENT_QP_FAILED, side->qp);
+    expect_event(side, VIA_EVENT_QP_OVERRUN, side->qp);
 }
 
 static void each_arming_notifies_once(struct side *side)

@@ -13,7 +13,7 @@ enum {
     SHM_APART = 128,     /* processors fetch cache lines in pairs */
     SHM_PAGE = 64 << 10, /* a multiple of every page size */
     SHM_CELLS = 128,
-    SHM_NARROW_BYTES = 8 << 10, /* how much of its data area a quiet lane touches */
+    SHM_NARROW_BYTES = 8704,    /* how much of its data area a quiet lane touches: two of the longest datagrams */
     SHM_WIDE_BYTES = 512 << 10, /* a busy one: enough to keep both cores copying, and small enough to stay in cache */
 };
 

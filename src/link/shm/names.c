@@ -31,21 +31,27 @@ static void claim_readable(struct shm_link *link, struct shm_socket *socket)
         send(fd, &link->base.slot, sizeof link->base.slot, MSG_NOSIGNAL);
 }
 
-int shm_listen(struct link *base, const struct link_service *service, void **claim)
+int shm_claim(struct shm_link *link, int fd, void **claim)
 {
-    struct shm_socket *socket = malloc(sizeof *socket);
+    struct shm_socket *socket = fd < 0 ? NULL : malloc(sizeof *socket);
 
-    if (!socket)
-        return -ENOMEM;
+    if (!socket) {
+        shm_close_fds(&fd, 1);
+        return fd < 0 ? fd : -ENOMEM;
+    }
     *socket = (struct shm_socket){.readable = claim_readable, .allocated = true};
 
-    int fd = open_service(service, shm_socket_listen);
-    int error = fd < 0 ? fd : shm_socket_watch(shm_link_of(base), socket, fd);
+    int error = shm_socket_watch(link, socket, fd);
     if (error)
         free(socket);
     else
         *claim = socket;
     return error;
+}
+
+int shm_listen(struct link *base, const struct link_service *service, void **claim)
+{
+    return shm_claim(shm_link_of(base), open_service(service, shm_socket_listen), claim);
 }
 
 void shm_unlisten(struct link *base, void *claim)

@@ -154,8 +154,14 @@ int shm_connect(struct link *base, const struct link_address *address, struct li
 
 /* names.c */
 int shm_listen(struct link *base, const struct link_service *service, void **claim);
+/* Takes `fd`, which listens or is -errno. */
+int shm_claim(struct shm_link *link, int fd, void **claim);
 void shm_unlisten(struct link *base, void *claim);
 int shm_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
+
+/* groups.c */
+int shm_join(struct link *base, const uint8_t group[16], void **claim);
+void shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64]);
 
 /* socket.c */
 int shm_socket_listen(const char *name);

@@ -1,0 +1,164 @@
+/* Sending datagrams. Each may go to another peer, so these queue pairs wait in a list of the NIC's, not in a peer's. */
+#include <stdlib.h>
+
+#include "progress.h"
+
+enum {
+    KNOWN_PEERS = 256,
+    BYTES_PER_TURN = 64 << 10,
+    /* After this long without room, a peer's datagrams are dropped, so that those to others can go. */
+    STALL_NS = 500000000,
+};
+
+struct known_peer {
+    struct via_address address;
+    uint16_t slot;
+    struct peer *peer; /* holds no reference */
+};
+
+void known_peers_forget(struct via_nic *nic, const struct peer *peer)
+{
+    for (int i = 0; nic->known_peers && i < KNOWN_PEERS; i++)
+        if (nic->known_peers[i].peer == peer)
+            nic->known_peers[i].peer = NULL;
+}
+
+static __attribute__((cold)) struct peer *meet(struct via_nic *nic, const struct via_address *address, uint16_t slot)
+{
+    struct link_address where = {.slot = slot};
+    struct peer *peer = NULL;
+    int cancellable;
+
+    memcpy(where.ip, address, sizeof where.ip);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    if (check_reachable(nic, address) || peer_find(nic, &where, &peer))
+        peer = NULL;
+    pthread_setcancelstate(cancellable, NULL);
+    return peer;
+}
+
+/* NULL if there is no way there. */
+static struct peer *peer_at(struct via_nic *nic, const struct via_address *address, uint16_t slot)
+{
+    if (UNLIKELY(!nic->known_peers) && !(nic->known_peers = calloc(KNOWN_PEERS, sizeof *nic->known_peers)))
+        return NULL;
+
+    struct known_peer *known = &nic->known_peers[(slot + address->bytes[sizeof *address - 1] * 31U) % KNOWN_PEERS];
+    if (UNLIKELY(!known->peer || !known->peer->channel || known->slot != slot ||
+                 memcmp(&known->address, address, sizeof *address) != 0))
+        *known = (struct known_peer){*address, slot, meet(nic, address, slot)};
+    return known->peer;
+}
+
+static bool is_worth_waiting_for(struct peer *peer)
+{
+    uint64_t now_ns = nic_now_ns(peer->nic);
+
+    if (!peer->stalled_ns)
+        peer->stalled_ns = now_ns;
+    if (now_ns - peer->stalled_ns >= STALL_NS)
+        return false;
+    nic_retry_by(peer->nic, peer->stalled_ns + STALL_NS);
+    return true;
+}
+
+/* Sends from `next` on, or drops that one. Returns false if it is to wait instead. */
+static bool send_to(struct via_qp *qp, struct peer *peer, const struct heading *heading, const struct via_piece *pieces,
+                    size_t *spent)
+{
+    if (peer && qp_send_packet(qp, peer, heading, pieces, spent)) {
+        peer->stalled_ns = 0;
+        peer->ops->flush(peer->channel);
+        nic_note_activity(peer->nic);
+        return true;
+    }
+    if (peer && is_worth_waiting_for(peer))
+        return false;
+    qp->counters.drops++;
+    qp->sq.next++;
+    *spent += sizeof heading->header;
+    return true;
+}
+
+static bool send_to_group(struct via_qp *qp, const struct work *work, struct heading *heading,
+                          const struct via_piece *pieces, size_t *spent)
+{
+    struct via_nic *nic = qp->object.nic;
+    struct send_queue *sq = &qp->sq;
+
+    heading->prefix = &work->destination;
+    heading->prefix_length = sizeof work->destination;
+    for (; (sq->next_member = group_next_slot(nic, &work->destination, sq->next_member)) < LINK_SLOTS;
+         sq->next_member++) {
+        if (!send_to(qp, peer_at(nic, &nic->info.address, sq->next_member), heading, pieces, spent))
+            return false;
+        sq->next--;
+    }
+    sq->next_member = 0;
+    sq->next++;
+    *spent += sizeof heading->header;
+    return true;
+}
+
+static bool go_together(const struct work *a, const struct work *b)
+{
+    return a->remote_number == b->remote_number && a->remote_key == b->remote_key &&
+           !memcmp(&a->destination, &b->destination, sizeof a->destination);
+}
+
+static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->next);
+    const struct via_piece *pieces = work_pieces(qp, work);
+    struct heading heading = {.header = {PACKET_DATAGRAMS, 0, work->remote_number, qp->number, work->remote_key},
+                              .end = sq->next + 1};
+
+    if (UNLIKELY(!pieces))
+        return qp_resolve_hold(qp) == TURN_MORE;
+    if (UNLIKELY(work->remote_number == VIA_GROUP_NUMBER))
+        return send_to_group(qp, work, &heading, pieces, spent);
+
+    /* No further than one packet can take, or a long queue would be walked again for each. */
+    for (size_t bytes = work->length;
+         heading.end != end && bytes < LINK_PACKET_MAX && go_together(work, work_at(sq, heading.end));)
+        bytes += sizeof(struct frame) + work_at(sq, heading.end++)->length;
+
+    uint16_t slot = (work->remote_number >> QP_INDEX_BITS) % LINK_SLOTS;
+    return send_to(qp, peer_at(qp->object.nic, &work->destination, slot), &heading, pieces, spent);
+}
+
+void datagrams_unqueue(struct via_qp *qp)
+{
+    if (qp->has_turn)
+        TAILQ_REMOVE(&qp->object.nic->queued_datagrams, qp, turn_entry);
+    qp->has_turn = false;
+}
+
+bool datagrams_send(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+    size_t spent = 0;
+
+    while (sq->next != qp_send_end(qp) && spent < BYTES_PER_TURN && send_next(qp, qp_send_end(qp), &spent))
+        qp_retire_sent(qp);
+    if (sq->next == qp_send_end(qp)) {
+        datagrams_unqueue(qp);
+    } else if (!qp->has_turn) {
+        qp->has_turn = true;
+        TAILQ_INSERT_TAIL(&qp->object.nic->queued_datagrams, qp, turn_entry);
+        nic_note_activity(qp->object.nic);
+    }
+    return spent;
+}
+
+void datagrams_transmit(struct via_qp *qp)
+{
+    struct via_nic *nic = qp->object.nic;
+    uint32_t number = work_at(&qp->sq, qp->sq.next)->remote_number;
+
+    datagrams_send(qp);
+    /* Nobody else would gain from delivering those to this very NIC. */
+    if (UNLIKELY(number >> QP_INDEX_BITS == nic->link->slot))
+        nic_pass(nic);
+}

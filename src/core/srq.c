@@ -1,0 +1,195 @@
+/* Shared receive queues. */
+#include <stdlib.h>
+
+#include "qp.h"
+
+enum { DEFAULT_DEPTH = 256, NUMBER_MASK = 0xffffff };
+
+static struct via_srq *find(struct via_nic *nic, uint32_t number)
+{
+    struct object *object;
+
+    LIST_FOREACH(object, &nic->objects[OBJECT_SRQ], entry)
+        if (CONTAINER_OF(object, struct via_srq, object)->number == number)
+            return CONTAINER_OF(object, struct via_srq, object);
+    return NULL;
+}
+
+bool srq_select(struct via_qp *qp, uint32_t number)
+{
+    if (qp->rq != &qp->own_rq && CONTAINER_OF(qp->rq, struct via_srq, queue)->number == number)
+        return true;
+
+    struct via_srq *srq = qp->inbound.offset ? NULL : find(qp->object.nic, number);
+    if (!srq || srq->options.extended_domain != qp->domain)
+        return false;
+    qp->rq = &srq->queue;
+    qp->receive_cq = srq->options.cq;
+    qp->served_domain = srq->domain->id;
+    return true;
+}
+
+/* EXTENDED queue pairs are not its users: they only happen to have named it last. */
+static void deselect(struct via_srq *srq)
+{
+    struct object *object;
+
+    cq_purge(srq->options.cq, NULL, &srq->queue.vacancy);
+    LIST_FOREACH(object, &srq->object.nic->objects[OBJECT_QP], entry) {
+        struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
+
+        if (qp->rq != &srq->queue)
+            continue;
+        qp->rq = &qp->own_rq;
+        qp->receive_cq = qp->options.receive_cq;
+        qp->inbound.has_claimed = false;
+    }
+}
+
+void srq_reach_limit(struct receive_queue *rq)
+{
+    struct via_srq *srq = CONTAINER_OF(rq, struct via_srq, queue);
+
+    rq->limit = 0;
+    event_raise(srq->object.nic, (struct via_event){.kind = VIA_EVENT_SRQ_LIMIT,
+                                                    .srq = srq,
+                                                    .reason = "a shared receive queue has fallen below its limit"});
+}
+
+static void count_as_user(struct via_srq *srq, int change)
+{
+    srq->domain->object.users += (uint32_t)change;
+    if (!srq->options.cq)
+        return;
+    srq->options.cq->object.users += (uint32_t)change;
+    srq->options.extended_domain->object.users += (uint32_t)change;
+}
+
+static void dispose_srq(struct object *object)
+{
+    struct via_srq *srq = CONTAINER_OF(object, struct via_srq, object);
+
+    if (srq->options.cq)
+        deselect(srq);
+    events_forget(object->nic, srq);
+    count_as_user(srq, -1);
+    free(srq->queue.receives);
+}
+
+/* Numbers can clash only once they have gone round. */
+static uint32_t next_number(struct via_nic *nic)
+{
+    for (;;) {
+        uint32_t number = ++nic->last_srq_number & NUMBER_MASK;
+        if (number && (number == nic->last_srq_number || !find(nic, number)))
+            return number;
+    }
+}
+
+static int create(struct via_domain *domain, struct via_srq_options options, struct via_srq **result)
+{
+    struct via_nic *nic = domain->object.nic;
+
+    if (!options.cq != !options.extended_domain ||
+        (options.cq && (options.cq->object.nic != nic || options.extended_domain->object.nic != nic)))
+        return fail(-EINVAL, "extended_domain and cq go together, and must be of the same NIC");
+    options.depth = options.depth ? options.depth : DEFAULT_DEPTH;
+    options.pieces = options.pieces ? options.pieces : 1;
+
+    struct via_srq *srq = object_create(nic, OBJECT_SRQ, sizeof *srq, dispose_srq);
+    if (!srq)
+        return -ENOMEM;
+    srq->domain = domain;
+    srq->options = options;
+    srq->number = next_number(nic);
+    count_as_user(srq, 1);
+
+    int error = receive_queue_init(&srq->queue, options.depth, options.pieces, domain->id);
+    if (error)
+        object_free(&srq->object);
+    else
+        *result = srq;
+    return error;
+}
+
+int via_srq_create(struct via_domain *domain, const struct via_srq_options *options, struct via_srq **srq)
+{
+    struct via_nic *nic = domain->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, create(domain, options ? *options : (struct via_srq_options){0}, srq));
+}
+
+int via_srq_destroy(struct via_srq *srq)
+{
+    return object_destroy(&srq->object, "a queue pair still uses the shared receive queue");
+}
+
+int via_srq_query(struct via_srq *srq, struct via_srq_info *info)
+{
+    int error = nic_enter(srq->object.nic);
+
+    if (error)
+        return error;
+    *info = (struct via_srq_info){srq->number, srq->options, srq->queue.limit};
+    return nic_leave(srq->object.nic, 0);
+}
+
+void *via_srq_context(const struct via_srq *srq)
+{
+    return srq->options.context;
+}
+
+static int resize(struct via_srq *srq, uint32_t depth)
+{
+    struct receive_queue *old = &srq->queue, resized;
+    uint32_t occupied = srq->options.depth - old->vacancy;
+
+    if (!depth || depth < occupied || depth < old->limit)
+        return fail(-EINVAL, "a depth of %u is too small for %u receives and a limit of %u", depth, occupied,
+                    old->limit);
+
+    int error = receive_queue_init(&resized, depth, old->pieces_max, old->domain);
+    if (error)
+        return error;
+    for (uint32_t i = old->head; i != old->tail; i++)
+        memcpy(receive_at(&resized, resized.tail++), receive_at(old, i), old->stride);
+    resized.vacancy -= occupied;
+    resized.limit = old->limit;
+    free(old->receives);
+    *old = resized;
+    srq->options.depth = depth;
+    return 0;
+}
+
+int via_srq_resize(struct via_srq *srq, uint32_t depth)
+{
+    int error = nic_enter(srq->object.nic);
+
+    return error ? error : nic_leave(srq->object.nic, resize(srq, depth));
+}
+
+int via_srq_arm(struct via_srq *srq, uint32_t limit)
+{
+    int error = nic_enter(srq->object.nic);
+
+    if (error)
+        return error;
+    if (limit > srq->options.depth)
+        error = fail(-EINVAL, "a limit of %u exceeds the queue's depth of %u", limit, srq->options.depth);
+    else
+        srq->queue.limit = limit;
+    return nic_leave(srq->object.nic, error);
+}
+
+int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int count)
+{
+    struct via_nic *nic = srq->object.nic;
+    int result = nic_lock(nic);
+
+    if (UNLIKELY(result))
+        return result;
+    result = post_receives(&srq->queue, receives, count);
+    lock_release(&nic->lock);
+    return result;
+}
