@@ -1,4 +1,5 @@
 /* The device list, and contexts. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,27 +8,43 @@
 #include "front.h"
 #include "unsupported.h"
 
-#define DEVICE_NAME "viaduct0"
-
-static struct {
+static struct device {
     struct ibv_device verbs;
     char padding[128]; /* libmlx5 and libefa read a private pointer here, to see whether the device is theirs */
-} only_device = {
-    .verbs.node_type = IBV_NODE_CA,
-    .verbs.transport_type = IBV_TRANSPORT_IB,
-    .verbs.name = DEVICE_NAME,
-    .verbs.dev_name = DEVICE_NAME,
-    .verbs.dev_path = "/sys/class/infiniband_verbs/" DEVICE_NAME,
-    .verbs.ibdev_path = "/sys/class/infiniband/" DEVICE_NAME,
-};
+} all_devices[DEVICES_MAX];
+
+static void fill_devices(void)
+{
+    for (unsigned i = 0; i < devices_list()->count; i++) {
+        const char *name = devices_list()->names[i];
+        struct ibv_device *device = &all_devices[i].verbs;
+        *device = (struct ibv_device){.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
+        snprintf(device->name, sizeof device->name, "%s", name);
+        snprintf(device->dev_name, sizeof device->dev_name, "uverbs%u", i);
+        snprintf(device->dev_path, sizeof device->dev_path, "/sys/class/infiniband_verbs/uverbs%u", i);
+        snprintf(device->ibdev_path, sizeof device->ibdev_path, "/sys/class/infiniband/%s", name);
+    }
+}
+
+/* DEVICES_MAX if it is not one of ours. */
+unsigned device_number(const struct ibv_device *device)
+{
+    unsigned number = 0;
+    while (number < DEVICES_MAX && device != &all_devices[number].verbs)
+        number++;
+    return number;
+}
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
-    struct ibv_device **list = calloc(2, sizeof(struct ibv_device *));
-    if (list)
-        list[0] = &only_device.verbs;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_devices);
+    unsigned count = devices_list()->count;
+    struct ibv_device **list = calloc(count + 1, sizeof(struct ibv_device *));
+    for (unsigned i = 0; list && i < count; i++)
+        list[i] = &all_devices[i].verbs;
     if (num_devices)
-        *num_devices = list ? 1 : 0;
+        *num_devices = list ? (int)count : 0;
     return list;
 }
 
@@ -43,13 +60,8 @@ const char *ibv_get_device_name(struct ibv_device *device)
 
 __be64 ibv_get_device_guid(struct ibv_device *device)
 {
-    (void)device;
-    struct nic *nic;
-    if (verbs_error(nic_acquire(&nic)))
-        return 0;
-    __be64 guid = nic_guid(nic);
-    nic_release(nic);
-    return guid;
+    struct via_nic_info info;
+    return verbs_error(devices_describe(&info)) ? 0 : devices_guid(&info, device_number(device));
 }
 
 static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, int async_fd)
@@ -75,7 +87,7 @@ static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, i
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    if (device != &only_device.verbs)
+    if (device_number(device) >= devices_list()->count)
         return verbs_null(-ENODEV);
     struct context *context = calloc(1, sizeof *context);
     if (!context)

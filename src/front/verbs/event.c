@@ -49,6 +49,8 @@ static bool repeats_link_fault(const struct via_event *event)
 void event_deliver(const struct via_event *event, void *unused)
 {
     (void)unused;
+    if (bridge_hooks()->event)
+        bridge_hooks()->event(event);
     void *qp = event->qp ? via_qp_context(event->qp) : NULL;
     if (qp)
         qp_explain(object_of(qp)->context, event->qp);

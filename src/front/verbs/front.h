@@ -9,12 +9,8 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-/* Whatever we define of this header is exported. */
-#pragma GCC visibility push(default)
-#include <infiniband/verbs.h>
-#pragma GCC visibility pop
-
-#include "viaduct.h"
+#include "bridge.h"
+#include "devices.h"
 
 /* These macros choose among the exported functions, one of which has the macro's name. */
 #undef ibv_query_port
@@ -37,8 +33,10 @@ int verbs_error(int result);
 /* The same for verbs that fail with NULL, or with -1. */
 void *verbs_null(int result);
 int verbs_minus_one(int result);
-/* Prints one line on stderr, if the user asked for that with VIADUCT_EXPLAIN=1. */
-__attribute__((format(printf, 1, 2))) void explain(const char *format, ...);
+
+/* ---- bridge.c ---- */
+
+const struct bridge_hooks *bridge_hooks(void);
 
 /* ---- nic.c: the NIC that all of a process's contexts share ---- */
 
@@ -51,8 +49,6 @@ struct nic {
 
 int nic_acquire(struct nic **nic);
 void nic_release(struct nic *nic);
-uint16_t nic_lid(const struct nic *nic);
-__be64 nic_guid(const struct nic *nic);
 
 /* ---- device.c ---- */
 
@@ -71,6 +67,7 @@ static inline struct context *context_of(struct ibv_context *verbs)
     return (struct context *)((char *)verbs - offsetof(struct context, verbs.context));
 }
 
+unsigned device_number(const struct ibv_device *device);
 /* Holds off cancellation too, and returns the state for context_unlock() to restore. */
 int context_lock(struct context *context);
 void context_unlock(struct context *context, int cancel_state);

@@ -64,15 +64,3 @@ void nic_release(struct nic *nic)
         free(nic);
     }
 }
-
-uint16_t nic_lid(const struct nic *nic)
-{
-    enum { UNICAST_LIDS = 0xbfff }; /* from 1 up */
-    return (uint16_t)(1 + nic->info.host_id % UNICAST_LIDS);
-}
-
-/* An EUI-64 whose first byte says "locally administered". */
-__be64 nic_guid(const struct nic *nic)
-{
-    return htobe64(UINT64_C(0x02) << 56 | nic->info.host_id >> 8);
-}

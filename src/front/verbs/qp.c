@@ -79,6 +79,8 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
     if (context_of(qp->context)->nic->inherited)
         return verbs_error(-ENODEV);
+    if (bridge_hooks()->destroying)
+        bridge_hooks()->destroying(qp);
     qp_set_explained((struct qp *)qp, true); /* keeps qp_explain() off the native queue pair from now on */
     return object_destroy(qp);
 }

@@ -119,9 +119,9 @@ static int resolve_path(const struct nic *nic, const struct ibv_ah_attr *path, s
         memcpy(address->bytes, path->grh.dgid.raw, sizeof address->bytes);
         return 0;
     }
-    if (path->dlid != nic_lid(nic)) {
+    if (path->dlid != devices_lid(&nic->info)) {
         explain("cannot connect a queue pair: LID 0x%04x is not this host's (0x%04x), and other hosts need a GID",
-                path->dlid, nic_lid(nic));
+                path->dlid, devices_lid(&nic->info));
         return -ENETUNREACH;
     }
     *address = nic->info.address;
@@ -184,7 +184,10 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *change, int mask)
         if (result)
             return result;
     }
-    result = via_qp_modify(object_of(qp)->native.qp, &native, fields);
+    if (to == IBV_QPS_RTR && bridge_hooks()->connect)
+        result = bridge_hooks()->connect(&qp->verbs, &native, fields);
+    else
+        result = via_qp_modify(object_of(qp)->native.qp, &native, fields);
     if (result) {
         if (to == IBV_QPS_RTR)
             explain("cannot connect a queue pair: %s", via_last_error());

@@ -31,8 +31,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
     const struct via_limits *limits = &nic->info.limits;
     *attr = (struct ibv_device_attr){
         .fw_ver = VIA_VERSION,
-        .node_guid = nic_guid(nic),
-        .sys_image_guid = nic_guid(nic),
+        .node_guid = devices_guid(&nic->info, device_number(context->device)),
+        .sys_image_guid = devices_guid(&nic->info, device_number(context->device)),
         .max_mr_size = UINT64_MAX,
         .page_size_cap = ~UINT64_C(0xfff),
         .vendor_id = NO_VENDOR,
@@ -84,7 +84,7 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
         .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
         .max_msg_sz = nic->info.limits.message_bytes,
         .pkey_tbl_len = 1,
-        .lid = nic_lid(nic),
+        .lid = devices_lid(&nic->info),
         .max_vl_num = 1,
         .active_width = WIDTH_4X,
         .active_speed = SPEED_25_GBPS,

@@ -1,0 +1,23 @@
+/* Which devices there are. All of them are the process's one NIC, and so share its addresses. */
+#ifndef VIADUCT_VERBS_DEVICES_H
+#define VIADUCT_VERBS_DEVICES_H
+
+#include <linux/types.h>
+
+#include "viaduct.h"
+
+enum { DEVICES_MAX = 16, DEVICE_NAME_MAX = 64 /* with its NUL */ };
+
+struct devices {
+    unsigned count; /* 0 if the environment asks for something impossible */
+    char names[DEVICES_MAX][DEVICE_NAME_MAX];
+};
+
+/* Reads VIADUCT_DEVICES and VIADUCT_DEVICE_NAME, once. It opens nothing. */
+const struct devices *devices_list(void);
+/* The GID table is info->addresses. This opens the NIC for a moment, unless it is open. Returns 0 or -errno. */
+int devices_describe(struct via_nic_info *info);
+uint16_t devices_lid(const struct via_nic_info *info);
+__be64 devices_guid(const struct via_nic_info *info, unsigned device);
+
+#endif
