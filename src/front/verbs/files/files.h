@@ -1,0 +1,40 @@
+/* The files that programs look for: /sys/class/infiniband, its siblings, and /dev/infiniband.
+ *
+ * Only a real directory can be listed, entered and opened in every way that programs do. So tree.c writes one, in a
+ * private place that store.c finds, and libc.c wraps the functions that take a path, which path.c then points at it. */
+#ifndef VIADUCT_VERBS_FILES_H
+#define VIADUCT_VERBS_FILES_H
+
+#include <stdbool.h>
+
+enum { FILES_PATH_MAX = 512 }; /* every wrapper has this much on its stack, which may be a signal handler's */
+
+/* ---- path.c ---- */
+
+struct detour {
+    bool is_sysfs; /* it leads into our /sys, which nobody may write to */
+    char path[FILES_PATH_MAX];
+};
+
+/* A quick look, which is all that other paths cost: no system call, and safe in a signal handler. */
+bool path_may_be_ours(const char *path);
+/* The path to use in place of `path`, as seen from `directory`: nearly always itself, else detour->path. Keeps errno.
+ */
+const char *path_redirect(int directory, const char *path, struct detour *detour);
+/* Turns a resolved path within the tree back into the one that programs know, in place. */
+void path_restore(char *resolved, const struct detour *detour);
+
+/* ---- tree.c ---- */
+
+/* The directory that stands for /, written now if need be. False if there is no device, or no place for it. */
+bool tree_find(char root[FILES_PATH_MAX]);
+
+/* ---- store.c ---- */
+
+/* The directory that holds this user's trees, made now if need be, with no link in its path. */
+bool store_find(char store[FILES_PATH_MAX]);
+/* Removes the trees that are a day old, before a cleaner of /tmp takes parts of them. One in use is written again. */
+void store_prune(const char *store);
+void store_remove(const char *tree);
+
+#endif

@@ -1,0 +1,73 @@
+/* The private directory that holds a user's trees. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "files.h"
+
+enum { NAMES_TRIED = 16, KEPT_SECONDS = 24 * 60 * 60, OPEN_DIRECTORIES = 8 };
+
+/* In a user namespace, all unmapped users have the same number. But only the owner gets through mode 700. */
+static bool is_private(const char *path)
+{
+    struct stat status;
+    return !lstat(path, &status) && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IRWXG | S_IRWXO)) && !faccessat(AT_FDCWD, path, R_OK | W_OK | X_OK, AT_EACCESS);
+}
+
+/* Another user may have taken a name: by malice, or by also being root in a namespace of their own. */
+static bool find_in(const char *parent, char store[FILES_PATH_MAX])
+{
+    char resolved[PATH_MAX];
+    if (!parent || *parent != '/' || !realpath(parent, resolved))
+        return false;
+    for (int i = 0; i < NAMES_TRIED; i++) {
+        if (snprintf(store, FILES_PATH_MAX, "%s/viaduct-%u-%d", resolved, geteuid(), i) >= FILES_PATH_MAX / 2)
+            return false;
+        mkdir(store, S_IRWXU);
+        if (is_private(store))
+            return true;
+    }
+    return false;
+}
+
+bool store_find(char store[FILES_PATH_MAX])
+{
+    return find_in(secure_getenv("XDG_RUNTIME_DIR"), store) || find_in(secure_getenv("TMPDIR"), store) ||
+           find_in("/tmp", store) || find_in("/dev/shm", store);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status, (void)kind, (void)position;
+    remove(path);
+    return 0;
+}
+
+void store_remove(const char *tree)
+{
+    nftw(tree, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+void store_prune(const char *store)
+{
+    DIR *trees = opendir(store);
+    if (!trees)
+        return;
+    for (struct dirent *entry; (entry = readdir(trees));) {
+        char tree[PATH_MAX], doomed[PATH_MAX + sizeof "~"];
+        struct stat status;
+        snprintf(tree, sizeof tree, "%s/%s", store, entry->d_name);
+        snprintf(doomed, sizeof doomed, "%s~", tree); /* so that nobody finds half a tree */
+        if (*entry->d_name != '.' && !lstat(tree, &status) && status.st_mtime < time(NULL) - KEPT_SECONDS &&
+            !rename(tree, doomed))
+            store_remove(doomed);
+    }
+    closedir(trees);
+}
