@@ -3,13 +3,15 @@
 #include <err.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "text.h"
 #include "viaduct.h"
 
-enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, QUIET };
-enum { FIRST_KEY = 0x1000 }; /* beyond the characters: there are no short options */
+enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, QUIET, DEVICES, DEVICE_NAME, COUNTERS };
+enum { DEVICES_MAX = 16, DEVICE_NAME_MAX = 32 }; /* as the verbs library has them */
+enum { FIRST_KEY = 0x1000 };                     /* beyond the characters: there are no short options */
 
 const struct setting settings[] = {
     [ADDRESS] = {"address", "ADDRESS", "VIADUCT_ADDRESS", NULL,
@@ -25,6 +27,11 @@ const struct setting settings[] = {
     [ADVERTISE] = {"advertise", "ADDRESS", "VIADUCT_ADVERTISE", NULL,
                    "Give peers this address, because a NAT hides ours (VIADUCT_ADVERTISE)"},
     [QUIET] = {"quiet", NULL, "VIADUCT_EXPLAIN", "0", "Do not explain failures on stderr (VIADUCT_EXPLAIN=0)"},
+    [DEVICES] = {"devices", "N", "VIADUCT_DEVICES", NULL, "Offer this many devices; default 1 (VIADUCT_DEVICES)"},
+    [DEVICE_NAME] = {"device-name", "NAME", "VIADUCT_DEVICE_NAME", NULL,
+                     "Give the first device this name; default viaduct0 (VIADUCT_DEVICE_NAME)"},
+    [COUNTERS] = {"counters", "FILE", "VIADUCT_COUNTERS", NULL,
+                  "Have each process append what it exchanged with its peers to this file (VIADUCT_COUNTERS)"},
 };
 
 static bool network_option_given;
@@ -46,6 +53,22 @@ static void set_path(const char *variable, const char *path)
     free(directory);
 }
 
+/* The library would otherwise complain only once the program looks for a device, or ends. */
+static void check_value(struct argp_state *state, int which, const char *value)
+{
+    static const char name_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    if (which == DEVICES)
+        parse_number(state, settings[which].option, value, 1, DEVICES_MAX);
+    if (which == DEVICE_NAME && (strlen(value) > DEVICE_NAME_MAX || value[strspn(value, name_characters)]))
+        argp_error(state, "--device-name takes up to %d letters, digits, _ and -, not '%s'", DEVICE_NAME_MAX,
+                   printable(value));
+    if (which == COUNTERS) {
+        FILE *file = fopen(value, "ae");
+        if (!file || fclose(file))
+            err(EXIT_OWN_FAILURE, "cannot write to %s", printable(value));
+    }
+}
+
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     int which = key - FIRST_KEY;
@@ -54,7 +77,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     const struct setting *setting = &settings[which];
     if (argument && !*argument)
         argp_error(state, "--%s needs a value", setting->option);
-    if (which == KEY_FILE && argument && *argument != '/' && access(argument, F_OK) == 0)
+    if (argument)
+        check_value(state, which, argument);
+    if ((which == KEY_FILE || which == COUNTERS) && argument && *argument != '/' && access(argument, F_OK) == 0)
         set_path(setting->variable, argument);
     else
         set_variable(setting->variable, argument ? argument : setting->value);

@@ -50,6 +50,11 @@ struct nic {
 int nic_acquire(struct nic **nic);
 void nic_release(struct nic *nic);
 
+/* ---- counters.c ---- */
+
+/* Appends the NIC's counters to the file that VIADUCT_COUNTERS names, if any. */
+void counters_report(struct via_nic *nic);
+
 /* ---- device.c ---- */
 
 struct context {

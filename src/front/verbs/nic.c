@@ -60,7 +60,19 @@ void nic_release(struct nic *nic)
         current = NULL;
     pthread_mutex_unlock(&lock);
     if (last) {
+        if (!nic->inherited)
+            counters_report(nic->native);
         via_nic_close(nic->native);
         free(nic);
     }
+}
+
+/* Many programs exit with their device open. One may do so from a signal handler, while it holds the lock. */
+static __attribute__((destructor)) void report_at_exit(void)
+{
+    if (pthread_mutex_trylock(&lock))
+        return;
+    if (current)
+        counters_report(current->native);
+    pthread_mutex_unlock(&lock);
 }

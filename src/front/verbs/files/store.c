@@ -30,7 +30,8 @@ static bool find_in(const char *parent, char store[FILES_PATH_MAX])
     for (int i = 0; i < NAMES_TRIED; i++) {
         if (snprintf(store, FILES_PATH_MAX, "%s/viaduct-%u-%d", resolved, geteuid(), i) >= FILES_PATH_MAX / 2)
             return false;
-        mkdir(store, S_IRWXU);
+        if (!mkdir(store, S_IRWXU))
+            chmod(store, S_IRWXU); /* whatever the umask */
         if (is_private(store))
             return true;
     }

@@ -177,7 +177,8 @@ bool tree_find(char root[FILES_PATH_MAX])
         if (devices_describe(&info))
             return false;
         store_prune(store);
-        uint64_t fingerprint = known = write_tree(NULL, &info);
+        uint64_t fingerprint = write_tree(NULL, &info);
+        known = fingerprint;
         if (!is_present(store, fingerprint, root))
             publish(store, root, &info);
         if (is_present(store, fingerprint, root))

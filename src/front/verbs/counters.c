@@ -1,0 +1,50 @@
+/* What a process exchanged with each peer, for `viaduct run --counters`. docs/cli.md has the format. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "front.h"
+
+/* One write for each line, so that those of several processes do not mix. */
+static bool report_peer(int fd, const struct via_peer_info *peer)
+{
+    const struct via_peer_counters *counters = &peer->counters;
+    char address[VIA_ADDRESS_TEXT_MAX];
+    return dprintf(fd,
+                   "{\"pid\": %d, \"link\": \"%s\", \"address\": \"%s\", \"peer_pid\": %d, "
+                   "\"packets_sent\": %" PRIu64 ", \"bytes_sent\": %" PRIu64 ", "
+                   "\"packets_received\": %" PRIu64 ", \"bytes_received\": %" PRIu64 ", "
+                   "\"direct_accesses\": %" PRIu64 ", \"direct_bytes\": %" PRIu64 "}\n",
+                   getpid(), peer->link, via_address_format(&peer->address, address), peer->pid, counters->packets_sent,
+                   counters->bytes_sent, counters->packets_received, counters->bytes_received,
+                   counters->direct_accesses, counters->direct_bytes) > 0;
+}
+
+static bool report_peers(int fd, struct via_nic *nic)
+{
+    int room = via_nic_peers(nic, NULL, 0);
+    struct via_peer_info *peers = room < 0 ? NULL : calloc((size_t)room + 1, sizeof *peers);
+    if (!peers)
+        return false;
+    int count = via_nic_peers(nic, peers, room);
+    bool written = true;
+    for (int i = 0; i < count && i < room && written; i++)
+        written = report_peer(fd, &peers[i]);
+    free(peers);
+    return written;
+}
+
+void counters_report(struct via_nic *nic)
+{
+    const char *path = secure_getenv("VIADUCT_COUNTERS");
+    if (!path || !*path)
+        return;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0 || !report_peers(fd, nic))
+        explain("cannot write to the file in VIADUCT_COUNTERS: %s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
