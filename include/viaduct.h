@@ -93,6 +93,13 @@ struct via_network_info {
     uint16_t port;                   /* UDP */
 };
 
+struct via_peer_counters {
+    uint64_t packets_sent, bytes_sent; /* with headers */
+    uint64_t packets_received, bytes_received;
+    uint64_t direct_accesses, direct_bytes; /* ours, into the peer's memory */
+    uint64_t doorbells;                     /* times that we woke the peer */
+};
+
 struct via_nic_info {
     struct via_limits limits;
     uint64_t host_id;           /* equal for NICs that can share memory: same boot, same network namespace */
@@ -101,6 +108,7 @@ struct via_nic_info {
     struct via_nic_address addresses[VIA_NIC_ADDRESSES_MAX];
     uint32_t address_count;
     struct via_network_info network;
+    struct via_peer_counters departed; /* summed over the peers that via_nic_peers() no longer lists */
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
@@ -216,6 +224,8 @@ enum via_flag {
     VIA_INLINE = 1 << 3,      /* send or write: copy the bytes while posting; keys are not looked at */
     VIA_FENCE = 1 << 4,       /* start only once earlier reads and atomics have finished */
     VIA_INVALIDATE = 1 << 5,  /* send: unbind the peer's VIA_WINDOW_QP whose key is `immediate` */
+    VIA_HEADER = 1 << 6,      /* completions only: the receive starts with a datagram's header */
+    VIA_TOGETHER = 1 << 7,    /* on the first request of a call: accept all of them, or none */
 };
 
 /* Part of a message, in local memory. */
@@ -270,7 +280,7 @@ struct via_completion {
     uint32_t qp_number;
     enum via_status status;
     enum via_op op;
-    unsigned flags; /* of a receive: VIA_IMMEDIATE, VIA_SOLICITED and VIA_INVALIDATE, as sent */
+    unsigned flags; /* of a receive: VIA_IMMEDIATE, VIA_SOLICITED and VIA_INVALIDATE, as sent; VIA_HEADER */
     uint32_t length;
     uint32_t immediate;
     uint32_t source_number; /* of a receive: the queue pair that sent it */
@@ -526,13 +536,14 @@ enum via_event_kind {
     VIA_EVENT_QP_OVERRUN,   /* it failed because its completion queue overran */
     VIA_EVENT_LAST_RECEIVE, /* it is in error, and will take no more from its shared receive queue */
     VIA_EVENT_DRAINED,
+    VIA_EVENT_ESTABLISHED, /* the first packet of requests has reached it while it is only RECEIVING */
     VIA_EVENT_SRQ_LIMIT,
     VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
 };
 
 struct via_event {
     enum via_event_kind kind;
-    struct via_qp *qp;   /* or NULL; in error, unless it has only drained */
+    struct via_qp *qp;   /* or NULL; in error, except after DRAINED and ESTABLISHED */
     struct via_cq *cq;   /* or NULL */
     struct via_srq *srq; /* or NULL */
     const char *reason;  /* a constant string */
@@ -544,13 +555,6 @@ int via_nic_on_event(struct via_nic *nic, void (*callback)(const struct via_even
                      void *context);
 
 /* ---- Peers ---- */
-
-struct via_peer_counters {
-    uint64_t packets_sent, bytes_sent; /* with headers */
-    uint64_t packets_received, bytes_received;
-    uint64_t direct_accesses, direct_bytes; /* ours, into the peer's memory */
-    uint64_t doorbells;                     /* times that we woke the peer */
-};
 
 /* The way to a peer over the network. All zeroes over shared memory. */
 struct via_path_info {

@@ -3,7 +3,8 @@
 #include <netinet/ip6.h>
 
 #include "copy.h"
-#include "qp.h"
+#include "datagram.h"
+#include "receive.h"
 
 enum { IPV4_AT = 12, HOP_LIMIT = 64, TRANSPORT_BYTES = 32 /* UDP's and InfiniBand's headers, and the checksum */ };
 
@@ -106,13 +107,14 @@ static void deliver(struct via_qp *qp, const struct datagram *datagram, const un
     receive_take(qp->rq);
     qp->counters.requests_served++;
     qp->counters.served_bytes += datagram->frame.length;
-    qp_complete_receive(qp,
-                        (struct via_completion){.id = receive->id,
-                                                .op = VIA_OP_RECEIVE,
-                                                .flags = datagram->frame.flags & (FRAME_IMMEDIATE | FRAME_SOLICITED),
-                                                .length = length,
-                                                .immediate = datagram->frame.value,
-                                                .source_number = datagram->header.source_qp});
+
+    unsigned flags = VIA_HEADER | (datagram->frame.flags & (FRAME_IMMEDIATE | FRAME_SOLICITED));
+    qp_complete_receive(qp, (struct via_completion){.id = receive->id,
+                                                    .op = VIA_OP_RECEIVE,
+                                                    .flags = flags,
+                                                    .length = length,
+                                                    .immediate = datagram->frame.value,
+                                                    .source_number = datagram->header.source_qp});
 }
 
 /* Returns false, having delivered to none, if a member is to be waited for. */

@@ -1,6 +1,8 @@
 /* Sending datagrams. Each may go to another peer, so these queue pairs wait in a list of the NIC's, not in a peer's. */
 #include <stdlib.h>
 
+#include "datagram.h"
+#include "draft.h"
 #include "progress.h"
 
 enum {
@@ -16,11 +18,20 @@ struct known_peer {
     struct peer *peer; /* holds no reference */
 };
 
-void known_peers_forget(struct via_nic *nic, const struct peer *peer)
+void datagrams_forget_peer(const struct peer *peer)
 {
+    struct via_nic *nic = peer->nic;
+    struct via_qp *qp;
+
     for (int i = 0; nic->known_peers && i < KNOWN_PEERS; i++)
         if (nic->known_peers[i].peer == peer)
             nic->known_peers[i].peer = NULL;
+    TAILQ_FOREACH(qp, &nic->queued_datagrams, turn_entry) {
+        if (qp->sq.awaited != peer)
+            continue;
+        qp->sq.awaited = NULL;
+        qp->sq.awaited_is_lost = !peer->channel;
+    }
 }
 
 static __attribute__((cold)) struct peer *meet(struct via_nic *nic, const struct via_address *address, uint16_t slot)
@@ -44,8 +55,7 @@ static struct peer *peer_at(struct via_nic *nic, const struct via_address *addre
         return NULL;
 
     struct known_peer *known = &nic->known_peers[(slot + address->bytes[sizeof *address - 1] * 31U) % KNOWN_PEERS];
-    if (UNLIKELY(!known->peer || !known->peer->channel || known->slot != slot ||
-                 memcmp(&known->address, address, sizeof *address) != 0))
+    if (UNLIKELY(!known->peer || known->slot != slot || memcmp(&known->address, address, sizeof *address) != 0))
         *known = (struct known_peer){*address, slot, meet(nic, address, slot)};
     return known->peer;
 }
@@ -62,21 +72,30 @@ static bool is_worth_waiting_for(struct peer *peer)
     return true;
 }
 
-/* Sends from `next` on, or drops that one. Returns false if it is to wait instead. */
-static bool send_to(struct via_qp *qp, struct peer *peer, const struct heading *heading, const struct via_piece *pieces,
-                    size_t *spent)
+/* Sends as many of the heading's datagrams as fit, or drops them all. Returns false if they are to wait instead. */
+static bool send_to(struct via_qp *qp, const struct via_address *address, uint16_t slot, const struct heading *heading,
+                    const struct via_piece *pieces, size_t *spent)
 {
-    if (peer && qp_send_packet(qp, peer, heading, pieces, spent)) {
+    struct send_queue *sq = &qp->sq;
+    /* Looking for a lost peer again would start the wait anew, for ever. */
+    struct peer *peer = sq->awaited_is_lost ? NULL : peer_at(qp->object.nic, address, slot);
+
+    sq->awaited = NULL;
+    sq->awaited_is_lost = false;
+    if (peer && send_packet(qp, peer, heading, pieces, spent)) {
         peer->stalled_ns = 0;
         peer->ops->flush(peer->channel);
         nic_note_activity(peer->nic);
         return true;
     }
-    if (peer && is_worth_waiting_for(peer))
+    if (peer && is_worth_waiting_for(peer)) {
+        sq->awaited = peer;
         return false;
-    qp->counters.drops++;
-    qp->sq.next++;
-    *spent += sizeof heading->header;
+    }
+    do {
+        qp->counters.drops++;
+        *spent += sizeof heading->header;
+    } while (++sq->next != heading->end && work_pieces(qp, work_at(sq, sq->next)));
     return true;
 }
 
@@ -90,7 +109,7 @@ static bool send_to_group(struct via_qp *qp, const struct work *work, struct hea
     heading->prefix_length = sizeof work->destination;
     for (; (sq->next_member = group_next_slot(nic, &work->destination, sq->next_member)) < LINK_SLOTS;
          sq->next_member++) {
-        if (!send_to(qp, peer_at(nic, &nic->info.address, sq->next_member), heading, pieces, spent))
+        if (!send_to(qp, &nic->info.address, sq->next_member, heading, pieces, spent))
             return false;
         sq->next--;
     }
@@ -125,7 +144,7 @@ static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
         bytes += sizeof(struct frame) + work_at(sq, heading.end++)->length;
 
     uint16_t slot = (work->remote_number >> QP_INDEX_BITS) % LINK_SLOTS;
-    return send_to(qp, peer_at(qp->object.nic, &work->destination, slot), &heading, pieces, spent);
+    return send_to(qp, &work->destination, slot, &heading, pieces, spent);
 }
 
 void datagrams_unqueue(struct via_qp *qp)
@@ -133,6 +152,8 @@ void datagrams_unqueue(struct via_qp *qp)
     if (qp->has_turn)
         TAILQ_REMOVE(&qp->object.nic->queued_datagrams, qp, turn_entry);
     qp->has_turn = false;
+    qp->sq.awaited = NULL;
+    qp->sq.awaited_is_lost = false;
 }
 
 bool datagrams_send(struct via_qp *qp)

@@ -1,7 +1,7 @@
 /* Multicast groups, on one host. A NIC with members holds a name that says so, and senders survey those names. */
 #include <stdlib.h>
 
-#include "qp.h"
+#include "datagram.h"
 
 /* How long a survey is trusted. Joining takes as long, so that any datagram sent after it is seen to arrive. */
 enum { SURVEY_NS = 5000000 };
@@ -101,7 +101,9 @@ static int join(struct via_qp *qp, const struct via_address *address)
     member->qp = qp;
     LIST_INSERT_HEAD(&group->members, member, entry);
     qp->object.users++;
-    for (uint64_t until_ns = nic_now_ns(nic) + SURVEY_NS; is_first && nic_now_ns(nic) < until_ns;)
+    if (is_first)
+        group->known_ns = nic_now_ns(nic) + SURVEY_NS;
+    for (uint64_t until_ns = group->known_ns; nic_now_ns(nic) < until_ns;)
         nic_nap(nic);
     return 0;
 }

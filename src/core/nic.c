@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "connection.h"
+#include "datagram.h"
 
 enum { NAP_NS = 50000, PATIENT_LOOKS = 64, PATIENT_NAPS = 20 };
 

@@ -117,6 +117,7 @@ struct via_nic {
     LIST_HEAD(, waitable) waitables; /* those with a descriptor */
     uint32_t last_qp_number, last_srq_number, last_domain_id;
     void *blocks; /* a search tree, by address */
+    void *srqs;   /* another, by number */
     int maps_fd;
     struct via_nic_info info;
     bool (*has_address)(const struct via_nic_info *info, const struct via_address *address);
@@ -263,6 +264,8 @@ int check_access(unsigned access, unsigned known);
 
 /* window.c. Both return NULL, or why not. */
 const char *window_bind(struct via_nic *nic, struct qp_rights qp, const struct via_binding *binding);
+/* A peer must come through the queue pair that bound the window. The program itself, with a `qp.number` of 0, need not.
+ */
 const char *window_invalidate(struct via_nic *nic, struct qp_rights qp, uint32_t key);
 
 /* alloc.c */

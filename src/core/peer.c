@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "connection.h"
+#include "datagram.h"
 
 static struct peer *adopt(struct via_nic *nic, struct link_channel *channel)
 {
@@ -29,6 +30,8 @@ int check_reachable(struct via_nic *nic, const struct via_address *address)
 {
     char text[VIA_ADDRESS_TEXT_MAX];
 
+    if (address_is_multicast(address))
+        return fail(-ENETUNREACH, "%s is a group's address, not a host's", via_address_format(address, text));
     if (nic->network || nic->has_address(&nic->info, address))
         return 0;
     return fail(-ENETUNREACH,
@@ -88,11 +91,23 @@ int peer_find(struct via_nic *nic, const struct link_address *address, struct pe
     return error ? fail_to(error, "open a channel to the peer") : 0;
 }
 
+static void add_counters(struct via_peer_counters *sum, const struct via_peer_counters *counters)
+{
+    sum->packets_sent += counters->packets_sent;
+    sum->bytes_sent += counters->bytes_sent;
+    sum->packets_received += counters->packets_received;
+    sum->bytes_received += counters->bytes_received;
+    sum->direct_accesses += counters->direct_accesses;
+    sum->direct_bytes += counters->direct_bytes;
+    sum->doorbells += counters->doorbells;
+}
+
 void peer_release(struct peer *peer)
 {
     if (--peer->references)
         return;
-    known_peers_forget(peer->nic, peer);
+    datagrams_forget_peer(peer);
+    add_counters(&peer->nic->info.departed, &peer->info.counters);
     LIST_REMOVE(peer, entry);
     free(peer);
 }
@@ -158,6 +173,7 @@ static void detach(struct peer *peer, int error, const char *reason)
     peer->reply = (struct reply){0};
     reply_settle(peer);
     letters_drop(peer);
+    datagrams_forget_peer(peer);
 }
 
 /* As on hardware, a queue pair with nothing outstanding does not notice, and its receives stay posted. */
@@ -171,8 +187,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
         event_raise(peer->nic, (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
     LIST_FOREACH(qp, &peer->qps, peer_entry) {
         qp_post_notice(qp);
-        if (qp->sq.head != qp->sq.tail)
-            qp_transmit(qp); /* to nobody */
+        qp_transmit_to_nobody(qp);
         qp_unschedule(qp);
         connection_lost(qp, reason);
     }

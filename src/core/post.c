@@ -3,7 +3,7 @@
 #include "qp.h"
 
 enum {
-    ANY_OP_FLAGS = VIA_SOLICITED | VIA_UNSIGNALLED | VIA_FENCE,
+    ANY_OP_FLAGS = VIA_SOLICITED | VIA_UNSIGNALLED | VIA_FENCE | VIA_TOGETHER,
     WRITE_FLAGS = ANY_OP_FLAGS | VIA_INLINE | VIA_IMMEDIATE,
 };
 #define OWN_QKEY (UINT32_C(1) << 31)
@@ -134,6 +134,11 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
         error = fail(-ENOTCONN, "a queue pair takes no requests before it is READY");
     while (!error && posted < count && !(error = enqueue(qp, &requests[posted])))
         posted++;
+    if (UNLIKELY(error) && posted && requests->flags & VIA_TOGETHER) {
+        qp->sq.tail -= (uint32_t)posted;
+        qp->sq.vacancy += (uint32_t)posted;
+        posted = 0;
+    }
 
     qp->counters.requests_posted += (uint64_t)posted;
     if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))

@@ -1,4 +1,5 @@
 #include "progress.h"
+#include "datagram.h"
 
 enum {
     WARM_PASSES = 4, /* a program that looks once or twice and then sleeps is not polling */
@@ -26,12 +27,16 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
 {
     if (nic->cq_overran)
         qps_fail_overrun(nic);
-    if (now_ns >= nic->next_retry_ns)
+
+    bool retrying = now_ns >= nic->next_retry_ns;
+    if (retrying)
         qps_retry_due(nic, now_ns);
 
     uint64_t due_ns = nic->link->ops->tend(nic->link, now_ns);
     uint64_t network_ns = nic->network ? nic->network->ops->tend(nic->network, now_ns) : LINK_NEVER;
     due_ns = network_ns < due_ns ? network_ns : due_ns;
+    /* Unreliable messages that wait are retried by a pass, and only then ask for their next time. */
+    due_ns = retrying ? now_ns : due_ns;
     return nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;
 }
 

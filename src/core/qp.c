@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "connection.h"
+#include "receive.h"
 
 enum {
     DEFAULT_DEPTH = 256,

@@ -3,80 +3,7 @@
 #define VIADUCT_QP_H
 
 #include "cq.h"
-
-/* Why a request is not simply sent. It is dealt with once all before it have finished. */
-enum hold { HOLD_NONE, HOLD_BAD_LENGTH, HOLD_LOCAL };
-
-/* A posted request. */
-struct work {
-    uint64_t id;
-    uint64_t remote_address;
-    uint32_t remote_key;
-    uint32_t length;
-    uint32_t immediate;
-    uint8_t op, flags;
-    uint8_t hold;
-    union {
-        struct frame_operands operands;
-        struct via_address destination;
-    };
-    uint32_t remote_number;
-    struct via_piece pieces[]; /* an inline request has one, and its bytes after that; a bind has its binding here */
-};
-
-/* How a requester that was refused gets going again. */
-enum pace {
-    PACE_FREE,
-    PACE_RESTING, /* until retry_ns */
-    PACE_PROBE,   /* may send one packet, since the next will probably be refused too */
-    PACE_PROBED,
-};
-
-/* Requests in [head, next) are sent and unanswered, and `next` is sent up to `offset`. Positions run freely. */
-struct send_queue {
-    uint8_t *works;
-    uint32_t stride, mask;
-    uint32_t head, next, tail;
-    uint32_t offset;
-    uint32_t vacancy;
-    uint32_t unreported;    /* requests that succeeded since the last completion */
-    uint32_t head_sequence; /* direct accesses take no number */
-    uint32_t executed;      /* how many from `head` on the peer has acknowledged; a read may yet lack its data */
-    uint32_t fetching;      /* bytes of reads and atomics that are asked for and yet to come */
-    uint32_t fetched;       /* of the request at `head` */
-    uint32_t drain_end;     /* in DRAINING: the first request that is not to start */
-    uint16_t next_member;   /* of a datagram to a group: the slot to go on from */
-    uint16_t attempt;
-    bool direct; /* `offset` counts a direct access */
-    enum pace pace;
-    enum refusal refusal; /* why nothing has moved since refused_ns */
-    uint64_t refused_ns, retry_ns;
-};
-
-struct posted_receive {
-    uint64_t id;
-    uint32_t capacity; /* in bytes, saturated */
-    uint32_t piece_count;
-    struct via_piece pieces[];
-};
-
-struct receive_queue {
-    uint8_t *receives;
-    uint32_t stride, mask;
-    uint32_t head, tail;
-    uint32_t vacancy;
-    uint32_t pieces_max;
-    uint32_t domain;
-    uint32_t limit; /* of a shared queue that is armed, else 0 */
-};
-
-struct via_srq {
-    struct object object; /* its users are queue pairs */
-    struct via_domain *domain;
-    struct receive_queue queue;
-    struct via_srq_options options;
-    uint32_t number;
-};
+#include "queues.h"
 
 /* The message that is arriving. */
 struct inbound {
@@ -85,13 +12,8 @@ struct inbound {
     /* A copy of the receive that a longer message has taken: a shared queue moves on meanwhile. */
     struct posted_receive *claimed;
     bool has_claimed;
-    unsigned kind; /* the operation and flags that its other frames must have too */
-};
-
-/* How long an unreliable queue pair that has run out of receives may hold up its channel. */
-struct grace {
-    uint64_t served; /* its count of requests when it ran out */
-    uint64_t since_ns, until_ns;
+    bool is_established; /* VIA_EVENT_ESTABLISHED has been raised */
+    unsigned kind;       /* the operation and flags that its other frames must have too */
 };
 
 struct via_qp {
@@ -117,7 +39,6 @@ struct via_qp {
     TAILQ_ENTRY(via_qp) resting_entry;
     LIST_ENTRY(via_qp) peer_entry;
     const char *reason;
-    struct grace grace;
     struct dial *dial;
     struct via_listener *listener; /* that counts this connection */
     bool owes_hang_up;
@@ -158,37 +79,6 @@ struct peer {
     LIST_HEAD(, via_qp) qps;
     LIST_ENTRY(peer) entry;
 };
-
-static inline struct work *work_at(const struct send_queue *sq, uint32_t position)
-{
-    return (struct work *)(void *)(sq->works + (size_t)(position & sq->mask) * sq->stride);
-}
-
-static inline uint32_t receive_bytes(uint32_t pieces)
-{
-    return (uint32_t)(sizeof(struct posted_receive) + pieces * sizeof(struct via_piece));
-}
-
-static inline struct posted_receive *receive_at(const struct receive_queue *rq, uint32_t position)
-{
-    return (struct posted_receive *)(void *)(rq->receives + (size_t)(position & rq->mask) * rq->stride);
-}
-
-/* Returns their total length. Member by member: a wider load would stall on the narrow stores that just made them. */
-static inline uint64_t copy_pieces(struct via_piece *to, const volatile struct via_piece *from, uint32_t count)
-{
-    uint64_t length = 0;
-
-    if (count == 1) {
-        *to = (struct via_piece){from->address, from->length, from->key};
-        return to->length;
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        to[i] = (struct via_piece){from[i].address, from[i].length, from[i].key};
-        length += to[i].length;
-    }
-    return length;
-}
 
 static inline struct via_qp *qp_find(const struct via_nic *nic, uint32_t number)
 {
@@ -274,44 +164,6 @@ void qp_clear(struct via_qp *qp);
 void qp_reset(struct via_qp *qp);
 void qps_fail_overrun(struct via_nic *nic);
 
-/* receive.c */
-int check_queue_shape(uint32_t depth, uint32_t pieces);
-int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count);
-int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
-
-/* Completes the receive that the arriving message has, or would take, with `status`, and fails the queue pair. */
-__attribute__((cold)) void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason);
-/* Checks the next receive, or the claimed one, for a message of `length` bytes. Returns as pieces_resolve() does, and
- * on failure has called qp_fail_receive(). */
-ALWAYS_INLINE const struct via_piece *receive_pieces(struct via_qp *qp, const struct posted_receive *receive,
-                                                     uint32_t length)
-{
-    if (UNLIKELY(length > receive->capacity)) {
-        qp_fail_receive(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
-        return NULL;
-    }
-
-    const struct via_piece *pieces =
-        pieces_resolve(qp->object.nic, qp->rq->domain, VIA_ACCESS_LOCAL_WRITE, receive->pieces, length);
-    if (UNLIKELY(!pieces))
-        qp_fail_receive(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
-    return pieces;
-}
-/* For an unreliable queue pair with no receive: whether to leave the packet where it is, rather than drop it. */
-bool qp_awaits_receive(struct via_qp *qp);
-
-/* srq.c */
-__attribute__((cold)) void srq_reach_limit(struct receive_queue *rq);
-/* Points an EXTENDED queue pair at one of its domain's shared queues, if there is one of that number. */
-bool srq_select(struct via_qp *qp, uint32_t number);
-
-/* Its slot stays as it is until the next post. */
-ALWAYS_INLINE void receive_take(struct receive_queue *rq)
-{
-    if (UNLIKELY(rq->tail - ++rq->head < rq->limit))
-        srq_reach_limit(rq);
-}
-
 /* requester.c */
 enum turn {
     TURN_IDLE,    /* it has nothing more that may go now */
@@ -320,56 +172,14 @@ enum turn {
 };
 /* Sends one packet, or makes one direct access, and adds its bytes to *spent. */
 enum turn qp_take_turn(struct via_qp *qp, size_t *spent);
-
-/* How a packet starts, and up to which request it may go. */
-struct heading {
-    struct packet_header header;
-    const void *prefix;
-    size_t prefix_length;
-    uint32_t end;
-};
-
-/* Sends one packet of the requests from `next` on, the first of which has `pieces`. Returns false if there is no room.
- */
-bool qp_send_packet(struct via_qp *qp, struct peer *peer, const struct heading *heading, const struct via_piece *pieces,
-                    size_t *spent);
-/* For a request that work_pieces() turned down: carries it out or fails it, once it is the oldest. */
-__attribute__((cold)) enum turn qp_resolve_hold(struct via_qp *qp);
 /* Completes the unreliable requests that have been sent. */
 void qp_retire_sent(struct via_qp *qp);
+/* For a queue pair whose peer has no channel any more: reliable requests fail, and the others are dropped. */
+__attribute__((cold)) void qp_transmit_to_nobody(struct via_qp *qp);
 
-/* datagram_send.c */
-/* Returns whether anything moved. */
-bool datagrams_send(struct via_qp *qp);
-/* The same, for a queue pair that has just been given requests. */
-void datagrams_transmit(struct via_qp *qp);
-void datagrams_unqueue(struct via_qp *qp);
-void known_peers_forget(struct via_nic *nic, const struct peer *peer);
-
-/* datagram_receive.c */
-enum link_verdict datagrams_receive(struct peer *peer, struct packet_header header, const uint8_t *packet,
-                                    size_t length);
-
-/* group.c */
-struct membership {
-    struct via_qp *qp;
-    LIST_ENTRY(membership) entry;
-};
-
-/* A multicast group that this NIC has members of, or has sent to lately. */
-struct group {
-    struct via_address address;
-    LIST_HEAD(, membership) members;
-    void *claim;                     /* the link's, while there are members */
-    uint64_t slots[LINK_SLOTS / 64]; /* the NICs that had members at surveyed_ns */
-    uint64_t surveyed_ns;
-    LIST_ENTRY(group) entry;
-};
-
-struct group *group_find(struct via_nic *nic, const struct via_address *address);
-/* The first slot from `slot` on whose NIC has members, or LINK_SLOTS. */
-uint16_t group_next_slot(struct via_nic *nic, const struct via_address *address, uint16_t slot);
-void groups_fini(struct via_nic *nic);
+/* hold.c */
+/* For a request that work_pieces() turned down: carries it out or fails it, once it is the oldest. */
+__attribute__((cold)) enum turn qp_resolve_hold(struct via_qp *qp);
 
 /* direct.c */
 enum direct_outcome { DIRECT_DECLINED, DIRECT_MOVED, DIRECT_LATER };
@@ -389,7 +199,6 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns);
 /* responder.c */
 enum link_verdict responder_receive(struct peer *peer, struct packet_header header, const uint8_t *bytes,
                                     size_t length);
-
 enum link_verdict responder_receive_unreliable(struct peer *peer, struct packet_header header, const uint8_t *bytes,
                                                size_t length);
 

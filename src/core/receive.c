@@ -1,12 +1,15 @@
 /* Receive queues, and what happens when a message finds no good receive. */
 #include <stdlib.h>
 
-#include "qp.h"
+#include "receive.h"
 
 enum {
-    GRACE_NS = 10000000,
-    LONGEST_GRACE_NS = 200000000,
+    GRACE_NS = 200000000,
+    HASTE = 20,                    /* it runs out this much faster while the program has come back for more */
+    GRACE_PER_RECEIVE_NS = 100000, /* what each receive that is used earns back */
+    QUIET_NS_PER_GRACE_NS = 4,     /* and so does time without a pause */
     LOOK_AGAIN_NS = 500000,
+    LOOK_MAX_NS = 4 * LOOK_AGAIN_NS, /* between two looks; beyond that, this process was not running */
 };
 
 int check_queue_shape(uint32_t depth, uint32_t pieces)
@@ -109,23 +112,40 @@ void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reas
     qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
 }
 
+/* Whether the program has collected its completions, and is polling or waiting for more. If not, it may be just about
+ * to replace its receives, and only lack a core. */
+static bool has_come_back(const struct via_qp *qp)
+{
+    const struct via_cq *cq = qp->receive_cq;
+
+    return cq->head == cq->tail && (cq->interest & CQ_SLEEPER || !thread_is_current(qp->object.nic));
+}
+
 /* A wire spaces messages out, but we get them in bursts, faster than any program replaces its receives. So a queue
- * pair that has just used up its last one pauses the channel for a moment, as a switch would; for longer while its
- * program has completions to collect. If that was in vain, it drops until it has taken a message again. */
+ * that has used up its last one pauses the channel, as a switch would. That holds up other queue pairs, so pauses are
+ * rationed. Once the ration is spent, messages are dropped until one has found a receive again. */
 bool qp_awaits_receive(struct via_qp *qp)
 {
     struct via_nic *nic = qp->object.nic;
-    struct grace *grace = &qp->grace;
-    uint64_t now_ns = nic_now_ns(nic);
+    struct grace *grace = &qp->rq->grace;
+    uint32_t taken = qp->rq->head - grace->head;
 
-    if (grace->served != qp->counters.requests_served)
-        *grace = (struct grace){qp->counters.requests_served, now_ns, now_ns + GRACE_NS};
-    if (grace->until_ns && qp->receive_cq->head != qp->receive_cq->tail && now_ns < grace->since_ns + LONGEST_GRACE_NS)
-        grace->until_ns = now_ns + GRACE_NS;
-    if (now_ns >= grace->until_ns) {
-        grace->until_ns = 0;
+    if (!taken && !grace->is_running)
         return false;
+
+    uint64_t now_ns = nic_now_ns(nic), elapsed_ns = now_ns - grace->looked_ns;
+    if (taken) {
+        uint64_t earned_ns = (uint64_t)taken * GRACE_PER_RECEIVE_NS + elapsed_ns / QUIET_NS_PER_GRACE_NS;
+        grace->used_ns -= earned_ns < grace->used_ns ? earned_ns : grace->used_ns;
+    } else {
+        grace->used_ns += (elapsed_ns < LOOK_MAX_NS ? elapsed_ns : LOOK_MAX_NS) * (has_come_back(qp) ? HASTE : 1);
     }
-    nic_retry_by(nic, now_ns + LOOK_AGAIN_NS);
-    return true;
+    grace->head = qp->rq->head;
+    grace->looked_ns = now_ns;
+    grace->is_running = grace->used_ns < GRACE_NS;
+    if (grace->is_running)
+        nic_retry_by(nic, now_ns + LOOK_AGAIN_NS);
+    else
+        grace->used_ns = GRACE_NS;
+    return grace->is_running;
 }

@@ -218,7 +218,8 @@ static int change_region(struct via_region *region, const struct via_region_opti
     int error = make_grant(options, &grant);
     if (error)
         return error;
-    if (!region->object.users)
+    /* This may release the lock, and so another thread may bind a window, or post a new notice. */
+    while (region->notice && !region->object.users)
         withdraw_notice(region);
     if (region->object.users)
         return fail(-EBUSY, has_windows);

@@ -1,5 +1,6 @@
 /* Whose turn it is on a channel. Queue pairs go round, a packet at a time, so that none holds up another. */
 #include "connection.h"
+#include "datagram.h"
 #include "progress.h"
 
 enum { BYTES_PER_CALL = 1 << 20 }; /* then the caller gets on, and other peers are served */
@@ -66,18 +67,6 @@ bool peer_transmit(struct peer *peer)
     return spent || peer->info.counters.packets_sent != packets_sent;
 }
 
-/* With no channel, reliable requests fail and the others are dropped. */
-static __attribute__((cold)) void transmit_to_nobody(struct via_qp *qp)
-{
-    size_t spent = 0;
-
-    if (qp->options.type != VIA_QP_UNRELIABLE)
-        qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, qp->peer->reason);
-    else
-        while (qp_take_turn(qp, &spent) == TURN_MORE)
-            continue;
-}
-
 void qp_transmit(struct via_qp *qp)
 {
     struct peer *peer = qp->peer;
@@ -87,7 +76,7 @@ void qp_transmit(struct via_qp *qp)
         return;
     }
     if (UNLIKELY(!peer->channel)) {
-        transmit_to_nobody(qp);
+        qp_transmit_to_nobody(qp);
         return;
     }
 

@@ -1,18 +1,21 @@
 /* Shared receive queues. */
+#include <search.h>
 #include <stdlib.h>
 
-#include "qp.h"
+#include "receive.h"
 
 enum { DEFAULT_DEPTH = 256, NUMBER_MASK = 0xffffff };
 
+static int compare_numbers(const void *a, const void *b)
+{
+    return (int)*(const uint32_t *)a - (int)*(const uint32_t *)b;
+}
+
 static struct via_srq *find(struct via_nic *nic, uint32_t number)
 {
-    struct object *object;
+    uint32_t **node = number <= NUMBER_MASK ? tfind(&number, &nic->srqs, compare_numbers) : NULL;
 
-    LIST_FOREACH(object, &nic->objects[OBJECT_SRQ], entry)
-        if (CONTAINER_OF(object, struct via_srq, object)->number == number)
-            return CONTAINER_OF(object, struct via_srq, object);
-    return NULL;
+    return node ? CONTAINER_OF(*node, struct via_srq, number) : NULL;
 }
 
 bool srq_select(struct via_qp *qp, uint32_t number)
@@ -69,6 +72,7 @@ static void dispose_srq(struct object *object)
 {
     struct via_srq *srq = CONTAINER_OF(object, struct via_srq, object);
 
+    tdelete(&srq->number, &object->nic->srqs, compare_numbers);
     if (srq->options.cq)
         deselect(srq);
     events_forget(object->nic, srq);
@@ -76,12 +80,11 @@ static void dispose_srq(struct object *object)
     free(srq->queue.receives);
 }
 
-/* Numbers can clash only once they have gone round. */
 static uint32_t next_number(struct via_nic *nic)
 {
     for (;;) {
         uint32_t number = ++nic->last_srq_number & NUMBER_MASK;
-        if (number && (number == nic->last_srq_number || !find(nic, number)))
+        if (number && !find(nic, number))
             return number;
     }
 }
@@ -105,6 +108,8 @@ static int create(struct via_domain *domain, struct via_srq_options options, str
     count_as_user(srq, 1);
 
     int error = receive_queue_init(&srq->queue, options.depth, options.pieces, domain->id);
+    if (!error && !tsearch(&srq->number, &nic->srqs, compare_numbers))
+        error = fail_to(-ENOMEM, "create a shared receive queue");
     if (error)
         object_free(&srq->object);
     else
@@ -153,11 +158,11 @@ static int resize(struct via_srq *srq, uint32_t depth)
     if (error)
         return error;
     for (uint32_t i = old->head; i != old->tail; i++)
-        memcpy(receive_at(&resized, resized.tail++), receive_at(old, i), old->stride);
-    resized.vacancy -= occupied;
-    resized.limit = old->limit;
+        memcpy(receive_at(&resized, i), receive_at(old, i), old->stride);
     free(old->receives);
-    *old = resized;
+    old->receives = resized.receives;
+    old->mask = resized.mask;
+    old->vacancy = depth - occupied;
     srq->options.depth = depth;
     return 0;
 }

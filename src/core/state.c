@@ -70,7 +70,8 @@ static void advance(struct via_qp *qp, enum via_qp_state state)
     if (state == qp->attr.state)
         return;
     set_state(qp, state);
-    sq->drain_end = sq->next + (sq->offset || sq->next_member);
+    /* A request that was refused is under way too, though it has been rewound. */
+    sq->drain_end = sq->next + (sq->offset || sq->next_member || (sq->refusal && sq->next == sq->head));
     qp_check_drained(qp);
     if (resuming && sq->next != sq->tail)
         qp_transmit(qp);
@@ -137,6 +138,7 @@ void qp_clear(struct via_qp *qp)
     qp->inbound = (struct inbound){.claimed = qp->inbound.claimed};
     qp->own_rq.head = qp->own_rq.tail;
     qp->own_rq.vacancy = qp->options.receive_depth;
+    qp->own_rq.grace = (struct grace){.head = qp->own_rq.head};
     qp->attr.send_sequence = nic_random(qp->object.nic) & NUMBER_MASK;
     *sq = (struct send_queue){.works = sq->works,
                               .stride = sq->stride,
@@ -145,7 +147,6 @@ void qp_clear(struct via_qp *qp)
                               .head_sequence = qp->attr.send_sequence,
                               .attempt = (uint16_t)(sq->attempt + 1)};
     qp->reason = NULL;
-    qp->grace = (struct grace){.served = qp->counters.requests_served};
     set_state(qp, qp->attr.state);
 }
 

@@ -81,7 +81,7 @@ const char *window_invalidate(struct via_nic *nic, struct qp_rights qp, uint32_t
 
     if (!window || window->type != VIA_WINDOW_QP || grant->key != key)
         return "the key to invalidate names no window of that type in the queue pair's domain";
-    if (window->region && grant->qp_number != qp.number)
+    if (window->region && qp.number && grant->qp_number != qp.number)
         return "the window to invalidate was bound by another queue pair";
     unbind(window, grant);
     return NULL;

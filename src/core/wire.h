@@ -20,6 +20,8 @@ enum {
     FRAME_ALIGNED_FROM = 1024, /* a payload this long starts at a multiple of 64 from the packet's start */
 };
 
+_Static_assert(DATAGRAM_BYTES_MAX + 64 <= LINK_PACKET_WHOLE, "a datagram is never split");
+
 enum packet_kind {
     PACKET_REQUESTS = 1,
     /* Its first frame stands for the header of a response: `length` is the attempt, and `value` the sequence. */

@@ -20,7 +20,8 @@ enum {
     LINK_SLOT_BITS = 10,
     LINK_SLOTS = 1 << LINK_SLOT_BITS, /* a slot names one NIC on a host */
     LINK_NICS_MAX = LINK_SLOTS - 2,
-    LINK_PACKET_MIN = 56, /* reserve() never offers less */
+    LINK_PACKET_MIN = 56,          /* reserve() never offers less */
+    LINK_PACKET_WHOLE = 4096 + 64, /* nor, on an empty lane, less than is asked for up to this */
     LINK_PACKET_MAX = 32768 + 64,
     LINK_FDS = 2,
     LINK_PIECES_MAX = 32, /* on each side of a copy() */

@@ -9,7 +9,8 @@ enum {
     RING_MIN = 4096,
     /* Enough to fill a train while another waits. More would only leave the cache, and delay other queue pairs. */
     BACKLOG_MAX = 128 << 10,
-    ROOM_MIN = 512, /* holds any packet that the core cannot split */
+    ROOM_MIN = 512,
+    SPILL_BYTES = LANE_PREFIX_BYTES + LINK_PACKET_WHOLE,
 };
 
 void outbox_init(struct outbox *box, struct budget *budget)
@@ -17,10 +18,10 @@ void outbox_init(struct outbox *box, struct budget *budget)
     *box = (struct outbox){.budget = budget, .limit = LANE_WINDOW_MIN};
 }
 
-/* The last ROOM_MIN bytes of a ring's memory stand in for its first, so that the smallest packet fits anywhere. */
+/* The last bytes of a ring's memory stand in for its first, so that a packet that cannot be split fits anywhere. */
 static size_t memory_bytes(size_t capacity)
 {
-    return capacity ? capacity + ROOM_MIN : 0;
+    return capacity ? capacity + SPILL_BYTES : 0;
 }
 
 static size_t position(const struct outbox *box, uint64_t offset)
@@ -75,7 +76,7 @@ void *outbox_reserve(struct outbox *box, size_t *length)
     if (box->capacity - held < ROOM_MIN)
         return NULL;
     size_t start = position(box, box->written);
-    size_t room = least(box->capacity - held, greatest(box->capacity - start, ROOM_MIN)) & ~(size_t)7;
+    size_t room = least(box->capacity - held, greatest(box->capacity - start, SPILL_BYTES)) & ~(size_t)7;
     *length = least(room - LANE_PREFIX_BYTES, LINK_PACKET_MAX);
     return box->ring + start + LANE_PREFIX_BYTES;
 }

@@ -189,6 +189,8 @@ static __attribute__((noinline)) bool visit_all(struct shm_link *link)
     for (struct shm_channel *channel = TAILQ_FIRST(&link->hot), *next; channel; channel = next) {
         if (!channel->error)
             consumed |= visit(channel);
+        if (UNLIKELY(channel->hung_up) && !channel->error && !has_news(channel))
+            shm_channel_part(channel);
         next = TAILQ_NEXT(channel, hot_entry);
         if (UNLIKELY(channel->error)) {
             shm_channel_close(channel);

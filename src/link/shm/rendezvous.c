@@ -72,7 +72,6 @@ static void channel_readable(struct shm_link *link, struct shm_socket *socket)
     int fds[SHM_FDS];
     int error;
 
-    (void)link;
     while (!(error = shm_hello_receive(socket->fd, &hello, fds, channel->status ? 0 : SHM_FD_CHANNEL))) {
         error = channel->status ? -EPROTO : start(channel, &hello, fds);
         if (error)
@@ -81,7 +80,18 @@ static void channel_readable(struct shm_link *link, struct shm_socket *socket)
     if (error == -EAGAIN)
         return;
     see_off(channel);
-    shm_channel_break(channel, error, explain(error));
+    /* What is left waits for receives. Its sender was told that it had gone, so the channel lasts until it has. */
+    if (error == -ECONNRESET && channel->status && shm_has_news(&channel->receivers[LANE_REQUEST])) {
+        shm_socket_close(link, socket);
+        shm_heat(channel);
+    } else {
+        shm_channel_break(channel, error, explain(error));
+    }
+}
+
+void shm_channel_part(struct shm_channel *channel)
+{
+    shm_channel_break(channel, -ECONNRESET, explain(-ECONNRESET));
 }
 
 /* Takes the socket and the descriptors. `channel` may be our own attempt to reach the same peer, which this replaces.
@@ -112,8 +122,10 @@ static struct shm_channel *living_channel(struct shm_link *link, unsigned slot)
 {
     struct shm_channel *channel = link->by_slot[slot];
 
-    if (channel && !channel->error)
+    if (channel && !channel->error && !channel->hung_up)
         channel_readable(link, &channel->socket);
+    if (channel && channel->hung_up)
+        shm_channel_part(channel);
     if (channel && channel->error)
         shm_channel_close(channel);
     return link->by_slot[slot];

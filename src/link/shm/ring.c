@@ -15,6 +15,8 @@ enum {
     DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
 };
 
+_Static_assert((int)NARROW_PACKET_MAX >= LINK_PACKET_WHOLE, "even a narrow lane takes any datagram");
+
 static const char garbled[] = "the shared memory of the channel to the peer holds garbage";
 
 void shm_rings_attach(struct shm_channel *channel, int side, int peer_side)

@@ -149,6 +149,8 @@ void shm_channel_close(struct shm_channel *channel);
 void shm_channel_free(struct shm_channel *channel);
 
 /* rendezvous.c */
+/* Ends a channel whose peer has hung up. */
+void shm_channel_part(struct shm_channel *channel);
 int shm_claim_slot(struct shm_link *link, uint16_t wanted);
 int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 

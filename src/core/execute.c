@@ -1,0 +1,133 @@
+/* Writes, reads, atomics, and sends of more than one frame. */
+#include "execute.h"
+
+int fail_request(struct via_qp *qp, enum refusal refusal, const char *reason)
+{
+    if (qp->options.type != VIA_QP_UNRELIABLE)
+        qp_fail(qp, refusal == REFUSAL_ACCESS ? VIA_EVENT_ACCESS_VIOLATION : VIA_EVENT_INVALID_REQUEST, reason);
+    return (int)refusal;
+}
+
+static __attribute__((cold)) int fail_access(struct via_qp *qp, enum refusal refusal, enum fault fault)
+{
+    if (refusal == REFUSAL_ACCESS)
+        return fail_request(qp, refusal, fault_text(fault, true));
+    if (refusal == REFUSAL_QP_ACCESS)
+        return fail_request(qp, refusal, "the peer asked for an operation that this queue pair does not allow");
+    return fail_request(qp, refusal, "the peer asked for an atomic at an address that is no multiple of 8");
+}
+
+static inline uint8_t *target_of(const struct order *order)
+{
+    return (uint8_t *)(uintptr_t)(order->extent.address + order->offset);
+}
+
+static inline int execute_write(struct via_qp *qp, const struct order *order)
+{
+    const struct posted_receive *receive = NULL;
+    uint32_t length = order->frame.length;
+    uint8_t *target = target_of(order);
+
+    if (order->frame.flags & FRAME_IMMEDIATE && !(receive = receive_for(qp, order)))
+        return REFUSAL_NO_RECEIVE;
+    if (length) {
+        uint32_t tail = tail_length((uintptr_t)target, length);
+        copy_bytes(target, order->payload, length - tail, order->extent.length);
+        store_tail(target + length - tail, order->payload + length - tail, tail);
+    }
+    if (receive)
+        use_receive(qp, receive, order, VIA_OP_RECEIVE_WRITE);
+    return STEP_DONE;
+}
+
+/* `left` is what remains of the packet. If that is more frames like this one, their answers can share a packet too. */
+static int execute_read(struct via_qp *qp, const struct order *order, size_t left)
+{
+    struct peer *peer = qp->peer;
+    size_t alike = left / (sizeof order->frame + sizeof order->extent);
+
+    for (uint32_t *answered = &peer->bookmark.answered; *answered < order->frame.length;) {
+        uint32_t wanted = order->frame.length - *answered;
+        size_t size = payload_start(sizeof(struct frame), wanted) + padded(wanted);
+
+        if (!reply_make_room(peer, size, size * alike))
+            return STEP_BLOCKED;
+
+        uint32_t part = payload_fit(peer->reply.used + sizeof(struct frame), peer->reply.room, wanted);
+        struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = qp->inbound.sequence};
+        copy_bytes(reply_add(&peer->reply, frame), target_of(order) + *answered, part, 0);
+        *answered += part;
+    }
+    peer->bookmark.answered = 0;
+    return STEP_DONE;
+}
+
+static int execute_atomic(struct via_qp *qp, const struct order *order, size_t left)
+{
+    struct frame frame = {.op = FRAME_DATA, .length = sizeof(uint64_t), .value = qp->inbound.sequence};
+    struct frame_operands operands;
+
+    if (!reply_make_room(qp->peer, sizeof frame + frame.length, left / 2))
+        return STEP_BLOCKED;
+    copy_untrusted(&operands, order->payload, sizeof operands);
+
+    uint64_t old = apply_atomic(order->frame.op, target_of(order), operands);
+    memcpy(reply_add(&qp->peer->reply, frame), &old, sizeof old);
+    return STEP_DONE;
+}
+
+/* Checks the whole message with every frame: its first must change nothing if its last would be refused. */
+static inline int execute_one_sided(struct via_qp *qp, struct order *order, size_t left)
+{
+    struct via_nic *nic = qp->object.nic;
+    struct frame_extent *extent = &order->extent;
+    const struct grant *grant = grant_find(&nic->grants, extent->key);
+    enum fault fault = FAULT_NONE;
+    enum refusal refusal = remote_check(qp_served_rights(qp), grant, order->frame.op, extent, &fault);
+
+    if (UNLIKELY(!refusal && grant->access & VIA_ACCESS_ON_DEMAND) &&
+        (fault = grant_probe(nic, grant, extent->address, extent->length, order->frame.op != VIA_OP_READ)))
+        refusal = REFUSAL_ACCESS;
+    if (UNLIKELY(refusal))
+        return fail_access(qp, refusal, fault);
+    extent->address += grant->shift;
+    if (!op_fetches(order->frame.op))
+        return execute_write(qp, order);
+    return order->frame.op == VIA_OP_READ ? execute_read(qp, order, left) : execute_atomic(qp, order, left);
+}
+
+int execute_part(struct via_qp *qp, struct frame frame, struct iovec packet, size_t *at)
+{
+    struct inbound *inbound = &qp->inbound;
+    struct order order = {.frame = frame, .offset = inbound->offset};
+    size_t left = packet.iov_len - *at;
+    unsigned kind = frame.op * 2U + !!(frame.flags & FRAME_IMMEDIATE);
+
+    if (UNLIKELY(frame.op >= VIA_OP_BIND || !(qp->postable >> frame.op & 1) ||
+                 (frame.flags & FRAME_INVALIDATE && frame.op != VIA_OP_SEND) ||
+                 left < sizeof frame + sizeof order.extent))
+        return STEP_MALFORMED;
+    copy_untrusted(&order.extent, (const uint8_t *)packet.iov_base + *at + sizeof frame, sizeof order.extent);
+
+    size_t carried = op_is_atomic(frame.op) ? sizeof(struct frame_operands) : op_fetches(frame.op) ? 0 : frame.length;
+    size_t next = find_payload(&order, packet, *at + sizeof frame + sizeof order.extent, carried);
+    if (UNLIKELY(!next))
+        return STEP_MALFORMED;
+    *at = next;
+    /* What follows a refused first frame has the right number, and is refused here. */
+    if (UNLIKELY(!(frame.flags & FRAME_FIRST) == !order.offset))
+        return REFUSAL_WRONG_SEQUENCE;
+    if (UNLIKELY((uint64_t)order.offset + frame.length > order.extent.length ||
+                 (order.offset ? kind != inbound->kind : !frame.length && order.extent.length) ||
+                 (op_is_on_word(frame.op) && (frame.length != sizeof(uint64_t) || !is_last(&order) || order.offset))))
+        return STEP_MALFORMED;
+
+    int step = frame.op == VIA_OP_SEND ? execute_send(qp, &order) : execute_one_sided(qp, &order, left);
+    if (UNLIKELY(step))
+        return step;
+    inbound->offset = is_last(&order) ? 0 : order.offset + frame.length;
+    inbound->kind = kind;
+    if (is_last(&order))
+        finish_message(qp, order.extent.length);
+    return STEP_DONE;
+}

@@ -1,0 +1,46 @@
+/* Requests that are not sent: those that act here, and those that are at fault. */
+#include "qp.h"
+
+static const char *length_objection(const struct via_qp *qp, const struct work *work)
+{
+    if (qp->options.type == VIA_QP_DATAGRAM)
+        return "the datagram is longer than 4096 bytes";
+    return op_is_on_word(work->op) ? "the pieces of an atomic must add up to 8 bytes"
+                                   : "the message is longer than 2 GiB";
+}
+
+static const char *act_locally(struct via_qp *qp, const struct work *work)
+{
+    struct qp_rights rights = {.domain = qp->domain_id};
+    struct via_binding binding;
+
+    if (work->op == VIA_OP_INVALIDATE)
+        return window_invalidate(qp->object.nic, rights, work->remote_key);
+    rights.number = qp->number;
+    memcpy(&binding, work->pieces, sizeof binding);
+    return window_bind(qp->object.nic, rights, &binding);
+}
+
+/* Completions keep their order, so even a bad request fails only once all before it are done. */
+enum turn qp_resolve_hold(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+    const struct work *work = work_at(sq, sq->next);
+
+    if (sq->head != sq->next)
+        return TURN_IDLE;
+
+    const char *objection = work->hold == HOLD_LOCAL ? act_locally(qp, work) : NULL;
+    if (work->hold == HOLD_NONE)
+        qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
+    else if (work->hold == HOLD_BAD_LENGTH)
+        qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, length_objection(qp, work));
+    else if (objection)
+        qp_fail_request(qp, VIA_STATUS_BIND, objection);
+    if (qp->attr.state == VIA_QP_ERROR)
+        return TURN_IDLE;
+    sq->next++;
+    qp_retire(qp, VIA_STATUS_SUCCESS);
+    qp_check_drained(qp);
+    return TURN_MORE;
+}

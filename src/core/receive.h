@@ -1,0 +1,53 @@
+/* Receive queues, shared or not, and how a message takes a receive. */
+#ifndef VIADUCT_RECEIVE_H
+#define VIADUCT_RECEIVE_H
+
+#include "qp.h"
+
+struct via_srq {
+    struct object object; /* its users are queue pairs */
+    struct via_domain *domain;
+    struct receive_queue queue;
+    struct via_srq_options options;
+    uint32_t number;
+};
+
+/* receive.c */
+int check_queue_shape(uint32_t depth, uint32_t pieces);
+int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count);
+int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
+
+/* Completes the receive that the arriving message has, or would take, with `status`, and fails the queue pair. */
+__attribute__((cold)) void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason);
+/* Checks the next receive, or the claimed one, for a message of `length` bytes. Returns as pieces_resolve() does, and
+ * on failure has called qp_fail_receive(). */
+ALWAYS_INLINE const struct via_piece *receive_pieces(struct via_qp *qp, const struct posted_receive *receive,
+                                                     uint32_t length)
+{
+    if (UNLIKELY(length > receive->capacity)) {
+        qp_fail_receive(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
+        return NULL;
+    }
+
+    const struct via_piece *pieces =
+        pieces_resolve(qp->object.nic, qp->rq->domain, VIA_ACCESS_LOCAL_WRITE, receive->pieces, length);
+    if (UNLIKELY(!pieces))
+        qp_fail_receive(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
+    return pieces;
+}
+/* For an unreliable queue pair with no receive: whether to leave the packet where it is, rather than drop it. */
+bool qp_awaits_receive(struct via_qp *qp);
+
+/* srq.c */
+__attribute__((cold)) void srq_reach_limit(struct receive_queue *rq);
+/* Points an EXTENDED queue pair at one of its domain's shared queues, if there is one of that number. */
+bool srq_select(struct via_qp *qp, uint32_t number);
+
+/* Its slot stays as it is until the next post. */
+ALWAYS_INLINE void receive_take(struct receive_queue *rq)
+{
+    if (UNLIKELY(rq->tail - ++rq->head < rq->limit))
+        srq_reach_limit(rq);
+}
+
+#endif
