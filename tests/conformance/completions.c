@@ -313,6 +313,22 @@ static void every_status_has_its_own_text(struct side *side)
             assert_string_not_equal(via_status_text(status), via_status_text(other));
 }
 
+/* A notification in between must not turn them off. */
+static void timestamps_say_when_it_completed(struct side *side)
+{
+    struct via_cq *cq = new_cq(side, (struct via_cq_options){.notifier = new_notifier(side), .timestamps = 1});
+    struct via_qp *flusher = new_flusher(side, cq);
+    assert_ok(via_cq_arm(cq, VIA_ARM_ANY));
+    for (int i = 0; i < 2; i++) {
+        uint64_t before_ns = now_ns();
+        complete(flusher, 0, 1);
+        uint64_t after_ns = now_ns();
+        assert_in_range(next_completion(side, cq).time_ns, before_ns, after_ns);
+    }
+    complete(new_flusher(side, side->cq), 0, 1);
+    assert_int_equal(next_completion(side, side->cq).time_ns, 0);
+}
+
 const struct test completion_tests[] = {
     TEST(poll_takes_no_more_than_asked, ALONE),
     TEST(waits_last_as_long_as_asked, ALONE),
@@ -327,6 +343,7 @@ const struct test completion_tests[] = {
     TEST(queues_share_a_notifier, ALONE),
     TEST(only_solicited_receives_notify, 0),
     TEST(event_loop, 0),
+    TEST(timestamps_say_when_it_completed, ALONE),
     TEST(every_status_has_its_own_text, ALONE | BARE),
     {0},
 };

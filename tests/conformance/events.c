@@ -83,7 +83,34 @@ static void events_can_be_turned_off(struct side *side)
     assert_false(has_event(side, MOMENT_MS));
 }
 
+static void first_request_to_a_receiving_queue_pair(struct side *side)
+{
+    struct buffer buffer = new_buffer(side, 8);
+    struct via_qp_attr attr = query(side->qp).attr;
+    assert_works(side, side->qp);
+    assert_false(has_event(side, 0));
+    for (int life = 0; life < 2; life++) {
+        move_to(side->qp, VIA_QP_RESET);
+        move_to(side->qp, VIA_QP_IDLE);
+        attr.state = VIA_QP_RECEIVING;
+        if (side->requester)
+            ready_by_hand(side->qp, attr);
+        else
+            assert_ok(via_qp_modify(side->qp, &attr, VIA_QP_STATE | VIA_QP_REMOTE));
+        meet(side);
+        for (int i = 0; side->requester && i < 2; i++)
+            perform(side, &buffer, .op = VIA_OP_WRITE);
+        meet(side);
+        if (side->target) {
+            struct via_event event = next_event(side);
+            assert_true(event.kind == VIA_EVENT_ESTABLISHED && event.qp == side->qp);
+        }
+        assert_false(has_event(side, MOMENT_MS));
+    }
+}
+
 const struct test event_tests[] = {
+    TEST(first_request_to_a_receiving_queue_pair, 0),
     TEST(callback_may_call_the_api, ALONE),
     TEST(destroying_drops_pending_events_and_awaits_a_running_one, ALONE),
     TEST(events_can_be_turned_off, ALONE),

@@ -73,7 +73,8 @@ static uint64_t work_until_failure(struct side *side, uint64_t kill_after_ns)
         if (via_cq_poll(receive_cq, &(struct via_completion){0}, 1) > 0)
             post_receive(side->qp, &buffer, 0, LENGTH, LENGTH);
         if (posted - done < in_flight)
-            post(side->qp, &buffer, .id = posted++, .op = (enum via_op)random_below(&side->random, VIA_OP_RECEIVE),
+            post(side->qp, &buffer, .id = posted++,
+                 .op = (enum via_op)random_below(&side->random, VIA_OP_COMPARE_SWAP + 1),
                  .length = (size_t)LENGTH >> random_below(&side->random, 20));
         if (via_cq_poll(side->cq, &got, 1) > 0)
             assert_int_equal(got.id, done++);

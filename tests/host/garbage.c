@@ -51,7 +51,8 @@ static void post_volley(struct side *side, const struct buffer *buffer, struct t
 {
     for (int i = 0; i < VOLLEY; i++) {
         post_receive(side->qp, buffer, 0, 0, LENGTH);
-        post(side->qp, buffer, .id = tally->posted++, .op = (enum via_op)random_below(&side->random, VIA_OP_RECEIVE),
+        post(side->qp, buffer, .id = tally->posted++,
+             .op = (enum via_op)random_below(&side->random, VIA_OP_COMPARE_SWAP + 1),
              .length = (size_t)LENGTH >> random_below(&side->random, 18));
     }
 }

@@ -5,6 +5,6 @@
 #include "harness.h"
 
 extern const struct test death_tests[], stopping_tests[], garbage_tests[], crowd_tests[], stranger_tests[],
-    spinning_tests[], footprint_tests[];
+    spinning_tests[], footprint_tests[], group_tests[], destination_tests[];
 
 #endif

@@ -3,6 +3,6 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 add_executable(deny deny.c)
 target_link_libraries(deny PRIVATE PkgConfig::seccomp)
 
-add_library(harness STATIC runner.c side.c buffer.c work.c check.c process.c)
+add_library(harness STATIC runner.c side.c buffer.c work.c check.c process.c datagram.c)
 target_include_directories(harness PUBLIC .)
 target_link_libraries(harness PUBLIC viaduct PkgConfig::cmocka Threads::Threads)

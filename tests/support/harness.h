@@ -155,6 +155,7 @@ struct work {
     size_t length; /* an atomic's is 8 */
     uint32_t immediate;
     uint64_t operand, compare;
+    uint32_t remote_number;
 };
 
 bool is_atomic(enum via_op op);
@@ -180,6 +181,30 @@ struct via_completion next_completion(struct side *side, struct via_cq *cq);
 void assert_works(struct side *side, struct via_qp *qp);
 /* Writes a pattern over all of the twin, again and again. After the first time, tells the other side one byte. */
 enum via_status write_until_failure(struct side *side, const struct buffer *buffer);
+
+/* ---- Datagrams ---- */
+
+enum { QKEY = 0x51c, DATAGRAM_BYTES = 4096, DATAGRAM_SLOT = VIA_DATAGRAM_HEADER + DATAGRAM_BYTES };
+
+struct destination {
+    struct via_address address;
+    uint32_t number, qkey;
+};
+
+/* Ready, and with QKEY. */
+struct via_qp *new_datagram_qp(struct side *side, struct via_qp_options options);
+struct destination destination_of(struct side *side, struct via_qp *qp);
+/* Both sides call it, and get the other's. */
+struct destination swap_destination(struct side *side, struct via_qp *qp);
+/* A connected queue pair ignores `to`. */
+int post_work_to(struct via_qp *qp, struct destination to, const struct buffer *buffer, struct work work);
+/* The next completion must be of a datagram that filled the receive `id`, at `at`, from `seed`. */
+struct via_completion expect_datagram(struct side *side, const struct buffer *buffer, uint64_t id, size_t at,
+                                      size_t length, uint64_t seed);
+
+#define try_post_to(qp, to, buffer, ...) post_work_to(qp, to, buffer, (struct work){__VA_ARGS__})
+#define post_to(...) assert_returns(try_post_to(__VA_ARGS__), 1)
+#define await_drops(qp, count) assert_soon(query(qp).counters.drops == (count))
 
 /* ---- Assertions; cmocka's work too, in any process and thread of a test ---- */
 

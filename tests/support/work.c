@@ -22,6 +22,7 @@ struct via_request request_for(const struct buffer *buffer, struct work work, st
                                 .immediate = work.immediate,
                                 .remote_address = buffer->remote.address + work.remote_at,
                                 .remote_key = buffer->remote.key,
+                                .remote_number = work.remote_number,
                                 .operand = work.operand,
                                 .compare = work.compare};
 }
@@ -63,7 +64,7 @@ static bool matches(const struct via_completion *got, const struct via_completio
     if (got->op != VIA_OP_RECEIVE && got->op != VIA_OP_RECEIVE_WRITE)
         return got->op == expected->op && (!expected->length || got->length == expected->length);
     return got->op == expected->op && got->length == expected->length && got->flags == expected->flags &&
-           (!(got->flags & VIA_IMMEDIATE) || got->immediate == expected->immediate);
+           (!(got->flags & (VIA_IMMEDIATE | VIA_INVALIDATE)) || got->immediate == expected->immediate);
 }
 
 static const char *describe(const struct via_completion *completion, char text[DESCRIPTION_MAX])
