@@ -156,24 +156,38 @@ static void posted_work_needs_no_polling(struct side *side)
     }
 }
 
+/* A link may carry out plain writes and reads on the spot, which would hide any disorder. It cannot do that with what
+ * needs a receive, so the next three tests mix those in. */
+static void offer_receives(struct side *side, const struct buffer *buffer, int count)
+{
+    for (int i = 0; side->target && i < count; i++)
+        post_receive(side->qp, buffer, 0, 0, 0);
+    meet(side);
+}
+
 static void fence_waits_for_reads(struct side *side)
 {
-    const size_t length = 600 * KIB;
-    struct buffer buffer = shared_buffer(side, 2 * length);
-    fill(buffer.bytes + side->requester * length, length, side->requester);
-    meet(side);
-    if (side->requester) {
-        /* One write overwrites what the read reads, and the other forwards what it brought. */
-        post(side->qp, &buffer, .op = VIA_OP_READ, .length = length);
-        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_FENCE, .at = length, .length = length);
-        post(side->qp, &buffer, .op = VIA_OP_WRITE, .remote_at = length, .length = length);
-        expect(side, .op = VIA_OP_READ);
-        expect(side, .op = VIA_OP_WRITE);
-        expect(side, .op = VIA_OP_WRITE);
+    const unsigned fenced = VIA_FENCE | VIA_IMMEDIATE | VIA_UNSIGNALLED;
+    for (size_t length = 60; length <= 600000; length *= 100) {
+        struct buffer buffer = shared_buffer(side, 2 * length);
+        fill(buffer.bytes + side->requester * length, length, side->requester);
+        offer_receives(side, &buffer, 2);
+        if (side->requester) {
+            /* One write forwards what the read brings, and the other overwrites what it reads. */
+            const struct work works[] = {
+                {.op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED},
+                {.op = VIA_OP_READ, .flags = VIA_UNSIGNALLED, .length = length},
+                {.op = VIA_OP_WRITE, .flags = fenced, .remote_at = length, .length = length},
+                {.op = VIA_OP_WRITE, .at = length, .length = length},
+            };
+            for (size_t i = 0; i < COUNT(works); i++)
+                assert_returns(post_work(side->qp, &buffer, works[i]), 1);
+            expect(side, .op = VIA_OP_WRITE);
+        }
+        meet(side);
+        assert_filled(buffer.bytes, length, side->target);
+        assert_filled(buffer.bytes + length, length, side->requester);
     }
-    meet(side);
-    assert_filled(buffer.bytes, length, side->target);
-    assert_filled(buffer.bytes + length, length, side->requester);
 }
 
 static void fence_waits_for_atomics(struct side *side)
@@ -181,35 +195,46 @@ static void fence_waits_for_atomics(struct side *side)
     struct buffer buffer = shared_buffer(side, 16);
     if (side->target)
         *word_at(&buffer, 0) = 77;
-    meet(side);
+    offer_receives(side, &buffer, 2);
     if (side->requester) {
+        post(side->qp, &buffer, .op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED);
         post(side->qp, &buffer, .op = VIA_OP_FETCH_ADD, .flags = VIA_UNSIGNALLED, .operand = 1);
-        perform(side, &buffer, .op = VIA_OP_WRITE, .flags = VIA_FENCE, .remote_at = 8, .length = 8);
+        perform(side, &buffer, .op = VIA_OP_WRITE, .flags = VIA_FENCE | VIA_IMMEDIATE, .remote_at = 8, .length = 8);
     }
     meet(side);
     assert_int_equal(*word_at(&buffer, side->target ? 8 : 0), 77);
 }
 
-/* A small request must not overtake a large one, whichever ways the two take. */
-static void requests_take_effect_in_order(struct side *side)
+static void small_requests_do_not_overtake_a_large_one(struct side *side)
 {
-    const size_t length = 700 * KIB;
+    const size_t length = 700 * KIB, last = length - 8;
     struct buffer buffer = shared_buffer(side, length + 16);
+    offer_receives(side, &buffer, 1);
     if (side->requester) {
         fill(buffer.bytes, length, 1);
         *word_at(&buffer, length) = 5;
-        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_UNSIGNALLED, .length = length);
-        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_UNSIGNALLED, .at = length, .remote_at = length - 8,
+        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_IMMEDIATE | VIA_UNSIGNALLED, .length = length);
+        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_UNSIGNALLED, .at = length, .remote_at = last,
              .length = 8);
-        post(side->qp, &buffer, .op = VIA_OP_READ, .flags = VIA_UNSIGNALLED, .at = length + 8, .remote_at = length - 8,
-             .length = 8);
+        perform(side, &buffer, .op = VIA_OP_READ, .at = length + 8, .remote_at = last, .length = 8);
+    }
+    meet(side);
+    assert_filled(buffer.bytes, last, 1);
+    assert_int_equal(*word_at(&buffer, side->target ? last : length + 8), 5);
+}
+
+static void receive_shows_earlier_writes(struct side *side)
+{
+    struct buffer buffer = shared_buffer(side, 3 * MIB);
+    offer_receives(side, &buffer, 1);
+    if (side->requester) {
+        fill(buffer.bytes, buffer.length, 1);
+        post(side->qp, &buffer, .op = VIA_OP_WRITE, .flags = VIA_UNSIGNALLED, .length = buffer.length);
         perform(side, &buffer, .op = VIA_OP_SEND);
-        assert_int_equal(*word_at(&buffer, length + 8), 5);
     } else {
-        post_receive(side->qp, &buffer, 0, 0, 0);
         expect(side, .op = VIA_OP_RECEIVE);
-        assert_filled(buffer.bytes, length - 8, 1);
-        assert_int_equal(*word_at(&buffer, length - 8), 5);
+        assert_int_not_equal(buffer.bytes[buffer.length - 1], 0);
+        assert_filled(buffer.bytes, buffer.length, 1);
     }
 }
 
@@ -286,7 +311,8 @@ const struct test request_tests[] = {
     TEST(posted_work_needs_no_polling, EACH_MANNER),
     TEST(fence_waits_for_reads, EACH_PATH),
     TEST(fence_waits_for_atomics, EACH_PATH),
-    TEST(requests_take_effect_in_order, EACH_PATH),
+    TEST(small_requests_do_not_overtake_a_large_one, EACH_PATH),
+    TEST(receive_shows_earlier_writes, EACH_MEMORY),
     TEST(last_byte_lands_last, EACH_MEMORY),
     TEST(completion_names_its_queue_pair, 0),
     TEST(malformed_requests_are_refused, ALONE),

@@ -56,29 +56,29 @@ static void waiting_queue_pair_holds_up_no_other(struct side *side)
         assert_works(side, side->qp);
 }
 
-/* A small request that is posted second must finish first. Both queue pairs are held back until both are loaded, by a
- * send that finds no receive, so the outcome does not depend on how fast this thread posts. */
+/* Whether a small request that is posted second finishes first. */
+static bool overtakes(struct side *side, struct via_qp *other, const struct buffer *buffer, struct work huge)
+{
+    huge.length = buffer->length;
+    assert_returns(post_work(other, buffer, huge), 1);
+    post(side->qp, buffer, .op = VIA_OP_WRITE, .length = 8);
+    struct via_completion first = next_completion(side, side->cq), second = next_completion(side, side->cq);
+    assert_true(first.status == VIA_STATUS_SUCCESS && second.status == VIA_STATUS_SUCCESS);
+    return first.qp == side->qp;
+}
+
+/* A try fails if this thread loses its core between the two posts, so it may take several. */
 static void huge_message_holds_up_no_other(struct side *side)
 {
-    enum { HUGE, SMALL };
-    const size_t length = 256 * MIB;
-    struct buffer buffer = share(side, register_buffer(side->domain, tiled_memory(length), length, VIA_ACCESS_ALL));
-    for (enum via_op op = VIA_OP_WRITE; op <= VIA_OP_READ; op++) {
-        struct via_srq *srq = new_srq(side, (struct via_srq_options){0});
-        struct via_qp *qps[2];
-        connect_many(side, qps, 2, srq);
-        for (size_t i = 0; side->requester && i < 2; i++) {
-            post(qps[i], &buffer, .op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED);
-            post(qps[i], &buffer, .id = i, .op = op, .length = i == HUGE ? length : 8);
-        }
+    struct via_qp *other = connect_qp(side, new_qp(side, (struct via_qp_options){0}));
+    struct buffer buffer = share(side, register_buffer(side->domain, tiled_memory(16 * MIB), 16 * MIB, VIA_ACCESS_ALL));
+    for (enum via_op op = VIA_OP_SEND; op <= VIA_OP_READ; op++) {
+        for (int i = 0; side->target && op == VIA_OP_SEND && i < 100; i++)
+            post_receive(other, &buffer, 0, 0, buffer.length);
         meet(side);
-        if (side->requester) {
-            expect(side, .id = SMALL, .op = op);
-            assert_ok(via_qp_destroy(qps[HUGE]));
-        } else {
-            assert_returns(via_srq_receive(srq, (struct via_receive[2]){0}, 2), 2);
-        }
-        meet(side);
+        note("op %d", op);
+        if (side->requester)
+            assert_soon(overtakes(side, other, &buffer, (struct work){.op = op}));
     }
 }
 

@@ -2,6 +2,9 @@
 #include "topics.h"
 
 #include <signal.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 enum { STOPS = 10, BURST = 16 };
 
@@ -39,8 +42,7 @@ static void stopped_and_resumed_loses_nothing(struct side *side)
     assert_int_equal(*word_at(&out, counter), STOPS * BURST);
 }
 
-/* The writer may be stopped between its check of the key and its copy. Deregistration must neither wait for it nor let
- * it finish. */
+/* Deregistration must neither wait for a stopped writer, nor let it finish later. */
 static void deregistration_cuts_off_a_stopped_writer(struct side *side)
 {
     for (size_t stop = 0; stop < STOPS; stop++) {
@@ -62,6 +64,41 @@ static void deregistration_cuts_off_a_stopped_writer(struct side *side)
         if (side->target)
             assert_blank(buffer.bytes, buffer.length);
     }
+}
+
+static atomic_bool stop_before_copying;
+
+/* Stands in for glibc's, to stop a writer at the worst moment: it has checked the key, and is about to copy. */
+__attribute__((visibility("default"))) ssize_t process_vm_writev(pid_t pid, const struct iovec *lvec,
+                                                                 unsigned long liovcnt, const struct iovec *rvec,
+                                                                 unsigned long riovcnt, unsigned long flags)
+{
+    if (atomic_exchange(&stop_before_copying, false))
+        raise(SIGSTOP);
+    return syscall(SYS_process_vm_writev, pid, lvec, liovcnt, rvec, riovcnt, flags);
+}
+
+static void deregistration_cuts_off_a_copy_about_to_start(struct side *side)
+{
+    struct buffer buffer = shared_buffer(side, 64);
+    if (side->requester) {
+        fill(buffer.bytes, buffer.length, 1);
+        stop_before_copying = true;
+        for (enum via_status status = VIA_STATUS_SUCCESS; status != VIA_STATUS_REMOTE_ACCESS;) {
+            assert_int_equal(status, VIA_STATUS_SUCCESS);
+            usleep(2000); /* a target that is awake gets packets instead */
+            post(side->qp, &buffer, .op = VIA_OP_WRITE, .length = buffer.length);
+            status = next_completion(side, side->cq).status;
+        }
+    } else {
+        assert_soon(is_stopped(side->peer_pid));
+        assert_ok(via_region_deregister(buffer.region));
+        memset(buffer.bytes, 0, buffer.length);
+        assert_ok(kill(side->peer_pid, SIGCONT));
+    }
+    meet(side);
+    if (side->target)
+        assert_blank(buffer.bytes, buffer.length);
 }
 
 static void allocated_memory_needs_none_of_the_targets_cpu(struct side *side)
@@ -107,6 +144,7 @@ static void messages_of_a_departed_peer_still_arrive(struct side *side)
 const struct test stopping_tests[] = {
     TEST(stopped_and_resumed_loses_nothing, PROCESSES | EACH_MEMORY),
     TEST(deregistration_cuts_off_a_stopped_writer, PROCESSES | EACH_MANNER),
+    TEST(deregistration_cuts_off_a_copy_about_to_start, PROCESSES),
     TEST(allocated_memory_needs_none_of_the_targets_cpu, PROCESSES),
     TEST(messages_of_a_departed_peer_still_arrive, PROCESSES),
     {0},

@@ -239,7 +239,8 @@ struct mapping find_channel(const uint8_t *known);
 pid_t fork_child(void);
 /* Waits for the child to end by that signal or, given 0, with success. */
 void reap(pid_t child, int signal);
-/* Returns once all of the process has stopped. */
+/* Whether all of its threads have stopped, which stop_process() waits for. */
+bool is_stopped(pid_t pid);
 void stop_process(pid_t pid);
 
 /* ---- Suites ---- */

@@ -113,10 +113,15 @@ void reap(pid_t child, int signal)
         fail_at(HERE, "a child ended with wait status %#x, not %#x", status, signal);
 }
 
-void stop_process(pid_t pid)
+bool is_stopped(pid_t pid)
 {
     char threads[64];
     snprintf(threads, sizeof threads, "/proc/%d/task/*/status", pid);
+    return count_paths(threads, lacks_line, "State:\tT") == 0;
+}
+
+void stop_process(pid_t pid)
+{
     assert_ok(kill(pid, SIGSTOP));
-    assert_soon(count_paths(threads, lacks_line, "State:\tT") == 0);
+    assert_soon(is_stopped(pid));
 }
