@@ -248,10 +248,12 @@ static void last_byte_lands_last(struct side *side)
         uint8_t *bytes = buffer.bytes + round;
         note("round %zu, %zu bytes", round, length);
         memset(bytes, side->requester ? (int)round + 1 : 0, length);
-        meet(side);
         if (side->requester) {
+            hear(side, &(char){0}, 1);
+            usleep(100); /* so that the target is back on a core, and watching */
             perform(side, &buffer, .op = VIA_OP_WRITE, .at = round, .remote_at = round, .length = length);
         } else {
+            tell(side, "", 1);
             for (unsigned spins = 1; !__atomic_load_n(&bytes[length - 1], __ATOMIC_ACQUIRE); spins++)
                 if (spins % 65536 == 0)
                     sched_yield();

@@ -1,4 +1,5 @@
-/* A steady stream of small sends makes no allocation and no system call.
+/* A steady stream of small sends makes no allocation, and no system call but one: now and then, by the clock, it puts
+ * off the alarm of the NIC's thread.
  *
  * One thread drives both NICs, so neither end ever waits for the other. Losing the core may still cost a doorbell, so
  * the claim is that long runs without any exist; a cost on the path itself would spoil every run. */
@@ -7,10 +8,12 @@
 #include <pthread.h>
 #include <seccomp.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
 
-enum { RUN = 5000 };
+enum { RUN = 5000, SENDS_PER_ALARM = 100 /* at least */ };
 
-static atomic_ulong allocations, system_calls;
+static atomic_ulong allocations, system_calls, alarms;
 static atomic_int notifications = -1;
 
 /* glibc's own allocator, under the names that it exports for this purpose. */
@@ -43,6 +46,13 @@ void *aligned_alloc(size_t alignment, size_t size)
     allocations++;
     return __libc_memalign(alignment, size);
 }
+
+/* Counted here, because a report takes so long that the other NIC would ring. */
+int timerfd_settime(int ufd, int flags, const struct itimerspec *utmr, struct itimerspec *otmr)
+{
+    alarms++;
+    return (int)syscall(SYS_timerfd_settime, ufd, flags, utmr, otmr);
+}
 #pragma GCC visibility pop
 
 /* From now on, this thread's system calls wait for count_system_call(). Only some clocks can be read without one. */
@@ -51,6 +61,7 @@ static void report_system_calls(void)
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_NOTIFY);
     assert_ok(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clock_gettime), 0));
     assert_ok(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(exit), 0));
+    assert_ok(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(timerfd_settime), 0));
     assert_ok(seccomp_load(filter));
     notifications = seccomp_notify_fd(filter);
     seccomp_release(filter);
@@ -71,14 +82,14 @@ static void count_system_call(void)
 
 static bool run_is_free(struct side ends[2], const struct buffer buffers[2])
 {
-    unsigned long cost = allocations + system_calls;
+    unsigned long cost = allocations + system_calls, alarms_before = alarms;
     for (uint64_t id = 0; id < RUN; id++) {
         post_receive(ends[1].qp, &buffers[1], id, 0, 8);
         post(ends[0].qp, &buffers[0], .id = id, .op = VIA_OP_SEND, .length = 8);
         expect(&ends[1], .id = id, .op = VIA_OP_RECEIVE, .length = 8);
         expect(&ends[0], .id = id, .op = VIA_OP_SEND);
     }
-    return allocations + system_calls == cost;
+    return allocations + system_calls == cost && alarms - alarms_before <= RUN / SENDS_PER_ALARM;
 }
 
 static void *stream(void *argument)
@@ -92,7 +103,7 @@ static void *stream(void *argument)
     return NULL;
 }
 
-static void small_sends_cost_no_allocation_or_system_call(struct side *side)
+static void small_sends_stay_out_of_malloc_and_the_kernel(struct side *side)
 {
     struct side ends[] = {*side, *side};
     struct via_blob blobs[2];
@@ -118,6 +129,6 @@ static void small_sends_cost_no_allocation_or_system_call(struct side *side)
 
 int main(int argc, char **argv)
 {
-    static const struct test tests[] = {TEST(small_sends_cost_no_allocation_or_system_call, ALONE | BARE), {0}};
+    static const struct test tests[] = {TEST(small_sends_stay_out_of_malloc_and_the_kernel, ALONE | BARE), {0}};
     return run_suite(&(const struct test *){tests}, 1, argc, argv);
 }
