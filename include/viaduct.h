@@ -107,7 +107,8 @@ int via_domain_destroy(struct via_domain *domain);
  * stay mapped until it is deregistered. -EFAULT if it is not mapped, or is read-only and `access` writes. */
 int via_region_register(struct via_domain *domain, void *address, size_t length, unsigned access,
                         struct via_region **region);
-/* On return, nobody accesses the memory through this region any more. */
+/* On return, nobody accesses the memory through this region any more. A peer that was stopped in the middle of copying
+ * via_alloc() memory therefore holds this up, and the end of its queue pair too, until it resumes or dies. */
 int via_region_deregister(struct via_region *region);
 /* Names the region both in local pieces and, to peers, as the remote key. Never 0. */
 uint32_t via_region_key(const struct via_region *region);
@@ -356,7 +357,7 @@ struct via_listener_options {
     uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
 };
 
-/* -EADDRINUSE if the address and port are taken. */
+/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all. */
 int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
                         struct via_listener **listener);
 /* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */
@@ -373,7 +374,7 @@ int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeti
 int via_call_reject(struct via_call *call, const void *greeting, size_t length);
 
 struct via_dial {
-    const char *host; /* default: this one */
+    const char *host; /* default: this NIC's own address */
     uint16_t port;
     /* Third way, peer to peer: both sides dial, in either order, each with its own_port as the other's port. */
     uint16_t own_port;

@@ -6,8 +6,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "clock.h"
 
 enum {
     FRESH_NS = 100000,
@@ -39,14 +40,6 @@ static long count_runnable(const struct census *census)
     return runnable ? strtol(runnable, NULL, 10) : LONG_MAX;
 }
 
-static uint64_t time_used_ns(clockid_t clock)
-{
-    struct timespec used = {0};
-
-    clock_gettime(clock, &used);
-    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-}
-
 /* Being kept waiting once is noise. Again and again, it is a neighbour that we should stop overlooking. */
 static void back_off(struct census *census, uint64_t now_ns)
 {
@@ -64,19 +57,19 @@ bool census_has_core(struct census *census, uint64_t now_ns, bool spinning)
     if (elapsed_ns < FRESH_NS)
         return census->has_core;
 
-    uint64_t thread_ns = time_used_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t thread_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool kept_waiting = elapsed_ns > thread_ns - census->thread_ns + KEPT_WAITING_NS;
     census->taken_ns = now_ns;
     census->thread_ns = thread_ns;
     if (spinning && !kept_waiting)
         return true;
 
-    uint64_t program_ns = time_used_ns(CLOCK_PROCESS_CPUTIME_ID) - thread_ns;
+    uint64_t program_ns = read_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - thread_ns;
     bool program_is_idle = (int64_t)(program_ns - census->program_ns) < (int64_t)elapsed_ns / 2;
     census->program_ns = program_ns;
 
     /* Since Linux 6.12 a thread that slept beside a busy one is counted for a while longer, as the peer's NIC thread
-     * is between its ticks. We overlook one, unless our own program is as likely to be it. */
+     * often is. We overlook one, unless our own program is as likely to be it. */
     long runnable = count_runnable(census);
     if (spinning && runnable > census->cores)
         back_off(census, now_ns);

@@ -10,7 +10,7 @@ struct claim {
     void *handle; /* the link's; NULL when not held */
 };
 
-/* control.c. Control messages go in the response lane, so that a hang-up never overtakes an acknowledgement. */
+/* control.c. Control messages go in the response lane, behind the acknowledgements there. */
 int greeting_check(const void *greeting, size_t length);
 /* A message from `qp`, or from no queue pair, in answer to one whose header was `cause`, or to none. */
 struct control control_make(enum control_type type, const struct via_qp *qp, const struct packet_header *cause);

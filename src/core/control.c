@@ -45,6 +45,8 @@ void control_get_greeting(const struct control *message, struct via_greeting *gr
 
 static size_t size_of(const struct control *message)
 {
+    if (message->header.kind != PACKET_CONTROL)
+        return sizeof message->header;
     return offsetof(struct control, greeting) + padded(message->greeting_length);
 }
 
@@ -117,6 +119,15 @@ static void forget_connection(struct via_qp *qp)
     qp->listener = NULL;
 }
 
+/* The last acknowledgement may have ridden on a request, which a hang-up would overtake. */
+static void reply_repeat(const struct via_qp *qp)
+{
+    struct packet_header header = {PACKET_RESPONSES, qp->inbound.attempt, qp->attr.remote_number, qp->number,
+                                   qp->inbound.sequence};
+
+    control_send(qp->peer, &(struct control){.header = header});
+}
+
 void connection_end(struct via_qp *qp)
 {
     struct packet_header remote = {.source_qp = qp->attr.remote_number, .sequence = qp->attr.receive_sequence};
@@ -124,6 +135,7 @@ void connection_end(struct via_qp *qp)
     /* When the whole NIC closes, the channel's end says it, and only after our last requests. */
     if (qp->owes_hang_up && qp->peer->channel && !qp->object.nic->closing) {
         struct control hang_up = control_make(CONTROL_HANG_UP, qp, &remote);
+        reply_repeat(qp);
         control_send(qp->peer, &hang_up);
     }
     forget_connection(qp);
@@ -176,8 +188,9 @@ enum link_verdict control_receive(struct peer *peer, const void *packet, size_t 
     int cancellable;
 
     copy_untrusted(&message, packet, length < sizeof message ? length : sizeof message);
-    if (message.greeting_length > VIA_GREETING_MAX || length != size_of(&message) || message.type > CONTROL_HANG_UP ||
-        message.rejection >= REJECTIONS || peer->letter_count > LETTERS_MAX)
+    if (message.greeting_length > VIA_GREETING_MAX || message.header.kind != PACKET_CONTROL ||
+        length != size_of(&message) || message.type > CONTROL_HANG_UP || message.rejection >= REJECTIONS ||
+        peer->letter_count > LETTERS_MAX)
         return LINK_MALFORMED;
     /* This may be a program's poll, and may close descriptors. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);

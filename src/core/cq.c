@@ -22,11 +22,11 @@ void cq_overrun(struct via_cq *cq)
 {
     struct via_nic *nic = cq->object.nic;
 
+    nic->cq_overran = true;
+    thread_summon(nic);
     if (cq_is_overrun(cq))
         return;
     cq->depth = 0;
-    nic->cq_overran = true;
-    thread_summon(nic);
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,
                                         .cq = cq,
                                         .reason = "a completion arrived when its completion queue was full"});

@@ -43,6 +43,8 @@ static void finish(struct dial *dial, int error, const char *reason, const struc
     dial->error = error;
     dial->reason = reason;
     dial->message = answer ? *answer : (struct control){0};
+    if (!dial->peer && nic->link->ops->forget_look_up)
+        nic->link->ops->forget_look_up(nic->link, ticket_of(dial->qp));
     claim_drop(nic, &dial->claim);
     release_peer(dial);
     LIST_REMOVE(dial, entry);
@@ -165,6 +167,8 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
     int error = check_idle(qp);
     if (!error)
         error = check_reachable(nic, &address);
+    if (!error && request->own_port == request->port && host_has_address(&nic->info, &address))
+        error = fail(-EINVAL, "on one host, the two sides need different ports; both are %u", request->port);
     if (error)
         return error;
 

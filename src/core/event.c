@@ -21,7 +21,7 @@ void events_deliver(struct via_nic *nic)
         void *context = nic->event_context;
 
         STAILQ_REMOVE_HEAD(&nic->events, entry);
-        if (!callback)
+        if (!callback || nic->forked)
             continue;
         nic->running_event = &pending->event;
         lock_release(&nic->lock);

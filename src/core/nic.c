@@ -40,8 +40,11 @@ void nic_nap(struct via_nic *nic)
 void nic_await_accesses(struct via_nic *nic, uint64_t token, uint64_t mask)
 {
     struct link *link = nic->link;
+    enum link_urgency urgency = LINK_PATIENT;
 
-    for (unsigned looks = 0; link->direct->accessed(link, token, mask, looks > PATIENT_LOOKS + PATIENT_NAPS); looks++) {
+    for (unsigned looks = 0; link->direct->accessed(link, token, mask, urgency); looks++) {
+        if (looks == PATIENT_LOOKS + PATIENT_NAPS)
+            urgency = nic->closing ? LINK_CLOSING : LINK_IMPATIENT;
         if (looks < PATIENT_LOOKS)
             cpu_relax();
         else

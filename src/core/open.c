@@ -1,9 +1,9 @@
 /* A NIC in a real process: with the system's clock, randomness, links and a thread, through fork and exit. */
 #include <stdlib.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "nic.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
@@ -12,11 +12,8 @@ static LIST_HEAD(, via_nic) registry;
 
 static uint64_t system_now_ns(struct link_host *host)
 {
-    struct timespec now;
-
     (void)host;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return read_clock_ns(CLOCK_MONOTONIC);
 }
 
 static void system_random(struct link_host *host, void *bytes, size_t length)

@@ -37,7 +37,6 @@ static int allocate_queues(struct via_qp *qp)
     qp->sq.stride = (uint32_t)(sizeof(struct work) + (listed > inlined ? listed : inlined));
     qp->sq.mask = power_of_two_from(options->send_depth) - 1;
     qp->sq.works = reallocarray(NULL, qp->sq.mask + 1, qp->sq.stride);
-    qp->rq = options->srq ? &options->srq->queue : &qp->own_rq;
 
     int error =
         options->srq ? 0 : receive_queue_init(qp->rq, options->receive_depth, options->receive_pieces, qp->domain_id);
@@ -98,6 +97,7 @@ static int create(struct via_domain *domain, struct via_qp_options options, stru
     if (!qp)
         return -ENOMEM;
     qp->options = options;
+    qp->rq = options.srq ? &options.srq->queue : &qp->own_rq;
     qp->domain = domain;
     qp->domain_id = domain->id;
     count_as_user(qp, 1);

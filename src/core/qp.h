@@ -73,7 +73,8 @@ struct inbound {
     /* A copy of the receive that a longer message has taken: a shared queue moves on meanwhile. */
     struct posted_receive *claimed;
     bool has_claimed;
-    unsigned kind; /* the operation and flags that its other frames must have too */
+    uint16_t attempt; /* the peer's, in its latest requests */
+    unsigned kind;    /* the operation and flags that its other frames must have too */
 };
 
 struct via_qp {

@@ -287,6 +287,8 @@ enum link_verdict responder_receive(struct peer *peer, struct packet_header head
         (struct packet_header){PACKET_RESPONSES, header.attempt, header.source_qp, header.target_qp, header.sequence};
 
     int step = (int)admit(qp, peer, header.source_qp, header.sequence);
+    if (!step)
+        qp->inbound.attempt = header.attempt;
     while (!step && at < length) {
         copy_untrusted(&frame, bytes + at, sizeof frame);
         if (frame.op == FRAME_WHOLE_SEND) {

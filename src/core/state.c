@@ -115,6 +115,20 @@ static void await_accesses(struct via_qp *qp)
         nic_await_accesses(qp->object.nic, access_token(qp->number, 0), access_token(UINT32_MAX, 0));
 }
 
+/* Each place of a queue is free, or has work that is not reported yet, or is held by a completion. */
+static void purge_completions(struct via_qp *qp)
+{
+    const struct send_queue *sq = &qp->sq;
+    const struct receive_queue *rq = qp->rq;
+
+    if (qp->object.nic->closing)
+        return;
+    if (sq->vacancy + (sq->tail - sq->head) + sq->unreported != qp->options.send_depth)
+        cq_purge(qp->options.send_cq, qp);
+    if (rq != &qp->own_rq || rq->vacancy + (rq->tail - rq->head) != qp->options.receive_depth)
+        cq_purge(qp->options.receive_cq, qp);
+}
+
 void qp_reset(struct via_qp *qp)
 {
     struct peer *peer = qp->peer;
@@ -122,8 +136,7 @@ void qp_reset(struct via_qp *qp)
     dial_abort(qp);
     connection_end(qp);
     halt(qp, VIA_QP_RESET);
-    cq_purge(qp->options.send_cq, qp);
-    cq_purge(qp->options.receive_cq, qp);
+    purge_completions(qp);
     qp_clear(qp);
     if (!peer)
         return;
@@ -196,11 +209,13 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
         qp->attr.rnr_retry_count = attr->rnr_retry_count;
     if (fields & VIA_QP_RNR_DELAY)
         qp->attr.rnr_delay_us = attr->rnr_delay_us;
+
+    bool revoking = fields & VIA_QP_ACCESS && qp->attr.access & ~attr->access && !(fields & VIA_QP_REMOTE);
     if (fields & VIA_QP_ACCESS) {
         qp->attr.access = attr->access;
         qp_post_notice(qp);
     }
-    if (qp->peer && (qp->attr.state == VIA_QP_ERROR || (fields & VIA_QP_ACCESS && !(fields & VIA_QP_STATE))))
+    if (qp->peer && (qp->attr.state == VIA_QP_ERROR || revoking))
         await_accesses(qp);
     return 0;
 }

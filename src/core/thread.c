@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "census.h"
+#include "clock.h"
 #include "progress.h"
 
 enum {
@@ -23,7 +24,6 @@ enum {
     SLICE_NS = 100000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_CHORES = 256,
-    NS_PER_S = 1000000000,
     ALARM = LINK_FDS,
     KICK,
 };
@@ -46,16 +46,13 @@ bool thread_is_current(const struct via_nic *nic)
 
 void thread_summon(struct via_nic *nic)
 {
-    uint64_t one = 1;
-
-    /* Not write(), which is a cancellation point. */
     if (nic->thread && !atomic_exchange(&nic->summoned, true))
-        syscall(SYS_write, nic->thread->fds[KICK].fd, &one, sizeof one);
+        eventfd_raise(nic->thread->fds[KICK].fd);
 }
 
 static void set_alarm(struct nic_thread *thread, uint64_t alarm_ns)
 {
-    struct itimerspec when = {.it_value = {(time_t)(alarm_ns / NS_PER_S), (long)(alarm_ns % NS_PER_S)}};
+    struct itimerspec when = {.it_value = timespec_of(alarm_ns)};
 
     if (alarm_ns != thread->alarm_ns)
         timerfd_settime(thread->fds[ALARM].fd, TFD_TIMER_ABSTIME, &when, NULL);
@@ -164,10 +161,9 @@ static bool work(struct via_nic *nic, bool rung)
 static bool doze(struct nic_thread *thread, bool only_look)
 {
     int ready = poll(thread->fds, KICK + 1, only_look ? 0 : -1);
-    eventfd_t count;
 
     if (ready > 0 && thread->fds[KICK].revents)
-        eventfd_read(thread->fds[KICK].fd, &count);
+        eventfd_lower(thread->fds[KICK].fd);
     return ready > !!thread->fds[KICK].revents + !!thread->fds[ALARM].revents;
 }
 
@@ -185,7 +181,7 @@ static void *run(void *argument)
         atomic_store(&nic->summoned, false);
         nic->watching = true;
         events_deliver(nic);
-        stopping = nic->thread->stopping;
+        stopping = nic->forked || nic->thread->stopping; /* a callback may have forked, and returned in the child */
         more = !stopping && work(nic, rung);
         lock_release(&nic->lock);
     }

@@ -1,10 +1,8 @@
 /* Waiting: poll for a moment, then leave the work to the NIC's thread and sleep. */
 #include <sched.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
+#include "clock.h"
 #include "progress.h"
 
 enum {
@@ -13,7 +11,6 @@ enum {
     SLOW_NS = 1000000,
     PASSES_PER_CLOCK = 16,
     NS_PER_MS = 1000000,
-    NS_PER_S = 1000000000,
 };
 
 void waitable_init(struct waitable *waitable)
@@ -33,8 +30,6 @@ void waitable_fini(struct waitable *waitable)
 
 void waitable_set(struct via_nic *nic, struct waitable *waitable, bool ready)
 {
-    uint64_t count = 1;
-
     waitable->ready = ready;
     for (; ready && waitable->sleepers; waitable->sleepers--)
         sem_post(&waitable->wake);
@@ -42,8 +37,7 @@ void waitable_set(struct via_nic *nic, struct waitable *waitable, bool ready)
     if (waitable->fd < 0 || waitable->fd_is_readable == ready || waitable == nic->spinning_on)
         return;
     waitable->fd_is_readable = ready;
-    /* Not write() and read(), which are cancellation points. */
-    syscall(ready ? SYS_write : SYS_read, waitable->fd, &count, sizeof count);
+    (ready ? eventfd_raise : eventfd_lower)(waitable->fd);
 }
 
 int waitable_fd(struct via_nic *nic, struct waitable *waitable)
@@ -81,7 +75,7 @@ static void spin(struct via_nic *nic, struct waitable *waitable, uint64_t until_
 
 static int doze(struct via_nic *nic, struct waitable *waitable, uint64_t deadline_ns)
 {
-    struct timespec deadline = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
+    struct timespec deadline = timespec_of(deadline_ns);
 
     /* A sleeper that is cancelled stays counted. That only wakes a later one early, to look again. */
     waitable->sleepers++;

@@ -9,7 +9,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #define LINK_NEVER UINT64_MAX
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
@@ -100,6 +102,8 @@ struct link_ops {
     void (*unlisten)(struct link *link, void *claim);
     /* Starts to find the NIC that claimed a name. Unless this fails, found() follows. */
     int (*look_up)(struct link *link, const struct link_service *service, uint64_t ticket);
+    /* Optional. Gives up on one, which then has no found(). */
+    void (*forget_look_up)(struct link *link, uint64_t ticket);
 
     /* Offers 8-byte aligned room for a packet of about *length bytes, and sets *length to what there is: more or less,
      * within LINK_PACKET_MIN and _MAX. NULL if the lane is full; one of `fds` wakes us when that changes. The offer
@@ -124,6 +128,12 @@ struct link_ops {
     void (*attend)(struct link *link, enum link_attention attention);
 };
 
+enum link_urgency {
+    LINK_PATIENT,
+    LINK_IMPATIENT, /* cut off the copy() of a peer that is stopped; nothing can cut off its use of map() */
+    LINK_CLOSING,   /* the same, and the blocks are about to go, so that use no longer matters */
+};
+
 /* Direct access. Each NIC publishes a notice board, which its peers read to check their own accesses. */
 struct link_direct_ops {
     /* Memory that peers can map. `offset` names it to them: never 0, and never used twice. */
@@ -143,9 +153,8 @@ struct link_direct_ops {
     /* Has the kernel copy between `local` and the peer's `remote`, in order. On failure part may have been copied. */
     bool (*copy)(struct link_channel *channel, bool writing, const struct iovec *local, size_t local_count,
                  const struct iovec *remote, size_t remote_count);
-    /* Whether a peer may still be inside an access whose token & mask equals `token`. Withdraw the notice first. With
-     * `impatient`, cuts off the copy() of a peer that is stopped. */
-    bool (*accessed)(struct link *link, uint64_t token, uint64_t mask, bool impatient);
+    /* Whether a peer may still be inside an access whose token & mask equals `token`. Withdraw the notice first. */
+    bool (*accessed)(struct link *link, uint64_t token, uint64_t mask, enum link_urgency urgency);
 };
 
 struct link {
@@ -157,6 +166,17 @@ struct link {
     int fds[LINK_FDS]; /* for the NIC's thread to sleep on; -1 if unused */
     uint16_t slot;
 };
+
+/* For use under the NIC's lock, where write() and read() would be cancellation points. */
+static inline void eventfd_raise(int fd)
+{
+    syscall(SYS_write, fd, &(uint64_t){1}, sizeof(uint64_t));
+}
+
+static inline void eventfd_lower(int fd)
+{
+    syscall(SYS_read, fd, &(uint64_t){0}, sizeof(uint64_t));
+}
 
 /* The link to NICs of the same user on this host. It claims the NIC's slot. -EUSERS if none is free. */
 int shm_link_open(struct link_host *host, size_t board_bytes, struct link **result);

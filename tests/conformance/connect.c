@@ -283,6 +283,40 @@ static void last_message_before_a_disconnect_succeeds(struct side *side)
     }
 }
 
+/* In a conversation the acknowledgement rides on the reply, which the disconnect may overtake. */
+static void last_message_succeeds_when_it_was_answered(struct side *side)
+{
+    enum { EXCHANGES = 8 };
+    struct line line = open_line(side, 0);
+    struct buffer buffer = new_buffer(side, 8);
+    side->manner = MANNER_POLLING;
+    for (int round = 0; round < 20; round++) {
+        side->qp = connect_by(side, &line);
+        for (int i = 0; i < EXCHANGES; i++)
+            post_receive(side->qp, &buffer, 0, 0, 0);
+        for (int i = 0; i < EXCHANGES && side->target; i++) {
+            expect(side, .op = VIA_OP_RECEIVE);
+            post(side->qp, &buffer, .op = VIA_OP_SEND, .flags = VIA_UNSIGNALLED);
+        }
+        for (int i = 0; i < EXCHANGES && side->requester; i++) {
+            post(side->qp, &buffer, .id = 1, .op = VIA_OP_SEND);
+            for (uint64_t end_ns = now_ns() + 30000; i == EXCHANGES - 1 && now_ns() < end_ns;)
+                continue;
+            for (int completions = 0; completions < 2; completions++) {
+                struct via_completion got = next_completion(side, side->cq);
+                assert_true(got.id == 0 || got.status == VIA_STATUS_SUCCESS);
+            }
+        }
+        assert_ok(via_qp_destroy(side->qp));
+    }
+}
+
+static void peer_to_peer_does_not_pair_with_itself(struct side *side)
+{
+    struct via_qp *qp = new_qp(side, (struct via_qp_options){0});
+    assert_fails(via_qp_dial(qp, &(struct via_dial){.port = 7001, .own_port = 7001}), -EINVAL);
+}
+
 static void imported_peer_does_not_follow_a_disconnect(struct side *side)
 {
     if (side->requester)
@@ -388,6 +422,8 @@ const struct test connect_tests[] = {
     TEST(listener_closes_its_nic, 0),
     TEST(peer_follows_a_disconnect, 0),
     TEST(last_message_before_a_disconnect_succeeds, EACH_MANNER),
+    TEST(last_message_succeeds_when_it_was_answered, 0),
+    TEST(peer_to_peer_does_not_pair_with_itself, ALONE),
     TEST(imported_peer_does_not_follow_a_disconnect, 0),
     TEST(peer_to_peer, 0),
     TEST(ports_are_exclusive, ALONE),

@@ -141,11 +141,45 @@ static void messages_of_a_departed_peer_still_arrive(struct side *side)
         expect(side, .id = i, .op = VIA_OP_RECEIVE, .flags = VIA_IMMEDIATE, .immediate = i);
 }
 
+static void closing_does_not_wait_for_a_stopped_writer(struct side *side)
+{
+    side->memory = MEMORY_ALLOC;
+    side_open(side);
+    struct buffer buffer = shared_buffer(side, MIB);
+    if (side->requester) {
+        assert_int_equal(write_until_failure(side, &buffer), VIA_STATUS_RETRY_EXCEEDED);
+    } else {
+        hear(side, &(char){0}, 1);
+        stop_process(side->peer_pid);
+    }
+    side_close(side);
+    if (side->target)
+        assert_ok(kill(side->peer_pid, SIGCONT));
+}
+
+static void abandoned_dials_to_a_stopped_listener_leave_nothing(struct side *side)
+{
+    struct via_listener *listener = new_listener(side, (struct via_listener_options){0});
+    uint16_t port = (uint16_t)swap_value(side, via_listener_port(listener));
+    assert_works(side, side->qp);
+    if (side->requester) {
+        stop_process(side->peer_pid);
+        int descriptors = count_descriptors("");
+        for (int i = 0; i < 20; i++)
+            assert_ok(via_qp_destroy(dial_new_qp(side, (struct via_dial){.port = port})));
+        assert_int_equal(count_descriptors(""), descriptors);
+        assert_ok(kill(side->peer_pid, SIGCONT));
+    }
+    meet(side);
+}
+
 const struct test stopping_tests[] = {
     TEST(stopped_and_resumed_loses_nothing, PROCESSES | EACH_MEMORY),
     TEST(deregistration_cuts_off_a_stopped_writer, PROCESSES | EACH_MANNER),
     TEST(deregistration_cuts_off_a_copy_about_to_start, PROCESSES),
     TEST(allocated_memory_needs_none_of_the_targets_cpu, PROCESSES),
+    TEST(closing_does_not_wait_for_a_stopped_writer, PROCESSES | BARE),
+    TEST(abandoned_dials_to_a_stopped_listener_leave_nothing, PROCESSES),
     TEST(messages_of_a_departed_peer_still_arrive, PROCESSES),
     {0},
 };

@@ -4,8 +4,8 @@
  * polling. That look can be stale, and a program stops polling without notice anyway. So the sender also watches the
  * channel until the packet is consumed, and rings if it lies too long. The first look is for speed; the watch is what
  * makes delivery certain. */
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <errno.h>
+#include <linux/futex.h>
 
 #include "shm.h"
 
@@ -16,6 +16,7 @@ enum {
     PATIENCE_NS = 3000,
     STEADY_PATIENCE_NS = 50000,
     RESPONSE_PATIENCE_NS = 400000, /* a program that is not polling is in no hurry for its responses */
+    DEATH_WATCH_NS = 20000000,
     NARROWING_NS = 200000000,
     DISTRUST_MAX = 4096,
 };
@@ -39,6 +40,7 @@ static void cool(struct shm_channel *channel)
 
 static void watch(struct shm_channel *channel)
 {
+    channel->announced = false;
     if (channel->watched)
         return;
     channel->watched = true;
@@ -62,11 +64,8 @@ void shm_forget(struct shm_channel *channel)
 
 static void write_doorbell(struct shm_channel *channel)
 {
-    uint64_t one = 1;
-
     channel->base.doorbells++;
-    /* Not write(), which is a cancellation point: we hold the NIC's lock. */
-    syscall(SYS_write, channel->doorbell_fd, &one, sizeof one);
+    eventfd_raise(channel->doorbell_fd);
 }
 
 void shm_ring_doorbell(struct shm_channel *channel)
@@ -78,9 +77,7 @@ void shm_ring_doorbell(struct shm_channel *channel)
 
 void shm_answer_doorbell(struct shm_link *link)
 {
-    uint64_t count;
-
-    syscall(SYS_read, link->doorbell_fd, &count, sizeof count);
+    eventfd_lower(link->doorbell_fd);
     atomic_exchange(&link->status->rung, false);
 }
 
@@ -225,6 +222,12 @@ static void note_stall(struct shm_channel *channel, bool steady)
     channel->produced_at_stall = channel->senders[LANE_REQUEST].produced;
 }
 
+/* Only a read, since the page is the peer's to garble. */
+static bool is_dying(const struct shm_channel *channel)
+{
+    return __atomic_load_n(&channel->status->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
+}
+
 /* Returns when to look again. */
 static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
 {
@@ -237,6 +240,13 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
         unwatch(channel);
         return LINK_NEVER;
     }
+
+    if (requests_lie && is_dying(channel)) {
+        shm_see_off(channel, -ECONNRESET);
+        return now_ns;
+    }
+    if (channel->announced && requests_lie)
+        return now_ns + DEATH_WATCH_NS;
 
     uint64_t progress = channel->senders[LANE_REQUEST].consumed + channel->senders[LANE_RESPONSE].consumed +
                         channel->receivers[LANE_REQUEST].consumed + channel->receivers[LANE_RESPONSE].consumed;
@@ -256,6 +266,10 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
     mark_in_summary(channel);
     /* Whatever `rung` says: whoever set it may have been stopped before it could write. */
     write_doorbell(channel);
+    channel->announced = true;
+    channel->watched_since_ns = 0;
+    if (requests_lie)
+        return now_ns + DEATH_WATCH_NS;
     unwatch(channel);
     return LINK_NEVER;
 }

@@ -3,8 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/socket.h>
 
 #include "shm.h"
 
@@ -50,24 +49,29 @@ int shm_channel_start(struct shm_channel *channel, int arena_fd, int doorbell_fd
 /* Safe anywhere: the channel is closed by the next poll, which the doorbell makes sure of. */
 void shm_channel_break(struct shm_channel *channel, int error, const char *reason)
 {
-    uint64_t one = 1;
-
     if (channel->error)
         return;
     channel->error = error;
     channel->reason = reason;
     shm_heat(channel);
-    syscall(SYS_write, shm_link_of(channel->base.link)->doorbell_fd, &one, sizeof one);
+    eventfd_raise(shm_link_of(channel->base.link)->doorbell_fd);
 }
 
 void shm_channel_close(struct shm_channel *channel)
 {
     struct shm_link *link = shm_link_of(channel->base.link);
+    struct shm_socket *socket;
     int cancellable;
 
     /* This may be a program's thread, in the middle of a poll, and close() is a cancellation point. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     link->by_slot[channel->base.address.slot] = NULL;
+    LIST_FOREACH(socket, &link->sockets, entry) {
+        if (socket->rival == channel) {
+            socket->rival = NULL;
+            shutdown(socket->fd, SHUT_RDWR);
+        }
+    }
     if (channel->base.owner)
         link->base.host->closed(&channel->base, channel->error, channel->reason);
     shm_channel_free(channel);

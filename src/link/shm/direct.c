@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,7 +9,6 @@
 #include "shm.h"
 
 enum {
-    VIEWS_MAX = 1024,
     WEIGHT_BYTES = 4096,            /* this many bytes count as one more copy */
     WORTH_WAKING_BYTES = 128 << 10, /* two cores copying make up for the time that it takes to wake one */
     COPIES_PER_INVITE = 16,
@@ -101,43 +99,6 @@ static void leave(struct link_channel *base)
     atomic_store_explicit(&shm_channel_of(base)->ours->access, 0, memory_order_release);
 }
 
-void shm_views_drop(struct shm_channel *channel)
-{
-    for (uint32_t i = 0; i < channel->view_count; i++)
-        munmap(channel->views[i].memory, channel->views[i].length);
-    free(channel->views);
-    channel->views = NULL;
-    channel->view_count = channel->last_view = 0;
-}
-
-static void *map(struct link_channel *base, uint64_t offset, uint64_t length)
-{
-    struct shm_channel *channel = shm_channel_of(base);
-
-    for (uint32_t tried = 0, i = channel->last_view; tried < channel->view_count; tried++) {
-        if (channel->views[i].offset == offset && channel->views[i].length == length) {
-            channel->last_view = i;
-            return channel->views[i].memory;
-        }
-        i = i + 1 < channel->view_count ? i + 1 : 0;
-    }
-    /* We are not told when a block is freed, so this is how its view goes. */
-    if (channel->view_count == VIEWS_MAX)
-        shm_views_drop(channel);
-
-    struct shm_view *views = reallocarray(channel->views, channel->view_count + 1, sizeof *views);
-    if (!views)
-        return NULL;
-    channel->views = views;
-
-    void *memory = shm_file_map(channel->arena_fd, offset, length, PROT_READ | PROT_WRITE);
-    if (memory) {
-        channel->last_view = channel->view_count++;
-        views[channel->last_view] = (struct shm_view){offset, length, memory};
-    }
-    return memory;
-}
-
 static bool copy(struct link_channel *base, bool writing, const struct iovec *local, size_t local_count,
                  const struct iovec *remote, size_t remote_count)
 {
@@ -186,12 +147,12 @@ static bool is_outside_copy(int32_t pid, int32_t thread)
     return name_end && name_end[1] && name_end[2] != 'R' && name_end[2] != 'D';
 }
 
-static bool cut_off(struct shm_link *link, struct shm_channel *channel)
+static bool cut_off(struct shm_link *link, struct shm_channel *channel, enum link_urgency urgency)
 {
     struct pollfd socket = {.fd = channel->socket.fd, .events = POLLRDHUP};
     int32_t thread = atomic_load(&channel->theirs->copier);
 
-    if (poll(&socket, 1, 0) > 0)
+    if (poll(&socket, 1, 0) > 0 || (!thread && urgency == LINK_CLOSING))
         return true;
     if (!thread || !is_outside_copy(channel->base.pid, thread))
         return false;
@@ -202,7 +163,7 @@ static bool cut_off(struct shm_link *link, struct shm_channel *channel)
     return is_outside_copy(channel->base.pid, thread); /* it may have slipped through meanwhile */
 }
 
-static bool accessed(struct link *base, uint64_t token, uint64_t mask, bool impatient)
+static bool accessed(struct link *base, uint64_t token, uint64_t mask, enum link_urgency urgency)
 {
     struct shm_link *link = shm_link_of(base);
     struct shm_channel *channel;
@@ -212,7 +173,7 @@ static bool accessed(struct link *base, uint64_t token, uint64_t mask, bool impa
             continue;
         /* A read-modify-write, for its barrier after the withdrawal. */
         uint64_t current = atomic_fetch_or(&channel->theirs->access, 0);
-        if (current && (current & mask) == token && !(impatient && cut_off(link, channel)))
+        if (current && (current & mask) == token && !(urgency && cut_off(link, channel, urgency)))
             return true;
     }
     return false;
@@ -225,7 +186,7 @@ const struct link_direct_ops shm_direct_ops = {
     .prefers_copy = prefers_copy,
     .enter = enter,
     .leave = leave,
-    .map = map,
+    .map = shm_map_block,
     .copy = copy,
     .accessed = accessed,
 };

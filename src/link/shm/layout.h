@@ -2,6 +2,7 @@
 #ifndef VIADUCT_SHM_LAYOUT_H
 #define VIADUCT_SHM_LAYOUT_H
 
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
@@ -63,6 +64,9 @@ struct shm_channel_memory {
 struct shm_status {
     _Atomic uint32_t attention; /* enum link_attention */
     _Atomic uint64_t gate;      /* the address of a byte that every copy() touches first */
+    /* Robust, and held by the NIC's thread. The kernel marks it as soon as the process starts to die, whereas its
+     * sockets close only once all its memory is freed, which takes 0.1 s a gigabyte. */
+    pthread_mutex_t life;
     alignas(SHM_APART) atomic_bool rung;
     /* The parked channels that have work, by the peer's slot; and which words of that are worth reading. */
     alignas(SHM_APART) _Atomic uint64_t summary_words;

@@ -9,11 +9,26 @@
 
 enum { EVENTS_PER_SERVICE = 64 };
 
+static void hold_life(struct shm_link *link)
+{
+    pthread_mutexattr_t kind;
+
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    if (!pthread_mutex_init(&link->status->life, &kind))
+        (void)pthread_mutex_trylock(&link->status->life);
+    pthread_mutexattr_destroy(&kind);
+    link->holds_life = true;
+}
+
 static void service(struct link *base)
 {
     struct shm_link *link = shm_link_of(base);
     struct epoll_event event;
 
+    if (!link->holds_life)
+        hold_life(link);
     shm_answer_doorbell(link);
     /* One at a time, because a handler may free another's socket. */
     for (int i = 0; i < EVENTS_PER_SERVICE && epoll_wait(link->epoll_fd, &event, 1, 0) == 1; i++) {
@@ -69,6 +84,7 @@ static const struct link_ops shm_ops = {
     .listen = shm_listen,
     .unlisten = shm_unlisten,
     .look_up = shm_look_up,
+    .forget_look_up = shm_forget_look_up,
     .reserve = shm_reserve,
     .commit = shm_commit,
     .flush = shm_flush,

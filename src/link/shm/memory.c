@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "shm.h"
@@ -85,8 +86,13 @@ void shm_arena_close(struct shm_link *link)
 int shm_allocate(struct link *base, size_t length, void **memory, uint64_t *offset)
 {
     struct shm_link *link = shm_link_of(base);
-    void *block = map_for_us_alone(link->arena_fd, link->arena_end, length, PROT_READ | PROT_WRITE);
+    struct sysinfo machine;
 
+    /* The kernel applies this much of a check to malloc(), but none to a file like ours. */
+    if (!sysinfo(&machine) && length / machine.mem_unit > machine.totalram + machine.totalswap)
+        return -ENOMEM;
+
+    void *block = map_for_us_alone(link->arena_fd, link->arena_end, length, PROT_READ | PROT_WRITE);
     if (!block)
         return -ENOMEM;
 

@@ -87,3 +87,14 @@ int shm_look_up(struct link *base, const struct link_service *service, uint64_t 
         free(query);
     return error;
 }
+
+void shm_forget_look_up(struct link *base, uint64_t ticket)
+{
+    struct shm_socket *socket;
+
+    LIST_FOREACH(socket, &shm_link_of(base)->sockets, entry)
+        if (socket->readable == query_readable && CONTAINER_OF(socket, struct query, socket)->ticket == ticket)
+            break;
+    if (socket)
+        shm_unlisten(base, socket);
+}

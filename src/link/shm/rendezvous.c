@@ -55,14 +55,15 @@ static int start(struct shm_channel *channel, const struct shm_hello *hello, con
     return shm_channel_start(channel, fds[SHM_FD_ARENA], fds[SHM_FD_DOORBELL]);
 }
 
-/* Delivers what the peer wrote before it left. A ring holds at most SHM_CELLS packets. */
-static void see_off(struct shm_channel *channel)
+/* A ring holds at most SHM_CELLS packets. */
+void shm_see_off(struct shm_channel *channel, int error)
 {
     channel->hung_up = true;
     for (int i = 0; i < SHM_CELLS && channel->status && !channel->error && shm_drain(channel); i++)
         continue;
     if (channel->status)
         shm_read_note(channel);
+    shm_channel_break(channel, error, explain(error));
 }
 
 static void channel_readable(struct shm_link *link, struct shm_socket *socket)
@@ -78,10 +79,8 @@ static void channel_readable(struct shm_link *link, struct shm_socket *socket)
         if (error)
             break;
     }
-    if (error == -EAGAIN)
-        return;
-    see_off(channel);
-    shm_channel_break(channel, error, explain(error));
+    if (error != -EAGAIN)
+        shm_see_off(channel, error);
 }
 
 /* Takes the socket and the descriptors. `channel` may be our own attempt to reach the same peer, which this replaces.
@@ -120,7 +119,8 @@ static struct shm_channel *living_channel(struct shm_link *link, unsigned slot)
 }
 
 /* When two NICs connect to each other at once, the lower slot's attempt wins. The winner leaves the other attempt
- * unanswered, since a hang-up would look like a death; the loser closes it on reading the winner's hello. */
+ * unanswered, since a hang-up would look like a death; the loser closes it on reading the winner's hello, or else sees
+ * it hang up when the winner's attempt ends. */
 static void caller_readable(struct shm_link *link, struct shm_socket *caller)
 {
     struct shm_hello hello;
@@ -132,6 +132,7 @@ static void caller_readable(struct shm_link *link, struct shm_socket *caller)
 
         if (channel && (channel->status || link->base.slot < hello.slot)) {
             shm_close_fds(fds, SHM_FDS);
+            caller->rival = channel;
             continue;
         }
         if (!channel && !(channel = shm_channel_create(link, (uint16_t)hello.slot)))

@@ -11,8 +11,9 @@ struct shm_link;
 /* A Unix socket that the NIC's thread watches. */
 struct shm_socket {
     LIST_ENTRY(shm_socket) entry;
-    int fd;         /* -1 when closed */
-    bool allocated; /* by itself, or at the start of something: the link frees it when it closes */
+    int fd;                          /* -1 when closed */
+    bool allocated;                  /* by itself, or at the start of something: the link frees it when it closes */
+    const struct shm_channel *rival; /* of a caller that is left unanswered: our own channel to the same peer */
     void (*readable)(struct shm_link *link, struct shm_socket *socket);
 };
 
@@ -42,6 +43,7 @@ struct shm_receiver {
 struct shm_view {
     uint64_t offset, length;
     void *memory;
+    bool used; /* since the last pruning */
 };
 
 struct shm_channel {
@@ -62,14 +64,15 @@ struct shm_channel {
     TAILQ_ENTRY(shm_channel) hot_entry;
     LIST_ENTRY(shm_channel) watch_entry;
     bool hot, watched, used;
+    bool announced; /* we have rung for all that lies, and only watch for the peer's death */
     uint64_t watched_progress, watched_since_ns;
     uint64_t produced_at_stall;
     uint64_t last_note;
 
     /* Direct access: direct.c */
     const void *board;
-    struct shm_view *views;
-    uint32_t view_count, last_view;
+    struct shm_view *views; /* by offset */
+    uint32_t view_count, view_capacity;
     bool can_copy;
     uint64_t gate;
     int32_t distrust, distrust_step; /* how many copies to make although the peer claims to poll */
@@ -84,6 +87,7 @@ struct shm_link {
     LIST_HEAD(, shm_channel) watched; /* may have missed a wake-up */
     uint64_t next_sweep_ns;
     uint32_t wide_lanes;
+    bool holds_life;
     uint64_t next_narrowing_ns;
     LIST_HEAD(, shm_channel) channels;
     LIST_HEAD(, shm_socket) sockets;
@@ -149,6 +153,8 @@ void shm_channel_close(struct shm_channel *channel);
 void shm_channel_free(struct shm_channel *channel);
 
 /* rendezvous.c */
+/* Delivers what the peer wrote before it left, and breaks the channel. */
+void shm_see_off(struct shm_channel *channel, int error);
 int shm_claim_slot(struct shm_link *link);
 int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 
@@ -156,6 +162,7 @@ int shm_connect(struct link *base, const struct link_address *address, struct li
 int shm_listen(struct link *base, const struct link_service *service, void **claim);
 void shm_unlisten(struct link *base, void *claim);
 int shm_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
+void shm_forget_look_up(struct link *base, uint64_t ticket);
 
 /* socket.c */
 int shm_socket_listen(const char *name);
@@ -181,6 +188,9 @@ void shm_release(struct link *base, void *memory, size_t length, uint64_t offset
 extern const struct link_direct_ops shm_direct_ops;
 int shm_gate_open(struct shm_link *link);
 void shm_gate_close(struct shm_link *link);
+
+/* views.c */
+void *shm_map_block(struct link_channel *base, uint64_t offset, uint64_t length);
 void shm_views_drop(struct shm_channel *channel);
 
 #endif

@@ -1,0 +1,23 @@
+/* Times are nanoseconds throughout. */
+#ifndef VIADUCT_CLOCK_H
+#define VIADUCT_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+enum { NS_PER_S = 1000000000 };
+
+static inline uint64_t read_clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+#endif
