@@ -55,9 +55,10 @@ static int look_up(struct link *link, const struct link_service *service, uint64
     return 0;
 }
 
-static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length)
+static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
 {
     (void)channel;
+    (void)part;
     if (!mock.offers_left)
         return NULL;
     mock.offers_left--;
@@ -142,8 +143,10 @@ static void arrive(struct victim *victim, struct input *input, enum link_lane la
 
     if (mock.arrived[lane].length)
         return; /* the core has yet to take the last */
-    replace(&mock.arrived[lane], packet_make(victim, input, lane, packet));
-    memcpy(mock.arrived[lane].bytes, packet, mock.arrived[lane].length);
+    size_t length = packet_make(victim, input, lane, packet);
+    REQUIRE(length);
+    replace(&mock.arrived[lane], length);
+    memcpy(mock.arrived[lane].bytes, packet, length);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -169,6 +172,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
             arrive(&victim, &input, step);
         }
         victim_settle(&victim);
+        victim_recover(&victim);
     }
     victim_destroy(&victim);
     return 0;

@@ -26,7 +26,7 @@ static void move(struct rogue *rogue, struct input *input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    enum { CALL, WELCOME, SIGNAL, REPEAT, REFLECT, DAMAGE, RUBBISH, MOVE, ACT, WAIT, STEPS, KEPT = 4 };
+    enum { CALL, WELCOME, SIGNAL, REPEAT, REFLECT, DAMAGE, RUBBISH, MOVE, ACT, WAIT, COMPLAIN, STEPS, KEPT = 4 };
     static struct rogue rogue;
     static struct datagram kept[KEPT], other;
     struct input input = {bytes, length};
@@ -60,6 +60,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
                 take_bytes(&input, other.bytes, other.length = take_size(&input, 256));
             if (other.bytes[0] != WIRE_BARE || !rogue.victim.node->config.unprotected)
                 rogue_send_in_vain(&rogue, &other);
+        } else if (step == COMPLAIN) {
+            rogue_complain(&rogue, &input);
         } else if (step == MOVE) {
             move(&rogue, &input);
         } else {

@@ -43,8 +43,10 @@ static inline uint64_t take_about(struct input *input, uint64_t right)
     unsigned choice = take_below(input, 256);
     if (choice < 208)
         return right;
+    if (choice < 224)
+        return choice % 2 ? right + 1 : right - 1;
     if (choice < 240)
-        return right + choice - 224;
+        return right + choice - 231;
     return choice < 248 ? right + take(input, 2) - 0x8000 : take(input, 8);
 }
 

@@ -8,35 +8,58 @@ static size_t append(uint8_t *packet, size_t at, const void *part, size_t length
     return at + length;
 }
 
-static struct frame_extent make_extent(struct victim *victim, struct input *input, size_t length)
+/* At the end of a region, where ASan sees one byte too many. */
+static void start_message(struct victim *victim, struct input *input)
 {
     unsigned region = take_below(input, REGIONS);
-    struct frame_extent extent = {.key = (uint32_t)take_about(input, victim->keys[region])};
+    struct message *message = &victim->message;
 
-    extent.length = (uint32_t)(length + take_size(input, REGION_BYTES) * take_below(input, 2));
-    extent.address = take_about(input, (uintptr_t)victim->memory[region] + REGION_BYTES - extent.length);
-    return extent;
+    message->op = (uint8_t)take_below(input, VIA_OP_COMPARE_SWAP + 1);
+    message->left = op_is_atomic(message->op) ? sizeof(uint64_t) : (uint32_t)take_size(input, REGION_BYTES);
+    message->extent.key = (uint32_t)take_about(input, victim->keys[region]);
+    message->extent.address = take_about(input, (uintptr_t)victim->memory[region] + REGION_BYTES - message->left);
+    message->extent.length = (uint32_t)take_about(input, message->left);
 }
 
-static size_t add_frame(struct victim *victim, struct input *input, uint8_t *packet, size_t at, uint32_t sequence)
+static struct frame next_part(struct victim *victim, struct input *input)
 {
-    static const uint8_t ops[] = {VIA_OP_SEND,         VIA_OP_WRITE,     VIA_OP_READ, VIA_OP_FETCH_ADD,
-                                  VIA_OP_COMPARE_SWAP, FRAME_WHOLE_SEND, FRAME_DATA,  FRAME_REFUSAL};
-    struct frame frame = {.op = (uint8_t)take_about(input, ops[take_below(input, sizeof ops)])};
+    struct message *message = &victim->message;
+    struct frame frame = {.flags = message->left ? 0 : FRAME_FIRST};
 
-    frame.flags = (uint8_t)take(input, 1);
-    frame.length = (uint16_t)take_size(input, FRAME_PAYLOAD_MAX);
+    if (!message->left)
+        start_message(victim, input);
+    frame.op = message->op;
+    frame.length = (uint16_t)(take_below(input, 4) ? message->left : take_size(input, message->left));
+    frame.length = frame.length < FRAME_PAYLOAD_MAX ? frame.length : FRAME_PAYLOAD_MAX;
+    message->left -= frame.length;
+    return frame;
+}
+
+static size_t add_frame(struct victim *victim, struct input *input, enum link_lane lane, uint8_t *packet, size_t at,
+                        uint32_t sequence)
+{
+    bool is_part = lane == LANE_REQUEST && take_below(input, 4);
+    struct frame frame = {.op = lane == LANE_REQUEST ? FRAME_WHOLE_SEND : FRAME_DATA};
+
+    if (is_part)
+        frame = next_part(victim, input);
+    else if (lane == LANE_RESPONSE && !take_below(input, 4))
+        frame = (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)take_below(input, REFUSALS)};
+    else
+        frame.length = (uint16_t)take_size(input, FRAME_PAYLOAD_MAX);
+    size_t carried = op_is_atomic(frame.op)    ? sizeof(struct frame_operands)
+                     : frame.op == VIA_OP_READ ? 0
+                                               : frame.length;
+
+    frame.op = (uint8_t)take_about(input, frame.op);
+    frame.flags = (uint8_t)take_about(input, frame.flags);
+    frame.length = (uint16_t)take_about(input, frame.length);
     frame.value = (uint32_t)take_about(input, sequence);
     at = append(packet, at, &frame, sizeof frame);
-    if (frame.op < FRAME_WHOLE_SEND) {
-        if (frame.flags & FRAME_FIRST)
-            victim->extent = make_extent(victim, input, op_is_atomic(frame.op) ? 8 : frame.length);
-        at = append(packet, at, &victim->extent, sizeof victim->extent);
-    }
-    if (frame.op == VIA_OP_READ)
-        return at;
+    if (is_part)
+        at = append(packet, at, &victim->message.extent, sizeof victim->message.extent);
 
-    size_t end = payload_start(at, frame.length) + padded(frame.length);
+    size_t end = payload_start(at, carried) + padded(carried);
     end = end < LINK_PACKET_MAX ? end : LINK_PACKET_MAX;
     memset(packet + at, 0xa5, end - at);
     return end;
@@ -90,7 +113,7 @@ size_t packet_make(struct victim *victim, struct input *input, enum link_lane la
         return length + more;
     }
     for (uint32_t i = 0; i < shape && length + ROOM <= LINK_PACKET_MAX; i++)
-        length = add_frame(victim, input, packet, length, header.sequence + i);
+        length = add_frame(victim, input, lane, packet, length, header.sequence + i);
 
     size_t cut = take_about(input, length);
     return cut && cut < length ? cut : length;

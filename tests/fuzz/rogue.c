@@ -103,22 +103,41 @@ static void take_snapshot(struct snapshot *snapshot, struct net_link *link)
         add(snapshot, call, sizeof *call);
 }
 
+/* Straight into the link, in an allocation of the exact size. */
+static void hand_in(struct net_link *link, struct carrier_arrival arrival, const uint8_t *bytes)
+{
+    arrival.bytes = malloc(arrival.length);
+    memcpy(arrival.bytes, bytes, arrival.length);
+    arrival.path.remote_port = WORLD_BASE_PORT + PEER_SLOT;
+    network_address(1, 0, arrival.path.remote_ip);
+    net_take_arrival(link, &arrival);
+    free(arrival.bytes);
+}
+
+void rogue_complain(struct rogue *rogue, struct input *input)
+{
+    uint8_t quote[WIRE_PREFIX_BYTES];
+    struct carrier_arrival arrival = {.news = CARRIER_REFUSED + take_below(input, CARRIER_TOO_BIG)};
+
+    arrival.length = take_below(input, sizeof quote + 1);
+    arrival.datagram_bytes = (uint32_t)take_about(input, MTU_BASE);
+    wire_put_prefix(quote, WIRE_SEALED, take_below(input, 2));
+    hand_in(net_link_of(rogue->victim.node->nic->network), arrival, quote);
+    victim_settle(&rogue->victim);
+    rogue_listen(rogue);
+}
+
 void rogue_send_in_vain(struct rogue *rogue, const struct datagram *datagram)
 {
     struct node *node = rogue->victim.node;
     struct net_link *link = net_link_of(node->nic->network);
     uint32_t length = (uint32_t)datagram->length;
-    struct carrier_arrival arrival = {.bytes = malloc(length), .length = length, .datagram_bytes = length ? length : 1};
     uint64_t sent = node->host->datagrams_sent;
     static struct snapshot before, after;
 
-    memcpy(arrival.bytes, datagram->bytes, length);
-    arrival.path.remote_port = WORLD_BASE_PORT + PEER_SLOT;
-    network_address(1, 0, arrival.path.remote_ip);
     take_snapshot(&before, link);
-    net_take_arrival(link, &arrival);
+    hand_in(link, (struct carrier_arrival){.length = length, .datagram_bytes = length ? length : 1}, datagram->bytes);
     take_snapshot(&after, link);
-    free(arrival.bytes);
     REQUIRE(before.length == after.length && !memcmp(before.bytes, after.bytes, before.length));
     REQUIRE(node->host->datagrams_sent == sent);
 }

@@ -38,6 +38,8 @@ void rogue_listen(struct rogue *rogue);
 void rogue_send(struct rogue *rogue, const struct datagram *datagram);
 /* Sends what must have no effect, and checks that it has none. */
 void rogue_send_in_vain(struct rogue *rogue, const struct datagram *datagram);
+/* Forges the network's report on the victim's last hello, or on one of its datagrams. */
+void rogue_complain(struct rogue *rogue, struct input *input);
 
 struct wire_introduction rogue_introduction(const struct rogue *rogue);
 /* Each leaves what it sent in `datagram`, and starts a session if the victim lets it. */

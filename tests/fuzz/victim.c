@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/qp.h"
+
 enum { REMOTE_RIGHTS = VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_READ | VIA_ACCESS_REMOTE_ATOMIC, PIECES = 2 };
 
 static const uint8_t zeroes[REGION_BYTES];
@@ -40,6 +42,22 @@ static void create_qp(struct victim *victim, unsigned which)
                                      .receive_pieces = PIECES,
                                      .access = which == QP_SHARING ? VIA_ACCESS_REMOTE_READ : REMOTE_RIGHTS};
     REQUIRE(!via_qp_create(victim->node->domain, &options, &victim->qps[which]));
+}
+
+static void renew_qp(struct victim *victim, unsigned which)
+{
+    REQUIRE(!via_qp_destroy(victim->qps[which]));
+    create_qp(victim, which);
+    connect_qp(victim, which);
+    victim->message.left = 0;
+}
+
+void victim_recover(struct victim *victim)
+{
+    const struct via_qp *qp = victim->qps[QP_PLAIN];
+
+    if (qp->attr.state != VIA_QP_READY || !qp->peer->channel)
+        renew_qp(victim, QP_PLAIN);
 }
 
 void victim_start(struct victim *victim)
@@ -128,9 +146,7 @@ void victim_act(struct victim *victim, struct input *input)
     unsigned choice = take_below(input, ACTS * QPS), act = choice % ACTS, which = choice / ACTS;
 
     if (act == RENEW) {
-        REQUIRE(!via_qp_destroy(victim->qps[which]));
-        create_qp(victim, which);
-        connect_qp(victim, which);
+        renew_qp(victim, which);
     } else if (act == DISCONNECT) {
         via_qp_disconnect(victim->qps[which]);
     } else if (act == ANSWER) {

@@ -13,6 +13,13 @@ enum { REGION_OPEN, REGION_READ_ONLY, REGION_OTHER_DOMAIN, REGIONS };
 /* The first two are told their peer's number, the third dials, and the last accepts calls. */
 enum { QP_PLAIN, QP_SHARING, QP_DIALLING, QP_ACCEPTING, QPS };
 
+/* The request that the peer is in the middle of. */
+struct message {
+    uint8_t op;
+    uint32_t left;
+    struct frame_extent extent;
+};
+
 struct victim {
     struct world *world;
     struct node *node;
@@ -22,7 +29,7 @@ struct victim {
     struct via_qp *qps[QPS];
     uint8_t *memory[REGIONS];
     uint32_t keys[REGIONS];
-    struct frame_extent extent; /* of the message that the peer is sending */
+    struct message message;
     uint64_t posted;
     bool completed[VICTIM_WORKS];
 };
@@ -33,6 +40,8 @@ void victim_start(struct victim *victim);
 void victim_destroy(struct victim *victim);
 /* The program makes one call. */
 void victim_act(struct victim *victim, struct input *input);
+/* Replaces the first queue pair if it has failed or lost its peer, so that the rest of the input is not wasted. */
+void victim_recover(struct victim *victim);
 /* Lets up to some seconds pass. */
 void victim_wait(struct victim *victim, struct input *input);
 /* Lets the NIC handle what has been sent to it. */

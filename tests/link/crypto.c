@@ -73,13 +73,17 @@ static void the_programs_properties_are_not_ours(void **state)
     ERR_clear_error();
 }
 
-static void *agree_until_refused(void *started)
+static sem_t started, cleaned_up;
+
+/* Like a NIC's thread, it does not end while the process is exiting. */
+static void *agree_until_refused(void *success)
 {
     bool agreed = agrees_with(key);
-    sem_post(started);
+    sem_post(&started);
     while (agrees_with(key))
         continue;
-    return agreed ? started : NULL;
+    sem_wait(&cleaned_up);
+    return agreed ? success : NULL;
 }
 
 /* OPENSSL_cleanup() is what libcrypto runs at exit. */
@@ -91,13 +95,14 @@ static void a_thread_survives_the_clean_up_at_exit(void **state)
         if (!child) {
             struct cipher *cipher = cipher_create(CIPHER_LIBCRYPTO, key);
             uint8_t tag[CRYPTO_TAG_BYTES];
-            sem_t started;
             pthread_t thread;
             void *agreed = NULL;
             sem_init(&started, 0, 0);
-            pthread_create(&thread, NULL, agree_until_refused, &started);
+            sem_init(&cleaned_up, 0, 0);
+            pthread_create(&thread, NULL, agree_until_refused, &thread);
             sem_wait(&started);
             OPENSSL_cleanup();
+            sem_post(&cleaned_up);
             pthread_join(thread, &agreed);
             bool encrypted = cipher_encrypt(cipher, 0, "", 0, "", 0, tag);
             cipher_destroy(cipher);

@@ -69,7 +69,8 @@ static void *forward(void *argument)
 static struct relay *start_relay(uint16_t port)
 {
     struct relay *relay = calloc(1, sizeof *relay);
-    assert_non_null(relay);
+    if (!relay)
+        fail_at(HERE, "no memory for a relay");
     relay->front = open_socket(0);
     relay->back = open_socket(port);
     assert_ok(pipe(relay->stop));
