@@ -142,9 +142,10 @@ void net_channel_close(struct net_channel *channel)
 
     if (channel->error != -ECONNRESET)
         net_send_goodbye(channel);
-    do
+    do {
         outbox_acknowledge(responses, responses->written, 0);
-    while (channel->blocked && net_deliver(channel));
+        channel->unpolled_bytes = 0;
+    } while (channel->blocked && net_deliver(channel));
     if (channel->base.owner)
         channel->base.link->host->closed(&channel->base, channel->error, channel->reason);
     net_channel_free(channel);

@@ -29,14 +29,20 @@ static bool grow(struct flight *flight, uint64_t span)
     return true;
 }
 
-bool flight_add(struct flight *flight, uint64_t number, const struct sent *sent)
+bool flight_add(struct flight *flight, struct range numbers, const struct sent *sent)
 {
-    uint64_t span = flight->pending.count ? number + 1 - flight->pending.at[0].start : 1;
-    if ((span > flight->capacity && !grow(flight, span)) ||
-        !ranges_add(&flight->pending, (struct range){number, number + 1}))
+    uint64_t span = numbers.end - (flight->pending.count ? flight->pending.at[0].start : numbers.start);
+
+    if ((span > flight->capacity && !grow(flight, span)) || !ranges_add(&flight->pending, numbers))
         return false;
-    *flight_record(flight, number) = *sent;
-    flight->bytes += sent->size;
+    for (uint64_t i = 0; i < numbers.end - numbers.start; i++) {
+        struct sent *record = flight_record(flight, numbers.start + i);
+
+        *record = *sent;
+        for (int lane = 0; lane < LANES; lane++)
+            record->offset[lane] = sent->offset[lane] + i * sent->length[lane];
+    }
+    flight->bytes += (numbers.end - numbers.start) * sent->size;
     return true;
 }
 

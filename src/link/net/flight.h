@@ -36,8 +36,9 @@ static inline struct range sent_data(const struct sent *sent, enum link_lane lan
 
 /* Forgets everything but the patience, which it lessens. */
 void flight_free(struct flight *flight);
-/* Numbers must rise. False for want of memory. */
-bool flight_add(struct flight *flight, uint64_t number, const struct sent *sent);
+/* Adds datagrams like `sent`, each with the data that follows the last one's. Numbers must rise. False for want of
+ * memory. */
+bool flight_add(struct flight *flight, struct range numbers, const struct sent *sent);
 /* Takes the lowest run of pending numbers within `range` out of the flight. */
 bool flight_take(struct flight *flight, struct range range, struct range *taken);
 /* Learns that the numbers in `range` have arrived. */

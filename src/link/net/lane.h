@@ -50,6 +50,8 @@ void outbox_commit(struct outbox *box, size_t length);
 struct range outbox_next(const struct outbox *box);
 /* Notes that the start of outbox_next() has gone. Returns whether it had gone before. */
 bool outbox_take(struct outbox *box, struct range range);
+/* How many bytes lie between `sent` and the end of the ring. */
+size_t outbox_straight(const struct outbox *box);
 /* The bytes of `range` where they lie, or NULL if they wrap. */
 const uint8_t *outbox_view(const struct outbox *box, struct range range);
 void outbox_copy(const struct outbox *box, struct range range, uint8_t *to);

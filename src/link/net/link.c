@@ -10,6 +10,8 @@ enum {
     RIDER_MAX = 128,
     /* Less than this is not worth asking whether it fills a train. */
     TRAIN_LIKELY = 16 << 10,
+    /* Then the core has to poll, so that reports are read in time and other peers are served. */
+    UNPOLLED_MAX = 256 << 10,
     COLD_POLLS_PER_LOOK = 64,
 };
 
@@ -18,7 +20,8 @@ static const char PROLOGUE[] = "viaduct";
 static void *reserve(struct link_channel *base, enum link_lane lane, size_t *length, size_t part)
 {
     struct net_channel *channel = net_channel_of(base);
-    void *room = channel->up ? outbox_reserve(&channel->outboxes[lane], length) : NULL;
+    bool may = channel->up && channel->unpolled_bytes < UNPOLLED_MAX;
+    void *room = may ? outbox_reserve(&channel->outboxes[lane], length) : NULL;
 
     (void)part;
     channel->crowded |= !room;
@@ -31,6 +34,7 @@ static void commit(struct link_channel *base, enum link_lane lane, size_t length
 
     outbox_commit(&channel->outboxes[lane], length);
     channel->crowded = false;
+    channel->unpolled_bytes += length;
     if (length >= MTU_SMALL && net_unsent(channel, lane) >= TRAIN_LIKELY)
         net_transmit(channel, NET_FULL_TRAINS);
 }
@@ -66,9 +70,12 @@ static bool send_held(struct net_channel *channel, bool idle)
 
     /* Half a request says that more are coming, and one answer will do for many. */
     bool streaming = requests->received > requests->consumed && !channel->blocked;
+    bool batch = channel->requests_taken > 1; /* and so no conversation */
 
     channel->posting = channel->released = false;
-    if (overdue || (only_riders ? idle && !posting && !streaming : !posting || released)) {
+    channel->requests_taken = 0;
+    channel->unpolled_bytes = 0;
+    if (overdue || (only_riders ? (idle || batch) && !posting && !streaming : !posting || released)) {
         net_transmit(channel, channel->crowded && released ? NET_FULL_TRAINS : NET_EVERYTHING);
         return false;
     }

@@ -109,6 +109,11 @@ bool outbox_take(struct outbox *box, struct range range)
     return again;
 }
 
+size_t outbox_straight(const struct outbox *box)
+{
+    return box->capacity - position(box, box->sent);
+}
+
 const uint8_t *outbox_view(const struct outbox *box, struct range range)
 {
     size_t start = position(box, range.start);

@@ -21,6 +21,7 @@ static bool deliver_lane(struct net_channel *channel, enum link_lane lane)
         verdict = length > 0 ? host->received(&channel->base, lane, packet, (size_t)length) : LINK_MALFORMED;
         if (verdict == LINK_CONSUMED) {
             inbox_consume(box, (size_t)length);
+            channel->requests_taken += lane == LANE_REQUEST;
             consumed = true;
         }
     }

@@ -85,6 +85,22 @@ static const uint8_t *find_body(const struct net_channel *channel, const struct 
     return place;
 }
 
+/* Uses up the next number. Fails only if the cipher does. */
+static inline bool put_body(struct net_channel *channel, const struct train *train, uint8_t *datagram,
+                            size_t header_bytes, const uint8_t *body, size_t length)
+{
+    uint64_t number = channel->next_number++;
+    uint8_t *place = datagram + header_bytes;
+
+    if (!train->bare) {
+        channel->sealed_number = number;
+        return seal_encrypt(channel->session->seal, number, datagram, header_bytes, body, length, place);
+    }
+    if (body != place)
+        memcpy(place, body, length);
+    return true;
+}
+
 /* Adds a datagram, with the report that is owed if `spare` bytes hold it. Returns its size, or 0 for want of memory. */
 static size_t append(struct net_channel *channel, struct train *train, struct wire_header *header, size_t spare,
                      size_t padding)
@@ -101,7 +117,7 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
     }
     header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
     header->session = channel->session->peer.session;
-    header->number = channel->next_number++;
+    header->number = channel->next_number;
     size_t header_bytes = wire_put_header(datagram, header, &report);
     for (int lane = 0; lane < LANES; lane++) {
         sent.offset[lane] = header->data[lane].start;
@@ -112,14 +128,9 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
 
     uint8_t *place = datagram + header_bytes;
     const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
-    bool made = true;
-    if (!train->bare) {
-        made = seal_encrypt(channel->session->seal, header->number, datagram, header_bytes, body, body_bytes, place);
-        channel->sealed_number = header->number;
-    } else if (body != place) {
-        memcpy(place, body, body_bytes);
-    }
-    if (!made || (header->flags & (WIRE_DATA | WIRE_PING) && !flight_add(&channel->flight, header->number, &sent))) {
+    struct range numbers = {header->number, header->number + 1};
+    if (!put_body(channel, train, datagram, header_bytes, body, body_bytes) ||
+        (header->flags & (WIRE_DATA | WIRE_PING) && !flight_add(&channel->flight, numbers, &sent))) {
         net_requeue(channel, &sent);
         channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
         return 0;
@@ -162,12 +173,49 @@ static void send_control(struct net_channel *channel, uint8_t flags, size_t padd
     dispatch(channel, &train);
 }
 
+/* The fast path: adds up to `count` datagrams that are full of one lane's new bytes, if nothing else waits. */
+static uint64_t append_run(struct net_channel *channel, struct train *train, uint64_t count)
+{
+    struct net_link *link = net_owner(channel);
+    enum link_lane lane = net_unsent(channel, LANE_RESPONSE) ? LANE_RESPONSE : LANE_REQUEST;
+    struct outbox *box = &channel->outboxes[lane];
+    size_t size = channel->mtu.size;
+    size_t part = size - overhead(train) - WIRE_OFFSET_BYTES;
+
+    if (net_has_losses(channel) || net_unsent(channel, lane) != unsent(channel))
+        return 0;
+    count = least(count, excess(least(net_unsent(channel, lane), outbox_straight(box)), 1) / part);
+
+    struct sent sent = {.time_ns = link->now_ns, .size = (uint16_t)size};
+    sent.offset[lane] = box->sent;
+    sent.length[lane] = (uint16_t)part;
+    if (!count ||
+        !flight_add(&channel->flight, (struct range){channel->next_number, channel->next_number + count}, &sent))
+        return 0;
+
+    struct range run = {box->sent, box->sent + count * part};
+    const uint8_t *body = outbox_view(box, run);
+    outbox_take(box, run);
+    for (uint64_t offset = run.start; offset < run.end; offset += part, body += part) {
+        uint8_t *datagram = link->train + train->length;
+        size_t header_bytes =
+            wire_put_plain_header(datagram, train->bare ? WIRE_BARE : WIRE_SEALED, channel->session->peer.session,
+                                  channel->next_number, lane, (struct range){offset, offset + part});
+
+        if (put_body(channel, train, datagram, header_bytes, body, part))
+            train->length += size;
+    }
+    train->datagram_bytes = size;
+    return count;
+}
+
 /* Sends up to `count` datagrams of data. */
 static void send_train(struct net_channel *channel, uint64_t count, bool urgent)
 {
     struct train train = start_train(channel, true);
     size_t size = channel->mtu.size;
 
+    count -= append_run(channel, &train, count - 1);
     for (bool last = false; !last;) {
         struct wire_header header = {0};
         size_t spare = cut(channel, &header, size - overhead(&train));

@@ -94,8 +94,9 @@ struct net_channel {
     struct congestion congestion;
     struct mtu mtu;
     uint64_t next_number, sealed_number;
-    uint64_t send_due_ns; /* for data that is held back, or paced */
-    uint64_t unhurried;   /* bytes sent since a report was last asked for at once */
+    uint64_t send_due_ns;  /* for data that is held back, or paced */
+    uint64_t unhurried;    /* bytes sent since a report was last asked for at once */
+    size_t unpolled_bytes; /* committed since the last poll */
     uint32_t credit, peer_marks;
     enum link_lane first_lane;
     bool posting;  /* the program has committed since the last poll */
@@ -113,7 +114,8 @@ struct net_channel {
     uint64_t report_due_ns;            /* LINK_NEVER if none is owed */
     uint64_t census;                   /* the last one that counted this peer */
     uint32_t marks;
-    bool blocked; /* the core has refused a packet for now */
+    uint32_t requests_taken; /* packets, in this poll */
+    bool blocked;            /* the core has refused a packet for now */
     struct replay replay;
 };
 

@@ -55,6 +55,9 @@ uint32_t wire_session(const uint8_t *datagram);
 size_t wire_report_bytes(uint32_t range_count);
 /* Returns the header's length. */
 size_t wire_put_header(uint8_t *datagram, const struct wire_header *header, const struct wire_report *report);
+/* The same, for a datagram with one lane's data and nothing else. */
+size_t wire_put_plain_header(uint8_t *datagram, enum wire_type type, uint32_t session, uint64_t number,
+                             enum link_lane lane, struct range data);
 /* The same, or 0 if it is malformed. `length` leaves out the tag. */
 size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_header *header, struct wire_report *report);
 
