@@ -99,7 +99,7 @@ static void a_thread_survives_the_clean_up_at_exit(void **state)
             void *agreed = NULL;
             sem_init(&started, 0, 0);
             sem_init(&cleaned_up, 0, 0);
-            pthread_create(&thread, NULL, agree_until_refused, &thread);
+            pthread_create(&thread, NULL, agree_until_refused, &started);
             sem_wait(&started);
             OPENSSL_cleanup();
             sem_post(&cleaned_up);
