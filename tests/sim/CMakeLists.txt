@@ -13,4 +13,4 @@ endforeach()
 viaduct_add_test(sim_parts SOURCES parts.c LIBRARIES viaduct_objects)
 
 # It moves some 20 GB, which is too much for the sanitizer builds.
-viaduct_add_test(sim_paths SOURCES paths.c LIBRARIES simulator viaduct_objects TIMEOUT 300 LABEL network)
+viaduct_add_test(sim_paths SOURCES paths.c LIBRARIES simulator viaduct_objects TIMEOUT 300 LABEL variants)

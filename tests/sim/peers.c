@@ -134,6 +134,19 @@ static void with_no_timeout_an_hour_loses_nothing(void **state)
     pair_succeed(suffer_outage(pair, 3600 * SECOND), 0);
 }
 
+/* Our reports of the peer's pings come between our own pings, so each of those is a range to itself. */
+static void with_no_timeout_an_hour_of_hearing_but_not_being_heard_loses_nothing(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->config.timeout_ns = pair->b->config.timeout_ns = LINK_NEVER;
+    struct stream *stream = suffer_outage(pair, 10 * SECOND);
+    pair->faults->deaf = 1 << pair->b->index;
+    world_run(pair->world, 3600 * SECOND, NULL, NULL);
+    pair->faults->deaf = 0;
+    pair_succeed(stream, 0);
+}
+
 static void time_that_we_were_stopped_does_not_count(void **state)
 {
     struct pair *pair = *state;
@@ -219,6 +232,7 @@ int main(void)
         pair_test(an_outage_just_short_of_the_timeout_loses_nothing),
         pair_test(a_longer_outage_fails_requests_and_then_new_connections_work),
         pair_test(with_no_timeout_an_hour_loses_nothing),
+        pair_test(with_no_timeout_an_hour_of_hearing_but_not_being_heard_loses_nothing),
         pair_test(time_that_we_were_stopped_does_not_count),
         pair_test(a_killed_peer_is_known_by_its_closed_port),
         pair_test(a_restarted_peer_is_told_from_the_old_one),

@@ -101,6 +101,21 @@ static inline bool put_body(struct net_channel *channel, const struct train *tra
     return true;
 }
 
+/* Enters a datagram that wants a report into the flight. A ping must go even if a very long silence has filled that. */
+static bool track(struct net_channel *channel, const struct wire_header *header, const struct sent *sent)
+{
+    struct flight *flight = &channel->flight;
+
+    if (!(header->flags & (WIRE_DATA | WIRE_PING)))
+        return true;
+    while (!flight_add(flight, (struct range){header->number, header->number + 1}, sent)) {
+        if (!(header->flags & WIRE_PING) || !flight->pending.count)
+            return false;
+        net_requeue(channel, flight_record(flight, flight_give_up(flight)));
+    }
+    return true;
+}
+
 /* Adds a datagram, with the report that is owed if `spare` bytes hold it. Returns its size, or 0 for want of memory. */
 static size_t append(struct net_channel *channel, struct train *train, struct wire_header *header, size_t spare,
                      size_t padding)
@@ -128,9 +143,7 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
 
     uint8_t *place = datagram + header_bytes;
     const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
-    struct range numbers = {header->number, header->number + 1};
-    if (!put_body(channel, train, datagram, header_bytes, body, body_bytes) ||
-        (header->flags & (WIRE_DATA | WIRE_PING) && !flight_add(&channel->flight, numbers, &sent))) {
+    if (!put_body(channel, train, datagram, header_bytes, body, body_bytes) || !track(channel, header, &sent)) {
         net_requeue(channel, &sent);
         channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
         return 0;
