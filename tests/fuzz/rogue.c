@@ -106,7 +106,7 @@ static void take_snapshot(struct snapshot *snapshot, struct net_link *link)
 /* Straight into the link, in an allocation of the exact size. */
 static void hand_in(struct net_link *link, struct carrier_arrival arrival, const uint8_t *bytes)
 {
-    arrival.bytes = malloc(arrival.length);
+    arrival.bytes = malloc(greatest(arrival.length, 1));
     memcpy(arrival.bytes, bytes, arrival.length);
     arrival.path.remote_port = WORLD_BASE_PORT + PEER_SLOT;
     network_address(1, 0, arrival.path.remote_ip);

@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <sys/wait.h>
 
+#include "link/crypto/library.h"
 #include "unit.h"
 
 static const uint8_t key[CRYPTO_KEY_BYTES] = {7}, zeroes[CRYPTO_KEY_BYTES];
@@ -73,6 +74,13 @@ static void the_programs_properties_are_not_ours(void **state)
     ERR_clear_error();
 }
 
+static void assert_succeeds(pid_t child)
+{
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 static sem_t started, cleaned_up;
 
 /* Like a NIC's thread, it does not end while the process is exiting. */
@@ -108,10 +116,21 @@ static void a_thread_survives_the_clean_up_at_exit(void **state)
             cipher_destroy(cipher);
             _exit(!agreed || encrypted);
         }
-        int status;
-        assert_int_equal(waitpid(child, &status, 0), child);
-        assert_int_equal(status, 0);
+        assert_succeeds(child);
     }
+}
+
+static void a_signal_handler_may_exit_in_the_middle_of_a_call(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (!child) {
+        alarm(60);
+        bool entered = libcrypto_enter();
+        OPENSSL_cleanup();
+        _exit(!entered);
+    }
+    assert_succeeds(child);
 }
 
 int main(void)
@@ -124,6 +143,7 @@ int main(void)
         cmocka_unit_test(our_failures_stay_out_of_the_programs_error_queue),
         cmocka_unit_test(the_programs_properties_are_not_ours),
         cmocka_unit_test(a_thread_survives_the_clean_up_at_exit),
+        cmocka_unit_test(a_signal_handler_may_exit_in_the_middle_of_a_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -65,7 +65,7 @@ static void reads_a_key_however_it_was_saved(void **state)
         "\"" LINE "\" \r\n",
         "\xe2\x80\x9c" LINE "\xe2\x80\x9d",
         "# the test cluster\r" LINE " # since May\n",
-        "VIADUCT-KEY-1:000102030405060708090A0B0C0D0E0F" REST,
+        "VIADUCT-KEY-1:000102030405060708090A0B0C0D0E0F101112131415161718191A1B1C1D1E1F",
     };
     for (size_t i = 0; i < COUNT(texts); i++) {
         save("key", texts[i], 0400);

@@ -145,7 +145,7 @@ static void end_scene(struct side *side, struct scene *scene)
 static void assert_secret_shows(struct side *side, bool shows)
 {
     struct scene scene = set_scene(side);
-    if (side->target) {
+    if (scene.relay) {
         bool shown = false;
         for (size_t i = count_copies(scene.relay); i--;) {
             const struct copy *copy = &scene.relay->copies[i];

@@ -4,8 +4,10 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "link/crypto/crypto.h"
 
@@ -15,9 +17,12 @@ struct libcrypto libcrypto;
 
 static char failure[256]; /* empty if loading worked */
 
-/* Users read-lock it. No fork() finds it held, because every user holds a NIC's lock, which fork() waits for. */
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+/* Users read-lock it. No fork() finds it held: every user holds `loading` or a NIC's lock, and fork() waits for those.
+ */
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-static bool shut_down;
+static atomic_bool shut_down;
 
 bool libcrypto_enter(void)
 {
@@ -38,9 +43,13 @@ void libcrypto_leave(void)
 
 static void before_clean_up(void)
 {
-    pthread_rwlock_wrlock(&in_use);
+    /* Not for ever: a signal handler that calls exit() may have interrupted a user on this very thread. */
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
     shut_down = true;
-    pthread_rwlock_unlock(&in_use);
+    if (!pthread_rwlock_timedwrlock(&in_use, &deadline))
+        pthread_rwlock_unlock(&in_use);
 }
 
 static bool find_functions(void)
@@ -103,10 +112,32 @@ static void load(void)
     cipher_load();
 }
 
+static void lock_loading(void)
+{
+    pthread_mutex_lock(&loading);
+}
+
+static void unlock_loading(void)
+{
+    pthread_mutex_unlock(&loading);
+}
+
+static void prepare_for_fork(void)
+{
+    pthread_atfork(lock_loading, unlock_loading, unlock_loading);
+}
+
 int crypto_load(const char **reason)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    static bool tried;
+
+    pthread_once(&once, prepare_for_fork);
+    lock_loading();
+    if (!tried)
+        load();
+    tried = true;
+    unlock_loading();
     *reason = failure;
     return *failure ? -ELIBACC : 0;
 }

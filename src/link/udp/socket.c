@@ -77,7 +77,7 @@ static int get_option(int fd, int level, int name)
 static int configure(struct udp_socket *udp)
 {
     /* An IPv6 socket follows the IPv4 options for its IPv4 traffic. PMTUDISC_PROBE forbids fragments, but leaves the
-     * path's MTU to the link, so that a forged ICMP message cannot lower it. */
+     * path's MTU to the link, so that a forged ICMP message cannot stop our datagrams. */
     static const struct {
         int level, name, value;
     } options[] = {
