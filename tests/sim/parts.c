@@ -64,7 +64,7 @@ static void a_lane_reassembles_packets_and_gives_its_memory_back(void **state)
     uint8_t bytes[9000];
     uint8_t written = 0;
     uint8_t read = 0;
-    size_t lengths[256];
+    size_t lengths[256] = {0};
     const void *packet;
 
     (void)state;

@@ -34,7 +34,7 @@ struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[1
         return NULL;
     channel->base = (struct link_channel){.link = &link->base, .address.slot = slot, .window = FIRST_READ_WINDOW};
     memcpy(channel->base.address.ip, ip, sizeof channel->base.address.ip);
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         outbox_init(&channel->outboxes[lane], &link->outbox_budget);
         inbox_init(&channel->inboxes[lane], &link->inbox_budget);
     }
@@ -121,7 +121,7 @@ void net_channel_free(struct net_channel *channel)
     net_call_free(link, channel->call);
     net_session_free(link, channel->session);
     net_channel_set_path(channel, &(struct carrier_path){.door = CARRIER_HOME});
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         outbox_free(&channel->outboxes[lane]);
         inbox_free(&channel->inboxes[lane]);
     }

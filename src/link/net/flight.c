@@ -39,7 +39,7 @@ bool flight_add(struct flight *flight, struct range numbers, const struct sent *
         struct sent *record = flight_record(flight, numbers.start + i);
 
         *record = *sent;
-        for (int lane = 0; lane < LANES; lane++)
+        for (enum link_lane lane = 0; lane < LANES; lane++)
             record->offset[lane] = sent->offset[lane] + i * sent->length[lane];
     }
     flight->bytes += (numbers.end - numbers.start) * sent->size;

@@ -141,7 +141,7 @@ static bool settle(struct link *base, bool leaving)
 
     LIST_FOREACH(channel, &net_link_of(base)->busy, busy_entry) {
         net_transmit(channel, NET_EVERYTHING);
-        for (int lane = 0; lane < LANES; lane++)
+        for (enum link_lane lane = 0; lane < LANES; lane++)
             settled &= channel->error || channel->outboxes[lane].acked == channel->outboxes[lane].written;
     }
     if (settled && leaving)
@@ -179,7 +179,7 @@ static void close_link(struct link *base)
     while (!LIST_EMPTY(&link->doors))
         net_unlisten(base, LIST_FIRST(&link->doors));
     abandon(base);
-    free((void *)link->sessions);
+    free(link->sessions);
     free(link);
 }
 

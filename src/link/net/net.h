@@ -21,6 +21,7 @@ struct net_config {
 };
 
 /* Takes the carrier, even on failure. Call crypto_load() first. */
-int net_link_open(struct link_host *host, struct carrier *carrier, const struct net_config *config, struct link **link);
+int net_link_open(struct link_host *host, struct carrier *carrier, const struct net_config *config,
+                  struct link **result);
 
 #endif

@@ -39,7 +39,7 @@ bool net_deliver(struct net_channel *channel)
     bool consumed = false;
 
     channel->blocked = false;
-    for (int lane = 0; lane < LANES && channel->error != -EPROTO; lane++)
+    for (enum link_lane lane = 0; lane < LANES && channel->error != -EPROTO; lane++)
         consumed |= deliver_lane(channel, lane);
     /* The peer may be waiting for the window that this opens. */
     if (was_blocked && consumed)
@@ -54,7 +54,7 @@ static const uint8_t *open_body(struct net_link *link, const struct net_session 
 {
     uint8_t *place = NULL;
 
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         if (session->channel && (header->flags & WIRE_DATA) == 1 << lane)
             place = inbox_vacancy(&session->channel->inboxes[lane], header->data[lane]);
     if (!place)
@@ -69,7 +69,7 @@ static bool store(struct net_channel *channel, const struct wire_header *header,
     bool stored = true;
     bool known = true;
 
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         if (!(header->flags & 1 << lane))
             continue;
         known = known && inbox_has(&channel->inboxes[lane], header->data[lane]);

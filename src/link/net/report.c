@@ -25,7 +25,7 @@ void net_fill_report(struct net_channel *channel, struct wire_report *report)
     const struct net_link *link = net_owner(channel);
     const struct ranges *arrived = &channel->arrived;
 
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         report->received[lane] = channel->inboxes[lane].received;
         report->window[lane] = inbox_window(&channel->inboxes[lane]);
     }
@@ -61,7 +61,7 @@ void net_search_mtu(struct net_channel *channel)
 /* Sees to it that what a datagram carried goes again. */
 void net_requeue(struct net_channel *channel, const struct sent *sent)
 {
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         outbox_lose(&channel->outboxes[lane], sent_data(sent, lane));
     if (!sent->probe)
         return;
@@ -138,7 +138,7 @@ static void learn(struct net_channel *channel, const struct news *news, uint32_t
 
 static bool is_possible(const struct net_channel *channel, const struct wire_report *report)
 {
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         if (report->received[lane] > channel->outboxes[lane].written)
             return false;
     return !report->range_count || report->numbers[0].end <= channel->next_number;
@@ -154,7 +154,7 @@ void net_take_report(struct net_channel *channel, const struct wire_report *repo
         return;
     }
     channel->base.statistics.acknowledgements_received++;
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         outbox_acknowledge(&channel->outboxes[lane], report->received[lane],
                            report->received[lane] + report->window[lane]);
     for (uint32_t i = 0; i < report->range_count; i++)

@@ -73,7 +73,7 @@ static const uint8_t *find_body(const struct net_channel *channel, const struct 
 {
     uint8_t *at = place;
 
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         if (!(header->flags & 1 << lane))
             continue;
         const uint8_t *view = outbox_view(&channel->outboxes[lane], header->data[lane]);
@@ -134,7 +134,7 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
     header->session = channel->session->peer.session;
     header->number = channel->next_number;
     size_t header_bytes = wire_put_header(datagram, header, &report);
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         sent.offset[lane] = header->data[lane].start;
         sent.length[lane] = (uint16_t)(header->data[lane].end - header->data[lane].start);
         body_bytes += sent.length[lane];

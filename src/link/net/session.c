@@ -12,7 +12,7 @@ static bool grow(struct net_link *link)
     struct net_session **sessions = NULL;
 
     if (capacity <= PLACES_MAX)
-        sessions = (struct net_session **)realloc((void *)link->sessions, capacity * sizeof *sessions);
+        sessions = reallocarray(link->sessions, capacity, sizeof(struct net_session *));
     if (!sessions)
         return false;
     for (uint32_t place = link->session_capacity; place < capacity; place++)

@@ -78,7 +78,7 @@ static void probe(struct net_link *link, struct net_channel *channel)
 
 static bool is_shut_out(const struct net_channel *channel)
 {
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         if (channel->outboxes[lane].written > channel->outboxes[lane].limit)
             return !channel->flight.bytes;
     return false;
@@ -133,7 +133,7 @@ static void sweep_channel(struct net_link *link, struct net_channel *channel)
     bool sending = bytes != channel->swept_bytes;
 
     channel->swept_bytes = bytes;
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         outbox_trim(&channel->outboxes[lane]);
         inbox_trim(&channel->inboxes[lane]);
     }

@@ -42,7 +42,7 @@ size_t wire_report_bytes(uint32_t range_count)
 
 static void put_report(uint8_t **at, const struct wire_report *report)
 {
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         put(at, report->received[lane], 8);
         put(at, report->window[lane], 4);
     }
@@ -63,7 +63,7 @@ static bool get_report(const uint8_t **at, const uint8_t *end, struct wire_repor
 {
     if (end - *at < REPORT_FIXED_BYTES)
         return false;
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         report->received[lane] = get(at, 8);
         report->window[lane] = (uint32_t)get(at, 4);
     }
@@ -95,7 +95,7 @@ size_t wire_put_header(uint8_t *datagram, const struct wire_header *header, cons
     put(&at, header->number, 8);
     if (header->flags & WIRE_REPORT)
         put_report(&at, report);
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum link_lane lane = 0; lane < LANES; lane++)
         if (header->flags & 1 << lane)
             put(&at, header->data[lane].start, WIRE_OFFSET_BYTES);
     return (size_t)(at - datagram);
@@ -127,7 +127,7 @@ size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_heade
         return 0;
     if (header->flags & WIRE_REPORT && !get_report(&at, end, report))
         return 0;
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         bool present = header->flags & 1 << lane;
         if (present && end - at < WIRE_OFFSET_BYTES)
             return 0;
@@ -138,7 +138,7 @@ size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_heade
     if (response_bytes > data_bytes)
         return 0;
     const uint64_t bytes[LANES] = {[LANE_RESPONSE] = response_bytes, [LANE_REQUEST] = data_bytes - response_bytes};
-    for (int lane = 0; lane < LANES; lane++) {
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
         if (header->data[lane].start >= COUNT_MAX || !bytes[lane] != !(header->flags & 1 << lane))
             return 0;
         header->data[lane].end = header->data[lane].start + bytes[lane];
