@@ -72,8 +72,14 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
         reason = "the call could not be sent, for want of memory or descriptors";
         error = peer_find(qp->object.nic, address, &peer);
     }
-    if (!error)
-        error = control_send(peer, &qp->dial->message);
+    if (!error) {
+        struct control call = qp->dial->message;
+        if (address->listener.port) {
+            call.port = address->listener.port;
+            memcpy(call.ip, address->listener.ip, sizeof call.ip);
+        }
+        error = control_send(peer, &call);
+    }
     if (error) {
         miss(qp->dial, error, reason);
         return;
@@ -126,6 +132,15 @@ void dials_lose_peer(struct peer *peer)
     }
 }
 
+void dials_move(struct peer *from, struct peer *to)
+{
+    struct dial *dial;
+
+    LIST_FOREACH(dial, &from->nic->dials, entry)
+        if (dial->peer == from)
+            dial->peer = to;
+}
+
 void dial_abort(struct via_qp *qp)
 {
     if (!dial_is_pending(qp))
@@ -155,6 +170,18 @@ static struct dial *dial_of(struct via_qp *qp)
     return qp->dial;
 }
 
+static int look_up(struct via_nic *nic, const struct via_address *address, const struct link_service *service,
+                   uint64_t ticket)
+{
+    if (!nic->network || nic->has_address(&nic->info, address)) {
+        int error = nic->link->ops->look_up(nic->link, service, ticket);
+        if (error != -ECONNREFUSED || !is_shared_address(nic, service->ip))
+            return error;
+    }
+    nic_note_activity(nic);
+    return nic->network->ops->look_up(nic->network, service, ticket);
+}
+
 static int start(struct via_qp *qp, const struct via_dial *request, struct via_address address)
 {
     struct via_nic *nic = qp->object.nic;
@@ -167,7 +194,7 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
     int error = check_idle(qp);
     if (!error)
         error = check_reachable(nic, &address);
-    if (!error && request->own_port == request->port && host_has_address(&nic->info, &address))
+    if (!error && request->own_port == request->port && nic->has_address(&nic->info, &address))
         error = fail(-EINVAL, "on one host, the two sides need different ports; both are %u", request->port);
     if (error)
         return error;
@@ -191,7 +218,7 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
     waitable_set(nic, &dial->waitable, false);
     LIST_INSERT_HEAD(&nic->dials, dial, entry);
 
-    error = nic->link->ops->look_up(nic->link, &service, ticket_of(qp));
+    error = look_up(nic, &address, &service, ticket_of(qp));
     if (error)
         miss(dial, error,
              error == -ECONNREFUSED ? nobody_listens : "there are no descriptors or memory left to dial with");

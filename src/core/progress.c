@@ -26,6 +26,8 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
         qps_retry_due(nic, now_ns);
 
     uint64_t due_ns = nic->link->ops->tend(nic->link, now_ns);
+    uint64_t network_ns = nic->network ? nic->network->ops->tend(nic->network, now_ns) : LINK_NEVER;
+    due_ns = network_ns < due_ns ? network_ns : due_ns;
     return nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;
 }
 
@@ -75,10 +77,9 @@ void nic_hand_over(struct via_nic *nic)
         return;
     nic_attend(nic, LINK_UNATTENDED);
     /* Peers did not ring for what is here already, and it may be more than one pass can take. */
-    for (int passes = 1; nic_pass(nic); passes++) {
-        if (passes == 2) {
-            thread_summon(nic);
-            break;
-        }
-    }
+    int passes = 0;
+    while (passes < 2 && nic_pass(nic))
+        passes++;
+    if (passes == 2 || nic->ignoring_network)
+        thread_summon(nic);
 }

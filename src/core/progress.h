@@ -5,7 +5,7 @@
 #include "qp.h"
 
 /* An empty pass takes a few nanoseconds. Chores start once a prompt answer is overdue, so as not to delay it. */
-enum { IDLE_PASSES_PER_CHORES = 512 };
+enum { IDLE_PASSES_PER_CHORES = 512, PASSES_PER_SYSTEM_CALL = 8 };
 
 bool nic_send_backlog(struct via_nic *nic);
 /* Returns when chores are next due. */
@@ -22,6 +22,8 @@ static inline bool nic_pass(struct via_nic *nic)
         reply_settle(nic->holding);
 
     bool worked = nic->link->ops->poll(nic->link);
+    if (nic->network)
+        worked |= nic->network->ops->poll(nic->network);
     if (!TAILQ_EMPTY(&nic->backlog))
         worked |= nic_send_backlog(nic);
     if (worked)
@@ -33,8 +35,9 @@ static inline bool nic_pass(struct via_nic *nic)
 static inline bool nic_poll(struct via_nic *nic)
 {
     bool worked = nic_pass(nic);
+    uint32_t skipped = nic->network && nic->network->warm ? PASSES_PER_SYSTEM_CALL - 1 : 0;
 
-    nic->idle_passes = worked ? 0 : nic->idle_passes + 1;
+    nic->idle_passes = worked ? 0 : (nic->idle_passes | skipped) + 1;
     bool due = worked ? !nic->busy_passes_left-- : nic->idle_passes % IDLE_PASSES_PER_CHORES == 0;
     return UNLIKELY(due || nic->attention != LINK_POLLED) && nic_look_around(nic);
 }

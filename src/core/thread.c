@@ -24,7 +24,10 @@ enum {
     SLICE_NS = 100000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_CHORES = 256,
-    ALARM = LINK_FDS,
+    RELAPSE_NS = 5000000,
+    WARY_MAX_NS = 50000000,
+    NETWORK = LINK_FDS, /* places among the descriptors */
+    ALARM,
     KICK,
 };
 
@@ -34,7 +37,8 @@ struct nic_thread {
     struct census census;
     bool stopping; /* under the lock */
     uint64_t worked_ns;
-    uint64_t alarm_ns; /* under the lock; 0 if it is not set */
+    uint64_t wary_ns, wary_until_ns; /* of ignoring the network */
+    uint64_t alarm_ns;               /* under the lock; 0 if it is not set */
 };
 
 static _Thread_local const struct via_nic *served_nic;
@@ -59,10 +63,40 @@ static void set_alarm(struct nic_thread *thread, uint64_t alarm_ns)
     thread->alarm_ns = alarm_ns;
 }
 
+/* Peers on this host ring only when nobody polls, but any datagram would wake us. The alarm lets us ignore them. */
+static bool may_ignore_network(const struct via_nic *nic, uint64_t now_ns)
+{
+    return nic->network && nic->network->warm && nic->attention == LINK_POLLED &&
+           now_ns >= nic->thread->wary_until_ns && !atomic_load(&nic->parting);
+}
+
+/* Datagrams lay waiting while we ignored them. If that keeps happening, the program probably spins on its own memory
+ * between polls, and so we stay wakeful for longer each time. */
+static void note_neglect(struct nic_thread *thread, uint64_t now_ns)
+{
+    if (now_ns > thread->wary_until_ns + RELAPSE_NS)
+        thread->wary_ns = 0;
+    else if (thread->wary_ns < WARY_MAX_NS)
+        thread->wary_ns = 2 * thread->wary_ns + WATCH_NS;
+    thread->wary_until_ns = now_ns + thread->wary_ns;
+}
+
+static void mind_network(struct via_nic *nic, uint64_t now_ns)
+{
+    enum parting parting = atomic_load(&nic->parting);
+
+    if (parting && nic->network->ops->settle(nic->network, parting == PARTING_LEAVE))
+        atomic_store(&nic->parting, PARTING_NOT);
+    nic->ignoring_network = may_ignore_network(nic, now_ns);
+    nic->thread->fds[NETWORK].fd = nic->ignoring_network ? -1 : nic->network->fds[0];
+}
+
 void thread_watch(struct via_nic *nic, uint64_t now_ns)
 {
     if (nic->thread && (!nic->watching || nic->thread->alarm_ns < now_ns + POLLING_NS))
         set_alarm(nic->thread, now_ns + WATCH_NS);
+    if (nic->thread && !nic->ignoring_network && may_ignore_network(nic, now_ns))
+        thread_summon(nic);
     nic->watching = true;
 }
 
@@ -98,6 +132,8 @@ static bool take_over(struct via_nic *nic, bool rung)
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
+    if (worked && nic->ignoring_network && nic->attention == LINK_POLLED)
+        note_neglect(thread, now_ns);
     if (rung)
         thread->worked_ns = now_ns;
     if (rung || was_spinning)
@@ -138,14 +174,18 @@ static bool work(struct via_nic *nic, bool rung)
     struct nic_thread *thread = nic->thread;
     bool more = false;
 
-    if (rung)
+    if (thread->fds[0].revents || thread->fds[1].revents)
         nic->link->ops->service(nic->link);
+    if (thread->fds[NETWORK].revents)
+        nic->network->ops->service(nic->network);
     if (nic->attention == LINK_POLLED && nic_now_ns(nic) < nic->looked_ns + POLLING_NS)
         nic_pass(nic); /* it was only held up, or stopped so lately that the next wake-up will tell */
     else
         more = take_over(nic, rung);
 
     uint64_t now_ns = nic_now_ns(nic), due_ns = nic_do_chores(nic, now_ns);
+    if (nic->network)
+        mind_network(nic, now_ns);
     if (nic->attention == LINK_POLLED)
         due_ns = now_ns + WATCH_NS;
     else if (more || due_ns <= now_ns)
@@ -196,6 +236,7 @@ int thread_start(struct via_nic *nic)
         return fail_to(-ENOMEM, "start the NIC's thread");
     for (int i = 0; i < LINK_FDS; i++)
         thread->fds[i] = (struct pollfd){.fd = nic->link->fds[i], .events = POLLIN};
+    thread->fds[NETWORK] = (struct pollfd){.fd = nic->network ? nic->network->fds[0] : -1, .events = POLLIN};
     census_open(&thread->census);
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
     thread->fds[ALARM] = (struct pollfd){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .events = POLLIN};

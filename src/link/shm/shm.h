@@ -155,7 +155,7 @@ void shm_channel_free(struct shm_channel *channel);
 /* rendezvous.c */
 /* Delivers what the peer wrote before it left, and breaks the channel. */
 void shm_see_off(struct shm_channel *channel, int error);
-int shm_claim_slot(struct shm_link *link);
+int shm_claim_slot(struct shm_link *link, uint16_t wanted);
 int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 
 /* names.c */

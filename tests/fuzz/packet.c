@@ -1,0 +1,120 @@
+/* Packets as the victim's peer might send them. They peek at its queue pairs, to know which numbers are right. */
+#include "core/qp.h"
+#include "victim.h"
+
+static size_t append(uint8_t *packet, size_t at, const void *part, size_t length)
+{
+    memcpy(packet + at, part, length);
+    return at + length;
+}
+
+/* At the end of a region, where ASan sees one byte too many. */
+static void start_message(struct victim *victim, struct input *input)
+{
+    unsigned region = take_below(input, REGIONS);
+    struct message *message = &victim->message;
+
+    message->op = (uint8_t)take_below(input, VIA_OP_COMPARE_SWAP + 1);
+    message->left = op_is_atomic(message->op) ? sizeof(uint64_t) : (uint32_t)take_size(input, REGION_BYTES);
+    message->extent.key = (uint32_t)take_about(input, victim->keys[region]);
+    message->extent.address = take_about(input, (uintptr_t)victim->memory[region] + REGION_BYTES - message->left);
+    message->extent.length = (uint32_t)take_about(input, message->left);
+}
+
+static struct frame next_part(struct victim *victim, struct input *input)
+{
+    struct message *message = &victim->message;
+    struct frame frame = {.flags = message->left ? 0 : FRAME_FIRST};
+
+    if (!message->left)
+        start_message(victim, input);
+    frame.op = message->op;
+    frame.length = (uint16_t)(take_below(input, 4) ? message->left : take_size(input, message->left));
+    frame.length = frame.length < FRAME_PAYLOAD_MAX ? frame.length : FRAME_PAYLOAD_MAX;
+    message->left -= frame.length;
+    return frame;
+}
+
+static size_t add_frame(struct victim *victim, struct input *input, enum link_lane lane, uint8_t *packet, size_t at,
+                        uint32_t sequence)
+{
+    bool is_part = lane == LANE_REQUEST && take_below(input, 4);
+    struct frame frame = {.op = lane == LANE_REQUEST ? FRAME_WHOLE_SEND : FRAME_DATA};
+
+    if (is_part)
+        frame = next_part(victim, input);
+    else if (lane == LANE_RESPONSE && !take_below(input, 4))
+        frame = (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)take_below(input, REFUSALS)};
+    else
+        frame.length = (uint16_t)take_size(input, FRAME_PAYLOAD_MAX);
+    size_t carried = op_is_atomic(frame.op)    ? sizeof(struct frame_operands)
+                     : frame.op == VIA_OP_READ ? 0
+                                               : frame.length;
+
+    frame.op = (uint8_t)take_about(input, frame.op);
+    frame.flags = (uint8_t)take_about(input, frame.flags);
+    frame.length = (uint16_t)take_about(input, frame.length);
+    frame.value = (uint32_t)take_about(input, sequence);
+    at = append(packet, at, &frame, sizeof frame);
+    if (is_part)
+        at = append(packet, at, &victim->message.extent, sizeof victim->message.extent);
+
+    size_t end = payload_start(at, carried) + padded(carried);
+    end = end < LINK_PACKET_MAX ? end : LINK_PACKET_MAX;
+    memset(packet + at, 0xa5, end - at);
+    return end;
+}
+
+static size_t make_control(const struct via_qp *qp, struct input *input, struct packet_header header, uint8_t *packet)
+{
+    struct control control = {.header = header};
+
+    control.header.kind = PACKET_CONTROL;
+    control.type = (uint8_t)take_below(input, CONTROL_HANG_UP + 2);
+    control.header.target_qp *= take_below(input, 2);
+    control.echo = (uint32_t)take_about(input, qp->attr.send_sequence);
+    control.rejection = (uint8_t)take_about(input, 0);
+    control.greeting_length = (uint16_t)take_size(input, VIA_GREETING_MAX);
+    network_address(0, 0, control.ip);
+    control.port = (uint16_t)take_about(input, VICTIM_PORT + take_below(input, 3));
+    control.own_port = (uint16_t)take_about(input, PEER_PORT * (uint64_t)take_below(input, 2));
+
+    size_t length = offsetof(struct control, greeting) + padded(control.greeting_length);
+    control.greeting_length = (uint16_t)take_about(input, control.greeting_length);
+    return append(packet, 0, &control, length);
+}
+
+size_t packet_make(struct victim *victim, struct input *input, enum link_lane lane, uint8_t packet[LINK_PACKET_MAX])
+{
+    enum { FRAMES_MAX = 4, CONTROL, RUBBISH, SHAPES, ROOM = sizeof(struct frame) + sizeof(struct frame_extent) };
+
+    unsigned which = take_below(input, QPS), shape = take_below(input, SHAPES);
+    const struct via_qp *qp = victim->qps[which];
+    struct packet_header header = {.kind = lane == LANE_REQUEST ? PACKET_REQUESTS : PACKET_RESPONSES};
+
+    header.attempt = (uint16_t)take_about(input, qp->sq.attempt);
+    header.target_qp = (uint32_t)take_about(input, qp->number);
+    header.source_qp = (uint32_t)take_about(input, PEER_SLOT << QP_INDEX_BITS | which);
+    header.sequence = (uint32_t)take_about(input, lane == LANE_REQUEST ? qp->inbound.sequence : qp->sq.head_sequence);
+    if (shape == CONTROL)
+        return make_control(qp, input, header, packet);
+
+    bool acknowledging = lane == LANE_REQUEST && take_below(input, 2);
+    header.kind = acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : header.kind;
+    size_t length = append(packet, 0, &header, sizeof header);
+    if (acknowledging) {
+        struct frame frame = {.length = (uint16_t)take_about(input, qp->sq.attempt)};
+        frame.value = (uint32_t)take_about(input, qp->sq.head_sequence);
+        length = append(packet, length, &frame, sizeof frame);
+    }
+    if (shape == RUBBISH) {
+        size_t more = take_size(input, 256);
+        take_bytes(input, packet + length, more);
+        return length + more;
+    }
+    for (uint32_t i = 0; i < shape && length + ROOM <= LINK_PACKET_MAX; i++)
+        length = add_frame(victim, input, lane, packet, length, header.sequence + i);
+
+    size_t cut = take_about(input, length);
+    return cut && cut < length ? cut : length;
+}
