@@ -93,6 +93,13 @@ struct via_network_info {
     uint16_t port;                   /* UDP */
 };
 
+struct via_peer_counters {
+    uint64_t packets_sent, bytes_sent; /* with headers */
+    uint64_t packets_received, bytes_received;
+    uint64_t direct_accesses, direct_bytes; /* ours, into the peer's memory */
+    uint64_t doorbells;                     /* times that we woke the peer */
+};
+
 struct via_nic_info {
     struct via_limits limits;
     uint64_t host_id;           /* equal for NICs that can share memory: same boot, same network namespace */
@@ -101,6 +108,7 @@ struct via_nic_info {
     struct via_nic_address addresses[VIA_NIC_ADDRESSES_MAX];
     uint32_t address_count;
     struct via_network_info network;
+    struct via_peer_counters departed; /* summed over the peers that via_nic_peers() no longer lists */
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
@@ -148,7 +156,9 @@ struct via_region_options {
 int via_region_create(const struct via_region_options *options, struct via_region **region);
 /* Registers it anew, under the same key; on failure nothing changes. -EBUSY while a window is bound to it. */
 int via_region_change(struct via_region *region, const struct via_region_options *options);
-/* On return, nobody accesses the memory through this region any more. -EBUSY while a window is bound to it. */
+/* On return, nobody accesses the memory through this region any more. A peer that was stopped in the middle of copying
+ * via_alloc() memory therefore holds this up, and the end of its queue pair too, until it resumes or dies.
+ * -EBUSY while a window is bound to it. */
 int via_region_deregister(struct via_region *region);
 /* Names the region both in local pieces and, to peers, as the remote key. Never 0. */
 uint32_t via_region_key(const struct via_region *region);
@@ -477,7 +487,7 @@ struct via_listener_options {
     uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
 };
 
-/* -EADDRINUSE if the address and port are taken. */
+/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all. */
 int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
                         struct via_listener **listener);
 /* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */
@@ -494,7 +504,7 @@ int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeti
 int via_call_reject(struct via_call *call, const void *greeting, size_t length);
 
 struct via_dial {
-    const char *host; /* default: this one */
+    const char *host; /* default: this NIC's own address */
     uint16_t port;
     /* Third way, peer to peer: both sides dial, in either order, each with its own_port as the other's port. */
     uint16_t own_port;
@@ -544,13 +554,6 @@ int via_nic_on_event(struct via_nic *nic, void (*callback)(const struct via_even
                      void *context);
 
 /* ---- Peers ---- */
-
-struct via_peer_counters {
-    uint64_t packets_sent, bytes_sent; /* with headers */
-    uint64_t packets_received, bytes_received;
-    uint64_t direct_accesses, direct_bytes; /* ours, into the peer's memory */
-    uint64_t doorbells;                     /* times that we woke the peer */
-};
 
 /* The way to a peer over the network. All zeroes over shared memory. */
 struct via_path_info {

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "network.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
@@ -13,11 +13,8 @@ static LIST_HEAD(, via_nic) registry;
 
 static uint64_t system_now_ns(struct link_host *host)
 {
-    struct timespec now;
-
     (void)host;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return read_clock_ns(CLOCK_MONOTONIC);
 }
 
 static void system_random(struct link_host *host, void *bytes, size_t length)

@@ -90,8 +90,18 @@ int peer_find(struct via_nic *nic, const struct link_address *address, struct pe
 
 void peer_release(struct peer *peer)
 {
+    struct via_peer_counters *sum = &peer->nic->info.departed;
+    const struct via_peer_counters *counters = &peer->info.counters;
+
     if (--peer->references)
         return;
+    sum->packets_sent += counters->packets_sent;
+    sum->bytes_sent += counters->bytes_sent;
+    sum->packets_received += counters->packets_received;
+    sum->bytes_received += counters->bytes_received;
+    sum->direct_accesses += counters->direct_accesses;
+    sum->direct_bytes += counters->direct_bytes;
+    sum->doorbells += counters->doorbells;
     known_peers_forget(peer->nic, peer);
     LIST_REMOVE(peer, entry);
     free(peer);

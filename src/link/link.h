@@ -9,7 +9,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #define LINK_NEVER UINT64_MAX
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
@@ -120,6 +122,8 @@ struct link_ops {
     void (*unlisten)(struct link *link, void *claim);
     /* Starts to find the NIC that claimed a name. Unless this fails, found() follows. */
     int (*look_up)(struct link *link, const struct link_service *service, uint64_t ticket);
+    /* Optional. Gives up on one, which then has no found(). */
+    void (*forget_look_up)(struct link *link, uint64_t ticket);
 
     /* Optional, both. Marks this NIC as having members of a multicast group, until unlisten(); and sets a bit for each
      * slot on this host that is so marked. */
@@ -149,6 +153,12 @@ struct link_ops {
     void (*attend)(struct link *link, enum link_attention attention);
 };
 
+enum link_urgency {
+    LINK_PATIENT,
+    LINK_IMPATIENT, /* cut off the copy() of a peer that is stopped; nothing can cut off its use of map() */
+    LINK_CLOSING,   /* the same, and the blocks are about to go, so that use no longer matters */
+};
+
 /* Direct access. Each NIC publishes a notice board, which its peers read to check their own accesses. */
 struct link_direct_ops {
     /* Memory that peers can map. `offset` names it to them: never 0, and never used twice. */
@@ -168,9 +178,8 @@ struct link_direct_ops {
     /* Has the kernel copy between `local` and the peer's `remote`, in order. On failure part may have been copied. */
     bool (*copy)(struct link_channel *channel, bool writing, const struct iovec *local, size_t local_count,
                  const struct iovec *remote, size_t remote_count);
-    /* Whether a peer may still be inside an access whose token & mask equals `token`. Withdraw the notice first. With
-     * `impatient`, cuts off the copy() of a peer that is stopped. */
-    bool (*accessed)(struct link *link, uint64_t token, uint64_t mask, bool impatient);
+    /* Whether a peer may still be inside an access whose token & mask equals `token`. Withdraw the notice first. */
+    bool (*accessed)(struct link *link, uint64_t token, uint64_t mask, enum link_urgency urgency);
 };
 
 struct link {
@@ -183,6 +192,17 @@ struct link {
     uint16_t slot;
     bool warm; /* packets are expected, and each poll() makes a system call to look for them */
 };
+
+/* For use under the NIC's lock, where write() and read() would be cancellation points. */
+static inline void eventfd_raise(int fd)
+{
+    syscall(SYS_write, fd, &(uint64_t){1}, sizeof(uint64_t));
+}
+
+static inline void eventfd_lower(int fd)
+{
+    syscall(SYS_read, fd, &(uint64_t){0}, sizeof(uint64_t));
+}
 
 /* The link to NICs of the same user on this host. It claims `slot`, or with 0 any. -EUSERS if that is not free. */
 int shm_link_open(struct link_host *host, size_t board_bytes, uint16_t slot, struct link **result);
