@@ -13,6 +13,7 @@ struct inbound {
     struct posted_receive *claimed;
     bool has_claimed;
     bool is_established; /* VIA_EVENT_ESTABLISHED has been raised */
+    uint16_t attempt;    /* the peer's, in its latest requests */
     unsigned kind;       /* the operation and flags that its other frames must have too */
 };
 

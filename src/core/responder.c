@@ -81,6 +81,8 @@ enum link_verdict responder_receive(struct peer *peer, struct packet_header head
         step = REFUSAL_WRONG_SEQUENCE;
     if (UNLIKELY(!step && extended && !srq_select(qp, frame.value)))
         step = fail_request(qp, REFUSAL_NO_SRQ, "the peer named a shared receive queue that this domain lacks");
+    if (!step)
+        qp->inbound.attempt = header.attempt;
 
     size_t start = at;
     while (!step && at < length) {

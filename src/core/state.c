@@ -157,12 +157,19 @@ static void await_accesses(struct via_qp *qp)
         nic_await_accesses(qp->object.nic, access_token(qp->number, 0), access_token(UINT32_MAX, 0));
 }
 
+/* Each place of a queue is free, or has work that is not reported yet, or is held by a completion. */
 static void purge_completions(struct via_qp *qp)
 {
+    const struct send_queue *sq = &qp->sq;
+    const struct receive_queue *rq = qp->rq;
     struct object *object;
 
-    cq_purge(qp->options.send_cq, qp, NULL);
-    cq_purge(qp->options.receive_cq, qp, NULL);
+    if (qp->object.nic->closing)
+        return;
+    if (sq->vacancy + (sq->tail - sq->head) + sq->unreported != qp->options.send_depth)
+        cq_purge(qp->options.send_cq, qp, NULL);
+    if (rq != &qp->own_rq || rq->vacancy + (rq->tail - rq->head) != qp->options.receive_depth)
+        cq_purge(qp->options.receive_cq, qp, NULL);
     if (qp->options.type == VIA_QP_EXTENDED)
         LIST_FOREACH(object, &qp->object.nic->objects[OBJECT_CQ], entry)
             cq_purge(CONTAINER_OF(object, struct via_cq, object), qp, NULL);
@@ -259,11 +266,13 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
         qp->attr.rnr_delay_us = attr->rnr_delay_us;
     if (fields & VIA_QP_QKEY)
         qp->attr.qkey = attr->qkey;
+
+    bool revoking = fields & VIA_QP_ACCESS && qp->attr.access & ~attr->access && !(fields & VIA_QP_REMOTE);
     if (fields & VIA_QP_ACCESS) {
         qp->attr.access = attr->access;
         qp_post_notice(qp);
     }
-    if (qp->peer && (qp->attr.state == VIA_QP_ERROR || (fields & VIA_QP_ACCESS && !(fields & VIA_QP_STATE))))
+    if (qp->peer && (qp->attr.state == VIA_QP_ERROR || revoking))
         await_accesses(qp);
     return 0;
 }

@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <sys/wait.h>
 
+#include "link/crypto/library.h"
 #include "unit.h"
 
 static const uint8_t key[CRYPTO_KEY_BYTES] = {7}, zeroes[CRYPTO_KEY_BYTES];
@@ -73,13 +74,24 @@ static void the_programs_properties_are_not_ours(void **state)
     ERR_clear_error();
 }
 
-static void *agree_until_refused(void *started)
+static void assert_succeeds(pid_t child)
+{
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static sem_t started, cleaned_up;
+
+/* Like a NIC's thread, it does not end while the process is exiting. */
+static void *agree_until_refused(void *success)
 {
     bool agreed = agrees_with(key);
-    sem_post(started);
+    sem_post(&started);
     while (agrees_with(key))
         continue;
-    return agreed ? started : NULL;
+    sem_wait(&cleaned_up);
+    return agreed ? success : NULL;
 }
 
 /* OPENSSL_cleanup() is what libcrypto runs at exit. */
@@ -91,22 +103,34 @@ static void a_thread_survives_the_clean_up_at_exit(void **state)
         if (!child) {
             struct cipher *cipher = cipher_create(CIPHER_LIBCRYPTO, key);
             uint8_t tag[CRYPTO_TAG_BYTES];
-            sem_t started;
             pthread_t thread;
             void *agreed = NULL;
             sem_init(&started, 0, 0);
+            sem_init(&cleaned_up, 0, 0);
             pthread_create(&thread, NULL, agree_until_refused, &started);
             sem_wait(&started);
             OPENSSL_cleanup();
+            sem_post(&cleaned_up);
             pthread_join(thread, &agreed);
             bool encrypted = cipher_encrypt(cipher, 0, "", 0, "", 0, tag);
             cipher_destroy(cipher);
             _exit(!agreed || encrypted);
         }
-        int status;
-        assert_int_equal(waitpid(child, &status, 0), child);
-        assert_int_equal(status, 0);
+        assert_succeeds(child);
     }
+}
+
+static void a_signal_handler_may_exit_in_the_middle_of_a_call(void **state)
+{
+    (void)state;
+    pid_t child = fork();
+    if (!child) {
+        alarm(60);
+        bool entered = libcrypto_enter();
+        OPENSSL_cleanup();
+        _exit(!entered);
+    }
+    assert_succeeds(child);
 }
 
 int main(void)
@@ -119,6 +143,7 @@ int main(void)
         cmocka_unit_test(our_failures_stay_out_of_the_programs_error_queue),
         cmocka_unit_test(the_programs_properties_are_not_ours),
         cmocka_unit_test(a_thread_survives_the_clean_up_at_exit),
+        cmocka_unit_test(a_signal_handler_may_exit_in_the_middle_of_a_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,7 +69,8 @@ static void *forward(void *argument)
 static struct relay *start_relay(uint16_t port)
 {
     struct relay *relay = calloc(1, sizeof *relay);
-    assert_non_null(relay);
+    if (!relay)
+        fail_at(HERE, "no memory for a relay");
     relay->front = open_socket(0);
     relay->back = open_socket(port);
     assert_ok(pipe(relay->stop));
@@ -144,7 +145,7 @@ static void end_scene(struct side *side, struct scene *scene)
 static void assert_secret_shows(struct side *side, bool shows)
 {
     struct scene scene = set_scene(side);
-    if (side->target) {
+    if (scene.relay) {
         bool shown = false;
         for (size_t i = count_copies(scene.relay); i--;) {
             const struct copy *copy = &scene.relay->copies[i];
