@@ -1,7 +1,8 @@
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 
 # An ordinary verbs program: it is linked to rdma-core, and knows nothing of Viaduct.
-add_executable(test_verbs main.c fixture.c device.c transfer.c failures.c states.c events.c loading.c)
+add_executable(test_verbs main.c fixture.c device.c transfer.c failures.c states.c events.c loading.c
+               unreliable.c queues.c extended.c memory.c xrc.c handles.c)
 target_link_libraries(test_verbs PRIVATE PkgConfig::rdma PkgConfig::cmocka Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(test_verbs PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(test_verbs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
@@ -24,7 +25,16 @@ if(VIADUCT_SANITIZE)
   return()
 endif()
 
-foreach(case exports devices pingpong perftest perftest_options ordinary_user without_process_vm valgrind other_user)
-  add_test(NAME clients_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/clients ${PROJECT_BINARY_DIR} ${case})
-  set_tests_properties(clients_${case} PROPERTIES TIMEOUT 300 LABELS clients)
+function(add_client_test name script)
+  add_test(NAME clients_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN})
+  set_tests_properties(clients_${name} PROPERTIES TIMEOUT 300 LABELS clients)
+endfunction()
+
+foreach(case exports devices several_devices ordinary_user without_process_vm valgrind other_user)
+  add_client_test(${case} clients ${case})
 endforeach()
+foreach(case pingpong perftest perftest_options perftest_types)
+  add_client_test(${case} clients ${case})
+  add_client_test(${case}_two_hosts clients ${case} two-hosts)
+endforeach()
+add_client_test(rdma_core_suite rdma-core-suite)

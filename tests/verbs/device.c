@@ -41,7 +41,7 @@ static void describes_itself(void **state)
     assert_int_equal(ibv_query_device_ex(a.context, NULL, &device), 0);
     assert_int_equal(device.orig_attr.node_guid, ibv_get_device_guid(a.context->device));
     assert_int_equal(device.phys_port_cnt_ex, 1);
-    assert_int_equal(device.orig_attr.max_ah + device.orig_attr.max_mw + device.orig_attr.max_mcast_grp, 0);
+    assert_int_equal(device.raw_packet_caps + device.tm_caps.max_num_tags + device.tso_caps.max_tso, 0);
 
     struct ibv_port_attr port;
     assert_int_equal(ibv_query_port(a.context, 1, &port), 0);

@@ -137,15 +137,6 @@ static void signals_interrupt_a_wait_as_they_do_a_read(void **state)
     assert_ptr_equal(result, EINTR);
 }
 
-static struct ibv_async_event expect_event(struct end *end, enum ibv_event_type type)
-{
-    struct ibv_async_event event;
-    assert_true(is_readable(end->context->async_fd, PATIENCE_MS));
-    assert_int_equal(ibv_get_async_event(end->context, &event), 0);
-    assert_int_equal(event.event_type, type);
-    return event;
-}
-
 static void violate_b(void)
 {
     struct ibv_send_wr wr = request(&a, IBV_WR_RDMA_READ, 8, &b);

@@ -81,7 +81,7 @@ static void malformed_requests_are_refused(void **state)
     (void)state;
     struct ibv_send_wr good = request(&a, IBV_WR_RDMA_WRITE, 4096, &b), bad[5] = {good, good, good, good, good},
                        *refused;
-    bad[0].opcode = IBV_WR_SEND_WITH_INV;
+    bad[0].opcode = IBV_WR_TSO;
     bad[1].opcode = (enum ibv_wr_opcode) ~0U;
     bad[2].num_sge = PIECES + 1;
     bad[3].num_sge = -1;

@@ -154,8 +154,7 @@ struct ibv_send_wr request(struct end *from, enum ibv_wr_opcode opcode, uint32_t
 
 void post(struct end *end, struct ibv_send_wr wr)
 {
-    struct ibv_send_wr *refused;
-    assert_int_equal(ibv_post_send(end->qp, &wr, &refused), 0);
+    assert_int_equal(try_post(end, wr), 0);
 }
 
 void post_receive(struct end *end, uint64_t id, size_t offset, uint32_t length)
@@ -193,4 +192,49 @@ void assert_pattern(const struct end *end, size_t offset, size_t length, unsigne
 bool is_readable(int fd, int timeout_ms)
 {
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) == 1;
+}
+
+struct ibv_async_event expect_event(struct end *end, enum ibv_event_type type)
+{
+    struct ibv_async_event event;
+    assert_true(is_readable(end->context->async_fd, PATIENCE_MS));
+    assert_int_equal(ibv_get_async_event(end->context, &event), 0);
+    assert_int_equal(event.event_type, type);
+    return event;
+}
+
+void expect_event_on(struct end *end, enum ibv_event_type type, const void *element)
+{
+    struct ibv_async_event event = expect_event(end, type);
+    assert_ptr_equal(event.element.qp, element);
+    ibv_ack_async_event(&event);
+}
+
+int try_post(struct end *end, struct ibv_send_wr wr)
+{
+    struct ibv_send_wr *refused;
+    return ibv_post_send(end->qp, &wr, &refused);
+}
+
+void post_shared_receive(struct end *end, struct ibv_srq *srq, uint64_t id)
+{
+    struct ibv_sge piece = piece_of(end, 0, BUFFER_BYTES);
+    struct ibv_recv_wr wr = {.wr_id = id, .sg_list = &piece, .num_sge = 1}, *refused;
+    assert_int_equal(ibv_post_srq_recv(srq, &wr, &refused), 0);
+}
+
+void make_extended(struct end *end, struct ibv_pd *pd, uint64_t operations)
+{
+    struct ibv_qp_init_attr_ex init = {
+        .send_cq = end->cq,
+        .recv_cq = end->cq,
+        .cap = qp_init_attr(end).cap,
+        .qp_type = IBV_QPT_RC,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+        .pd = pd,
+        .send_ops_flags = operations,
+    };
+    assert_int_equal(ibv_destroy_qp(end->qp), 0);
+    end->qp = ibv_create_qp_ex(end->context, &init);
+    assert_non_null(end->qp);
 }

@@ -55,6 +55,8 @@ void close_end(struct end *end);
 struct ibv_qp_init_attr qp_init_attr(const struct end *end);
 /* Destroys the end's queue pair, and makes another. */
 void replace_qp(struct end *end, struct ibv_qp_init_attr init);
+/* The same, for these IBV_QP_EX_WITH_ operations. */
+void make_extended(struct end *end, struct ibv_pd *pd, uint64_t operations);
 
 /* Good values for all three moves, towards a queue pair on this host. */
 struct ibv_qp_attr attr_towards(const struct end *end, uint32_t qp_number);
@@ -67,6 +69,8 @@ struct ibv_sge piece_of(const struct end *end, size_t offset, uint32_t length);
 /* A signalled request for the first bytes of both buffers. It uses from->piece. */
 struct ibv_send_wr request(struct end *from, enum ibv_wr_opcode opcode, uint32_t length, const struct end *to);
 void post(struct end *end, struct ibv_send_wr wr);
+int try_post(struct end *end, struct ibv_send_wr wr);
+void post_shared_receive(struct end *end, struct ibv_srq *srq, uint64_t id);
 void post_receive(struct end *end, uint64_t id, size_t offset, uint32_t length);
 /* Waits for the next completion, which must have this status. */
 struct ibv_wc complete(struct end *end, enum ibv_wc_status status);
@@ -74,6 +78,9 @@ void assert_no_completion(struct end *end);
 /* The bytes at `offset` must be those that a buffer of this seed started with at `origin`. */
 void assert_pattern(const struct end *end, size_t offset, size_t length, unsigned seed, size_t origin);
 bool is_readable(int fd, int timeout_ms);
+/* Waits for the next asynchronous event. The second also acknowledges it. */
+struct ibv_async_event expect_event(struct end *end, enum ibv_event_type type);
+void expect_event_on(struct end *end, enum ibv_event_type type, const void *element);
 
 #define assert_fails(failed, error)                                                                                    \
     do {                                                                                                               \
@@ -88,5 +95,11 @@ int test_failures(void);
 int test_states(void);
 int test_events(void);
 int test_loading(void);
+int test_unreliable(void);
+int test_queues(void);
+int test_extended(void);
+int test_memory(void);
+int test_xrc(void);
+int test_handles(void);
 
 #endif

@@ -94,21 +94,14 @@ static void what_is_missing_says_so(void **state)
 {
     (void)state;
     struct ibv_qp_init_attr init = qp_init_attr(&a);
-    init.qp_type = IBV_QPT_UD;
+    init.qp_type = IBV_QPT_RAW_PACKET;
     assert_fails(!ibv_create_qp(a.pd, &init), EOPNOTSUPP);
-    assert_fails(!ibv_create_ah(a.pd, &(struct ibv_ah_attr){0}), EOPNOTSUPP);
-    assert_fails(!ibv_create_cq_ex(a.context, &(struct ibv_cq_init_attr_ex){.cqe = 1}), EOPNOTSUPP);
-    assert_fails(!ibv_alloc_mw(a.pd, IBV_MW_TYPE_1), EOPNOTSUPP);
-    assert_fails(!ibv_reg_mr(a.pd, a.buffer, 8, IBV_ACCESS_ON_DEMAND), EOPNOTSUPP);
-    assert_fails(!ibv_reg_mr_iova(a.pd, a.buffer, 8, 4096, 0), EOPNOTSUPP);
-    assert_fails(ibv_rereg_mr(a.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0) == IBV_REREG_MR_ERR_INPUT,
-                 EOPNOTSUPP);
-    assert_int_equal(ibv_attach_mcast(a.qp, &(union ibv_gid){0}, 0), EOPNOTSUPP);
+    struct ibv_cq_init_attr_ex tagged = {.cqe = 1, .wc_flags = IBV_WC_EX_WITH_TM_INFO};
+    assert_fails(!ibv_create_cq_ex(a.context, &tagged), EOPNOTSUPP);
+    assert_fails(!ibv_import_pd(a.context, a.pd->handle), EOPNOTSUPP);
+    assert_fails(!ibv_alloc_null_mr(a.pd), EOPNOTSUPP);
     assert_int_equal(ibv_get_device_index(a.context->device), -1);
 
-    struct rdma_cm_id *id;
-    assert_fails(!rdma_create_event_channel(), EOPNOTSUPP);
-    assert_fails(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == -1, EOPNOTSUPP);
     assert_fails(rsocket(AF_INET, SOCK_STREAM, 0) == -1, EOPNOTSUPP);
     assert_fails(rwrite(-1, "", 1) == -1, EOPNOTSUPP);
 

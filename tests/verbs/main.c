@@ -5,5 +5,7 @@ int main(int argc, char **argv)
 {
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return test_device() + test_loading() + test_states() + test_transfer() + test_failures() + test_events() > 0;
+    int failures = test_device() + test_loading() + test_states() + test_transfer() + test_failures() + test_events();
+    failures += test_unreliable() + test_queues() + test_extended() + test_memory() + test_xrc() + test_handles();
+    return failures > 0;
 }

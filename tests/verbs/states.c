@@ -48,7 +48,6 @@ static void states_come_in_order(void **state)
     assert_int_equal(move(&a, attr, IBV_QPS_RTS, IBV_QP_MIN_RNR_TIMER), 0);
     assert_int_equal(move(&a, attr, IBV_QPS_RTS, IBV_QP_STATE), 0);
     assert_int_equal(move(&a, attr, IBV_QPS_RTS, IBV_QP_CUR_STATE), EINVAL);
-    assert_int_equal(move(&a, attr, IBV_QPS_SQD, IBV_QP_STATE), EOPNOTSUPP);
 
     post_receive(&a, 5, 0, 8);
     assert_int_equal(move(&a, attr, IBV_QPS_ERR, IBV_QP_STATE | IBV_QP_PORT), EINVAL);
@@ -126,7 +125,7 @@ static void other_hosts_are_unreachable(void **state)
     assert_int_equal(move(&a, attr, IBV_QPS_INIT, INIT_MASK), 0);
     inet_pton(AF_INET6, "100::1", attr.ah_attr.grh.dgid.raw); /* the discard prefix */
     assert_int_equal(move(&a, attr, IBV_QPS_RTR, RTR_MASK), ENETUNREACH);
-    attr.ah_attr = (struct ibv_ah_attr){.dlid = 0, .port_num = 1};
+    attr.ah_attr = (struct ibv_ah_attr){.dlid = 0xc000, .port_num = 1};
     assert_int_equal(move(&a, attr, IBV_QPS_RTR, RTR_MASK), ENETUNREACH);
     assert_int_equal(state_of(&a), IBV_QPS_INIT);
 }

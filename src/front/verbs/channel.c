@@ -13,7 +13,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
         return NULL;
     int fd = via_notifier_fd(*notifier);
     if (fd < 0) {
-        object_destroy(channel);
+        object_destroy(channel, OBJECT_CHANNEL);
         return verbs_null(fd);
     }
     *channel = (struct ibv_comp_channel){.context = context, .fd = fd};
@@ -22,7 +22,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-    return object_destroy(channel);
+    return object_destroy(channel, OBJECT_CHANNEL);
 }
 
 int req_notify_cq(struct ibv_cq *cq, int solicited_only)
@@ -37,7 +37,7 @@ static struct ibv_cq *claim(struct ibv_comp_channel *channel, const struct via_c
 {
     struct context *context = context_of(channel->context);
     int cancel_state = context_lock(context);
-    struct ibv_cq *cq = object_find(context, OBJECT_CQ, native);
+    struct ibv_cq *cq = object_find(context, OBJECT_CQ, (uintptr_t)native);
     if (cq && cq->channel == channel)
         object_of(cq)->unacknowledged++;
     else

@@ -1,26 +1,50 @@
 /* Completion queues. */
 #include "front.h"
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
-                             int comp_vector)
+struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
 {
-    if (cqe < 1 || comp_vector < 0 || comp_vector >= COMPLETION_VECTORS || (channel && channel->context != context))
+    const uint64_t timed = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+    bool has_parent = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
+    if (!attr->cqe || attr->comp_vector >= COMPLETION_VECTORS ||
+        (attr->channel && !object_is(attr->channel, OBJECT_CHANNEL, context)) ||
+        (has_parent && !object_is(attr->parent_domain, OBJECT_PARENT, context)))
         return verbs_null(-EINVAL);
-    struct ibv_cq *cq = object_new(context, OBJECT_CQ, sizeof *cq);
+    struct cq *cq = object_new(context, OBJECT_CQ, sizeof *cq);
     if (!cq)
         return NULL;
-    *cq = (struct ibv_cq){.context = context, .channel = channel, .cq_context = cq_context, .cqe = cqe};
+    cq->verbs = (struct ibv_cq_ex){
+        .context = context,
+        .channel = attr->channel,
+        .cq_context = attr->cq_context,
+        .cqe = (int)attr->cqe,
+    };
+    object_use(cq, has_parent ? attr->parent_domain : NULL);
     const struct via_cq_options options = {
-        .depth = (uint32_t)cqe,
-        .notifier = channel ? object_of(channel)->native.notifier : NULL,
+        .depth = attr->cqe,
+        .notifier = attr->channel ? object_of(attr->channel)->native.notifier : NULL,
+        .timestamps = (attr->wc_flags & timed) != 0,
         .context = cq,
     };
     return object_finish(cq, via_cq_create(context_of(context)->nic->native, &options, &object_of(cq)->native.cq));
 }
 
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
+                             int comp_vector)
+{
+    const struct ibv_cq_init_attr_ex attr = {
+        .cqe = (uint32_t)cqe,
+        .cq_context = cq_context,
+        .channel = channel,
+        .comp_vector = (uint32_t)comp_vector,
+    };
+    return (struct ibv_cq *)cq_create(context, &attr);
+}
+
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-    int result = cqe < 1 ? -EINVAL : via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
+    if (!object_is(cq, OBJECT_CQ, NULL) || cqe < 1)
+        return verbs_error(-EINVAL);
+    int result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
     if (!result)
         cq->cqe = cqe;
     return verbs_error(result);
@@ -28,7 +52,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
-    return object_destroy(cq);
+    return object_destroy(cq, OBJECT_CQ);
 }
 
 static const enum ibv_wc_status statuses[] = {
@@ -41,6 +65,7 @@ static const enum ibv_wc_status statuses[] = {
     [VIA_STATUS_REMOTE_OPERATION] = IBV_WC_REM_OP_ERR,
     [VIA_STATUS_RETRY_EXCEEDED] = IBV_WC_RETRY_EXC_ERR,
     [VIA_STATUS_RNR_RETRY_EXCEEDED] = IBV_WC_RNR_RETRY_EXC_ERR,
+    [VIA_STATUS_BIND] = IBV_WC_MW_BIND_ERR,
 };
 
 static const enum ibv_wc_opcode opcodes[] = {
@@ -49,37 +74,77 @@ static const enum ibv_wc_opcode opcodes[] = {
     [VIA_OP_READ] = IBV_WC_RDMA_READ,
     [VIA_OP_FETCH_ADD] = IBV_WC_FETCH_ADD,
     [VIA_OP_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
+    [VIA_OP_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
+    [VIA_OP_BIND] = IBV_WC_BIND_MW,
+    [VIA_OP_INVALIDATE] = IBV_WC_LOCAL_INV,
     [VIA_OP_RECEIVE] = IBV_WC_RECV,
     [VIA_OP_RECEIVE_WRITE] = IBV_WC_RECV_RDMA_WITH_IMM,
 };
 
-static void convert(struct ibv_cq *cq, const struct via_completion *from, struct ibv_wc *to)
+static __attribute__((cold, noinline)) void convert_failure(struct ibv_cq *cq, const struct via_completion *from,
+                                                            struct ibv_wc *to)
+{
+    to->status = statuses[from->status];
+    /* Many programs exit on seeing a failure, before the NIC's thread could explain it. */
+    if (from->status != VIA_STATUS_FLUSHED)
+        qp_explain(context_of(cq->context), from->qp);
+}
+
+static inline unsigned convert_flags(unsigned flags)
+{
+    return (flags & VIA_IMMEDIATE ? IBV_WC_WITH_IMM : 0U) | (flags & VIA_INVALIDATE ? IBV_WC_WITH_INV : 0U) |
+           (flags & VIA_HEADER ? IBV_WC_GRH : 0U);
+}
+
+static inline void convert(struct ibv_cq *cq, const struct via_completion *from, struct ibv_wc *to)
 {
     *to = (struct ibv_wc){
         .wr_id = from->id,
-        .status = statuses[from->status],
         .opcode = opcodes[from->op],
         .byte_len = from->length,
         .imm_data = from->immediate,
         .qp_num = from->qp_number,
-        .wc_flags = from->flags & VIA_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
+        .src_qp = from->source_number,
     };
-    /* Many programs exit on seeing a failure, before the NIC's thread could explain it. */
-    if (__builtin_expect(from->status != VIA_STATUS_SUCCESS, 0) && from->status != VIA_STATUS_FLUSHED)
-        qp_explain(context_of(cq->context), from->qp);
+    if (UNLIKELY(from->flags))
+        to->wc_flags = convert_flags(from->flags);
+    if (UNLIKELY(from->status != VIA_STATUS_SUCCESS))
+        convert_failure(cq, from, to);
+}
+
+int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns)
+{
+    struct via_completion native;
+    int taken = via_cq_poll(object_of(cq)->native.cq, &native, 1);
+    if (taken > 0) {
+        convert(cq, &native, completion);
+        *time_ns = native.time_ns;
+    }
+    return taken;
+}
+
+static inline int poll_batch(struct ibv_cq *cq, int count, struct ibv_wc *completions)
+{
+    struct via_completion batch[BATCH];
+    int taken = via_cq_poll(object_of(cq)->native.cq, batch, count);
+    for (int i = 0; i < taken; i++)
+        convert(cq, &batch[i], &completions[i]);
+    return UNLIKELY(taken < 0) ? -verbs_error(taken) : taken;
+}
+
+static __attribute__((noinline)) int poll_batches(struct ibv_cq *cq, int count, struct ibv_wc *completions)
+{
+    int total = 0, taken = BATCH;
+    while (taken == BATCH && total < count) {
+        taken = poll_batch(cq, count - total < BATCH ? count - total : BATCH, completions + total);
+        if (taken < 0)
+            return total ? total : taken;
+        total += taken;
+    }
+    return total;
 }
 
 int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 {
-    int total = 0;
-    for (;;) {
-        struct via_completion batch[BATCH];
-        int taken = via_cq_poll(object_of(cq)->native.cq, batch, count - total < BATCH ? count - total : BATCH);
-        if (taken < 0)
-            return total ? total : -verbs_error(taken);
-        for (int i = 0; i < taken; i++)
-            convert(cq, &batch[i], &completions[total++]);
-        if (taken < BATCH || total == count)
-            return total;
-    }
+    return count <= BATCH ? poll_batch(cq, count, completions) : poll_batches(cq, count, completions);
 }

@@ -64,21 +64,39 @@ __be64 ibv_get_device_guid(struct ibv_device *device)
     return verbs_error(devices_describe(&info)) ? 0 : devices_guid(&info, device_number(device));
 }
 
-static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, int async_fd)
+static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, const int ends[2])
 {
     *verbs = (struct verbs_context){
         .query_port = query_port,
         .query_device_ex = query_device,
+        .query_rt_values = query_rt_values,
+        .alloc_td = alloc_td,
+        .dealloc_td = dealloc_td,
+        .alloc_parent_domain = alloc_parent_domain,
+        .advise_mr = advise_mr,
+        .alloc_dm = alloc_dm,
+        .free_dm = free_dm,
+        .reg_dm_mr = reg_dm_mr,
+        .create_cq_ex = create_cq_ex,
+        .create_srq_ex = create_srq_ex,
+        .get_srq_num = get_srq_num,
+        .create_qp_ex = create_qp_ex,
+        .open_xrcd = open_xrcd,
+        .close_xrcd = close_xrcd,
+        .open_qp = open_qp,
         .priv = unsupported_private_operations(),
         .sz = sizeof *verbs,
         .context.device = device,
+        .context.ops.alloc_mw = alloc_mw,
+        .context.ops.bind_mw = bind_mw,
+        .context.ops.dealloc_mw = dealloc_mw,
         .context.ops.post_send = post_send,
         .context.ops.post_recv = post_recv,
         .context.ops.post_srq_recv = post_srq_recv,
         .context.ops.poll_cq = poll_cq,
         .context.ops.req_notify_cq = req_notify_cq,
-        .context.cmd_fd = -1,
-        .context.async_fd = async_fd,
+        .context.cmd_fd = ends[1], /* it takes no commands, but programs expect a descriptor */
+        .context.async_fd = ends[0],
         .context.num_comp_vectors = COMPLETION_VECTORS,
         .context.mutex = PTHREAD_MUTEX_INITIALIZER,
         .context.abi_compat = __VERBS_ABI_IS_EXTENDED,
@@ -104,7 +122,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     TAILQ_INIT(&context->events);
     pthread_cond_init(&context->acknowledged, NULL);
     context->event_bell = ends[1];
-    fill_verbs(&context->verbs, device, ends[0]);
+    fill_verbs(&context->verbs, device, ends);
     return &context->verbs.context;
 
 release_nic:

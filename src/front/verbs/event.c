@@ -46,24 +46,60 @@ static bool repeats_link_fault(const struct via_event *event)
     return event->kind == VIA_EVENT_LINK_FAULT && atomic_exchange(&last, event->reason) == event->reason;
 }
 
+static void report_failure(struct qp *qp, enum ibv_event_type type)
+{
+    qp_explain(object_of(qp)->context, object_of(qp)->native.qp);
+    enqueue(qp, type);
+}
+
+static void deliver_to_qp(struct qp *qp, const struct via_event *event)
+{
+    switch (event->kind) {
+    case VIA_EVENT_QP_FAILED: /* as on hardware, a failure that has a completion has no event */
+        qp_explain(object_of(qp)->context, event->qp);
+        break;
+    case VIA_EVENT_ACCESS_VIOLATION:
+        report_failure(qp, IBV_EVENT_QP_ACCESS_ERR);
+        break;
+    case VIA_EVENT_INVALID_REQUEST:
+        report_failure(qp, IBV_EVENT_QP_REQ_ERR);
+        break;
+    case VIA_EVENT_QP_OVERRUN:
+        report_failure(qp, IBV_EVENT_QP_FATAL);
+        break;
+    case VIA_EVENT_ESTABLISHED:
+        enqueue(qp, IBV_EVENT_COMM_EST);
+        break;
+    case VIA_EVENT_LAST_RECEIVE:
+        enqueue(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+        break;
+    case VIA_EVENT_DRAINED:
+        if (qp->owner->wants_drained)
+            enqueue(qp, IBV_EVENT_SQ_DRAINED);
+        break;
+    default:
+        break;
+    }
+}
+
 void event_deliver(const struct via_event *event, void *unused)
 {
     (void)unused;
     if (bridge_hooks()->event)
         bridge_hooks()->event(event);
-    void *qp = event->qp ? via_qp_context(event->qp) : NULL;
-    if (qp)
-        qp_explain(object_of(qp)->context, event->qp);
-    else if (!repeats_link_fault(event))
+    if (event->qp) {
+        struct qp *qp = via_qp_context(event->qp);
+        if (qp && qp->verbs.qp_type == IBV_QPT_XRC_RECV)
+            xrc_visit_handles(qp, deliver_to_qp, event);
+        else if (qp)
+            deliver_to_qp(qp, event);
+    } else if (event->kind == VIA_EVENT_SRQ_LIMIT) {
+        enqueue(via_srq_context(event->srq), IBV_EVENT_SRQ_LIMIT_REACHED);
+    } else if (!repeats_link_fault(event)) {
         explain("%s", event->reason);
-
-    /* As on hardware, a failure that has a completion has no event. */
-    if (qp && event->kind == VIA_EVENT_ACCESS_VIOLATION)
-        enqueue(qp, IBV_EVENT_QP_ACCESS_ERR);
-    else if (qp && event->kind == VIA_EVENT_INVALID_REQUEST)
-        enqueue(qp, IBV_EVENT_QP_REQ_ERR);
-    else if (event->kind == VIA_EVENT_CQ_OVERRUN)
-        enqueue(via_cq_context(event->cq), IBV_EVENT_CQ_ERR);
+        if (event->kind == VIA_EVENT_CQ_OVERRUN)
+            enqueue(via_cq_context(event->cq), IBV_EVENT_CQ_ERR);
+    }
 }
 
 void event_drop_all(struct object *object)

@@ -11,6 +11,8 @@
 
 #include "bridge.h"
 #include "devices.h"
+#include "favour.h"
+#include "operations.h"
 
 /* These macros choose among the exported functions, one of which has the macro's name. */
 #undef ibv_query_port
@@ -18,12 +20,17 @@
 #undef ibv_reg_mr_iova
 
 #define EXPORT __attribute__((visibility("default")))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
     PORT_NUMBER = 1,
     COMPLETION_VECTORS = 1,
-    READ_DEPTH_MAX = 128, /* only checked and remembered: the core has no such limit */
-    BATCH = 32,           /* requests, receives or completions converted for one native call */
+    READ_DEPTH_MAX = 128,
+    NUMBER_MASK = 0xffffff, /* queue pair and packet sequence numbers have 24 bits */
+    DEVICE_MEMORY_BYTES = 16 << 20,
+    BATCH = 32, /* requests, receives or completions converted for one native call */
+    REMOTE_RIGHTS = VIA_ACCESS_ALL & ~VIA_ACCESS_LOCAL_WRITE,
 };
 
 /* ---- error.c ---- */
@@ -44,6 +51,9 @@ struct nic {
     struct via_nic *native;
     struct via_nic_info info;
     unsigned users;
+    _Atomic size_t device_memory_bytes; /* in use */
+    pthread_mutex_t xrc_lock; /* guards the domains, their targets and their handles; taken before a context's lock */
+    LIST_HEAD(, xrc_domain) xrc_domains;
     bool inherited; /* through fork(): it is the parent's */
 };
 
@@ -60,7 +70,8 @@ void counters_report(struct via_nic *nic);
 struct context {
     struct nic *nic;
     /* The context's lock guards these, and the lists and counts in its objects. */
-    struct object *objects; /* a hash table by native pointer, oldest first */
+    struct object *objects; /* a hash table by key */
+    uint32_t last_number;
     TAILQ_HEAD(, event) events;
     pthread_cond_t acknowledged;
     int event_bell; /* the other end of async_fd, which holds one byte while `events` is not empty */
@@ -79,19 +90,46 @@ void context_unlock(struct context *context, int cancel_state);
 
 /* ---- object.c: what domains, regions, channels and queues have in common ---- */
 
-enum object_kind { OBJECT_PD, OBJECT_MR, OBJECT_CHANNEL, OBJECT_CQ, OBJECT_SRQ, OBJECT_QP };
+/* An object depends only on those of later kinds. */
+enum object_kind {
+    OBJECT_MW,
+    OBJECT_QP,
+    OBJECT_SRQ,
+    OBJECT_AH,
+    OBJECT_MR,
+    OBJECT_DM,
+    OBJECT_CQ,
+    OBJECT_CHANNEL,
+    OBJECT_PARENT, /* a parent domain, which serves wherever a protection domain does */
+    OBJECT_TD,
+    OBJECT_PD,
+    OBJECT_XRCD,
+    OBJECT_KINDS,
+};
+
+struct object_key {
+    uint64_t kind, value; /* a region's key; the native pointer of a completion queue or a queue pair; or the handle */
+};
+
+enum { OBJECT_USES_MAX = 2 };
 
 /* Lies just before the `handle`: the struct ibv_pd, ibv_cq and so on that the program holds. */
 struct object {
     UT_hash_handle hh;
+    struct object_key key;
     struct context *context;
     enum object_kind kind;
+    uint32_t number;    /* what belongs in the handle's member `handle`, if it has one */
     int unacknowledged; /* events that the program has taken */
     LIST_HEAD(, event) events;
+    /* The dependencies that the core does not know of. */
+    _Atomic unsigned users;
+    void *uses[OBJECT_USES_MAX];
     union {
         void *any;
         struct via_domain *domain;
         struct via_region *region;
+        struct via_window *window;
         struct via_notifier *notifier;
         struct via_cq *cq;
         struct via_srq *srq;
@@ -99,20 +137,25 @@ struct object {
     } native;
 };
 
-static inline struct object *object_of(void *handle)
+static inline struct object *object_of(const void *handle)
 {
     return (struct object *)handle - 1;
 }
 
 /* Returns a zeroed handle, or NULL. Create its native object next, and give the result to object_finish(). */
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size);
+/* `used`, which may be NULL, is busy until the object goes. */
+void object_use(void *handle, void *used);
+void object_drop_uses(void *handle);
 /* Returns the handle; or, on failure, frees it and returns NULL with errno set. */
 void *object_finish(void *handle, int result);
-/* The handle for a native pointer that another thread may have destroyed, or NULL. Hold the context's lock. */
-void *object_find(struct context *context, enum object_kind kind, const void *native);
+/* Whether it is a handle of this kind and context (NULL: any), with the number that we gave it. */
+bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context);
+/* The handle for something that another thread may have destroyed, or NULL. Hold the context's lock. */
+void *object_find(struct context *context, enum object_kind kind, uintptr_t key);
 void object_acknowledge(void *handle, unsigned events);
 /* Returns 0 or an errno value. Unless it fails, it waits until the object's events are acknowledged. */
-int object_destroy(void *handle);
+int object_destroy(void *handle, enum object_kind kind);
 void object_destroy_all(struct context *context);
 
 /* ---- event.c ---- */
@@ -122,29 +165,133 @@ void event_deliver(const struct via_event *event, void *unused);
 /* Forgets the events that the program has not taken. Hold the context's lock. */
 void event_drop_all(struct object *object);
 
-/* ---- qp.c ---- */
+/* ---- domain.c ---- */
 
-struct qp {
-    struct ibv_qp verbs; /* its mutex guards `attr` and the state */
-    bool signal_all;
-    bool explained;          /* its failure has been printed; under the context's lock */
-    struct ibv_qp_attr attr; /* as the program set it, for ibv_query_qp() */
+struct pd {
+    struct ibv_pd verbs;
+    /* A parent domain's allocator, or NULL. */
+    void *(*allocate)(struct ibv_pd *pd, void *context, size_t size, size_t alignment, uint64_t resource_type);
+    void (*free)(struct ibv_pd *pd, void *context, void *bytes, uint64_t resource_type);
+    void *allocator_context;
 };
 
+/* Memory from a parent domain's allocator, or else from malloc(). */
+struct buffer {
+    void *bytes;
+    struct pd *lender;
+};
+
+int buffer_allocate(struct ibv_pd *pd, size_t size, struct buffer *buffer);
+void buffer_free(struct buffer buffer);
+
+/* ---- memory.c, device_memory.c, window.c ---- */
+
+struct mr {
+    struct ibv_mr verbs;
+    struct via_region_options options;
+    struct ibv_dm *dm; /* that it lies in, or NULL */
+};
+
+/* `access` has verbs' flags. */
+struct ibv_mr *mr_create(struct ibv_pd *pd, struct ibv_dm *dm, void *address, size_t length, uint64_t base,
+                         unsigned access);
+int dm_release(struct ibv_dm *dm);
+/* False if the window and the region cannot go together. */
+bool window_binding(const struct ibv_mw *mw, enum ibv_mw_type type, uint32_t key, const struct ibv_mw_bind_info *info,
+                    struct via_binding *binding);
+
+/* ---- cq.c ---- */
+
+struct cq {
+    struct ibv_cq_ex verbs; /* starts as an ibv_cq does */
+    void *spare[8];         /* for the members that later releases add */
+    struct favour lock;     /* from ibv_start_poll() to ibv_end_poll(), and guards the rest */
+    struct ibv_wc current;
+    uint64_t time_ns;
+};
+
+/* Takes and converts one completion, and returns as via_cq_poll() does. */
+int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns);
+struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr);
+
+/* ---- srq.c ---- */
+
+bool srq_is_xrc(const struct ibv_srq *srq);
+
+/* ---- datagram.c ---- */
+
+struct ah {
+    struct ibv_ah verbs;
+    struct via_address address;
+};
+
+int path_resolve(const struct nic *nic, const struct ibv_ah_attr *path, struct via_address *address);
+
+/* ---- qp.c ---- */
+
+enum { OPCODES = IBV_WR_ATOMIC_WRITE + 1, SEND_FLAGS = IBV_SEND_INLINE * 2 - 1 };
+
+/* The requests between ibv_wr_start() and ibv_wr_complete(). */
+struct draft {
+    struct favour lock;
+    struct buffer buffer; /* `places` requests and a spare, and then the extras of each */
+    uint32_t places, pieces, inline_bytes;
+    uint32_t opcodes; /* those that the program asked for */
+    uint8_t *extras;  /* a binding, or pieces, or a piece and its inline bytes */
+    size_t extra_bytes;
+    uint32_t count;
+    int error;
+    struct via_request *last; /* whose data and destination are being set */
+    void *extra;              /* its extra */
+};
+
+struct qp {
+    union {
+        struct ibv_qp verbs;
+        struct ibv_qp_ex extended;
+    };
+    void *spare[8];                /* for the members that later releases add to ibv_qp_ex */
+    _Atomic uint32_t opcodes;      /* a bit for each ibv_wr_opcode that may be posted */
+    uint8_t flags[SEND_FLAGS + 1]; /* the native ones, by ibv_send_flags */
+    bool signal_all;
+    bool explained; /* its failure has been printed; under the context's lock */
+    struct draft draft;
+
+    /* Itself, or the XRC target that it is a handle of. The owner's verbs.mutex guards its state and what follows. */
+    struct qp *owner;
+    struct ibv_qp_attr attr; /* as the program set it, for ibv_query_qp() */
+    _Atomic bool wants_drained;
+    LIST_HEAD(, membership) groups;
+
+    pthread_mutex_t *xrc_lock; /* of a target: its NIC's */
+    LIST_ENTRY(qp) xrc_entry;  /* a target in its domain, or a handle in its target */
+    LIST_HEAD(, qp) handles;
+};
+
+/* A handle in RESET, with no native queue pair yet. */
+struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init);
+int qp_create_native(struct qp *qp, struct via_domain *domain, struct via_cq *send_cq, const struct ibv_qp_cap *cap);
+int qp_release(struct qp *qp);
+void qp_leave_groups(struct qp *qp);
 /* Says why a queue pair failed, once. It may have been destroyed meanwhile. */
 void qp_explain(struct context *context, struct via_qp *native);
 void qp_set_explained(struct qp *qp, bool explained);
 
-/* ---- The verbs that programs reach through the context, and not by name ---- */
+/* ---- post.c, draft.c ---- */
 
-int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
-                 struct ibv_device_attr_ex *attr, size_t size);
-int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size);
-int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused);
-int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused);
-int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused);
-int poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions);
-int req_notify_cq(struct ibv_cq *cq, int solicited_only);
+uint32_t post_opcodes(enum ibv_qp_type type, bool may_fetch);
+void post_prepare(struct qp *qp);
+/* -EOPNOTSUPP unless its type has all these ibv_qp_create_send_ops_flags. */
+int draft_prepare(struct qp *qp, uint64_t operation_flags);
+
+/* ---- xrc.c ---- */
+
+struct ibv_qp *xrc_create_target(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
+void xrc_release_handle(struct qp *handle);
+int xrc_release_domain(struct ibv_xrcd *xrcd);
+/* Calls `visit` with each of a target's handles. */
+void xrc_visit_handles(struct qp *target, void (*visit)(struct qp *, const struct via_event *),
+                       const struct via_event *event);
 
 /* Zero, which verbs takes literally, would mean "the default" to the native API. */
 static inline uint32_t at_least_one(uint32_t count)

@@ -1,5 +1,7 @@
-/* Protection domains and memory regions. */
+/* Memory regions. */
 #include <assert.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "front.h"
 
@@ -9,45 +11,56 @@ static_assert((int)IBV_ACCESS_LOCAL_WRITE == VIA_ACCESS_LOCAL_WRITE &&
                   (int)IBV_ACCESS_REMOTE_ATOMIC == VIA_ACCESS_REMOTE_ATOMIC,
               "rights pass through unconverted");
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+/* Returns the native access, or -EINVAL. */
+static int convert_access(unsigned access)
 {
-    struct ibv_pd *pd = object_new(context, OBJECT_PD, sizeof *pd);
-    if (!pd)
-        return NULL;
-    pd->context = context;
-    return object_finish(pd, via_domain_create(context_of(context)->nic->native, &object_of(pd)->native.domain));
-}
-
-int ibv_dealloc_pd(struct ibv_pd *pd)
-{
-    return object_destroy(pd);
-}
-
-static int check_access(unsigned access)
-{
-    const unsigned harmless = IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB;
-    if (access & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND))
-        return -EOPNOTSUPP;
-    if (access & ~(VIA_ACCESS_ALL | harmless))
+    const unsigned known = VIA_ACCESS_ALL | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
+                           IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
+    if (access & ~known)
         return -EINVAL;
     if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE))
         return -EINVAL;
-    return 0;
+    return (int)(access & VIA_ACCESS_ALL) | (access & IBV_ACCESS_MW_BIND ? VIA_ACCESS_BIND : 0) |
+           (access & IBV_ACCESS_ON_DEMAND ? VIA_ACCESS_ON_DEMAND : 0);
+}
+
+struct ibv_mr *mr_create(struct ibv_pd *pd, struct ibv_dm *dm, void *address, size_t length, uint64_t base,
+                         unsigned access)
+{
+    int native_access = convert_access(access);
+    if (native_access < 0 || !object_is(pd, OBJECT_PD, dm ? dm->context : NULL))
+        return verbs_null(-EINVAL);
+    struct mr *mr = object_new(pd->context, OBJECT_MR, sizeof *mr);
+    if (!mr)
+        return NULL;
+    mr->dm = dm;
+    mr->options = (struct via_region_options){
+        .domain = object_of(pd)->native.domain,
+        .address = address,
+        .length = length,
+        .base = access & IBV_ACCESS_ZERO_BASED ? 0 : base,
+        .access = (unsigned)native_access,
+    };
+    mr->verbs = (struct ibv_mr){.context = pd->context, .pd = pd, .addr = dm ? NULL : address, .length = length};
+    object_use(mr, pd);
+    object_use(mr, dm);
+    struct via_region **region = &object_of(mr)->native.region;
+    int result = via_region_create(&mr->options, region);
+    if (!result)
+        mr->verbs.lkey = mr->verbs.rkey = via_region_key(*region);
+    return object_finish(mr, result);
+}
+
+static uintptr_t page_offset(uintptr_t address)
+{
+    return address & ((uintptr_t)getpagesize() - 1);
 }
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
 {
-    int result = iova == (uintptr_t)addr ? check_access(access) : -EOPNOTSUPP;
-    if (result)
-        return verbs_null(result);
-    struct ibv_mr *mr = object_new(pd->context, OBJECT_MR, sizeof *mr);
-    if (!mr)
-        return NULL;
-    struct via_region **region = &object_of(mr)->native.region;
-    result = via_region_register(object_of(pd)->native.domain, addr, length, access & VIA_ACCESS_ALL, region);
-    uint32_t key = result ? 0 : via_region_key(*region);
-    *mr = (struct ibv_mr){.context = pd->context, .pd = pd, .addr = addr, .length = length, .lkey = key, .rkey = key};
-    return object_finish(mr, result);
+    if (page_offset(iova) != page_offset((uintptr_t)addr)) /* hardware translates whole pages */
+        return verbs_null(-EINVAL);
+    return mr_create(pd, NULL, addr, length, iova, access);
 }
 
 struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
@@ -60,9 +73,90 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int acce
     return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
+static int change(struct mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length, int access)
+{
+    struct via_region_options options = mr->options;
+    int native_access = flags & IBV_REREG_MR_CHANGE_ACCESS ? convert_access((unsigned)access) : (int)options.access;
+    if (!(flags & IBV_REREG_MR_CHANGE_PD))
+        pd = mr->verbs.pd;
+    if (!flags || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || mr->dm || native_access < 0 ||
+        (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) || !object_is(pd, OBJECT_PD, mr->verbs.context))
+        return -EINVAL;
+    if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+        if (!address || !length)
+            return -EINVAL;
+        options = (struct via_region_options){.address = address, .length = length, .base = (uintptr_t)address};
+    }
+    if (access & IBV_ACCESS_ZERO_BASED)
+        options.base = 0;
+    options.domain = object_of(pd)->native.domain;
+    options.access = (unsigned)native_access;
+    int result = via_region_change(object_of(mr)->native.region, &options);
+    if (result)
+        return result;
+    mr->options = options;
+    mr->verbs.pd = pd;
+    mr->verbs.addr = options.address;
+    mr->verbs.length = options.length;
+    object_drop_uses(mr);
+    object_use(mr, pd);
+    return 0;
+}
+
+/* A failure leaves the region as it was, which is what IBV_REREG_MR_ERR_INPUT says. */
+int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    int result = object_is(mr, OBJECT_MR, NULL) ? change((struct mr *)mr, flags, pd, addr, length, access) : -EINVAL;
+    return verbs_error(result) ? IBV_REREG_MR_ERR_INPUT : 0;
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    return object_destroy(mr);
+    return object_destroy(mr, OBJECT_MR);
+}
+
+static bool find_region(struct ibv_context *verbs, uint32_t key, struct via_region_options *region)
+{
+    struct context *context = context_of(verbs);
+    int cancel_state = context_lock(context);
+    const struct mr *mr = object_find(context, OBJECT_MR, key);
+    if (mr)
+        *region = mr->options;
+    context_unlock(context, cancel_state);
+    return mr;
+}
+
+static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, const struct ibv_sge *range)
+{
+    bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+    struct via_region_options region;
+    if (!find_region(pd->context, range->lkey, &region))
+        return -ENOENT;
+    if (!(region.access & VIA_ACCESS_ON_DEMAND))
+        return -EINVAL;
+    if (region.domain != object_of(pd)->native.domain || (writes && !(region.access & VIA_ACCESS_LOCAL_WRITE)))
+        return -EPERM;
+    uint64_t offset = range->addr - region.base;
+    if (offset > region.length || range->length > region.length - offset)
+        return -EFAULT;
+    if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) /* pages that are present are as ready as can be */
+        return 0;
+    uintptr_t start = (uintptr_t)region.address + offset, slack = page_offset(start);
+    /* EINVAL is from a kernel that cannot populate; it was only advice. */
+    int failed =
+        madvise((void *)(start - slack), range->length + slack, writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+    return failed && errno != EINVAL ? -EFAULT : 0;
+}
+
+int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags, struct ibv_sge *ranges,
+              uint32_t count)
+{
+    if (!object_is(pd, OBJECT_PD, NULL) || flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH || !count)
+        return verbs_error(-EINVAL);
+    int result = advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ? -EOPNOTSUPP : 0;
+    for (uint32_t i = 0; i < count && !result; i++)
+        result = prefetch(pd, advice, &ranges[i]);
+    return verbs_error(result);
 }
 
 /* Nothing is pinned, so fork() needs no preparation. */

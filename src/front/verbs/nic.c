@@ -31,6 +31,7 @@ static int open_current(void)
         free(nic);
         return result;
     }
+    pthread_mutex_init(&nic->xrc_lock, NULL);
     via_nic_query(nic->native, &nic->info);
     via_nic_on_event(nic->native, event_deliver, NULL);
     current = nic;

@@ -3,6 +3,21 @@
 
 #include "front.h"
 
+/* Where the kernel's number for an object would be; 0 for the kinds that have none. */
+static const size_t number_offsets[OBJECT_KINDS] = {
+    [OBJECT_MW] = offsetof(struct ibv_mw, handle),     [OBJECT_QP] = offsetof(struct ibv_qp, handle),
+    [OBJECT_SRQ] = offsetof(struct ibv_srq, handle),   [OBJECT_AH] = offsetof(struct ibv_ah, handle),
+    [OBJECT_MR] = offsetof(struct ibv_mr, handle),     [OBJECT_DM] = offsetof(struct ibv_dm, handle),
+    [OBJECT_CQ] = offsetof(struct ibv_cq, handle),     [OBJECT_PD] = offsetof(struct ibv_pd, handle),
+    [OBJECT_PARENT] = offsetof(struct ibv_pd, handle),
+};
+
+static uint32_t *number_in_handle(struct object *object)
+{
+    size_t offset = number_offsets[object->kind];
+    return offset ? (uint32_t *)((char *)(object + 1) + offset) : &object->number;
+}
+
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size)
 {
     struct object *object = calloc(1, sizeof *object + handle_size);
@@ -13,35 +28,82 @@ void *object_new(struct ibv_context *context, enum object_kind kind, size_t hand
     return object + 1;
 }
 
-static int destroy_native(struct object *object)
+bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context)
 {
+    if (!handle)
+        return false;
+    struct object *object = object_of(handle);
+    if (object->kind != kind && !(object->kind == OBJECT_PARENT && kind == OBJECT_PD))
+        return false;
+    return (!context || context == &object->context->verbs.context) && *number_in_handle(object) == object->number;
+}
+
+void object_use(void *handle, void *used)
+{
+    if (!used)
+        return;
+    void **place = object_of(handle)->uses;
+    while (*place)
+        place++;
+    *place = used;
+    object_of(used)->users++;
+}
+
+void object_drop_uses(void *handle)
+{
+    void **uses = object_of(handle)->uses;
+    for (int i = 0; i < OBJECT_USES_MAX && uses[i]; i++) {
+        object_of(uses[i])->users--;
+        uses[i] = NULL;
+    }
+}
+
+static int release(struct object *object)
+{
+    void *handle = object + 1;
     switch (object->kind) {
-    case OBJECT_PD:
-        return via_domain_destroy(object->native.domain);
-    case OBJECT_MR:
-        return via_region_deregister(object->native.region);
-    case OBJECT_CHANNEL:
-        return via_notifier_destroy(object->native.notifier);
-    case OBJECT_CQ:
-        return via_cq_destroy(object->native.cq);
+    case OBJECT_MW:
+        return via_window_destroy(object->native.window);
+    case OBJECT_QP:
+        return qp_release(handle);
     case OBJECT_SRQ:
         return via_srq_destroy(object->native.srq);
-    case OBJECT_QP:
-        return via_qp_destroy(object->native.qp);
+    case OBJECT_MR:
+        return via_region_deregister(object->native.region);
+    case OBJECT_DM:
+        return dm_release(handle);
+    case OBJECT_CQ:
+        return via_cq_destroy(object->native.cq);
+    case OBJECT_CHANNEL:
+        return via_notifier_destroy(object->native.notifier);
+    case OBJECT_PD:
+        return via_domain_destroy(object->native.domain);
+    case OBJECT_XRCD:
+        return xrc_release_domain(handle);
+    default:
+        return 0;
     }
-    return -EINVAL;
+}
+
+static uintptr_t key_of(const struct object *object)
+{
+    if (object->kind == OBJECT_MR)
+        return via_region_key(object->native.region);
+    return object->kind == OBJECT_CQ || object->kind == OBJECT_QP ? (uintptr_t)object->native.any : (uintptr_t)object;
 }
 
 static int remember(struct object *object)
 {
     struct context *context = object->context;
+    object->key = (struct object_key){object->kind, key_of(object)};
     int cancel_state = context_lock(context);
-    HASH_ADD_PTR(context->objects, native.any, object);
+    *number_in_handle(object) = object->number = ++context->last_number;
+    HASH_ADD(hh, context->objects, key, sizeof object->key, object);
     bool added = object->hh.tbl;
     context_unlock(context, cancel_state);
     if (added)
         return 0;
-    destroy_native(object);
+    release(object);
     return -ENOMEM;
 }
 
@@ -54,6 +116,7 @@ static void forget(struct object *object, bool await_acknowledgements)
     while (await_acknowledgements && object->unacknowledged > 0)
         pthread_cond_wait(&context->acknowledged, &context->verbs.context.mutex);
     context_unlock(context, cancel_state);
+    object_drop_uses(object + 1);
     free(object);
 }
 
@@ -63,15 +126,20 @@ void *object_finish(void *handle, int result)
         result = remember(object_of(handle));
     if (!result)
         return handle;
+    object_drop_uses(handle);
     free(object_of(handle));
     return verbs_null(result);
 }
 
-void *object_find(struct context *context, enum object_kind kind, const void *native)
+void *object_find(struct context *context, enum object_kind kind, uintptr_t key)
 {
+    struct object_key wanted;
     struct object *object;
-    HASH_FIND_PTR(context->objects, &native, object);
-    return object && object->kind == kind ? object + 1 : NULL;
+    memset(&wanted, 0, sizeof wanted);
+    wanted.kind = kind;
+    wanted.value = key;
+    HASH_FIND(hh, context->objects, &wanted, sizeof wanted, object);
+    return object ? object + 1 : NULL;
 }
 
 void object_acknowledge(void *handle, unsigned events)
@@ -84,22 +152,29 @@ void object_acknowledge(void *handle, unsigned events)
     context_unlock(context, cancel_state);
 }
 
-int object_destroy(void *handle)
+int object_destroy(void *handle, enum object_kind kind)
 {
+    if (!object_is(handle, kind, NULL))
+        return verbs_error(-ENOENT);
+    struct object *object = object_of(handle);
     /* Without the lock: this waits for a running event callback, which takes it. */
-    int result = destroy_native(object_of(handle));
+    int result = object->users ? -EBUSY : release(object);
     if (!result)
-        forget(object_of(handle), true);
+        forget(object, true);
     return verbs_error(result);
 }
 
-/* Newest first, because an object can only depend on older ones. */
 void object_destroy_all(struct context *context)
 {
-    while (context->objects) {
-        const UT_hash_table *table = context->objects->hh.tbl;
-        struct object *newest = ELMT_FROM_HH(table, table->tail);
-        destroy_native(newest);
-        forget(newest, false);
+    for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
+        for (struct object *object = context->objects, *next; object; object = next) {
+            next = object->hh.next;
+            if (object->kind != kind)
+                continue;
+            if (kind == OBJECT_QP)
+                qp_leave_groups((struct qp *)(object + 1));
+            release(object);
+            forget(object, false);
+        }
     }
 }

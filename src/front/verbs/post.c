@@ -1,7 +1,7 @@
 /* The hot path: lists of work requests become arrays on the stack, each posted in one native call. */
 #include <assert.h>
 
-#include "front.h"
+#include "request.h"
 
 static_assert(sizeof(struct ibv_sge) == sizeof(struct via_piece) &&
                   offsetof(struct ibv_sge, addr) == offsetof(struct via_piece, address) &&
@@ -10,11 +10,15 @@ static_assert(sizeof(struct ibv_sge) == sizeof(struct via_piece) &&
                   sizeof(void *) == sizeof(uint64_t),
               "scatter-gather lists pass through unconverted");
 
-/* The opcodes that we have are the first ones. */
-static const struct {
-    enum via_op op;
-    unsigned flags;
-} operations[] = {
+enum {
+    SENDS = 1 << IBV_WR_SEND | 1 << IBV_WR_SEND_WITH_IMM,
+    WRITES = 1 << IBV_WR_RDMA_WRITE | 1 << IBV_WR_RDMA_WRITE_WITH_IMM,
+    FETCHES = 1 << IBV_WR_RDMA_READ | 1 << IBV_WR_ATOMIC_CMP_AND_SWP | 1 << IBV_WR_ATOMIC_FETCH_AND_ADD,
+    WINDOWS = 1 << IBV_WR_BIND_MW | 1 << IBV_WR_LOCAL_INV,
+    RELIABLE = SENDS | WRITES | WINDOWS | 1 << IBV_WR_SEND_WITH_INV | 1 << IBV_WR_ATOMIC_WRITE,
+};
+
+const struct operation operations[OPCODES] = {
     [IBV_WR_RDMA_WRITE] = {VIA_OP_WRITE, 0},
     [IBV_WR_RDMA_WRITE_WITH_IMM] = {VIA_OP_WRITE, VIA_IMMEDIATE},
     [IBV_WR_SEND] = {VIA_OP_SEND, 0},
@@ -22,49 +26,100 @@ static const struct {
     [IBV_WR_RDMA_READ] = {VIA_OP_READ, 0},
     [IBV_WR_ATOMIC_CMP_AND_SWP] = {VIA_OP_COMPARE_SWAP, 0},
     [IBV_WR_ATOMIC_FETCH_AND_ADD] = {VIA_OP_FETCH_ADD, 0},
+    [IBV_WR_LOCAL_INV] = {VIA_OP_INVALIDATE, 0},
+    [IBV_WR_BIND_MW] = {VIA_OP_BIND, 0},
+    [IBV_WR_SEND_WITH_INV] = {VIA_OP_SEND, VIA_INVALIDATE},
+    [IBV_WR_ATOMIC_WRITE] = {VIA_OP_ATOMIC_WRITE, 0},
 };
 
-static bool is_supported(const struct ibv_send_wr *wr)
+uint32_t post_opcodes(enum ibv_qp_type type, bool may_fetch)
 {
-    return (unsigned)wr->opcode < sizeof operations / sizeof *operations;
+    switch (type) {
+    case IBV_QPT_RC:
+    case IBV_QPT_XRC_SEND:
+        return may_fetch ? RELIABLE | FETCHES : RELIABLE;
+    case IBV_QPT_UC:
+        return SENDS | WRITES | WINDOWS;
+    case IBV_QPT_UD:
+        return SENDS;
+    default:
+        return 0;
+    }
 }
 
-static unsigned convert_flags(unsigned flags)
+void post_prepare(struct qp *qp)
 {
-    return (flags & IBV_SEND_FENCE ? VIA_FENCE : 0U) | (flags & IBV_SEND_SIGNALED ? 0U : VIA_UNSIGNALLED) |
-           (flags & IBV_SEND_SOLICITED ? VIA_SOLICITED : 0U) | (flags & IBV_SEND_INLINE ? VIA_INLINE : 0U);
+    qp->opcodes = post_opcodes(qp->verbs.qp_type, true);
+    for (unsigned flags = 0; flags <= SEND_FLAGS; flags++)
+        qp->flags[flags] =
+            (uint8_t)((flags & IBV_SEND_SIGNALED || qp->signal_all ? 0 : VIA_UNSIGNALLED) |
+                      (flags & IBV_SEND_FENCE ? VIA_FENCE : 0) | (flags & IBV_SEND_SOLICITED ? VIA_SOLICITED : 0) |
+                      (flags & IBV_SEND_INLINE ? VIA_INLINE : 0));
 }
 
-static void convert_request(const struct ibv_send_wr *wr, unsigned forced_flags, struct via_request *request)
+/* The opcodes whose operands lie elsewhere than a write's. */
+static bool convert_operands(const struct ibv_send_wr *wr, struct via_request *request, struct via_binding *binding)
 {
-    *request = (struct via_request){
-        .id = wr->wr_id,
-        .op = operations[wr->opcode].op,
-        .flags = operations[wr->opcode].flags | convert_flags(wr->send_flags | forced_flags),
-        .pieces = (const struct via_piece *)wr->sg_list,
-        .piece_count = (uint32_t)wr->num_sge,
-        .immediate = wr->imm_data,
-        .remote_address = wr->wr.rdma.remote_addr,
-        .remote_key = wr->wr.rdma.rkey,
-    };
-    if (wr->opcode >= IBV_WR_ATOMIC_CMP_AND_SWP) {
+    switch (wr->opcode) {
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
         request->remote_key = wr->wr.atomic.rkey;
         request->operand = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
         request->compare = wr->wr.atomic.compare_add;
+        return true;
+    case IBV_WR_LOCAL_INV:
+        request->piece_count = 0;
+        request->flags &= ~(unsigned)VIA_INLINE;
+        request->remote_key = wr->invalidate_rkey;
+        return true;
+    case IBV_WR_BIND_MW:
+        request->piece_count = 0;
+        request->flags &= ~(unsigned)VIA_INLINE;
+        request->binding = binding;
+        return window_binding(wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey, &wr->bind_mw.bind_info, binding);
+    default:
+        return true;
     }
+}
+
+/* False if it cannot be posted. The members that its operation does not use are left unset. */
+ALWAYS_INLINE bool convert_request(const struct qp *qp, const struct ibv_send_wr *wr, struct via_request *request,
+                                   struct via_binding *binding)
+{
+    unsigned opcode = wr->opcode;
+    if (UNLIKELY(opcode >= OPCODES || !may_post(qp, opcode)))
+        return false;
+    request->id = wr->wr_id;
+    request->op = operations[opcode].op;
+    request->flags = operations[opcode].flags | qp->flags[wr->send_flags & SEND_FLAGS];
+    request->pieces = (const struct via_piece *)wr->sg_list;
+    request->piece_count = (uint32_t)wr->num_sge;
+    request->immediate = wr->imm_data;
+    if (qp->verbs.qp_type == IBV_QPT_UD) {
+        if (UNLIKELY(!wr->wr.ud.ah))
+            return false;
+        address_datagram(request, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
+        return true;
+    }
+    request->remote_address = wr->wr.rdma.remote_addr;
+    request->remote_key = wr->wr.rdma.rkey;
+    request->remote_number = wr->qp_type.xrc.remote_srqn;
+    return !UNLIKELY(opcode > IBV_WR_RDMA_READ) || convert_operands(wr, request, binding);
 }
 
 /* In both loops, a batch that is taken only in part leaves the refused request first in the next, which says why. */
 
-int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused)
+static __attribute__((noinline)) int post_list(struct ibv_qp *qp, struct ibv_send_wr *list,
+                                               struct ibv_send_wr **refused)
 {
-    unsigned forced_flags = ((struct qp *)qp)->signal_all ? IBV_SEND_SIGNALED : 0;
     while (list) {
         struct via_request batch[BATCH];
+        struct via_binding bindings[BATCH];
         struct ibv_send_wr *rest = list;
         int count = 0;
-        for (; rest && count < BATCH && is_supported(rest); rest = rest->next)
-            convert_request(rest, forced_flags, &batch[count++]);
+        for (; rest && count < BATCH && convert_request((struct qp *)qp, rest, &batch[count], &bindings[count]);
+             count++)
+            rest = rest->next;
         int taken = count ? via_qp_post(object_of(qp)->native.qp, batch, count) : -EINVAL;
         if (taken < 0) {
             *refused = list;
@@ -79,20 +134,41 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
     return 0;
 }
 
-static inline int post_receives(struct object *queue, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
+int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused)
+{
+    struct via_request request;
+    /* One send, write or read is the common case, and needs no loop. */
+    if (!list || list->next || list->opcode > IBV_WR_RDMA_READ ||
+        !convert_request((struct qp *)qp, list, &request, NULL))
+        return post_list(qp, list, refused);
+    int taken = via_qp_post(object_of(qp)->native.qp, &request, 1);
+    if (!UNLIKELY(taken < 0))
+        return 0;
+    *refused = list;
+    return verbs_error(taken);
+}
+
+static inline struct via_receive convert_receive(const struct ibv_recv_wr *wr)
+{
+    return (struct via_receive){wr->wr_id, (const struct via_piece *)wr->sg_list, (uint32_t)wr->num_sge};
+}
+
+ALWAYS_INLINE int receive(const struct object *queue, enum object_kind kind, const struct via_receive *batch, int count)
+{
+    return kind == OBJECT_QP ? via_qp_receive(queue->native.qp, batch, count)
+                             : via_srq_receive(queue->native.srq, batch, count);
+}
+
+static __attribute__((noinline)) int receive_list(const struct object *queue, struct ibv_recv_wr *list,
+                                                  struct ibv_recv_wr **refused)
 {
     while (list) {
         struct via_receive batch[BATCH];
         struct ibv_recv_wr *rest = list;
         int count = 0;
         for (; rest && count < BATCH; rest = rest->next)
-            batch[count++] = (struct via_receive){
-                .id = rest->wr_id,
-                .pieces = (const struct via_piece *)rest->sg_list,
-                .piece_count = (uint32_t)rest->num_sge,
-            };
-        int taken = queue->kind == OBJECT_QP ? via_qp_receive(queue->native.qp, batch, count)
-                                             : via_srq_receive(queue->native.srq, batch, count);
+            batch[count++] = convert_receive(rest);
+        int taken = receive(queue, queue->kind, batch, count);
         if (taken < 0) {
             *refused = list;
             return verbs_error(taken);
@@ -106,12 +182,29 @@ static inline int post_receives(struct object *queue, struct ibv_recv_wr *list, 
     return 0;
 }
 
+ALWAYS_INLINE int post_receives(const struct object *queue, enum object_kind kind, struct ibv_recv_wr *list,
+                                struct ibv_recv_wr **refused)
+{
+    if (!list || list->next)
+        return receive_list(queue, list, refused);
+    const struct via_receive only = convert_receive(list);
+    int taken = receive(queue, kind, &only, 1);
+    if (!UNLIKELY(taken < 0))
+        return 0;
+    *refused = list;
+    return verbs_error(taken);
+}
+
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    return post_receives(object_of(qp), list, refused);
+    if (UNLIKELY(!qp->recv_cq)) { /* an XRC queue pair has no receive queue */
+        *refused = list;
+        return verbs_error(-EINVAL);
+    }
+    return post_receives(object_of(qp), OBJECT_QP, list, refused);
 }
 
 int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    return post_receives(object_of(srq), list, refused);
+    return post_receives(object_of(srq), OBJECT_SRQ, list, refused);
 }

@@ -1,36 +1,74 @@
 /* Making and destroying queue pairs. qp_attr.c moves them through their states. */
 #include "front.h"
 
-static int check_init_attr(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
+static const enum via_qp_type native_types[] = {
+    [IBV_QPT_RC] = VIA_QP_RELIABLE,       [IBV_QPT_UC] = VIA_QP_UNRELIABLE,     [IBV_QPT_UD] = VIA_QP_DATAGRAM,
+    [IBV_QPT_XRC_SEND] = VIA_QP_EXTENDED, [IBV_QPT_XRC_RECV] = VIA_QP_EXTENDED,
+};
+
+static int check_features(const struct ibv_qp_init_attr_ex *init)
 {
-    if (init->qp_type != IBV_QPT_RC)
+    const uint32_t known =
+        IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    if (init->comp_mask & ~known || (init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags))
         return -EOPNOTSUPP;
-    if (!init->send_cq || init->send_cq->context != pd->context)
-        return -EINVAL;
-    if (!init->recv_cq || init->recv_cq->context != pd->context)
-        return -EINVAL;
-    return init->srq && init->srq->context != pd->context ? -EINVAL : 0;
+    if (init->qp_type == IBV_QPT_RAW_PACKET || init->qp_type == IBV_QPT_DRIVER)
+        return -EOPNOTSUPP;
+    return init->qp_type == IBV_QPT_XRC_RECV || post_opcodes(init->qp_type, true) ? 0 : -EINVAL;
 }
 
-static int create_native(struct qp *qp, const struct ibv_qp_cap *cap)
+static bool has_good_handles(const struct ibv_context *context, const struct ibv_qp_init_attr_ex *init)
+{
+    if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !object_is(init->pd, OBJECT_PD, context) ||
+        !object_is(init->send_cq, OBJECT_CQ, context))
+        return false;
+    if (init->qp_type == IBV_QPT_XRC_SEND)
+        return true;
+    return object_is(init->recv_cq, OBJECT_CQ, context) &&
+           (!init->srq || (object_is(init->srq, OBJECT_SRQ, context) && !srq_is_xrc(init->srq)));
+}
+
+struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init)
+{
+    struct qp *qp = object_new(context, OBJECT_QP, sizeof *qp);
+    if (!qp)
+        return NULL;
+    bool sends = init->qp_type != IBV_QPT_XRC_RECV, receives = sends && init->qp_type != IBV_QPT_XRC_SEND;
+    qp->verbs = (struct ibv_qp){
+        .context = context,
+        .qp_context = init->qp_context,
+        .pd = sends ? init->pd : NULL,
+        .send_cq = sends ? init->send_cq : NULL,
+        .recv_cq = receives ? init->recv_cq : NULL,
+        .srq = receives ? init->srq : NULL,
+        .state = IBV_QPS_RESET,
+        .qp_type = init->qp_type,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+    };
+    qp->owner = qp;
+    qp->signal_all = init->sq_sig_all;
+    post_prepare(qp);
+    return qp;
+}
+
+int qp_create_native(struct qp *qp, struct via_domain *domain, struct via_cq *send_cq, const struct ibv_qp_cap *cap)
 {
     struct ibv_qp *verbs = &qp->verbs;
-    struct via_qp_options options = {
-        .send_cq = object_of(verbs->send_cq)->native.cq,
-        .receive_cq = object_of(verbs->recv_cq)->native.cq,
+    bool has_receive_queue = verbs->recv_cq && !verbs->srq;
+    const struct via_qp_options options = {
+        .type = native_types[verbs->qp_type],
+        .send_cq = send_cq,
+        .receive_cq = verbs->recv_cq ? object_of(verbs->recv_cq)->native.cq : NULL,
+        .srq = verbs->srq ? object_of(verbs->srq)->native.srq : NULL,
         .send_depth = at_least_one(cap->max_send_wr),
+        .receive_depth = at_least_one(has_receive_queue ? cap->max_recv_wr : 0),
         .send_pieces = at_least_one(cap->max_send_sge),
+        .receive_pieces = at_least_one(has_receive_queue ? cap->max_recv_sge : 0),
         .inline_bytes = cap->max_inline_data,
         .context = qp,
     };
-    if (verbs->srq) {
-        options.srq = object_of(verbs->srq)->native.srq;
-    } else {
-        options.receive_depth = at_least_one(cap->max_recv_wr);
-        options.receive_pieces = at_least_one(cap->max_recv_sge);
-    }
     struct via_qp **native = &object_of(qp)->native.qp;
-    int result = via_qp_create(object_of(verbs->pd)->native.domain, &options, native);
+    int result = via_qp_create(domain, &options, native);
     if (result)
         return result;
 
@@ -39,50 +77,75 @@ static int create_native(struct qp *qp, const struct ibv_qp_cap *cap)
     via_qp_modify(*native, &(struct via_qp_attr){.state = VIA_QP_RESET}, VIA_QP_STATE);
     via_qp_query(*native, &info);
     verbs->qp_num = info.number;
-    qp->attr.cap = (struct ibv_qp_cap){
-        .max_send_wr = options.send_depth,
-        .max_recv_wr = options.receive_depth,
-        .max_send_sge = options.send_pieces,
-        .max_recv_sge = options.receive_pieces,
-        .max_inline_data = info.options.inline_bytes,
-    };
+    if (verbs->send_cq)
+        qp->attr.cap = (struct ibv_qp_cap){
+            .max_send_wr = options.send_depth,
+            .max_recv_wr = has_receive_queue ? options.receive_depth : 0,
+            .max_send_sge = options.send_pieces,
+            .max_recv_sge = has_receive_queue ? options.receive_pieces : 0,
+            .max_inline_data = info.options.inline_bytes,
+        };
     return 0;
+}
+
+struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+    int result = check_features(init);
+    if (result)
+        return verbs_null(result);
+    if (init->qp_type == IBV_QPT_XRC_RECV)
+        return xrc_create_target(context, init);
+    if (!has_good_handles(context, init))
+        return verbs_null(-EINVAL);
+    struct qp *qp = qp_new(context, init);
+    if (!qp)
+        return NULL;
+    object_use(qp, init->pd);
+    result = qp_create_native(qp, object_of(init->pd)->native.domain, object_of(init->send_cq)->native.cq, &init->cap);
+    if (!result && init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+        result = draft_prepare(qp, init->send_ops_flags);
+        if (result)
+            via_qp_destroy(object_of(qp)->native.qp);
+    }
+    if (!result)
+        init->cap = qp->attr.cap;
+    return object_finish(qp, result);
 }
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    int result = check_init_attr(pd, qp_init_attr);
-    if (result)
-        return verbs_null(result);
-    struct qp *qp = object_new(pd->context, OBJECT_QP, sizeof *qp);
-    if (!qp)
-        return NULL;
-    qp->verbs = (struct ibv_qp){
-        .context = pd->context,
-        .qp_context = qp_init_attr->qp_context,
-        .pd = pd,
-        .send_cq = qp_init_attr->send_cq,
-        .recv_cq = qp_init_attr->recv_cq,
-        .srq = qp_init_attr->srq,
-        .state = IBV_QPS_RESET,
-        .qp_type = qp_init_attr->qp_type,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-    };
-    qp->signal_all = qp_init_attr->sq_sig_all;
-    result = create_native(qp, &qp_init_attr->cap);
+    if (!object_is(pd, OBJECT_PD, NULL))
+        return verbs_null(-EINVAL);
+    struct ibv_qp_init_attr_ex init = {.pd = pd};
+    memcpy(&init, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask)); /* the two start alike */
+    init.comp_mask = IBV_QP_INIT_ATTR_PD;
+    struct ibv_qp *qp = create_qp_ex(pd->context, &init);
+    qp_init_attr->cap = init.cap;
+    return qp;
+}
+
+int qp_release(struct qp *qp)
+{
+    if (object_of(qp)->context->nic->inherited)
+        return -ENODEV;
+    if (!LIST_EMPTY(&qp->groups))
+        return -EBUSY;
+    if (bridge_hooks()->destroying)
+        bridge_hooks()->destroying(&qp->verbs);
+    qp_set_explained(qp, true); /* keeps qp_explain() off the native queue pair from now on */
+    if (qp->owner != qp) {
+        xrc_release_handle(qp);
+        return 0;
+    }
+    int result = via_qp_destroy(object_of(qp)->native.qp);
     if (!result)
-        qp_init_attr->cap = qp->attr.cap;
-    return object_finish(qp, result);
+        buffer_free(qp->draft.buffer);
+    return result;
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
-    if (context_of(qp->context)->nic->inherited)
-        return verbs_error(-ENODEV);
-    if (bridge_hooks()->destroying)
-        bridge_hooks()->destroying(qp);
-    qp_set_explained((struct qp *)qp, true); /* keeps qp_explain() off the native queue pair from now on */
-    return object_destroy(qp);
+    return object_destroy(qp, OBJECT_QP);
 }
 
 void qp_set_explained(struct qp *qp, bool explained)
@@ -97,7 +160,7 @@ void qp_set_explained(struct qp *qp, bool explained)
 void qp_explain(struct context *context, struct via_qp *native)
 {
     int cancel_state = context_lock(context);
-    struct qp *qp = object_find(context, OBJECT_QP, native);
+    struct qp *qp = object_find(context, OBJECT_QP, (uintptr_t)native);
     struct via_qp_info info;
     if (qp && !qp->explained && !via_qp_query(native, &info) && info.reason) {
         qp->explained = true;

@@ -4,39 +4,60 @@
 #include "front.h"
 
 enum {
-    NUMBER_MASK = 0xffffff, /* queue pair and packet sequence numbers have 24 bits */
-    RETRY_MAX = 7,          /* for rnr_retry, this means "for ever" */
+    RETRY_MAX = 7, /* for rnr_retry, this means "for ever" */
     TIMER_MAX = 31,
     PATH_MIGRATION = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
     UNSUPPORTED = PATH_MIGRATION | IBV_QP_RATE_LIMIT,
-    INIT_ATTRIBUTES = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-    RTR_REQUIRED = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-                   IBV_QP_MIN_RNR_TIMER,
-    RTR_OPTIONAL = IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
-    RTS_REQUIRED = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
-    RTS_OPTIONAL = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | UNSUPPORTED,
+
+    /* Attributes, by the queue pairs that have them. */
+    OF_ALL = IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN |
+             IBV_QP_RATE_LIMIT,
+    PEER = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+    OF_CONNECTED = OF_ALL | PEER | IBV_QP_ACCESS_FLAGS | PATH_MIGRATION,
+    OF_REQUESTER = IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
+    OF_RESPONDER = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+
+    RIGHTS = IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY,
+    INIT_ATTRIBUTES = IBV_QP_PKEY_INDEX | IBV_QP_PORT | RIGHTS,
+    RTS_OPTIONAL = IBV_QP_CUR_STATE | RIGHTS | IBV_QP_MIN_RNR_TIMER | UNSUPPORTED,
+    SQD_OPTIONAL = INIT_ATTRIBUTES | IBV_QP_AV | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER | PATH_MIGRATION,
 };
 
-/* Besides these, any state moves to RESET and any but RESET to ERR, with no attributes. */
+/* Each end of an XRC connection overlooks the other's attributes, as under the kernel. */
+static const struct {
+    int has, ignores;
+} types[] = {
+    [IBV_QPT_RC] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER, 0},
+    [IBV_QPT_UC] = {OF_CONNECTED, 0},
+    [IBV_QPT_UD] = {OF_ALL | IBV_QP_QKEY, 0},
+    [IBV_QPT_XRC_SEND] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER, OF_RESPONDER},
+    [IBV_QPT_XRC_RECV] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_RESPONDER, OF_REQUESTER},
+};
+
+/* Of these attributes, a queue pair takes those that its type has. Besides these moves, any state goes to RESET and any
+ * but RESET to ERR, with no attributes. */
 static const struct move {
     enum ibv_qp_state from, to;
     int required, optional;
 } moves[] = {
     {IBV_QPS_RESET, IBV_QPS_INIT, INIT_ATTRIBUTES, 0},
     {IBV_QPS_INIT, IBV_QPS_INIT, 0, INIT_ATTRIBUTES},
-    {IBV_QPS_INIT, IBV_QPS_RTR, RTR_REQUIRED, RTR_OPTIONAL},
-    {IBV_QPS_RTR, IBV_QPS_RTS, RTS_REQUIRED, RTS_OPTIONAL},
+    {IBV_QPS_INIT, IBV_QPS_RTR, PEER | OF_RESPONDER, IBV_QP_ALT_PATH | IBV_QP_PKEY_INDEX | RIGHTS},
+    {IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | OF_REQUESTER, RTS_OPTIONAL},
     {IBV_QPS_RTS, IBV_QPS_RTS, 0, RTS_OPTIONAL},
+    {IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+    {IBV_QPS_SQD, IBV_QPS_SQD, 0, SQD_OPTIONAL},
+    {IBV_QPS_SQD, IBV_QPS_RTS, 0, RTS_OPTIONAL},
 };
 
 static const enum ibv_qp_state verbs_states[] = {
-    [VIA_QP_RESET] = IBV_QPS_RESET, [VIA_QP_IDLE] = IBV_QPS_INIT, [VIA_QP_RECEIVING] = IBV_QPS_RTR,
-    [VIA_QP_READY] = IBV_QPS_RTS,   [VIA_QP_ERROR] = IBV_QPS_ERR,
+    [VIA_QP_RESET] = IBV_QPS_RESET, [VIA_QP_IDLE] = IBV_QPS_INIT,    [VIA_QP_RECEIVING] = IBV_QPS_RTR,
+    [VIA_QP_READY] = IBV_QPS_RTS,   [VIA_QP_DRAINING] = IBV_QPS_SQD, [VIA_QP_ERROR] = IBV_QPS_ERR,
 };
 
 static const enum via_qp_state native_states[] = {
-    [IBV_QPS_RESET] = VIA_QP_RESET, [IBV_QPS_INIT] = VIA_QP_IDLE, [IBV_QPS_RTR] = VIA_QP_RECEIVING,
-    [IBV_QPS_RTS] = VIA_QP_READY,   [IBV_QPS_ERR] = VIA_QP_ERROR,
+    [IBV_QPS_RESET] = VIA_QP_RESET, [IBV_QPS_INIT] = VIA_QP_IDLE,    [IBV_QPS_RTR] = VIA_QP_RECEIVING,
+    [IBV_QPS_RTS] = VIA_QP_READY,   [IBV_QPS_SQD] = VIA_QP_DRAINING, [IBV_QPS_ERR] = VIA_QP_ERROR,
 };
 
 #define MEMBER(name) offsetof(struct ibv_qp_attr, name), sizeof((struct ibv_qp_attr){0}.name)
@@ -50,7 +71,7 @@ static const struct attribute {
     {MEMBER(qp_access_flags), IBV_QP_ACCESS_FLAGS, VIA_QP_ACCESS},
     {MEMBER(pkey_index), IBV_QP_PKEY_INDEX, 0},
     {MEMBER(port_num), IBV_QP_PORT, 0},
-    {MEMBER(ah_attr), IBV_QP_AV, VIA_QP_REMOTE},
+    {MEMBER(ah_attr), IBV_QP_AV, 0},
     {MEMBER(path_mtu), IBV_QP_PATH_MTU, 0},
     {MEMBER(dest_qp_num), IBV_QP_DEST_QPN, VIA_QP_REMOTE},
     {MEMBER(rq_psn), IBV_QP_RQ_PSN, VIA_QP_REMOTE},
@@ -60,20 +81,19 @@ static const struct attribute {
     {MEMBER(rnr_retry), IBV_QP_RNR_RETRY, VIA_QP_RNR_RETRY_COUNT},
     {MEMBER(min_rnr_timer), IBV_QP_MIN_RNR_TIMER, VIA_QP_RNR_DELAY},
     {MEMBER(max_rd_atomic), IBV_QP_MAX_QP_RD_ATOMIC, 0},
-    {MEMBER(max_dest_rd_atomic), IBV_QP_MAX_DEST_RD_ATOMIC, 0},
+    {MEMBER(max_dest_rd_atomic), IBV_QP_MAX_DEST_RD_ATOMIC, VIA_QP_ACCESS},
+    {MEMBER(qkey), IBV_QP_QKEY, VIA_QP_QKEY},
 };
 
-static int check_move(enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+static int check_move(int has, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
 {
     mask &= ~IBV_QP_STATE;
     if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
         return mask ? -EINVAL : 0;
-    if (from == IBV_QPS_RTS && to == IBV_QPS_SQD)
-        return -EOPNOTSUPP;
     for (const struct move *move = moves; move < moves + sizeof moves / sizeof *moves; move++) {
         if (move->from != from || move->to != to)
             continue;
-        if ((mask & ~move->optional) != move->required)
+        if ((mask & ~(move->optional & has)) != (move->required & has))
             return -EINVAL;
         return mask & UNSUPPORTED ? -EOPNOTSUPP : 0;
     }
@@ -107,27 +127,6 @@ static bool values_fit(const struct ibv_qp_attr *attr, int mask)
            attr->max_rd_atomic <= READ_DEPTH_MAX && attr->max_dest_rd_atomic <= READ_DEPTH_MAX;
 }
 
-/* A path names its end by GID or, with no global route, by a LID, and we know only our own. */
-static int resolve_path(const struct nic *nic, const struct ibv_ah_attr *path, struct via_address *address)
-{
-    if (path->port_num != PORT_NUMBER || (path->is_global && path->grh.sgid_index >= nic->info.address_count)) {
-        explain("cannot connect a queue pair: the device has no port %u with a GID at index %u", path->port_num,
-                path->is_global ? path->grh.sgid_index : 0);
-        return -EINVAL;
-    }
-    if (path->is_global) {
-        memcpy(address->bytes, path->grh.dgid.raw, sizeof address->bytes);
-        return 0;
-    }
-    if (path->dlid != devices_lid(&nic->info)) {
-        explain("cannot connect a queue pair: LID 0x%04x is not this host's (0x%04x), and other hosts need a GID",
-                path->dlid, devices_lid(&nic->info));
-        return -ENETUNREACH;
-    }
-    *address = nic->info.address;
-    return 0;
-}
-
 /* 4.096 us times a power of two; 0 never expires. */
 static uint32_t timeout_us(uint8_t code)
 {
@@ -146,55 +145,72 @@ static uint32_t rnr_delay_us(uint8_t code)
     return (step % 2 ? 15U : 10U) << step / 2;
 }
 
-/* The core may have moved the queue pair to ERR since we last looked. */
-static int refresh_state(struct qp *qp)
+/* A responder with no room for reads and atomics refuses them, whatever its rights. */
+static unsigned served_rights(const struct ibv_qp_attr *attr)
 {
-    struct via_qp_info info;
-    int result = via_qp_query(object_of(qp)->native.qp, &info);
-    if (!result)
-        qp->verbs.state = verbs_states[info.attr.state];
+    return attr->qp_access_flags & (attr->max_dest_rd_atomic ? REMOTE_RIGHTS : VIA_ACCESS_REMOTE_WRITE);
+}
+
+static struct via_qp_attr native_attr(const struct ibv_qp_attr *attr, enum ibv_qp_state state)
+{
+    return (struct via_qp_attr){
+        .state = native_states[state],
+        .access = served_rights(attr),
+        .remote_number = attr->dest_qp_num,
+        .receive_sequence = attr->rq_psn,
+        .send_sequence = attr->sq_psn,
+        .retry_count = attr->retry_cnt,
+        .retry_timeout_us = timeout_us(attr->timeout),
+        .rnr_retry_count = attr->rnr_retry == RETRY_MAX ? VIA_RETRY_FOREVER : attr->rnr_retry,
+        .rnr_delay_us = rnr_delay_us(attr->min_rnr_timer),
+        .qkey = attr->qkey,
+    };
+}
+
+static int apply(struct qp *qp, const struct via_qp_attr *native, unsigned fields)
+{
+    if (!(fields & VIA_QP_REMOTE))
+        return via_qp_modify(object_of(qp)->native.qp, native, fields);
+    int result = bridge_hooks()->connect ? bridge_hooks()->connect(&qp->verbs, native, fields)
+                                         : via_qp_modify(object_of(qp)->native.qp, native, fields);
+    if (result)
+        explain("cannot connect a queue pair: %s", via_last_error());
     return result;
 }
 
-static int modify(struct qp *qp, const struct ibv_qp_attr *change, int mask)
+/* `now` is the native state: the core may have moved the queue pair to ERR since we last looked. */
+static int modify(struct qp *qp, const struct via_qp_attr *now, const struct ibv_qp_attr *change, int mask)
 {
-    enum ibv_qp_state from = qp->verbs.state;
+    struct qp *owner = qp->owner;
+    enum ibv_qp_type type = owner->verbs.qp_type;
+    enum ibv_qp_state from = qp->verbs.state = verbs_states[now->state];
     enum ibv_qp_state to = mask & IBV_QP_STATE ? change->qp_state : from;
-    int result = check_move(from, to, mask);
+    mask &= ~types[type].ignores;
+    int result = check_move(types[type].has, from, to, mask);
     if (result)
         return result;
-    struct ibv_qp_attr attr = to == IBV_QPS_RESET ? (struct ibv_qp_attr){.cap = qp->attr.cap} : qp->attr;
+    struct ibv_qp_attr attr = to == IBV_QPS_RESET ? (struct ibv_qp_attr){.cap = owner->attr.cap} : owner->attr;
     unsigned fields = merge(&attr, change, mask) | (to == from ? 0 : VIA_QP_STATE);
     if (!values_fit(&attr, mask) || (mask & IBV_QP_CUR_STATE && change->cur_qp_state != from))
         return -EINVAL;
 
-    struct via_qp_attr native = {
-        .state = native_states[to],
-        .access = attr.qp_access_flags & (VIA_ACCESS_ALL & ~VIA_ACCESS_LOCAL_WRITE),
-        .remote_number = attr.dest_qp_num,
-        .receive_sequence = attr.rq_psn,
-        .send_sequence = attr.sq_psn,
-        .retry_count = attr.retry_cnt,
-        .retry_timeout_us = timeout_us(attr.timeout),
-        .rnr_retry_count = attr.rnr_retry == RETRY_MAX ? VIA_RETRY_FOREVER : attr.rnr_retry,
-        .rnr_delay_us = rnr_delay_us(attr.min_rnr_timer),
-    };
+    struct via_qp_attr native = native_attr(&attr, to);
     if (mask & IBV_QP_AV) {
-        result = resolve_path(object_of(qp)->context->nic, &attr.ah_attr, &native.remote_address);
+        result = path_resolve(object_of(qp)->context->nic, &attr.ah_attr, &native.remote_address);
         if (result)
             return result;
+        if (from == IBV_QPS_SQD && memcmp(&native.remote_address, &now->remote_address, sizeof now->remote_address))
+            return -EOPNOTSUPP;
     }
-    if (to == IBV_QPS_RTR && bridge_hooks()->connect)
-        result = bridge_hooks()->connect(&qp->verbs, &native, fields);
-    else
-        result = via_qp_modify(object_of(qp)->native.qp, &native, fields);
-    if (result) {
-        if (to == IBV_QPS_RTR)
-            explain("cannot connect a queue pair: %s", via_last_error());
+    if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) /* first, as the event may come at once */
+        owner->wants_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && change->en_sqd_async_notify;
+    result = apply(qp, &native, fields);
+    if (result)
         return result;
-    }
-    qp->attr = attr;
+    owner->attr = attr;
     qp->verbs.state = to;
+    if (mask & IBV_QP_MAX_QP_RD_ATOMIC || to == IBV_QPS_RESET)
+        qp->opcodes = post_opcodes(type, attr.max_rd_atomic || to == IBV_QPS_RESET);
     if (to == IBV_QPS_RESET)
         qp_set_explained(qp, false);
     return 0;
@@ -202,11 +218,15 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *change, int mask)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-    pthread_mutex_lock(&qp->mutex);
-    int result = refresh_state((struct qp *)qp);
+    if (!object_is(qp, OBJECT_QP, NULL))
+        return verbs_error(-EINVAL);
+    struct qp *ours = (struct qp *)qp;
+    struct via_qp_info info;
+    pthread_mutex_lock(&ours->owner->verbs.mutex);
+    int result = via_qp_query(object_of(qp)->native.qp, &info);
     if (!result)
-        result = modify((struct qp *)qp, attr, attr_mask);
-    pthread_mutex_unlock(&qp->mutex);
+        result = modify(ours, &info.attr, attr, attr_mask);
+    pthread_mutex_unlock(&ours->owner->verbs.mutex);
     return verbs_error(result);
 }
 
@@ -214,12 +234,18 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask, struct ibv_qp_init_attr *init_attr)
 {
     (void)attr_mask;
+    if (!object_is(qp, OBJECT_QP, NULL))
+        return verbs_error(-EINVAL);
     struct qp *ours = (struct qp *)qp;
-    pthread_mutex_lock(&qp->mutex);
-    int result = refresh_state(ours);
-    *attr = ours->attr;
+    struct via_qp_info info;
+    pthread_mutex_lock(&ours->owner->verbs.mutex);
+    int result = via_qp_query(object_of(qp)->native.qp, &info);
+    if (!result)
+        qp->state = verbs_states[info.attr.state];
+    *attr = ours->owner->attr;
     attr->qp_state = attr->cur_qp_state = qp->state;
-    pthread_mutex_unlock(&qp->mutex);
+    attr->sq_draining = !result && info.draining;
+    pthread_mutex_unlock(&ours->owner->verbs.mutex);
     *init_attr = (struct ibv_qp_init_attr){
         .qp_context = qp->qp_context,
         .send_cq = qp->send_cq,

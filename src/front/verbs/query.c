@@ -11,6 +11,13 @@ enum {
     WIDTH_4X = 2,
     SPEED_25_GBPS = 32,
     PHYSICAL_LINK_UP = 5,
+    CLOCK_KHZ = 1000000, /* timestamps count nanoseconds */
+    PLENTY = 1 << 16,    /* of things that only memory limits */
+    CAPABILITIES = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_CURR_QP_STATE_MOD |
+                   IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+                   IBV_DEVICE_MEM_MGT_EXTENSIONS,
+    ON_DEMAND_SENDS = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
+    ON_DEMAND_ALL = ON_DEMAND_SENDS | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC,
 };
 
 /* The caller's struct may be older and shorter than ours, or newer and longer. */
@@ -38,7 +45,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
         .vendor_id = NO_VENDOR,
         .max_qp = as_int(limits->qps),
         .max_qp_wr = as_int(limits->queue_depth),
-        .device_cap_flags = IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+        .device_cap_flags = CAPABILITIES,
         .max_sge = as_int(limits->pieces),
         .max_sge_rd = as_int(limits->pieces),
         .max_cq = as_int(limits->cqs),
@@ -49,6 +56,11 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
         .max_res_rd_atom = as_int((uint64_t)READ_DEPTH_MAX * limits->qps),
         .max_qp_init_rd_atom = READ_DEPTH_MAX,
         .atomic_cap = IBV_ATOMIC_HCA,
+        .max_mw = as_int(limits->windows),
+        .max_mcast_grp = PLENTY,
+        .max_mcast_qp_attach = as_int(limits->qps),
+        .max_total_mcast_qp_attach = as_int((uint64_t)PLENTY * limits->qps),
+        .max_ah = INT_MAX,
         .max_srq = as_int(limits->srqs),
         .max_srq_wr = as_int(limits->queue_depth),
         .max_srq_sge = as_int(limits->pieces),
@@ -64,7 +76,17 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
 {
     if ((input && input->comp_mask) || size < sizeof attr->orig_attr)
         return verbs_error(-EINVAL);
-    struct ibv_device_attr_ex ours = {.phys_port_cnt_ex = 1};
+    struct ibv_device_attr_ex ours = {
+        .odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+        .odp_caps.per_transport_caps.rc_odp_caps = ON_DEMAND_ALL,
+        .odp_caps.per_transport_caps.uc_odp_caps = ON_DEMAND_SENDS | IBV_ODP_SUPPORT_WRITE,
+        .odp_caps.per_transport_caps.ud_odp_caps = ON_DEMAND_SENDS,
+        .xrc_odp_caps = ON_DEMAND_ALL & ~IBV_ODP_SUPPORT_RECV,
+        .completion_timestamp_mask = UINT64_MAX,
+        .hca_core_clock = CLOCK_KHZ,
+        .max_dm_size = DEVICE_MEMORY_BYTES,
+        .phys_port_cnt_ex = 1,
+    };
     ibv_query_device(context, &ours.orig_attr);
     ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
     copy_out(attr, size, &ours, sizeof ours);

@@ -34,20 +34,16 @@ static long fail_with_errno(void)
 #define SAME_AS(function) __attribute__((alias(#function), visibility("default"))) verb
 
 SAME_AS(fail_with_null)
-ibv_alloc_buf, ibv_alloc_dmah, ibv_create_ah, ibv_create_ah_from_wc, ibv_create_comp_cntr, ibv_import_device,
-    ibv_import_dm, ibv_import_mr, ibv_import_pd, ibv_qp_to_qp_ex, ibv_reg_buf_mr, ibv_reg_dmabuf_mr, ibv_reg_mr_ex,
-    rdma_create_event_channel, rdma_get_devices;
+ibv_alloc_buf, ibv_alloc_dmah, ibv_create_comp_cntr, ibv_import_device, ibv_import_dm, ibv_import_mr, ibv_import_pd,
+    ibv_reg_buf_mr, ibv_reg_dmabuf_mr, ibv_reg_mr_ex, rdma_create_event_channel, rdma_get_devices;
 
 SAME_AS(fail_with_errno)
-_ibv_query_comp_cntr_caps, ibv_attach_mcast, ibv_dealloc_dmah, ibv_destroy_ah, ibv_destroy_comp_cntr, ibv_detach_mcast,
-    ibv_inc_comp_cntr, ibv_inc_err_comp_cntr, ibv_modify_srq, ibv_qp_attach_comp_cntr, ibv_query_ece,
-    ibv_query_port_speed, ibv_read_comp_cntr, ibv_read_err_comp_cntr, ibv_set_comp_cntr, ibv_set_ece,
-    ibv_set_err_comp_cntr;
+_ibv_query_comp_cntr_caps, ibv_dealloc_dmah, ibv_destroy_comp_cntr, ibv_inc_comp_cntr, ibv_inc_err_comp_cntr,
+    ibv_qp_attach_comp_cntr, ibv_query_ece, ibv_query_port_speed, ibv_read_comp_cntr, ibv_read_err_comp_cntr,
+    ibv_set_comp_cntr, ibv_set_ece, ibv_set_err_comp_cntr;
 
-/* For ibv_rereg_mr(), -1 says that the old region is still good. */
 SAME_AS(fail_with_minus_one)
-ibv_dm_export_dmabuf_fd, ibv_export_buf_dmabuf_fd, ibv_get_device_index, ibv_init_ah_from_wc, ibv_rereg_mr,
-    ibv_resolve_eth_l2_from_gid;
+ibv_dm_export_dmabuf_fd, ibv_export_buf_dmabuf_fd, ibv_get_device_index, ibv_resolve_eth_l2_from_gid;
 
 SAME_AS(fail_with_minus_one)
 rdma_accept, rdma_ack_cm_event, rdma_bind_addr, rdma_connect, rdma_create_ep, rdma_create_id, rdma_create_qp,

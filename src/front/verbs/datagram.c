@@ -1,0 +1,163 @@
+/* Paths, address handles and multicast groups. */
+#include <stdlib.h>
+
+#include "front.h"
+
+enum { CHOSEN_GID = 1, HOP_LIMIT_MAX = 0xff };
+
+static struct via_address address_of(const union ibv_gid *gid)
+{
+    struct via_address address;
+    memcpy(address.bytes, gid->raw, sizeof address.bytes);
+    return address;
+}
+
+/* A path names its end by GID or, with no global route, by a LID, and we know only our own. */
+int path_resolve(const struct nic *nic, const struct ibv_ah_attr *path, struct via_address *address)
+{
+    if (path->port_num != PORT_NUMBER || (path->is_global && path->grh.sgid_index >= nic->info.address_count)) {
+        explain("cannot use a path: the device has no port %u with a GID at index %u", path->port_num,
+                path->is_global ? path->grh.sgid_index : 0);
+        return -EINVAL;
+    }
+    if (!path->is_global && path->dlid != devices_lid(&nic->info)) {
+        explain("cannot use a path: LID 0x%04x is not this host's (0x%04x), and other hosts need a GID", path->dlid,
+                devices_lid(&nic->info));
+        return path->dlid ? -ENETUNREACH : -EINVAL;
+    }
+    *address = path->is_global ? address_of(&path->grh.dgid) : nic->info.address;
+    return 0;
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    if (!object_is(pd, OBJECT_PD, NULL))
+        return verbs_null(-EINVAL);
+    struct ah *ah = object_new(pd->context, OBJECT_AH, sizeof *ah);
+    if (!ah)
+        return NULL;
+    ah->verbs = (struct ibv_ah){.context = pd->context, .pd = pd};
+    object_use(ah, pd);
+    const struct nic *nic = context_of(pd->context)->nic;
+    int result = path_resolve(nic, attr, &ah->address);
+    if (!result) {
+        result = via_nic_reaches(nic->native, &ah->address);
+        if (result)
+            explain("cannot make an address handle: %s", via_last_error());
+    }
+    return object_finish(ah, result);
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah)
+{
+    return object_destroy(ah, OBJECT_AH);
+}
+
+/* A group's address is none of ours. */
+static uint8_t gid_index(const struct via_nic_info *info, const struct via_address *address)
+{
+    for (uint32_t i = 0; i < info->address_count; i++)
+        if (!memcmp(&info->addresses[i].address, address, sizeof *address))
+            return (uint8_t)i;
+    return CHOSEN_GID;
+}
+
+int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
+                        struct ibv_ah_attr *ah_attr)
+{
+    struct via_address source, destination;
+    if (port_num != PORT_NUMBER || !(wc->wc_flags & IBV_WC_GRH) || !grh ||
+        via_datagram_addresses(grh, &source, &destination))
+        return verbs_minus_one(-EINVAL);
+    *ah_attr = (struct ibv_ah_attr){
+        .grh.sgid_index = gid_index(&context_of(context)->nic->info, &destination),
+        .grh.hop_limit = HOP_LIMIT_MAX,
+        .dlid = wc->slid,
+        .sl = wc->sl,
+        .is_global = 1,
+        .port_num = port_num,
+    };
+    memcpy(ah_attr->grh.dgid.raw, source.bytes, sizeof source.bytes);
+    return 0;
+}
+
+struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num)
+{
+    struct ibv_ah_attr attr;
+    return ibv_init_ah_from_wc(pd->context, port_num, wc, grh, &attr) ? NULL : ibv_create_ah(pd, &attr);
+}
+
+/* Kept so that closing a context can leave the groups that would keep its queue pairs busy. */
+struct membership {
+    LIST_ENTRY(membership) entry;
+    struct via_address group;
+};
+
+static struct membership *find_membership(const struct qp *qp, const struct via_address *group)
+{
+    struct membership *membership = LIST_FIRST(&qp->groups);
+    while (membership && memcmp(&membership->group, group, sizeof *group))
+        membership = LIST_NEXT(membership, entry);
+    return membership;
+}
+
+static int join(struct qp *qp, const struct via_address *group)
+{
+    if (find_membership(qp, group))
+        return 0;
+    struct membership *membership = malloc(sizeof *membership);
+    int result = membership ? via_qp_join(object_of(qp)->native.qp, group) : -ENOMEM;
+    if (result) {
+        free(membership);
+        return result;
+    }
+    membership->group = *group;
+    LIST_INSERT_HEAD(&qp->groups, membership, entry);
+    return 0;
+}
+
+static int leave(struct qp *qp, const struct via_address *group)
+{
+    struct membership *membership = find_membership(qp, group);
+    if (!membership)
+        return -EINVAL;
+    int result = via_qp_leave(object_of(qp)->native.qp, group);
+    LIST_REMOVE(membership, entry);
+    free(membership);
+    return result;
+}
+
+static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
+                             int (*change)(struct qp *, const struct via_address *))
+{
+    if (!object_is(qp, OBJECT_QP, NULL) || qp->qp_type != IBV_QPT_UD)
+        return verbs_error(-EINVAL);
+    const struct via_address group = address_of(gid);
+    pthread_mutex_lock(&qp->mutex);
+    int result = change((struct qp *)qp, &group);
+    pthread_mutex_unlock(&qp->mutex);
+    return verbs_error(result);
+}
+
+/* As on RoCE, the LID is not looked at. */
+int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)lid;
+    return change_membership(qp, gid, join);
+}
+
+int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)lid;
+    return change_membership(qp, gid, leave);
+}
+
+void qp_leave_groups(struct qp *qp)
+{
+    for (struct membership *membership = LIST_FIRST(&qp->groups), *next; membership; membership = next) {
+        next = LIST_NEXT(membership, entry);
+        via_qp_leave(object_of(qp)->native.qp, &membership->group);
+        free(membership);
+    }
+    LIST_INIT(&qp->groups);
+}

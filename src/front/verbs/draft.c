@@ -1,0 +1,251 @@
+/* The ibv_wr_* calls, which draft requests a member at a time, and then post all of them or none. */
+#include <assert.h>
+
+#include "request.h"
+
+/* An IBV_QP_EX_WITH_ flag is the bit of its opcode, but for this one. */
+static_assert(IBV_QP_EX_WITH_SEND_WITH_INV == 1 << IBV_WR_SEND_WITH_INV, "flags pass through unconverted");
+enum { ATOMIC_WRITE_FLAG = IBV_QP_EX_WITH_ATOMIC_WRITE, ATOMIC_WRITE_BIT = 1 << IBV_WR_ATOMIC_WRITE };
+
+static struct draft *draft_of(struct ibv_qp_ex *qp)
+{
+    return &((struct qp *)qp)->draft;
+}
+
+/* The calls that follow a mistake write to the spare place, and ibv_wr_complete() reports it. */
+static __attribute__((cold)) struct via_request *spoil(struct draft *draft, int error)
+{
+    if (!draft->error)
+        draft->error = error;
+    draft->extra = draft->extras + draft->places * draft->extra_bytes;
+    return draft->last = (struct via_request *)draft->buffer.bytes + draft->places;
+}
+
+ALWAYS_INLINE struct via_request *begin(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
+{
+    struct qp *qp = (struct qp *)verbs;
+    struct draft *draft = &qp->draft;
+    if (UNLIKELY(!may_post(qp, opcode) || !(draft->opcodes >> opcode & 1)))
+        return spoil(draft, -EINVAL);
+    if (UNLIKELY(draft->count == draft->places))
+        return spoil(draft, -ENOSPC);
+    draft->extra = draft->extras + draft->count * draft->extra_bytes;
+    struct via_request *request = draft->last = (struct via_request *)draft->buffer.bytes + draft->count++;
+    request->id = verbs->wr_id;
+    request->op = operations[opcode].op;
+    request->flags = operations[opcode].flags | qp->flags[verbs->wr_flags & SEND_FLAGS & ~(unsigned)IBV_SEND_INLINE];
+    request->pieces = draft->extra;
+    request->piece_count = request->immediate = request->remote_number = 0;
+    request->destination = NULL;
+    return request;
+}
+
+ALWAYS_INLINE struct via_request *begin_remote(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t key,
+                                               uint64_t address)
+{
+    struct via_request *request = begin(qp, opcode);
+    request->remote_key = key;
+    request->remote_address = address;
+    return request;
+}
+
+static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint32_t length)
+{
+    struct draft *draft = draft_of(qp);
+    *(struct via_piece *)draft->extra = (struct via_piece){(void *)(uintptr_t)address, length, key};
+    draft->last->piece_count = 1;
+}
+
+static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *pieces)
+{
+    struct draft *draft = draft_of(qp);
+    if (count > draft->pieces) {
+        spoil(draft, -EINVAL);
+    } else if (count) {
+        memcpy(draft->extra, pieces, count * sizeof *pieces);
+        draft->last->piece_count = (uint32_t)count;
+    }
+}
+
+/* The program may reuse the bytes as soon as this returns. */
+static inline void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *parts)
+{
+    struct draft *draft = draft_of(qp);
+    struct via_piece *piece = draft->extra;
+    size_t length = 0;
+    for (size_t i = 0; i < count; length += parts[i++].length) {
+        if (UNLIKELY(parts[i].length > draft->inline_bytes - length)) {
+            spoil(draft, -EINVAL);
+            return;
+        }
+        if (parts[i].length)
+            memcpy((char *)(piece + 1) + length, parts[i].addr, parts[i].length);
+    }
+    *piece = (struct via_piece){.address = piece + 1, .length = (uint32_t)length};
+    draft->last->piece_count = 1;
+    draft->last->flags |= VIA_INLINE;
+}
+
+static void wr_set_inline_data(struct ibv_qp_ex *qp, void *bytes, size_t length)
+{
+    wr_set_inline_data_list(qp, 1, &(struct ibv_data_buf){bytes, length});
+}
+
+static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t number, uint32_t qkey)
+{
+    if (ah && qp->qp_base.qp_type == IBV_QPT_UD)
+        address_datagram(draft_of(qp)->last, ah, number, qkey);
+    else
+        spoil(draft_of(qp), -EINVAL);
+}
+
+static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t number)
+{
+    draft_of(qp)->last->remote_number = number;
+}
+
+static void wr_send(struct ibv_qp_ex *qp)
+{
+    begin(qp, IBV_WR_SEND);
+}
+
+static void wr_send_imm(struct ibv_qp_ex *qp, __be32 immediate)
+{
+    begin(qp, IBV_WR_SEND_WITH_IMM)->immediate = immediate;
+}
+
+static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t key)
+{
+    begin(qp, IBV_WR_SEND_WITH_INV)->immediate = key;
+}
+
+static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t address)
+{
+    begin_remote(qp, IBV_WR_RDMA_WRITE, key, address);
+}
+
+static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, __be32 immediate)
+{
+    begin_remote(qp, IBV_WR_RDMA_WRITE_WITH_IMM, key, address)->immediate = immediate;
+}
+
+static void wr_rdma_read(struct ibv_qp_ex *qp, uint32_t key, uint64_t address)
+{
+    begin_remote(qp, IBV_WR_RDMA_READ, key, address);
+}
+
+static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint64_t compare, uint64_t swap)
+{
+    struct via_request *request = begin_remote(qp, IBV_WR_ATOMIC_CMP_AND_SWP, key, address);
+    request->compare = compare;
+    request->operand = swap;
+}
+
+static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint64_t add)
+{
+    begin_remote(qp, IBV_WR_ATOMIC_FETCH_AND_ADD, key, address)->operand = add;
+}
+
+static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, const void *value)
+{
+    begin_remote(qp, IBV_WR_ATOMIC_WRITE, key, address);
+    wr_set_inline_data(qp, (void *)value, sizeof(uint64_t));
+}
+
+static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t key)
+{
+    begin(qp, IBV_WR_LOCAL_INV)->remote_key = key;
+}
+
+static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t key, const struct ibv_mw_bind_info *info)
+{
+    struct draft *draft = draft_of(qp);
+    struct via_request *request = begin(qp, IBV_WR_BIND_MW);
+    request->binding = draft->extra;
+    if (!window_binding(mw, IBV_MW_TYPE_2, key, info, draft->extra))
+        spoil(draft, -EINVAL);
+}
+
+static void wr_start(struct ibv_qp_ex *qp)
+{
+    struct draft *draft = draft_of(qp);
+    favour_lock(&draft->lock);
+    draft->count = 0;
+    draft->error = 0;
+}
+
+static void wr_abort(struct ibv_qp_ex *qp)
+{
+    favour_unlock(&draft_of(qp)->lock);
+}
+
+static int wr_complete(struct ibv_qp_ex *qp)
+{
+    struct draft *draft = draft_of(qp);
+    struct via_request *requests = draft->buffer.bytes;
+    int result = draft->error, count = (int)draft->count;
+    if (!result && count) {
+        if (count > 1)
+            requests->flags |= VIA_TOGETHER;
+        result = via_qp_post(object_of(qp)->native.qp, requests, count);
+    }
+    favour_unlock(&draft->lock);
+    return UNLIKELY(result < count) ? verbs_error(result < 0 ? result : -EINVAL) : 0;
+}
+
+static void fill_calls(struct ibv_qp_ex *qp)
+{
+    qp->wr_start = wr_start;
+    qp->wr_complete = wr_complete;
+    qp->wr_abort = wr_abort;
+    qp->wr_send = wr_send;
+    qp->wr_send_imm = wr_send_imm;
+    qp->wr_send_inv = wr_send_inv;
+    qp->wr_rdma_write = wr_rdma_write;
+    qp->wr_rdma_write_imm = wr_rdma_write_imm;
+    qp->wr_rdma_read = wr_rdma_read;
+    qp->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+    qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
+    qp->wr_atomic_write = wr_atomic_write;
+    qp->wr_local_inv = wr_local_inv;
+    qp->wr_bind_mw = wr_bind_mw;
+    qp->wr_set_sge = wr_set_sge;
+    qp->wr_set_sge_list = wr_set_sge_list;
+    qp->wr_set_inline_data = wr_set_inline_data;
+    qp->wr_set_inline_data_list = wr_set_inline_data_list;
+    qp->wr_set_ud_addr = wr_set_ud_addr;
+    qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
+}
+
+int draft_prepare(struct qp *qp, uint64_t operation_flags)
+{
+    const struct ibv_qp_cap *cap = &qp->attr.cap;
+    uint64_t opcodes = operation_flags & ATOMIC_WRITE_FLAG ? operation_flags ^ (ATOMIC_WRITE_FLAG | ATOMIC_WRITE_BIT)
+                                                           : operation_flags;
+    if (operation_flags & ATOMIC_WRITE_BIT || opcodes & ~(uint64_t)qp->opcodes)
+        return -EOPNOTSUPP;
+
+    /* There are at least 64 inline bytes, so a binding fits too. */
+    size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
+    struct draft *draft = &qp->draft;
+    draft->opcodes = (uint32_t)opcodes;
+    draft->places = cap->max_send_wr;
+    draft->pieces = cap->max_send_sge;
+    draft->inline_bytes = cap->max_inline_data;
+    draft->extra_bytes = (inline_pieces > draft->pieces ? inline_pieces : draft->pieces) * sizeof(struct via_piece);
+    size_t with_spare = (size_t)draft->places + 1;
+    int result =
+        buffer_allocate(qp->verbs.pd, with_spare * (sizeof(struct via_request) + draft->extra_bytes), &draft->buffer);
+    if (result)
+        return result;
+    draft->extras = (uint8_t *)draft->buffer.bytes + with_spare * sizeof(struct via_request);
+    spoil(draft, 0);
+    fill_calls(&qp->extended);
+    return 0;
+}
+
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+    struct qp *ours = (struct qp *)qp;
+    return ours->draft.buffer.bytes ? &ours->extended : verbs_null(-EOPNOTSUPP);
+}

@@ -1,0 +1,25 @@
+/* What the two ways to post requests share: ibv_post_send() and ibv_wr_*(). */
+#ifndef VIADUCT_VERBS_REQUEST_H
+#define VIADUCT_VERBS_REQUEST_H
+
+#include "front.h"
+
+/* By ibv_wr_opcode. */
+extern __attribute__((visibility("hidden"))) const struct operation {
+    uint8_t op, flags;
+} operations[OPCODES];
+
+static inline bool may_post(const struct qp *qp, unsigned opcode)
+{
+    return atomic_load_explicit(&qp->opcodes, memory_order_relaxed) >> opcode & 1;
+}
+
+static inline void address_datagram(struct via_request *request, const struct ibv_ah *ah, uint32_t number,
+                                    uint32_t qkey)
+{
+    request->destination = &((const struct ah *)ah)->address;
+    request->remote_number = number & NUMBER_MASK;
+    request->remote_key = qkey;
+}
+
+#endif

@@ -1,0 +1,141 @@
+/* UC and UD queue pairs, address handles and multicast. */
+#include <arpa/inet.h>
+
+#include "fixture.h"
+
+enum { QKEY = 0x1234, GRH_BYTES = sizeof(struct ibv_grh), GROUP_NUMBER = 0xffffff };
+
+static void become(struct end *end, enum ibv_qp_type type)
+{
+    struct ibv_qp_init_attr init = qp_init_attr(end);
+    init.qp_type = type;
+    replace_qp(end, init);
+}
+
+static void start_datagrams(struct end *end)
+{
+    const struct ibv_qp_attr attr = {.port_num = 1, .qkey = QKEY};
+    become(end, IBV_QPT_UD);
+    assert_int_equal(move(end, attr, IBV_QPS_INIT, INIT_MASK), EINVAL);
+    assert_int_equal(move(end, attr, IBV_QPS_INIT, INIT_MASK ^ IBV_QP_ACCESS_FLAGS ^ IBV_QP_QKEY), 0);
+    assert_int_equal(move(end, attr, IBV_QPS_RTR, IBV_QP_STATE), 0);
+    assert_int_equal(move(end, attr, IBV_QPS_RTS, IBV_QP_STATE), EINVAL);
+    assert_int_equal(move(end, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN), 0);
+}
+
+static void send_datagram(struct end *from, struct ibv_ah *ah, uint32_t number, uint32_t qkey, uint32_t length)
+{
+    struct ibv_send_wr wr = request(from, IBV_WR_SEND, length, from);
+    assert_non_null(ah);
+    wr.wr.ud.ah = ah;
+    wr.wr.ud.remote_qpn = number;
+    wr.wr.ud.remote_qkey = qkey;
+    post(from, wr);
+    assert_int_equal(complete(from, IBV_WC_SUCCESS).opcode, IBV_WC_SEND);
+}
+
+static void a_datagram_can_be_answered_from_its_header(void **state)
+{
+    (void)state;
+    start_datagrams(&a);
+    start_datagrams(&b);
+    struct ibv_ah_attr path = attr_towards(&a, 0).ah_attr, back;
+    struct ibv_ah *ah = ibv_create_ah(a.pd, &path);
+    post_receive(&b, 0, 0, 1000);
+    send_datagram(&a, ah, b.qp->qp_num, QKEY + 1, 50);
+    send_datagram(&a, ah, b.qp->qp_num, QKEY, 100);
+    struct ibv_wc wc = complete(&b, IBV_WC_SUCCESS);
+    assert_int_equal(wc.byte_len, GRH_BYTES + 100);
+    assert_int_equal(wc.src_qp, a.qp->qp_num);
+    assert_int_equal(wc.wc_flags, IBV_WC_GRH);
+    assert_pattern(&b, GRH_BYTES, 100, SEED_A, 0);
+
+    assert_int_equal(ibv_init_ah_from_wc(b.context, 1, &wc, (void *)b.buffer, &back), 0);
+    assert_true(back.is_global && back.grh.sgid_index == 1);
+    assert_memory_equal(&back.grh.dgid, &path.grh.dgid, sizeof back.grh.dgid);
+    post_receive(&a, 0, 1000, 1000);
+    send_datagram(&b, ibv_create_ah_from_wc(b.pd, &wc, (void *)b.buffer, 1), wc.src_qp, QKEY, 8);
+    assert_int_equal(complete(&a, IBV_WC_SUCCESS).src_qp, b.qp->qp_num);
+
+    assert_int_equal(try_post(&a, request(&a, IBV_WR_RDMA_WRITE, 8, &b)), EINVAL);
+}
+
+static void a_handle_needs_a_path_that_leads_somewhere(void **state)
+{
+    (void)state;
+    struct ibv_port_attr port;
+    assert_int_equal(ibv_query_port(a.context, 1, &port), 0);
+    struct ibv_pd *pd = ibv_alloc_pd(a.context);
+    struct ibv_ah_attr path = attr_towards(&a, 0).ah_attr;
+    inet_pton(AF_INET6, "100::1", path.grh.dgid.raw); /* the discard prefix */
+    assert_fails(!ibv_create_ah(pd, &path), ENETUNREACH);
+    assert_fails(!ibv_create_ah(pd, &(struct ibv_ah_attr){.port_num = 1}), EINVAL);
+    assert_fails(!ibv_create_ah(pd, &(struct ibv_ah_attr){.dlid = port.lid, .port_num = 2}), EINVAL);
+    struct ibv_ah *ah = ibv_create_ah(pd, &(struct ibv_ah_attr){.dlid = port.lid, .port_num = 1});
+    assert_int_equal(ibv_dealloc_pd(pd), EBUSY);
+    assert_int_equal(ibv_destroy_ah(ah), 0);
+    assert_int_equal(ibv_dealloc_pd(pd), 0);
+}
+
+static void a_group_reaches_its_members(void **state)
+{
+    (void)state;
+    struct ibv_ah_attr path = attr_towards(&a, 0).ah_attr;
+    union ibv_gid *group = &path.grh.dgid;
+    *group = (union ibv_gid){.raw = {0xff, 0x01}};
+    group->global.interface_id = b.qp->qp_num; /* no other process's */
+    assert_int_equal(ibv_attach_mcast(b.qp, group, 0), EINVAL);
+    start_datagrams(&a);
+    start_datagrams(&b);
+    assert_int_equal(ibv_attach_mcast(b.qp, &(union ibv_gid){.raw = {0xfe, 0x80}}, 0), EINVAL);
+    assert_int_equal(ibv_attach_mcast(b.qp, group, 0), 0);
+    assert_int_equal(ibv_attach_mcast(b.qp, group, 0), 0);
+    assert_int_equal(ibv_destroy_qp(b.qp), EBUSY);
+    post_receive(&b, 0, 0, 1000);
+    send_datagram(&a, ibv_create_ah(a.pd, &path), GROUP_NUMBER, QKEY, 100);
+    assert_int_equal(complete(&b, IBV_WC_SUCCESS).src_qp, a.qp->qp_num);
+    assert_memory_equal(&((struct ibv_grh *)b.buffer)->dgid, group, sizeof *group);
+
+    assert_int_equal(ibv_detach_mcast(b.qp, group, 0), 0);
+    assert_int_equal(ibv_detach_mcast(b.qp, group, 0), EINVAL);
+    assert_int_equal(ibv_destroy_qp(b.qp), 0);
+    assert_int_equal(ibv_attach_mcast(a.qp, group, 0), 0); /* for closing the context to undo */
+}
+
+static void connect_unreliably(struct end *end, const struct end *peer)
+{
+    struct ibv_qp_attr attr = attr_towards(end, peer->qp->qp_num);
+    assert_int_equal(move(end, attr, IBV_QPS_INIT, INIT_MASK), 0);
+    assert_int_equal(move(end, attr, IBV_QPS_RTR, RTR_MASK), EINVAL);
+    assert_int_equal(move(end, attr, IBV_QPS_RTR, RTR_MASK ^ IBV_QP_MAX_DEST_RD_ATOMIC ^ IBV_QP_MIN_RNR_TIMER), 0);
+    assert_int_equal(move(end, attr, IBV_QPS_RTS, RTS_MASK), EINVAL);
+    assert_int_equal(move(end, attr, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN), 0);
+}
+
+static void an_unreliable_connection_sends_and_writes(void **state)
+{
+    (void)state;
+    become(&a, IBV_QPT_UC);
+    become(&b, IBV_QPT_UC);
+    connect_unreliably(&a, &b);
+    connect_unreliably(&b, &a);
+    assert_int_equal(try_post(&a, request(&a, IBV_WR_RDMA_READ, 8, &b)), EINVAL);
+    post_receive(&b, 0, 20000, 100);
+    post(&a, request(&a, IBV_WR_RDMA_WRITE, 20000, &b));
+    post(&a, request(&a, IBV_WR_SEND, 100, &b));
+    assert_int_equal(complete(&a, IBV_WC_SUCCESS).opcode, IBV_WC_RDMA_WRITE);
+    assert_int_equal(complete(&b, IBV_WC_SUCCESS).wc_flags, 0);
+    assert_pattern(&b, 0, 20000, SEED_A, 0);
+    assert_pattern(&b, 20000, 100, SEED_A, 0);
+}
+
+int test_unreliable(void)
+{
+    const struct CMUnitTest tests[] = {
+        UNCONNECTED(a_datagram_can_be_answered_from_its_header),
+        UNCONNECTED(a_handle_needs_a_path_that_leads_somewhere),
+        UNCONNECTED(a_group_reaches_its_members),
+        UNCONNECTED(an_unreliable_connection_sends_and_writes),
+    };
+    return cmocka_run_group_tests_name("unreliable", tests, NULL, NULL);
+}
