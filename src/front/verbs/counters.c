@@ -23,15 +23,34 @@ static bool report_peer(int fd, const struct via_peer_info *peer)
                    counters->direct_accesses, counters->direct_bytes) > 0;
 }
 
+/* The peers, and after them the sum of those that have left. Returns NULL if memory is short. */
+static struct via_peer_info *list_peers(struct via_nic *nic, int *count)
+{
+    for (;;) {
+        struct via_nic_info before, after;
+        int room = via_nic_peers(nic, NULL, 0);
+        struct via_peer_info *peers = room < 0 ? NULL : calloc((size_t)room + 1, sizeof *peers);
+        if (!peers)
+            return NULL;
+        via_nic_query(nic, &before);
+        *count = via_nic_peers(nic, peers, room);
+        via_nic_query(nic, &after);
+        /* A peer that leaves meanwhile would count twice, or not at all. */
+        if (*count == room && !memcmp(&before.departed, &after.departed, sizeof after.departed)) {
+            peers[room] = (struct via_peer_info){.link = "departed", .counters = after.departed};
+            *count += after.departed.packets_sent || after.departed.packets_received || after.departed.direct_accesses;
+            return peers;
+        }
+        free(peers);
+    }
+}
+
 static bool report_peers(int fd, struct via_nic *nic)
 {
-    int room = via_nic_peers(nic, NULL, 0);
-    struct via_peer_info *peers = room < 0 ? NULL : calloc((size_t)room + 1, sizeof *peers);
-    if (!peers)
-        return false;
-    int count = via_nic_peers(nic, peers, room);
-    bool written = true;
-    for (int i = 0; i < count && i < room && written; i++)
+    int count;
+    struct via_peer_info *peers = list_peers(nic, &count);
+    bool written = peers;
+    for (int i = 0; written && i < count; i++)
         written = report_peer(fd, &peers[i]);
     free(peers);
     return written;
