@@ -3,7 +3,6 @@
 #include "example.h"
 
 #include <poll.h>
-#include <unistd.h>
 
 enum { BUFFERS = 64, BUFFER_BYTES = 4096 };
 
@@ -13,7 +12,6 @@ static uint32_t key;
 static struct via_domain *domain;
 static struct via_srq *srq;
 static struct via_cq *cq;
-static int departures[2]; /* a pipe that carries events from the NIC's thread to ours */
 
 static void offer_buffer(uint64_t id)
 {
@@ -45,12 +43,9 @@ static void on_notification(struct via_notifier *notifier)
     drain_completions();
 }
 
-static void on_call(struct via_listener *listener)
+static void on_call(struct via_call *call)
 {
-    struct via_call *call;
     struct via_qp *qp;
-    if (via_listener_wait(listener, 0, &call, NULL))
-        return;
     check(via_qp_create(domain, &(struct via_qp_options){.send_cq = cq, .srq = srq}, &qp));
     if (via_call_accept(call, qp, NULL, 0))
         check(via_qp_destroy(qp)); /* the caller has left */
@@ -58,22 +53,22 @@ static void on_call(struct via_listener *listener)
         puts("a client came");
 }
 
-/* Runs on the NIC's thread. Whatever else befalls a connection, it is disconnected only once. */
-static void forward_event(const struct via_event *event, void *context)
+static void on_departure(struct via_qp *qp)
 {
-    (void)context;
-    if (event->kind == VIA_EVENT_DISCONNECTED && write(departures[1], event, sizeof *event) < 0)
-        err(1, "write");
+    drain_completions(); /* they hold our buffers, and would vanish with the queue pair */
+    check(via_qp_destroy(qp));
+    puts("a client left");
 }
 
-static void on_departure(void)
+static void on_news(struct via_inbox *inbox)
 {
-    struct via_event event;
-    if (read(departures[0], &event, sizeof event) != sizeof event)
-        err(1, "read");
-    drain_completions(); /* they hold our buffers, and would vanish with the queue pair */
-    check(via_qp_destroy(event.qp));
-    puts("a client left");
+    struct via_news news;
+    if (via_inbox_wait(inbox, 0, &news))
+        return;
+    if (news.kind == VIA_NEWS_CALL)
+        on_call(news.call);
+    else
+        on_departure(news.qp);
 }
 
 int main(void)
@@ -81,10 +76,9 @@ int main(void)
     struct via_nic *nic;
     struct via_notifier *notifier;
     struct via_listener *listener;
-    if (pipe(departures))
-        err(1, "pipe");
+    struct via_inbox *inbox;
     check(via_nic_open(NULL, &nic));
-    check(via_nic_on_event(nic, forward_event, NULL));
+    check(via_inbox_create(nic, &inbox));
     check(via_domain_create(nic, &domain));
     check(via_notifier_create(nic, &notifier));
     check(via_cq_create(nic, &(struct via_cq_options){.notifier = notifier}, &cq));
@@ -93,22 +87,19 @@ int main(void)
     key = register_piece(domain, buffers, sizeof buffers, VIA_ACCESS_LOCAL_WRITE).key;
     for (uint64_t id = 0; id < BUFFERS; id++)
         offer_buffer(id);
-    check(via_listener_create(nic, NULL, &listener));
+    check(via_listener_create(nic, &(struct via_listener_options){.inbox = inbox}, &listener));
     setlinebuf(stdout);
     printf("listening on port %u\n", via_listener_port(listener));
 
     struct pollfd fds[] = {
-        {.fd = check(via_listener_fd(listener)), .events = POLLIN},
+        {.fd = check(via_inbox_fd(inbox)), .events = POLLIN},
         {.fd = check(via_notifier_fd(notifier)), .events = POLLIN},
-        {.fd = departures[0], .events = POLLIN},
     };
-    while (poll(fds, 3, -1) > 0) {
+    while (poll(fds, 2, -1) > 0) {
         if (fds[0].revents)
-            on_call(listener);
+            on_news(inbox);
         if (fds[1].revents)
             on_notification(notifier);
-        if (fds[2].revents)
-            on_departure();
     }
     err(1, "poll");
 }

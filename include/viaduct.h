@@ -34,6 +34,7 @@ struct via_srq;
 struct via_qp;
 struct via_listener;
 struct via_call;
+struct via_inbox;
 
 /* Why this thread's last failed call failed, in one line. Valid until its next failure. */
 const char *via_last_error(void);
@@ -483,15 +484,26 @@ struct via_greeting {
     uint8_t bytes[VIA_GREETING_MAX];
 };
 
-struct via_listener_options {
-    const char *host;         /* one of this host's addresses; default: all of them */
-    uint16_t port;            /* 0 picks a free one */
-    uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
+/* Each has ports of its own. */
+enum via_space {
+    VIA_SPACE_CONNECTIONS,
+    VIA_SPACE_DATAGRAMS, /* a call only asks for a queue pair's number, and is over once it is answered */
 };
 
-/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all. */
+struct via_listener_options {
+    const char *host;         /* one of this host's addresses; "0.0.0.0" or "::" for one family's; default: all */
+    uint16_t port;            /* 0 picks a free one */
+    uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
+    enum via_space space;
+    int paused;              /* only hold the port, until via_listener_start() */
+    struct via_inbox *inbox; /* calls come here, instead of to via_listener_wait() */
+    void *context;           /* for the news of its calls */
+};
+
+/* -EADDRINUSE if the port is taken on any of those addresses. */
 int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
                         struct via_listener **listener);
+int via_listener_start(struct via_listener *listener);
 /* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */
 int via_listener_destroy(struct via_listener *listener);
 uint16_t via_listener_port(const struct via_listener *listener);
@@ -502,8 +514,13 @@ int via_listener_wait(struct via_listener *listener, int timeout_ms, struct via_
                       struct via_greeting *greeting);
 /* Takes an idle queue pair to READY. Frees the call on success, and on -ECONNRESET (the caller has left). */
 int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length);
-/* Frees the call. */
+/* Frees the call, in whatever state, and drops its news. */
 int via_call_reject(struct via_call *call, const void *greeting, size_t length);
+
+struct via_endpoint {
+    struct via_address address;
+    uint16_t port;
+};
 
 struct via_dial {
     const char *host; /* default: this NIC's own address */
@@ -512,6 +529,8 @@ struct via_dial {
     uint16_t own_port;
     const void *greeting;
     size_t greeting_length;
+    enum via_space space;
+    struct via_endpoint source; /* only shown to the listener. The default is the NIC's address, and port 0. */
 };
 
 /* Starts to connect an idle queue pair, and returns at once. Resetting the queue pair gives up, with -ECANCELED. */
@@ -526,6 +545,65 @@ int via_qp_dial_fd(struct via_qp *qp);
 /* Moves the queue pair to ERROR. If it was dialled or accepted, its peer follows and gets VIA_EVENT_DISCONNECTED,
  * as it does when the queue pair is reset or destroyed, or the process ends. */
 int via_qp_disconnect(struct via_qp *qp);
+
+/* ---- Inboxes: the news of any number of listeners and calls, in order, behind one descriptor ---- */
+
+enum via_news_kind {
+    VIA_NEWS_CALL,      /* a listener has a new call, for you to answer, accept or reject */
+    VIA_NEWS_ANSWERED,  /* the listener said yes: make your queue pair ready, and confirm */
+    VIA_NEWS_CONFIRMED, /* the caller's queue pair is ready */
+    VIA_NEWS_ENDED,     /* it was refused or withdrawn, or either side hung up */
+    VIA_NEWS_SETTLED,   /* half a second after via_call_hang_up(), as when hardware leaves its time-wait */
+    VIA_NEWS_NOTE,
+};
+
+struct via_news {
+    enum via_news_kind kind;
+    struct via_call *call; /* NULL if via_call_accept() gave it to a queue pair: then there is only VIA_NEWS_ENDED */
+    struct via_qp *qp;     /* in that case */
+    void *context;
+    uint64_t note;
+};
+
+int via_inbox_create(struct via_nic *nic, struct via_inbox **inbox);
+/* -EBUSY while a listener, a call or an accepted queue pair reports to it. */
+int via_inbox_destroy(struct via_inbox *inbox);
+/* Readable while news waits. */
+int via_inbox_fd(struct via_inbox *inbox);
+/* Takes the oldest news. With NULL it only waits until there is some. */
+int via_inbox_wait(struct via_inbox *inbox, int timeout_ms, struct via_news *news);
+/* Both take along, in order, the news that no wait has returned. */
+int via_listener_move(struct via_listener *listener, struct via_inbox *inbox);
+int via_call_move(struct via_call *call, struct via_inbox *inbox, void *context);
+
+/* ---- Fourth way: calls that only introduce two queue pairs, which their programs connect with via_qp_modify() ---- */
+
+struct via_call_side {
+    struct via_endpoint endpoint;
+    uint32_t qp_number, sequence; /* the queue pair must send from this sequence number on */
+};
+
+struct via_call_info {
+    /* A queue pair that is given `remote` as its own reaches the call's other end, even behind a NAT. */
+    struct via_call_side local, remote;
+    struct via_greeting greeting; /* the peer's latest */
+    int error;                    /* once it has ended: as via_qp_dial_wait() has them, or 0 if we hung up */
+    const char *reason;           /* the same in words, else NULL; a constant string */
+};
+
+/* A call is dialled once. Free it with via_call_reject(). */
+int via_call_create(struct via_inbox *inbox, void *context, struct via_call **call);
+/* Returns at once; VIA_NEWS_ANSWERED or VIA_NEWS_ENDED follows. Not peer to peer. */
+int via_call_dial(struct via_call *call, uint32_t qp_number, const struct via_dial *dial);
+/* VIA_NEWS_CONFIRMED or VIA_NEWS_ENDED follows. -ECONNRESET if the caller has left. */
+int via_call_answer(struct via_call *call, uint32_t qp_number, const void *greeting, size_t length);
+int via_call_confirm(struct via_call *call);
+/* Ends the call, but keeps it. If we had answered or confirmed it, we get VIA_NEWS_ENDED too, and VIA_NEWS_SETTLED.
+ * Otherwise this refuses it, with `greeting`. */
+int via_call_hang_up(struct via_call *call, const void *greeting, size_t length);
+int via_call_query(struct via_call *call, struct via_call_info *info);
+/* Adds a VIA_NEWS_NOTE to the call's news. */
+int via_call_note(struct via_call *call, uint64_t note);
 
 /* ---- Asynchronous events ---- */
 

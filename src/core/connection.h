@@ -1,4 +1,5 @@
-/* Connecting by listen and dial. The caller sends CALL, and gets ACCEPT or REJECT; either side ends with HANG_UP. */
+/* Connecting by listen and dial. The caller sends CALL, gets ANSWER, and sends CONFIRM; a HANG_UP from either side ends
+ * it at any point. A call belongs to the program, which hears of it through an inbox, or else to a queue pair. */
 #ifndef VIADUCT_CONNECTION_H
 #define VIADUCT_CONNECTION_H
 
@@ -6,45 +7,160 @@
 
 /* A name that this NIC holds, for a listener or for a peer-to-peer dial. */
 struct claim {
-    struct link_service service;
-    void *handle, *network_handle; /* the links'; NULL when not held */
+    struct via_address address; /* may be either family's wildcard */
+    uint16_t port;
+    enum via_space space;
+    bool both_families; /* with a wildcard */
+    bool is_held;
+    struct via_call *dial;         /* NULL for a listener's */
+    void *handle, *network_handle; /* the links'; claims may share the second */
+    LIST_ENTRY(claim) entry;
+};
+
+struct via_inbox {
+    struct object object; /* its users are listeners and calls */
+    struct waitable waitable;
+    TAILQ_HEAD(, news) news;
+};
+
+struct news {
+    struct via_call *call;
+    enum via_news_kind kind;
+    uint64_t note;
+    TAILQ_ENTRY(news) in_inbox;
+    STAILQ_ENTRY(news) in_call;
+};
+
+struct via_listener {
+    struct object object;
+    struct claim claim;
+    struct via_inbox *inbox, *own_inbox; /* the second, or NULL, serves via_listener_wait() */
+    void *context;
+    bool paused;
+    uint32_t load, load_max; /* of `calls` */
+    TAILQ_HEAD(, via_call) calls;
+};
+
+enum call_state {
+    CALL_NEW,
+    CALL_LOOKING, /* for the listener's NIC */
+    CALL_CALLING,
+    CALL_ANSWER_TAKEN,
+    CALL_OFFERED, /* this and the next are the listener's side */
+    CALL_ANSWER_SENT,
+    CALL_CONNECTED,
+    CALL_OVER,
+};
+
+struct call_key {
+    struct peer *caller; /* NULL for our own */
+    uint32_t number;
+};
+
+struct via_call {
+    struct object object;
+    struct call_key key;
+    enum call_state state;
+    enum via_space space;
+    struct via_call_info info; /* until the answer, a caller's `greeting` is its own */
+    struct peer *peer;
+    struct via_qp *qp;             /* that owns it, or NULL */
+    struct via_listener *listener; /* that counts it, or NULL */
+    struct claim claim;            /* peer to peer */
+    bool is_unseen;                /* no wait has returned it, so it is its listener's */
+    bool is_guess;                 /* `peer` held the name earlier, but may not now */
+    bool may_try_loopback;         /* the dial named no host */
+    bool may_settle;
+    uint64_t settle_ns; /* 0 unless it is settling */
+
+    struct via_inbox *inbox; /* or NULL */
+    void *context;
+    STAILQ_HEAD(, news) news;
+    struct news own_news[VIA_NEWS_NOTE]; /* each kind comes once, and so needs no memory at a bad moment */
+
+    LIST_ENTRY(via_call) peer_entry;
+    TAILQ_ENTRY(via_call) listener_entry, settling_entry;
 };
 
 /* control.c. Control messages go in the response lane, behind the acknowledgements there. */
 int greeting_check(const void *greeting, size_t length);
-/* A message from `qp`, or from no queue pair, in answer to one whose header was `cause`, or to none. */
-struct control control_make(enum control_type type, const struct via_qp *qp, const struct packet_header *cause);
 void control_set_greeting(struct control *message, const void *greeting, size_t length);
-void control_get_greeting(const struct control *message, struct via_greeting *greeting);
 int control_send(struct peer *peer, const struct control *message);
+/* Hangs up on a message that has no call of ours. */
+void control_refuse(struct peer *peer, const struct control *cause, enum rejection why);
 enum link_verdict control_receive(struct peer *peer, const void *packet, size_t length);
 /* Sends any reply that is owed, and then the letters. Returns how many bytes of those went. */
 size_t letters_send(struct peer *peer);
 void letters_drop(struct peer *peer);
-/* Takes an idle queue pair to READY, with the sender of a CALL or an ACCEPT. */
-void connection_begin(struct via_qp *qp, struct peer *peer, const struct control *message);
-/* Ends it from our side, or from the peer's. Both do nothing unless connection_begin() was used. */
-void connection_end(struct via_qp *qp);
-void connection_lost(struct via_qp *qp, const char *reason);
 
-/* listener.c */
+/* call.c */
+/* NULL after fail(-ENOMEM). */
+struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void *context);
+struct via_call *call_find(struct via_nic *nic, struct peer *caller, uint32_t number);
+/* Lets messages find the call, under this name instead of any earlier one. */
+int call_register(struct via_call *call, struct peer *caller, uint32_t number);
+/* `peer` may be NULL. */
+void call_set_peer(struct via_call *call, struct peer *peer);
+struct control call_message(const struct via_call *call, enum control_type type, const void *greeting, size_t length);
+/* Becomes the listener's side of this CALL. */
+int call_take(struct via_call *call, struct peer *peer, const struct control *message);
+int call_answer(struct via_call *call, const void *greeting, size_t length);
+int call_confirm(struct via_call *call);
+/* Tells the peer, but not the program. */
+void call_hang_up(struct via_call *call, enum rejection why, const void *greeting, size_t length);
+/* Tells the program, but not the peer. May free the call. */
+void call_fail(struct via_call *call, int error, const char *reason);
+void calls_receive(struct peer *peer, const struct control *message);
+void calls_lose_peer(struct peer *peer);
+void calls_move(struct peer *from, struct peer *to);
+
+/* introduction.c */
+/* The peer of the call that introduced this remote queue pair, or NULL. */
+struct peer *calls_find_peer(struct via_nic *nic, const struct via_qp_attr *attr);
+/* Returns when to call it next, or `due_ns` if that is sooner. */
+uint64_t calls_settle(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
+
+/* inbox.c */
+struct via_inbox *inbox_create(struct via_nic *nic);
+/* Enter with nic_lock(), as for waitable_wait(). */
+int inbox_wait(struct via_inbox *inbox, int timeout_ms, struct via_news *news);
+int inbox_check(const struct via_inbox *inbox, const struct via_nic *nic);
+void call_tell(struct via_call *call, enum via_news_kind kind);
+/* With NULL, drops the call's news. */
+void call_set_inbox(struct via_call *call, struct via_inbox *inbox);
+
+/* claim.c */
+/* A port of 0 is replaced by a free one. */
 int claim_take(struct via_nic *nic, struct claim *claim);
 void claim_drop(struct via_nic *nic, struct claim *claim);
-void listeners_take_call(struct peer *peer, const struct control *message);
-void listener_count_out(struct via_listener *listener);
-/* Forgets the call from the sender of `header`; or with NULL, all calls from `peer`. */
-void calls_abandon(struct peer *peer, const struct packet_header *header);
+/* Ours, if any, that covers what was dialled. */
+struct claim *claim_find(struct via_nic *nic, const struct control *call);
+/* Starts to find the NIC on this host whose claim covers an address. */
+int claim_look_up(struct via_nic *nic, const struct via_endpoint *endpoint, enum via_space space, uint64_t ticket);
+
+/* listener.c */
+void listener_take_call(struct via_listener *listener, struct peer *peer, const struct control *message);
+void listener_count_out(struct via_call *call);
 
 /* dial.c */
-bool dial_is_pending(const struct via_qp *qp);
+/* Checks a request, and reads its host. Needs no lock. */
+int dial_parse(const struct via_dial *dial, struct via_address *address);
+/* Unless it fails, the outcome comes to the call's owner, perhaps at once. */
+int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address);
 void dial_found(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                 const char *reason);
-/* Returns whether a dial was waiting for this ACCEPT or REJECT. */
-bool dial_take_answer(struct via_qp *qp, struct peer *peer, const struct control *answer);
-/* Pairs a peer-to-peer dial with this CALL, if one waits for it. If none does, the caller just keeps waiting. */
-void dials_take_call(struct peer *peer, const struct control *call);
-void dials_lose_peer(struct peer *peer);
-void dials_move(struct peer *from, struct peer *to);
+/* The listener was not where we looked. */
+void dial_miss(struct via_call *call, int error, const char *reason);
+/* Peer to peer, the other side's CALL has come. */
+void dial_meet(struct via_call *call, struct peer *peer, const struct control *message);
+void dials_forget_peer(struct peer *peer);
+
+/* connection.c: calls that belong to a queue pair */
+void connection_begin(struct via_call *call);
+void connection_lost(struct via_call *call);
+/* Hangs up, if the queue pair has a call. */
+void connection_end(struct via_qp *qp);
+bool dial_is_pending(const struct via_qp *qp);
 /* Ends an attempt that is under way. */
 void dial_abort(struct via_qp *qp);
 void dial_discard(struct via_qp *qp);

@@ -1,277 +1,215 @@
-/* The calling side: find the listener's NIC, call it, and wait for the answer.
+/* The calling side: find the listener's NIC, and call it. Within a host we first try the NIC that had the name last
+ * time, which costs no system call. Between hosts we always look, since that is how we learn that a peer has restarted.
  *
- * Peer to peer, each side claims its own port before it looks for the other's, so at least one finds the other. A CALL
- * then says as much as an ACCEPT does, and whichever comes first connects. */
-#include <stdlib.h>
-
+ * Peer to peer, each side claims its own port before it looks for the other's, so at least one finds the other. */
 #include "connection.h"
 
-struct dial {
-    struct via_qp *qp;
-    struct control message;   /* our CALL, and then the answer */
-    struct claim claim;       /* peer to peer */
-    struct peer *peer;        /* that we have called */
-    struct waitable waitable; /* ready once there is an outcome */
-    int error;
-    const char *reason;
-    LIST_ENTRY(dial) entry;
-};
-
-static const char nobody_listens[] = "nobody listens on that address and port";
-
-bool dial_is_pending(const struct via_qp *qp)
+static struct link_service name_dialled(const struct via_call *call)
 {
-    return qp->dial && !qp->dial->waitable.ready;
+    struct link_service name = {.port = call->info.remote.endpoint.port, .kind = (uint8_t)call->space};
+
+    memcpy(name.ip, &call->info.remote.endpoint.address, sizeof name.ip);
+    return name;
 }
 
-static uint64_t ticket_of(const struct via_qp *qp)
+static struct remembered_name *memory_of(const struct via_call *call)
 {
-    return (uint64_t)qp->number << 32 | qp->attr.send_sequence;
+    struct link_service name = name_dialled(call);
+
+    return &call->object.nic->switchboard.names[checksum(&name, sizeof name) % REMEMBERED_NAMES];
 }
 
-static void release_peer(struct dial *dial)
+void dials_forget_peer(struct peer *peer)
 {
-    if (dial->peer)
-        peer_release(dial->peer);
-    dial->peer = NULL;
+    struct remembered_name *names = peer->nic->switchboard.names;
+
+    for (size_t i = 0; i < REMEMBERED_NAMES; i++)
+        if (names[i].peer == peer)
+            names[i].peer = NULL;
 }
 
-static void finish(struct dial *dial, int error, const char *reason, const struct control *answer)
+/* `listener` is what the link said that it calls itself, if anything: a NAT may have changed what we dialled. */
+static int send_call(struct via_call *call, struct peer *peer, const struct link_service *listener)
 {
-    struct via_nic *nic = dial->qp->object.nic;
+    const struct via_call_info *info = &call->info;
+    struct control message = call_message(call, CONTROL_CALL, info->greeting.bytes, info->greeting.length);
 
-    dial->error = error;
-    dial->reason = reason;
-    dial->message = answer ? *answer : (struct control){0};
-    if (!dial->peer && nic->link->ops->forget_look_up)
-        nic->link->ops->forget_look_up(nic->link, ticket_of(dial->qp));
-    claim_drop(nic, &dial->claim);
-    release_peer(dial);
-    LIST_REMOVE(dial, entry);
-    waitable_set(nic, &dial->waitable, true);
+    message.space = (uint8_t)call->space;
+    message.peer_to_peer = call->claim.is_held;
+    message.source_address = info->local.endpoint.address;
+    message.source_port = info->local.endpoint.port;
+    message.port = listener->port ? listener->port : info->remote.endpoint.port;
+    memcpy(&message.address, listener->ip, sizeof message.address);
+    if (address_is_wildcard(&message.address))
+        message.address = info->remote.endpoint.address;
+
+    int error = control_send(peer, &message);
+    if (error)
+        return error;
+    call->state = CALL_CALLING;
+    call->info.error = 0;
+    call->info.reason = NULL;
+    call_set_peer(call, peer);
+    return 0;
 }
 
-/* Peer to peer, the other side may be yet to come. */
-static void miss(struct dial *dial, int error, const char *reason)
+static int look_up(struct via_call *call)
 {
-    if (dial->message.own_port && (error == -ECONNREFUSED || error == -ECONNRESET))
-        release_peer(dial);
+    struct via_nic *nic = call->object.nic;
+    const struct via_endpoint *endpoint = &call->info.remote.endpoint;
+    struct link_service door = name_dialled(call);
+
+    if (!nic->network || nic->has_address(&nic->info, &endpoint->address)) {
+        int error = claim_look_up(nic, endpoint, call->space, call->key.number);
+        if (error != -ECONNREFUSED || !is_shared_address(nic, door.ip))
+            return error;
+    }
+    door.kind = 0;
+    nic_note_activity(nic);
+    return nic->network->ops->look_up(nic->network, &door, call->key.number);
+}
+
+static void give_up(struct via_call *call, int error, const char *reason)
+{
+    /* Peer to peer, the other side may be yet to come. */
+    if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET))
+        return;
+    if (!reason)
+        reason = error == -ECONNREFUSED ? "nobody listens on that address and port"
+                                        : "there are no descriptors or memory left to dial with";
+    call->info.greeting = (struct via_greeting){0};
+    if (call->info.error)
+        call_fail(call, call->info.error, call->info.reason);
     else
-        finish(dial, error, reason, NULL);
+        call_fail(call, error, reason);
+}
+
+static void search(struct via_call *call)
+{
+    int error = look_up(call);
+
+    if (error == -ECONNREFUSED && call->may_try_loopback) {
+        call->info.remote.endpoint.address = (struct via_address){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+        error = look_up(call);
+    }
+    if (error)
+        give_up(call, error, NULL);
+}
+
+void dial_miss(struct via_call *call, int error, const char *reason)
+{
+    call->state = CALL_LOOKING;
+    call_set_peer(call, NULL);
+    if (!call->is_guess) {
+        give_up(call, error, reason);
+        return;
+    }
+    /* If that NIC died with our call, and no other has its name, then its death is the outcome. */
+    if (error != -ECONNREFUSED) {
+        call->info.error = error;
+        call->info.reason = reason;
+    }
+    call->is_guess = false;
+    memory_of(call)->peer = NULL;
+    search(call);
 }
 
 void dial_found(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                 const char *reason)
 {
-    struct via_qp *qp = qp_find(nic_of(host), (uint32_t)(ticket >> 32));
+    struct via_call *call = call_find(nic_of(host), NULL, (uint32_t)ticket);
     struct peer *peer;
 
-    if (!qp || ticket != ticket_of(qp) || !dial_is_pending(qp) || qp->dial->peer)
+    if (!call || call->state != CALL_LOOKING)
         return;
     if (!error) {
-        reason = "the call could not be sent, for want of memory or descriptors";
-        error = peer_find(qp->object.nic, address, &peer);
+        reason = NULL;
+        error = peer_find(call->object.nic, address, &peer);
     }
-    if (!error) {
-        struct control call = qp->dial->message;
-        if (address->listener.port) {
-            call.port = address->listener.port;
-            memcpy(call.ip, address->listener.ip, sizeof call.ip);
-        }
-        error = control_send(peer, &call);
-    }
-    if (error) {
-        miss(qp->dial, error, reason);
-        return;
-    }
-    qp->dial->peer = peer;
-    peer->references++;
-}
-
-bool dial_take_answer(struct via_qp *qp, struct peer *peer, const struct control *answer)
-{
-    if (!dial_is_pending(qp) || qp->dial->peer != peer)
-        return false;
-    if (answer->type == CONTROL_ACCEPT) {
-        connection_begin(qp, peer, answer);
-        finish(qp->dial, 0, NULL, answer);
-    } else if (answer->rejection == REJECTION_BY_PROGRAM) {
-        finish(qp->dial, -ECONNABORTED, "the listener rejected the call", answer);
-    } else if (answer->rejection == REJECTION_FULL) {
-        finish(qp->dial, -EUSERS, "the listener is at its limit of connections", NULL);
-    } else {
-        miss(qp->dial, -ECONNREFUSED, nobody_listens);
-    }
-    return true;
-}
-
-void dials_take_call(struct peer *peer, const struct control *call)
-{
-    struct dial *dial;
-
-    LIST_FOREACH(dial, &peer->nic->dials, entry)
-        if (dial->message.own_port == call->port && dial->message.port == call->own_port)
-            break;
-    if (!dial)
-        return;
-
-    struct control answer = control_make(CONTROL_ACCEPT, dial->qp, &call->header);
-    control_set_greeting(&answer, dial->message.greeting, dial->message.greeting_length);
-    int error = control_send(peer, &answer);
     if (!error)
-        connection_begin(dial->qp, peer, call);
-    finish(dial, error, "the answer could not be sent, for want of memory", call);
+        error = send_call(call, peer, &address->listener);
+    if (error)
+        give_up(call, error, reason);
+    else if (!call->claim.is_held && peer->channel->link == peer->nic->link)
+        *memory_of(call) = (struct remembered_name){name_dialled(call), peer};
 }
 
-void dials_lose_peer(struct peer *peer)
+void dial_meet(struct via_call *call, struct peer *peer, const struct control *message)
 {
-    for (struct dial *dial = LIST_FIRST(&peer->nic->dials), *next; dial; dial = next) {
-        next = LIST_NEXT(dial, entry);
-        if (dial->peer == peer)
-            miss(dial, peer->info.error, peer->reason);
-    }
-}
+    struct via_greeting ours = call->info.greeting;
 
-void dials_move(struct peer *from, struct peer *to)
-{
-    struct dial *dial;
-
-    LIST_FOREACH(dial, &from->nic->dials, entry)
-        if (dial->peer == from)
-            dial->peer = to;
-}
-
-void dial_abort(struct via_qp *qp)
-{
-    if (!dial_is_pending(qp))
+    if (message->source_port != call->info.remote.endpoint.port) {
+        control_refuse(peer, message, REJECTION_NO_LISTENER);
         return;
-    if (qp->dial->peer) {
-        struct control hang_up = control_make(CONTROL_HANG_UP, qp, NULL);
-        control_send(qp->dial->peer, &hang_up);
     }
-    finish(qp->dial, -ECANCELED, "the queue pair was stopped while it dialled", NULL);
-}
-
-/* The dial itself stays until the queue pair goes, since another thread may be waiting on it. */
-void dial_discard(struct via_qp *qp)
-{
-    if (!qp->dial)
+    /* Of two calls that cross, the one with the lower number is answered. */
+    if (call->peer == peer && call->key.number <= message->call)
         return;
-    waitable_fini(&qp->dial->waitable);
-    free(qp->dial);
+    if (call->peer && call->peer != peer)
+        control_refuse(call->peer, &(struct control){.call = call->key.number}, REJECTION_BY_PROGRAM);
+    if (call_take(call, peer, message) || call_answer(call, ours.bytes, ours.length))
+        call_fail(call, -ENOMEM, "the answer could not be sent, for want of memory");
+    else
+        connection_begin(call);
 }
 
-static struct dial *dial_of(struct via_qp *qp)
+int dial_parse(const struct via_dial *dial, struct via_address *address)
 {
-    if (!qp->dial && (qp->dial = calloc(1, sizeof *qp->dial))) {
-        qp->dial->qp = qp;
-        waitable_init(&qp->dial->waitable);
-    }
-    return qp->dial;
-}
-
-static int look_up(struct via_nic *nic, const struct via_address *address, const struct link_service *service,
-                   uint64_t ticket)
-{
-    if (!nic->network || nic->has_address(&nic->info, address)) {
-        int error = nic->link->ops->look_up(nic->link, service, ticket);
-        if (error != -ECONNREFUSED || !is_shared_address(nic, service->ip))
-            return error;
-    }
-    nic_note_activity(nic);
-    return nic->network->ops->look_up(nic->network, service, ticket);
-}
-
-static int start(struct via_qp *qp, const struct via_dial *request, struct via_address address)
-{
-    struct via_nic *nic = qp->object.nic;
-    struct link_service service = {.port = request->port};
-
-    if (address_is_wildcard(&address))
-        address = nic->info.address;
-    memcpy(service.ip, &address, sizeof service.ip);
-
-    int error = check_idle(qp);
-    if (!error)
-        error = check_reachable(nic, &address);
-    if (!error && request->own_port == request->port && nic->has_address(&nic->info, &address))
-        error = fail(-EINVAL, "on one host, the two sides need different ports; both are %u", request->port);
-    if (error)
-        return error;
-
-    struct claim claim = {.service.port = request->own_port};
-    error = request->own_port ? claim_take(nic, &claim) : 0;
-    if (error)
-        return error;
-
-    struct dial *dial = dial_of(qp);
-    if (!dial) {
-        claim_drop(nic, &claim);
-        return fail_to(-ENOMEM, "dial");
-    }
-    dial->claim = claim;
-    dial->message = control_make(CONTROL_CALL, qp, NULL);
-    memcpy(dial->message.ip, service.ip, sizeof service.ip);
-    dial->message.port = request->port;
-    dial->message.own_port = request->own_port;
-    control_set_greeting(&dial->message, request->greeting, request->greeting_length);
-    waitable_set(nic, &dial->waitable, false);
-    LIST_INSERT_HEAD(&nic->dials, dial, entry);
-
-    error = look_up(nic, &address, &service, ticket_of(qp));
-    if (error)
-        miss(dial, error,
-             error == -ECONNREFUSED ? nobody_listens : "there are no descriptors or memory left to dial with");
-    return 0;
-}
-
-int via_qp_dial(struct via_qp *qp, const struct via_dial *dial)
-{
-    struct via_address address = {0};
-
     if (!dial || !dial->port)
         return fail(-EINVAL, "dialling needs a port");
+    if (dial->space > VIA_SPACE_DATAGRAMS)
+        return fail(-EINVAL, "unknown port space");
+    *address = (struct via_address){0};
 
     int error = greeting_check(dial->greeting, dial->greeting_length);
-    if (!error && dial->host)
-        error = via_address_parse(dial->host, &address);
+    return error || !dial->host ? error : via_address_parse(dial->host, address);
+}
+
+/* Numbers go round from a random start, so that two NICs' are unlikely to be equal. */
+static uint32_t next_number(struct via_nic *nic)
+{
+    uint32_t number = nic->switchboard.last_number ? nic->switchboard.last_number + 1 : nic_random(nic);
+
+    while (call_find(nic, NULL, number))
+        number++;
+    return nic->switchboard.last_number = number;
+}
+
+int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address)
+{
+    struct via_nic *nic = call->object.nic;
+    struct via_call_info *info = &call->info;
+
+    info->remote.endpoint =
+        (struct via_endpoint){address_is_wildcard(&address) ? nic->info.address : address, dial->port};
+    info->local.endpoint = dial->source;
+    if (address_is_wildcard(&dial->source.address))
+        info->local.endpoint.address = nic->info.address;
+    call->space = dial->space;
+    call->may_try_loopback = address_is_wildcard(&address);
+
+    int error = check_reachable(nic, &info->remote.endpoint.address);
+    if (!error && dial->own_port == dial->port && nic->has_address(&nic->info, &info->remote.endpoint.address))
+        error = fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
+    if (!error && dial->own_port) {
+        info->local.endpoint.port = dial->own_port;
+        call->claim = (struct claim){.port = dial->own_port, .both_families = true, .dial = call};
+        error = claim_take(nic, &call->claim);
+    }
     if (!error)
-        error = nic_enter(qp->object.nic);
-    return error ? error : nic_leave(qp->object.nic, start(qp, dial, address));
-}
-
-static int refuse_undialled(void)
-{
-    return fail(-EINVAL, "the queue pair has not dialled");
-}
-
-static int await_outcome(struct via_nic *nic, struct dial *dial, int timeout_ms, struct via_greeting *answer)
-{
-    int error = waitable_wait(nic, &dial->waitable, deadline_after(nic, timeout_ms));
-
+        error = call_register(call, NULL, next_number(nic));
     if (error)
         return error;
-    waitable_set(nic, &dial->waitable, true);
-    control_get_greeting(&dial->message, answer);
-    return dial->error ? fail(dial->error, "%s", dial->reason) : 0;
-}
+    call->state = CALL_LOOKING;
+    info->greeting.length = (uint32_t)dial->greeting_length;
+    if (dial->greeting_length)
+        memcpy(info->greeting.bytes, dial->greeting, dial->greeting_length);
 
-int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer)
-{
-    struct via_nic *nic = qp->object.nic;
-    int error = nic_lock(nic);
-
-    if (error)
-        return error;
-    error = qp->dial ? await_outcome(nic, qp->dial, timeout_ms, answer) : refuse_undialled();
-    lock_release(&nic->lock);
-    return error;
-}
-
-int via_qp_dial_fd(struct via_qp *qp)
-{
-    struct via_nic *nic = qp->object.nic;
-    int error = nic_enter(nic);
-
-    return error ? error : nic_leave(nic, qp->dial ? waitable_fd(nic, &qp->dial->waitable) : refuse_undialled());
+    const struct remembered_name *memory = memory_of(call);
+    struct link_service name = name_dialled(call);
+    call->is_guess = memory->peer && !dial->own_port && !memcmp(&memory->dialled, &name, sizeof name) &&
+                     !send_call(call, memory->peer, &(struct link_service){0});
+    if (!call->is_guess)
+        search(call);
+    return 0;
 }

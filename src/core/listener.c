@@ -1,193 +1,92 @@
-/* Listeners, and the calls that wait for a program's answer. */
+/* Listeners. A call is its listener's until a wait returns it, and counts to its limit until it is over. */
 #include "connection.h"
 
-enum { DEFAULT_CONNECTIONS = 4096, FIRST_FREE_PORT = 32768, FREE_PORTS = 28232 };
+enum { DEFAULT_CONNECTIONS = 4096 };
 
-struct via_listener {
-    struct object object;
-    struct claim claim;
-    struct waitable waitable;
-    TAILQ_HEAD(, via_call) waiting;
-    uint32_t load, load_max; /* calls and connections */
-};
-
-struct via_call {
-    struct object object;
-    struct via_listener *listener; /* that counts it; NULL once that is destroyed */
-    struct peer *peer;
-    struct control message;
-    bool is_waiting; /* the program has not seen it */
-    bool abandoned;
-    TAILQ_ENTRY(via_call) entry;
-};
-
-static int claim_port(struct via_nic *nic, struct claim *claim)
+void listener_take_call(struct via_listener *listener, struct peer *peer, const struct control *message)
 {
-    struct via_address address;
-    int error = nic->link->ops->listen(nic->link, &claim->service, &claim->handle);
-
-    memcpy(&address, claim->service.ip, sizeof address);
-    if (!error && nic->network && !address_is_loopback(&address))
-        error = nic->network->ops->listen(nic->network, &claim->service, &claim->network_handle);
-    if (error)
-        claim_drop(nic, claim);
-    return error;
-}
-
-/* A port of 0 is replaced by a free one. */
-int claim_take(struct via_nic *nic, struct claim *claim)
-{
-    uint32_t tries = claim->service.port ? 0 : FREE_PORTS, first = nic_random(nic) % FREE_PORTS;
-    int error;
-
-    do {
-        if (tries)
-            claim->service.port = (uint16_t)(FIRST_FREE_PORT + (first + --tries) % FREE_PORTS);
-        error = claim_port(nic, claim);
-    } while (error == -EADDRINUSE && tries);
-    if (error == -EADDRINUSE)
-        return fail(error, "port %u is taken", claim->service.port);
-    return error ? fail_to(error, "listen") : 0;
-}
-
-void claim_drop(struct via_nic *nic, struct claim *claim)
-{
-    if (claim->handle)
-        nic->link->ops->unlisten(nic->link, claim->handle);
-    if (claim->network_handle)
-        nic->network->ops->unlisten(nic->network, claim->network_handle);
-    claim->handle = claim->network_handle = NULL;
-}
-
-void listener_count_out(struct via_listener *listener)
-{
-    listener->load--;
-}
-
-static void stop_waiting(struct via_call *call)
-{
-    struct via_listener *listener = call->listener;
-
-    call->is_waiting = false;
-    TAILQ_REMOVE(&listener->waiting, call, entry);
-    waitable_set(call->object.nic, &listener->waitable, !TAILQ_EMPTY(&listener->waiting));
-}
-
-static void dispose_call(struct object *object)
-{
-    struct via_call *call = CONTAINER_OF(object, struct via_call, object);
-
-    if (call->is_waiting)
-        stop_waiting(call);
-    if (call->listener)
-        listener_count_out(call->listener);
-    peer_release(call->peer);
-}
-
-static void reject(struct peer *peer, const struct control *call, enum rejection why, const void *greeting,
-                   size_t length)
-{
-    struct control answer = control_make(CONTROL_REJECT, NULL, &call->header);
-
-    answer.rejection = (uint8_t)why;
-    control_set_greeting(&answer, greeting, length);
-    if (peer->channel)
-        control_send(peer, &answer);
-}
-
-/* The listener on that very address, or else the one on all addresses. */
-static struct via_listener *find_listener(struct via_nic *nic, const struct control *call)
-{
-    struct via_listener *found = NULL;
-    struct object *object;
-
-    LIST_FOREACH(object, &nic->objects[OBJECT_LISTENER], entry) {
-        struct via_listener *listener = CONTAINER_OF(object, struct via_listener, object);
-        const struct link_service *service = &listener->claim.service;
-
-        if (service->port == call->port && !memcmp(service->ip, call->ip, sizeof call->ip))
-            return listener;
-        if (service->port == call->port && !memcmp(service->ip, &(struct via_address){0}, sizeof service->ip))
-            found = listener;
-    }
-    return found;
-}
-
-void listeners_take_call(struct peer *peer, const struct control *message)
-{
-    struct via_listener *listener = find_listener(peer->nic, message);
     struct via_call *call = NULL;
 
-    if (listener && listener->load < listener->load_max)
-        call = object_create(peer->nic, OBJECT_CALL, sizeof *call, dispose_call);
-    if (!call) {
-        reject(peer, message, listener ? REJECTION_FULL : REJECTION_NO_LISTENER, NULL, 0);
+    if (!listener->paused && listener->load < listener->load_max)
+        call = call_create(peer->nic, listener->inbox, listener->context);
+    if (!call || call_take(call, peer, message)) {
+        if (call)
+            object_free(&call->object);
+        control_refuse(peer, message, listener->paused ? REJECTION_NO_LISTENER : REJECTION_FULL);
         return;
     }
     call->listener = listener;
-    call->peer = peer;
-    call->message = *message;
-    call->is_waiting = true;
-    peer->references++;
+    call->is_unseen = true;
     listener->load++;
-    TAILQ_INSERT_TAIL(&listener->waiting, call, entry);
-    waitable_set(peer->nic, &listener->waitable, true);
+    TAILQ_INSERT_TAIL(&listener->calls, call, listener_entry);
+    call_tell(call, VIA_NEWS_CALL);
 }
 
-void calls_abandon(struct peer *peer, const struct packet_header *header)
+void listener_count_out(struct via_call *call)
 {
-    for (struct object *object = LIST_FIRST(&peer->nic->objects[OBJECT_CALL]), *next; object; object = next) {
-        struct via_call *call = CONTAINER_OF(object, struct via_call, object);
-        const struct packet_header *caller = &call->message.header;
-
-        next = LIST_NEXT(object, entry);
-        if (call->peer != peer ||
-            (header && (header->source_qp != caller->source_qp || header->sequence != caller->sequence)))
-            continue;
-        call->abandoned = true;
-        if (call->is_waiting)
-            object_free(object);
-    }
+    if (!call->listener)
+        return;
+    call->listener->load--;
+    TAILQ_REMOVE(&call->listener->calls, call, listener_entry);
+    call->listener = NULL;
 }
 
-static void dispose_listener(struct object *disposed)
+static void set_inbox(struct via_listener *listener, struct via_inbox *inbox)
 {
-    struct via_listener *listener = CONTAINER_OF(disposed, struct via_listener, object);
-    struct via_nic *nic = disposed->nic;
-    struct object *object;
+    struct via_call *call;
 
-    claim_drop(nic, &listener->claim);
-    for (struct via_call *call = TAILQ_FIRST(&listener->waiting), *next; call; call = next) {
-        next = TAILQ_NEXT(call, entry);
-        reject(call->peer, &call->message, REJECTION_NO_LISTENER, NULL, 0);
-        object_free(&call->object);
+    TAILQ_FOREACH(call, &listener->calls, listener_entry)
+        if (call->is_unseen)
+            call_set_inbox(call, inbox);
+    if (listener->inbox)
+        listener->inbox->object.users--;
+    listener->inbox = inbox;
+    if (inbox)
+        inbox->object.users++;
+}
+
+static void dispose_listener(struct object *object)
+{
+    struct via_listener *listener = CONTAINER_OF(object, struct via_listener, object);
+
+    claim_drop(object->nic, &listener->claim);
+    for (struct via_call *call = TAILQ_FIRST(&listener->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, listener_entry);
+        listener_count_out(call);
+        if (call->is_unseen)
+            object_free(&call->object);
     }
-    LIST_FOREACH(object, &nic->objects[OBJECT_CALL], entry)
-        if (CONTAINER_OF(object, struct via_call, object)->listener == listener)
-            CONTAINER_OF(object, struct via_call, object)->listener = NULL;
-    LIST_FOREACH(object, &nic->objects[OBJECT_QP], entry)
-        if (CONTAINER_OF(object, struct via_qp, object)->listener == listener)
-            CONTAINER_OF(object, struct via_qp, object)->listener = NULL;
-    waitable_fini(&listener->waitable);
+    if (listener->inbox)
+        listener->inbox->object.users--;
+    if (listener->own_inbox)
+        object_free(&listener->own_inbox->object);
 }
 
 static int create(struct via_nic *nic, const struct via_listener_options *options, const struct via_address *address,
                   struct via_listener **result)
 {
+    if (options->space > VIA_SPACE_DATAGRAMS)
+        return fail(-EINVAL, "unknown port space");
+    if (options->inbox && inbox_check(options->inbox, nic))
+        return -EINVAL;
     if (!address_is_wildcard(address) && !nic->has_address(&nic->info, address))
         return fail(-EADDRNOTAVAIL, "\"%.64s\" is not an address of this host", options->host);
 
     struct via_listener *listener = object_create(nic, OBJECT_LISTENER, sizeof *listener, dispose_listener);
     if (!listener)
         return -ENOMEM;
-    waitable_init(&listener->waitable);
-    TAILQ_INIT(&listener->waiting);
+    TAILQ_INIT(&listener->calls);
+    listener->context = options->context;
+    listener->paused = options->paused;
     listener->load_max = options->max_connections ? options->max_connections : DEFAULT_CONNECTIONS;
-    listener->claim.service.port = options->port;
-    if (!address_is_wildcard(address) && !is_shared_address(nic, address->bytes))
-        memcpy(listener->claim.service.ip, address, sizeof *address);
+    listener->claim = (struct claim){.port = options->port, .space = options->space};
+    if (!options->host || is_shared_address(nic, address->bytes))
+        listener->claim.both_families = true;
+    else
+        listener->claim.address = *address;
+    set_inbox(listener, options->inbox ? options->inbox : (listener->own_inbox = inbox_create(nic)));
 
-    int error = claim_take(nic, &listener->claim);
+    int error = listener->inbox ? claim_take(nic, &listener->claim) : -ENOMEM;
     if (error)
         object_free(&listener->object);
     else
@@ -206,6 +105,29 @@ int via_listener_create(struct via_nic *nic, const struct via_listener_options *
     return error ? error : nic_leave(nic, create(nic, &chosen, &address, listener));
 }
 
+int via_listener_start(struct via_listener *listener)
+{
+    int error = nic_enter(listener->object.nic);
+
+    if (error)
+        return error;
+    listener->paused = false;
+    return nic_leave(listener->object.nic, 0);
+}
+
+int via_listener_move(struct via_listener *listener, struct via_inbox *inbox)
+{
+    struct via_nic *nic = listener->object.nic;
+    int error = inbox_check(inbox, nic);
+
+    if (!error)
+        error = nic_enter(nic);
+    if (error)
+        return error;
+    set_inbox(listener, inbox);
+    return nic_leave(nic, 0);
+}
+
 int via_listener_destroy(struct via_listener *listener)
 {
     return object_destroy(&listener->object, NULL);
@@ -213,7 +135,12 @@ int via_listener_destroy(struct via_listener *listener)
 
 uint16_t via_listener_port(const struct via_listener *listener)
 {
-    return listener->claim.service.port;
+    return listener->claim.port;
+}
+
+static int check_own_inbox(const struct via_listener *listener)
+{
+    return listener->inbox == listener->own_inbox ? 0 : fail(-EINVAL, "the listener's calls go to an inbox");
 }
 
 int via_listener_fd(struct via_listener *listener)
@@ -223,69 +150,28 @@ int via_listener_fd(struct via_listener *listener)
 
     if (error)
         return error;
-    return nic_leave(nic, waitable_fd(nic, &listener->waitable));
+    error = check_own_inbox(listener);
+    return nic_leave(nic, error ? error : waitable_fd(nic, &listener->inbox->waitable));
 }
 
 int via_listener_wait(struct via_listener *listener, int timeout_ms, struct via_call **call,
                       struct via_greeting *greeting)
 {
     struct via_nic *nic = listener->object.nic;
+    struct via_news news;
     int error = nic_lock(nic);
 
     if (error)
         return error;
-    error = waitable_wait(nic, &listener->waitable, deadline_after(nic, timeout_ms));
+    error = check_own_inbox(listener);
+    if (!error)
+        error = inbox_wait(listener->inbox, timeout_ms, &news);
     if (!error) {
-        *call = TAILQ_FIRST(&listener->waiting);
-        stop_waiting(*call);
-        control_get_greeting(&(*call)->message, greeting);
+        *call = news.call;
+        call_set_inbox(news.call, NULL);
+        if (greeting)
+            *greeting = news.call->info.greeting;
     }
     lock_release(&nic->lock);
     return error;
-}
-
-static int accept_call(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length)
-{
-    if (qp->object.nic != call->object.nic)
-        return fail(-EINVAL, "the queue pair belongs to another NIC");
-    if (greeting_check(greeting, length) || check_idle(qp))
-        return -EINVAL;
-    if (call->abandoned) {
-        object_free(&call->object);
-        return fail(-ECONNRESET, "the caller has given up, or its process has ended");
-    }
-
-    struct control answer = control_make(CONTROL_ACCEPT, qp, &call->message.header);
-    control_set_greeting(&answer, greeting, length);
-    int error = control_send(call->peer, &answer);
-    if (error)
-        return error;
-    connection_begin(qp, call->peer, &call->message);
-    qp->listener = call->listener;
-    call->listener = NULL;
-    object_free(&call->object);
-    return 0;
-}
-
-int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length)
-{
-    struct via_nic *nic = call->object.nic;
-    int error = nic_enter(nic);
-
-    return error ? error : nic_leave(nic, accept_call(call, qp, greeting, length));
-}
-
-int via_call_reject(struct via_call *call, const void *greeting, size_t length)
-{
-    struct via_nic *nic = call->object.nic;
-    int error = greeting_check(greeting, length);
-
-    if (!error)
-        error = nic_enter(nic);
-    if (error)
-        return error;
-    if (!call->abandoned)
-        reject(call->peer, &call->message, REJECTION_BY_PROGRAM, greeting, length);
-    object_free(&call->object);
-    return nic_leave(nic, 0);
 }

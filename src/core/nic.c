@@ -60,7 +60,8 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
         [OBJECT_LISTENER] = "listeners",   [OBJECT_SRQ] = "shared receive queues",
         [OBJECT_CQ] = "completion queues", [OBJECT_NOTIFIER] = "notifiers",
         [OBJECT_REGION] = "regions",       [OBJECT_BLOCK] = "allocations",
-        [OBJECT_DOMAIN] = "domains",       [OBJECT_WINDOW] = "windows",
+        [OBJECT_INBOX] = "inboxes",        [OBJECT_DOMAIN] = "domains",
+        [OBJECT_WINDOW] = "windows",
     };
     uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
 

@@ -8,6 +8,7 @@
 
 #include "lock.h"
 #include "protection.h"
+#include "switchboard.h"
 
 enum {
     OBJECTS_MAX = 1 << 20, /* of each kind but queue pairs */
@@ -24,6 +25,7 @@ enum object_kind {
     OBJECT_QP,
     OBJECT_CALL,
     OBJECT_LISTENER,
+    OBJECT_INBOX,
     OBJECT_SRQ,
     OBJECT_CQ,
     OBJECT_NOTIFIER,
@@ -113,11 +115,12 @@ struct via_nic {
     LIST_HEAD(, peer) peers;
     struct known_peer *known_peers; /* where datagrams went lately; made when first needed */
     LIST_HEAD(, group) groups;
-    LIST_HEAD(, dial) dials;         /* those under way */
+    struct switchboard switchboard;
     LIST_HEAD(, waitable) waitables; /* those with a descriptor */
     uint32_t last_qp_number, last_srq_number, last_domain_id;
-    void *blocks; /* a search tree, by address */
-    void *srqs;   /* another, by number */
+    void *blocks;                       /* a search tree, by address */
+    void *srqs;                         /* another, by number */
+    uint32_t randoms[64], randoms_left; /* drawn together, since each draw is a system call */
     int maps_fd;
     struct via_nic_info info;
     bool (*has_address)(const struct via_nic_info *info, const struct via_address *address);
@@ -138,10 +141,11 @@ static inline uint64_t nic_now_ns(struct via_nic *nic)
 
 static inline uint32_t nic_random(struct via_nic *nic)
 {
-    uint32_t value;
-
-    nic->host.random(&nic->host, &value, sizeof value);
-    return value;
+    if (!nic->randoms_left) {
+        nic->host.random(&nic->host, nic->randoms, sizeof nic->randoms);
+        nic->randoms_left = sizeof nic->randoms / sizeof *nic->randoms;
+    }
+    return nic->randoms[--nic->randoms_left];
 }
 
 /* Checks the first `length` bytes of a list of pieces, which must be that long, and returns pieces that say where they

@@ -189,10 +189,8 @@ static void closed(struct link_channel *channel, int error, const char *reason)
         qp_post_notice(qp);
         qp_transmit_to_nobody(qp);
         qp_unschedule(qp);
-        connection_lost(qp, reason);
     }
-    dials_lose_peer(peer);
-    calls_abandon(peer, NULL);
+    calls_lose_peer(peer);
     peer_release(peer);
 }
 
@@ -213,7 +211,7 @@ static void merged(struct link_channel *channel, struct link_channel *into)
         LIST_INSERT_HEAD(&heir->qps, qp, peer_entry);
         qp->peer = heir;
     }
-    dials_move(peer, heir);
+    calls_move(peer, heir);
     TAILQ_CONCAT(&heir->turns, &peer->turns, turn_entry);
     STAILQ_CONCAT(&heir->letters, &peer->letters);
     heir->letter_count += peer->letter_count;
@@ -235,6 +233,7 @@ static void refused(struct link_host *host, int error, const char *reason)
 void peers_init(struct via_nic *nic)
 {
     TAILQ_INIT(&nic->backlog);
+    TAILQ_INIT(&nic->switchboard.settling);
     nic->host.accepted = accepted;
     nic->host.received = received;
     nic->host.paused = reply_pause;

@@ -41,8 +41,7 @@ struct via_qp {
     LIST_ENTRY(via_qp) peer_entry;
     const char *reason;
     struct dial *dial;
-    struct via_listener *listener; /* that counts this connection */
-    bool owes_hang_up;
+    struct via_call *call; /* if it dials, or was dialled or accepted */
 };
 
 /* Where the responder stopped within a packet, for want of room for its responses. */
@@ -78,6 +77,7 @@ struct peer {
     uint32_t references;
     TAILQ_ENTRY(peer) backlog_entry;
     LIST_HEAD(, via_qp) qps;
+    LIST_HEAD(, via_call) calls;
     LIST_ENTRY(peer) entry;
 };
 

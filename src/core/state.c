@@ -225,11 +225,11 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
 static int attach_by_address(struct via_qp *qp, const struct via_qp_attr *attr)
 {
     struct link_address address = {.slot = (uint16_t)(attr->remote_number >> QP_INDEX_BITS)};
-    struct peer *peer;
+    struct peer *peer = calls_find_peer(qp->object.nic, attr);
 
     memcpy(address.ip, &attr->remote_address, sizeof address.ip);
     int error = check_reachable(qp->object.nic, &attr->remote_address);
-    if (!error)
+    if (!error && !peer)
         error = peer_find(qp->object.nic, &address, &peer);
     if (error)
         return error;

@@ -91,19 +91,21 @@ enum refusal {
     REFUSALS,
 };
 
-enum control_type { CONTROL_CALL, CONTROL_ACCEPT, CONTROL_REJECT, CONTROL_HANG_UP };
-enum rejection { REJECTION_NO_LISTENER, REJECTION_BY_PROGRAM, REJECTION_FULL, REJECTIONS };
+enum control_type { CONTROL_CALL, CONTROL_ANSWER, CONTROL_CONFIRM, CONTROL_HANG_UP };
+enum rejection { REJECTION_BY_PROGRAM, REJECTION_NO_LISTENER, REJECTION_FULL, REJECTION_NOT_A_DIAL, REJECTIONS };
 
-/* The header has the sender's first sequence number, and target_qp 0 while the caller does not know it. */
+/* The header has the sender's queue pair and its first sequence number. */
 struct control {
     struct packet_header header;
-    uint32_t echo; /* the receiver's first sequence number, which tells this connection from earlier ones */
+    uint32_t call; /* the number that the caller gave it */
     uint8_t type;
     uint8_t rejection;
     uint16_t greeting_length;
-    uint8_t ip[16]; /* what was dialled */
-    uint16_t port, own_port;
-    uint32_t unused;
+    uint8_t from_caller;
+    /* The rest, up to the greeting, is for a call. */
+    uint8_t space, peer_to_peer, unused;
+    uint16_t port, source_port;
+    struct via_address address, source_address;
     uint8_t greeting[VIA_GREETING_MAX]; /* sent up to its length */
 };
 

@@ -37,6 +37,8 @@ enum link_lane { LANE_RESPONSE, LANE_REQUEST, LANES };
 struct link_service {
     uint8_t ip[16];
     uint16_t port;
+    uint8_t kind; /* within a host, names of different kinds do not meet; between hosts, 0 */
+    uint8_t unused;
 };
 
 struct link_address {
@@ -121,6 +123,8 @@ struct link_ops {
     /* Claims a name, and gives a handle for unlisten(). -EADDRINUSE if it is taken. */
     int (*listen)(struct link *link, const struct link_service *service, void **claim);
     void (*unlisten)(struct link *link, void *claim);
+    /* Optional. Whether any NIC has claimed exactly this name. */
+    bool (*is_claimed)(struct link *link, const struct link_service *service);
     /* Starts to find the NIC that claimed a name. Unless this fails, found() follows. */
     int (*look_up)(struct link *link, const struct link_service *service, uint64_t ticket);
     /* Optional. Gives up on one, which then has no found(). */

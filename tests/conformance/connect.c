@@ -387,6 +387,83 @@ static void listener_on_one_address(struct side *side)
                  -EADDRNOTAVAIL);
 }
 
+static void overlapping_addresses_exclude_each_other(struct side *side)
+{
+    static const struct {
+        const char *first, *second;
+        bool overlap;
+    } cases[] = {
+        {NULL, "127.0.0.1", true},      {NULL, "0.0.0.0", true},  {NULL, "::", true},
+        {"0.0.0.0", "127.0.0.1", true}, {"0.0.0.0", "::", false}, {"127.0.0.1", "127.0.0.2", false},
+    };
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        const char *hosts[] = {cases[i / 2].first, cases[i / 2].second};
+        struct via_listener *first = new_listener(side, (struct via_listener_options){.host = hosts[i % 2]}), *second;
+        struct via_listener_options options = {.host = hosts[1 - i % 2], .port = via_listener_port(first)};
+        note("case %zu", i);
+        assert_returns(via_listener_create(side->nic, &options, &second), cases[i / 2].overlap ? -EADDRINUSE : 0);
+    }
+}
+
+static void listener_on_one_family(struct side *side)
+{
+    struct via_listener *listener = new_listener(side, (struct via_listener_options){.host = "::"});
+    struct via_dial dial = {.host = "127.0.0.1", .port = via_listener_port(listener)};
+    assert_dial_fails(dial_new_qp(side, dial), -ECONNREFUSED);
+    dial.host = "::1";
+    dial_new_qp(side, dial);
+    assert_ok(via_call_reject(next_call(listener), NULL, 0));
+}
+
+static void default_host_includes_loopback(struct side *side)
+{
+    struct via_listener *listener = new_listener(side, (struct via_listener_options){.host = "127.0.0.1"});
+    dial_new_qp(side, (struct via_dial){.port = via_listener_port(listener)});
+    assert_ok(via_call_reject(next_call(listener), NULL, 0));
+}
+
+static void paused_listener_only_holds_its_port(struct side *side)
+{
+    struct line line = {.dial.host = side->peer_host};
+    if (side->target)
+        line.listener = new_listener(side, (struct via_listener_options){.paused = 1});
+    line.dial.port = (uint16_t)swap_value(side, side->target ? via_listener_port(line.listener) : 0);
+    if (side->requester)
+        assert_dial_fails(dial_new_qp(side, line.dial), -ECONNREFUSED);
+    meet(side);
+    if (side->target)
+        assert_ok(via_listener_start(line.listener));
+    meet(side);
+    assert_works(side, connect_by(side, &line));
+}
+
+/* The caller remembers which NIC had the port, and must notice that another has it now. */
+static void port_passes_to_another_nic(struct side *side)
+{
+    struct via_listener *first = new_listener(side, (struct via_listener_options){0});
+    struct via_dial dial = {.port = via_listener_port(first)};
+    struct side other = *side;
+    side_open_nic(&other);
+    dial_new_qp(side, dial);
+    assert_ok(via_call_reject(next_call(first), NULL, 0));
+    assert_ok(via_listener_destroy(first));
+
+    struct via_listener *second = new_listener(&other, (struct via_listener_options){.port = dial.port});
+    struct via_qp *caller = dial_new_qp(side, dial);
+    assert_ok(via_call_accept(next_call(second), new_qp(&other, (struct via_qp_options){0}), NULL, 0));
+    assert_ok(via_qp_dial_wait(caller, PATIENCE_MS, NULL));
+    side_close(&other);
+}
+
+static void peer_to_peer_needs_a_peer(struct side *side)
+{
+    struct via_listener *listener = new_listener(side, (struct via_listener_options){0});
+    struct via_listener *finder = new_listener(side, (struct via_listener_options){0});
+    struct via_dial dial = {.port = via_listener_port(listener), .own_port = via_listener_port(finder)};
+    assert_ok(via_listener_destroy(finder));
+    assert_dial_fails(dial_new_qp(side, dial), -ECONNREFUSED);
+}
+
 static void misuse_is_refused(struct side *side)
 {
     static const uint8_t essay[VIA_GREETING_MAX + 1];
@@ -428,6 +505,12 @@ const struct test connect_tests[] = {
     TEST(peer_to_peer, 0),
     TEST(ports_are_exclusive, ALONE),
     TEST(listener_on_one_address, ALONE),
+    TEST(overlapping_addresses_exclude_each_other, ALONE),
+    TEST(listener_on_one_family, ALONE),
+    TEST(default_host_includes_loopback, ALONE),
+    TEST(paused_listener_only_holds_its_port, 0),
+    TEST(port_passes_to_another_nic, ALONE),
+    TEST(peer_to_peer_needs_a_peer, ALONE),
     TEST(misuse_is_refused, ALONE),
     {0},
 };

@@ -71,13 +71,16 @@ static size_t make_control(const struct via_qp *qp, struct input *input, struct 
 
     control.header.kind = PACKET_CONTROL;
     control.type = (uint8_t)take_below(input, CONTROL_HANG_UP + 2);
-    control.header.target_qp *= take_below(input, 2);
-    control.echo = (uint32_t)take_about(input, qp->attr.send_sequence);
+    control.from_caller = (uint8_t)take_below(input, 2);
+    control.call = (uint32_t)take_about(input, control.from_caller ? take_below(input, 4)
+                                                                   : qp->object.nic->switchboard.last_number);
     control.rejection = (uint8_t)take_about(input, 0);
     control.greeting_length = (uint16_t)take_size(input, VIA_GREETING_MAX);
-    network_address(0, 0, control.ip);
+    network_address(0, 0, control.address.bytes);
     control.port = (uint16_t)take_about(input, VICTIM_PORT + take_below(input, 3));
-    control.own_port = (uint16_t)take_about(input, PEER_PORT * (uint64_t)take_below(input, 2));
+    control.source_port = (uint16_t)take_about(input, PEER_PORT);
+    control.peer_to_peer = (uint8_t)take_below(input, 2);
+    control.space = (uint8_t)take_about(input, 0);
 
     size_t length = offsetof(struct control, greeting) + padded(control.greeting_length);
     control.greeting_length = (uint16_t)take_about(input, control.greeting_length);

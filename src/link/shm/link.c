@@ -83,6 +83,7 @@ static const struct link_ops shm_ops = {
     .connect = shm_connect,
     .listen = shm_listen,
     .unlisten = shm_unlisten,
+    .is_claimed = shm_is_claimed,
     .look_up = shm_look_up,
     .join = shm_join,
     .survey = shm_survey,

@@ -21,7 +21,8 @@ static int open_service(const struct link_service *service, int (*open_named)(co
     char ip[INET6_ADDRSTRLEN];
     char name[sizeof ip + 16];
 
-    (void)snprintf(name, sizeof name, "port/%u/%s", service->port, inet_ntop(AF_INET6, service->ip, ip, sizeof ip));
+    (void)snprintf(name, sizeof name, "port/%u/%u/%s", service->kind, service->port,
+                   inet_ntop(AF_INET6, service->ip, ip, sizeof ip));
     return open_named(name);
 }
 
@@ -60,6 +61,15 @@ void shm_unlisten(struct link *base, void *claim)
     free(claim);
 }
 
+bool shm_is_claimed(struct link *base, const struct link_service *service)
+{
+    int fd = open_service(service, shm_socket_connect);
+
+    (void)base;
+    shm_close_fds(&fd, 1);
+    return fd >= 0 || fd == -EAGAIN;
+}
+
 static void query_readable(struct shm_link *link, struct shm_socket *socket)
 {
     struct query *query = CONTAINER_OF(socket, struct query, socket);
@@ -86,8 +96,6 @@ int shm_look_up(struct link *base, const struct link_service *service, uint64_t 
     memcpy(query->address.ip, service->ip, sizeof service->ip);
 
     int fd = open_service(service, shm_socket_connect);
-    if (fd == -ECONNREFUSED)
-        fd = open_service(&(struct link_service){.port = service->port}, shm_socket_connect);
     int error = fd < 0 ? fd : shm_socket_watch(shm_link_of(base), &query->socket, fd);
     if (error)
         free(query);

@@ -164,6 +164,7 @@ int shm_listen(struct link *base, const struct link_service *service, void **cla
 /* Takes `fd`, which listens or is -errno. */
 int shm_claim(struct shm_link *link, int fd, void **claim);
 void shm_unlisten(struct link *base, void *claim);
+bool shm_is_claimed(struct link *base, const struct link_service *service);
 int shm_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
 void shm_forget_look_up(struct link *base, uint64_t ticket);
 

@@ -1,0 +1,276 @@
+/* A call's states, and the messages that move it between them. */
+#include <search.h>
+
+#include "connection.h"
+
+enum { SEQUENCE_MASK = 0xffffff }; /* as in InfiniBand */
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct call_key *a = left, *b = right;
+
+    if (a->caller != b->caller)
+        return (uintptr_t)a->caller < (uintptr_t)b->caller ? -1 : 1;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+struct via_call *call_find(struct via_nic *nic, struct peer *caller, uint32_t number)
+{
+    struct call_key **found = tfind(&(struct call_key){caller, number}, &nic->switchboard.calls, compare_keys);
+
+    return found ? CONTAINER_OF(*found, struct via_call, key) : NULL;
+}
+
+static void unregister(struct via_call *call)
+{
+    if (call_find(call->object.nic, call->key.caller, call->key.number) == call)
+        tdelete(&call->key, &call->object.nic->switchboard.calls, compare_keys);
+}
+
+int call_register(struct via_call *call, struct peer *caller, uint32_t number)
+{
+    unregister(call);
+    call->key = (struct call_key){caller, number};
+    return tsearch(&call->key, &call->object.nic->switchboard.calls, compare_keys) ? 0 : fail_to(-ENOMEM, "call");
+}
+
+void call_set_peer(struct via_call *call, struct peer *peer)
+{
+    if (peer)
+        peer->references++;
+    if (call->peer) {
+        LIST_REMOVE(call, peer_entry);
+        peer_release(call->peer);
+    }
+    call->peer = peer;
+    if (peer)
+        LIST_INSERT_HEAD(&peer->calls, call, peer_entry);
+}
+
+struct control call_message(const struct via_call *call, enum control_type type, const void *greeting, size_t length)
+{
+    struct control message = {.header = {.kind = PACKET_CONTROL,
+                                         .source_qp = call->info.local.qp_number,
+                                         .sequence = call->info.local.sequence},
+                              .call = call->key.number,
+                              .type = (uint8_t)type,
+                              .from_caller = !call->key.caller};
+
+    control_set_greeting(&message, greeting, length);
+    return message;
+}
+
+static void finish(struct via_call *call)
+{
+    struct link *link = call->object.nic->link;
+
+    if (call->state == CALL_LOOKING && link->ops->forget_look_up)
+        link->ops->forget_look_up(link, call->key.number);
+    call->state = CALL_OVER;
+    unregister(call);
+    call_set_peer(call, NULL);
+    claim_drop(call->object.nic, &call->claim);
+    if (!call->is_unseen)
+        listener_count_out(call);
+}
+
+void call_hang_up(struct via_call *call, enum rejection why, const void *greeting, size_t length)
+{
+    /* When the whole NIC closes, the channel's end says it, and only after our last requests. */
+    if (call->peer && !call->object.nic->closing) {
+        struct control message = call_message(call, CONTROL_HANG_UP, greeting, length);
+
+        message.rejection = (uint8_t)why;
+        control_send(call->peer, &message);
+    }
+    finish(call);
+}
+
+void call_fail(struct via_call *call, int error, const char *reason)
+{
+    call->info.error = error;
+    call->info.reason = reason;
+    finish(call);
+    call_tell(call, VIA_NEWS_ENDED);
+    if (call->qp)
+        connection_lost(call);
+    else if (call->is_unseen && call->inbox == call->listener->own_inbox)
+        object_free(&call->object);
+}
+
+static void dispose_call(struct object *object)
+{
+    struct via_call *call = CONTAINER_OF(object, struct via_call, object);
+
+    call_hang_up(call, call->is_unseen ? REJECTION_NO_LISTENER : REJECTION_BY_PROGRAM, NULL, 0);
+    listener_count_out(call);
+    call_set_inbox(call, NULL);
+    if (call->settle_ns)
+        TAILQ_REMOVE(&object->nic->switchboard.settling, call, settling_entry);
+    if (call->qp)
+        call->qp->call = NULL;
+}
+
+struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void *context)
+{
+    struct via_call *call = object_create(nic, OBJECT_CALL, sizeof *call, dispose_call);
+
+    if (!call)
+        return NULL;
+    STAILQ_INIT(&call->news);
+    call_set_inbox(call, inbox);
+    call->context = context;
+    call->info.local.sequence = nic_random(nic) & SEQUENCE_MASK;
+    return call;
+}
+
+static void take_greeting(struct via_call *call, const struct control *message)
+{
+    call->info.greeting = (struct via_greeting){.length = message->greeting_length};
+    memcpy(call->info.greeting.bytes, message->greeting, message->greeting_length);
+}
+
+static void take_introduction(struct via_call *call, const struct control *message)
+{
+    call->info.remote.qp_number = message->header.source_qp;
+    call->info.remote.sequence = message->header.sequence;
+    take_greeting(call, message);
+}
+
+int call_take(struct via_call *call, struct peer *peer, const struct control *message)
+{
+    struct via_nic *nic = peer->nic;
+    bool is_near = peer->channel->link == nic->link;
+    int error = call_register(call, peer, message->call);
+
+    if (error)
+        return error;
+    call_set_peer(call, peer);
+    take_introduction(call, message);
+    call->state = CALL_OFFERED;
+    call->space = message->space;
+    /* Between hosts, a NAT may have changed either address. */
+    call->info.local.endpoint = (struct via_endpoint){
+        is_near || nic->has_address(&nic->info, &message->address) ? message->address : nic->info.address,
+        message->port};
+    call->info.remote.endpoint =
+        (struct via_endpoint){is_near ? message->source_address : peer->info.address, message->source_port};
+    return 0;
+}
+
+static int say_yes(struct via_call *call, enum control_type type, const void *greeting, size_t length)
+{
+    struct control message = call_message(call, type, greeting, length);
+    int error = control_send(call->peer, &message);
+
+    if (error)
+        return error;
+    call->state = type == CONTROL_ANSWER ? CALL_ANSWER_SENT : CALL_CONNECTED;
+    call->may_settle = call->space == VIA_SPACE_CONNECTIONS;
+    if (call->space == VIA_SPACE_DATAGRAMS)
+        finish(call);
+    return 0;
+}
+
+int call_answer(struct via_call *call, const void *greeting, size_t length)
+{
+    if (call->state == CALL_OVER && call->info.error)
+        return fail(-ECONNRESET, "the caller has given up, or its process has ended");
+    if (call->state != CALL_OFFERED)
+        return fail(-EINVAL, "the call does not wait for an answer");
+    return say_yes(call, CONTROL_ANSWER, greeting, length);
+}
+
+int call_confirm(struct via_call *call)
+{
+    if (call->state == CALL_OVER && call->info.error)
+        return 0; /* the news of that follows */
+    if (call->state != CALL_ANSWER_TAKEN)
+        return fail(-EINVAL, "the call has no answer to confirm");
+    return say_yes(call, CONTROL_CONFIRM, NULL, 0);
+}
+
+static void take_call(struct peer *peer, const struct control *message)
+{
+    struct claim *claim = claim_find(peer->nic, message);
+
+    if (!claim || (claim->dial && !message->peer_to_peer))
+        control_refuse(peer, message, REJECTION_NO_LISTENER);
+    else if (!claim->dial && message->peer_to_peer)
+        control_refuse(peer, message, REJECTION_NOT_A_DIAL);
+    else if (claim->dial)
+        dial_meet(claim->dial, peer, message);
+    else
+        listener_take_call(CONTAINER_OF(claim, struct via_listener, claim), peer, message);
+}
+
+static void take_answer(struct via_call *call, const struct control *message)
+{
+    take_introduction(call, message);
+    call->state = CALL_ANSWER_TAKEN;
+    call_tell(call, VIA_NEWS_ANSWERED);
+    if (call->qp)
+        connection_begin(call);
+    else if (call->space == VIA_SPACE_DATAGRAMS)
+        finish(call);
+}
+
+static void take_hang_up(struct via_call *call, const struct control *message)
+{
+    if (call->state == CALL_CALLING && message->rejection == REJECTION_NO_LISTENER) {
+        dial_miss(call, -ECONNREFUSED, NULL);
+        return;
+    }
+    /* In other states, the program may be yet to read the greeting that is there. */
+    if (call->state == CALL_CALLING || call->state == CALL_ANSWER_SENT)
+        take_greeting(call, message);
+    if (call->state != CALL_CALLING)
+        call_fail(call, -ECONNRESET, "the peer disconnected");
+    else if (message->rejection == REJECTION_FULL)
+        call_fail(call, -EUSERS, "the listener is at its limit of connections");
+    else if (message->rejection == REJECTION_NOT_A_DIAL)
+        call_fail(call, -ECONNREFUSED, "a listener has that port: call it without an own_port");
+    else
+        call_fail(call, -ECONNABORTED, "the listener rejected the call");
+}
+
+/* A message for a call that we have ended needs no reply: our hang-up is on its way. */
+void calls_receive(struct peer *peer, const struct control *message)
+{
+    struct via_call *call = call_find(peer->nic, message->from_caller ? peer : NULL, message->call);
+
+    if (!call && message->type == CONTROL_CALL)
+        take_call(peer, message);
+    if (!call || call->peer != peer)
+        return;
+    if (message->type == CONTROL_HANG_UP) {
+        take_hang_up(call, message);
+    } else if (message->type == CONTROL_ANSWER && call->state == CALL_CALLING) {
+        take_answer(call, message);
+    } else if (message->type == CONTROL_CONFIRM && call->state == CALL_ANSWER_SENT) {
+        call->state = CALL_CONNECTED;
+        call_tell(call, VIA_NEWS_CONFIRMED);
+    }
+}
+
+void calls_lose_peer(struct peer *peer)
+{
+    dials_forget_peer(peer);
+    for (struct via_call *call; (call = LIST_FIRST(&peer->calls));) {
+        if (call->state == CALL_CALLING)
+            dial_miss(call, peer->info.error, peer->reason);
+        else
+            call_fail(call, peer->info.error, peer->reason);
+    }
+}
+
+/* The references are the caller's to move. */
+void calls_move(struct peer *from, struct peer *to)
+{
+    dials_forget_peer(from);
+    for (struct via_call *call; (call = LIST_FIRST(&from->calls));) {
+        LIST_REMOVE(call, peer_entry);
+        LIST_INSERT_HEAD(&to->calls, call, peer_entry);
+        call->peer = to;
+    }
+}

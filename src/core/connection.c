@@ -1,0 +1,205 @@
+/* Calls that belong to a queue pair, which they move through its states. */
+#include <stdlib.h>
+
+#include "connection.h"
+
+/* The outcome of a queue pair's latest dial. It stays until the queue pair goes, since a thread may be waiting on it.
+ */
+struct dial {
+    struct waitable waitable; /* ready once there is one */
+    int error;
+    const char *reason;
+    struct via_greeting answer;
+};
+
+bool dial_is_pending(const struct via_qp *qp)
+{
+    return qp->dial && !qp->dial->waitable.ready;
+}
+
+static void conclude(struct via_qp *qp, int error, const char *reason, const struct via_greeting *answer)
+{
+    qp->dial->error = error;
+    qp->dial->reason = reason;
+    qp->dial->answer = *answer;
+    waitable_set(qp->object.nic, &qp->dial->waitable, true);
+}
+
+static void introduce(struct via_call *call, const struct via_qp *qp)
+{
+    call->info.local.qp_number = qp->number;
+    call->info.local.sequence = qp->attr.send_sequence;
+}
+
+static void own(struct via_qp *qp, struct via_call *call)
+{
+    qp->call = call;
+    call->qp = qp;
+}
+
+void connection_begin(struct via_call *call)
+{
+    struct via_qp *qp = call->qp;
+
+    qp_attach(qp, call->peer, call->info.remote.qp_number, call->info.remote.sequence);
+    qp->attr.state = VIA_QP_READY;
+    claim_drop(qp->object.nic, &call->claim);
+    if (call->state == CALL_ANSWER_TAKEN)
+        call_confirm(call);
+    if (dial_is_pending(qp))
+        conclude(qp, 0, NULL, &call->info.greeting);
+}
+
+/* The last acknowledgement may have ridden on a request, which a hang-up would overtake. */
+static void reply_repeat(const struct via_qp *qp)
+{
+    struct packet_header header = {PACKET_RESPONSES, qp->inbound.attempt, qp->attr.remote_number, qp->number,
+                                   qp->inbound.sequence};
+
+    control_send(qp->peer, &(struct control){.header = header});
+}
+
+void connection_end(struct via_qp *qp)
+{
+    if (!qp->call)
+        return;
+    if (qp->peer && qp->call->peer && !qp->object.nic->closing)
+        reply_repeat(qp);
+    object_free(&qp->call->object);
+}
+
+void connection_lost(struct via_call *call)
+{
+    struct via_qp *qp = call->qp;
+
+    if (dial_is_pending(qp)) {
+        conclude(qp, call->info.error, call->info.reason, &call->info.greeting);
+        connection_end(qp);
+    } else {
+        qp_fail(qp, VIA_EVENT_DISCONNECTED, call->info.reason);
+    }
+}
+
+void dial_abort(struct via_qp *qp)
+{
+    if (!dial_is_pending(qp))
+        return;
+    conclude(qp, -ECANCELED, "the queue pair was stopped while it dialled", &(struct via_greeting){0});
+    connection_end(qp);
+}
+
+void dial_discard(struct via_qp *qp)
+{
+    if (!qp->dial)
+        return;
+    waitable_fini(&qp->dial->waitable);
+    free(qp->dial);
+}
+
+static int check_connectable(const struct via_qp *qp, enum via_space space)
+{
+    if (space != VIA_SPACE_CONNECTIONS)
+        return fail(-EINVAL, "datagrams have no connections: use via_call_dial() and via_call_answer()");
+    return check_idle(qp);
+}
+
+static int accept_call(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length)
+{
+    if (qp->object.nic != call->object.nic)
+        return fail(-EINVAL, "the queue pair belongs to another NIC");
+    if (greeting_check(greeting, length) || check_connectable(qp, call->space))
+        return -EINVAL;
+    if (call->state == CALL_OFFERED)
+        introduce(call, qp);
+
+    int error = call_answer(call, greeting, length);
+    if (error == -ECONNRESET)
+        object_free(&call->object);
+    if (error)
+        return error;
+    own(qp, call);
+    connection_begin(call);
+    return 0;
+}
+
+int via_call_accept(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length)
+{
+    struct via_nic *nic = call->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, accept_call(call, qp, greeting, length));
+}
+
+static int start(struct via_qp *qp, const struct via_dial *request, struct via_address address)
+{
+    struct via_nic *nic = qp->object.nic;
+    int error = check_connectable(qp, request->space);
+
+    if (error)
+        return error;
+
+    struct via_call *call = call_create(nic, NULL, NULL);
+    if (call && !qp->dial && (qp->dial = calloc(1, sizeof *qp->dial)))
+        waitable_init(&qp->dial->waitable);
+    if (!call || !qp->dial) {
+        if (call)
+            object_free(&call->object);
+        return fail_to(-ENOMEM, "dial");
+    }
+    introduce(call, qp);
+    own(qp, call);
+    waitable_set(nic, &qp->dial->waitable, false);
+    error = dial_start(call, request, address);
+    if (error) {
+        conclude(qp, -EINVAL, "the queue pair's dial did not start", &(struct via_greeting){0});
+        connection_end(qp);
+    }
+    return error;
+}
+
+int via_qp_dial(struct via_qp *qp, const struct via_dial *dial)
+{
+    struct via_address address;
+    int error = dial_parse(dial, &address);
+
+    if (!error)
+        error = nic_enter(qp->object.nic);
+    return error ? error : nic_leave(qp->object.nic, start(qp, dial, address));
+}
+
+static int refuse_undialled(void)
+{
+    return fail(-EINVAL, "the queue pair has not dialled");
+}
+
+static int await_outcome(struct via_nic *nic, struct dial *dial, int timeout_ms, struct via_greeting *answer)
+{
+    int error = waitable_wait(nic, &dial->waitable, deadline_after(nic, timeout_ms));
+
+    if (error)
+        return error;
+    waitable_set(nic, &dial->waitable, true);
+    if (answer)
+        *answer = dial->answer;
+    return dial->error ? fail(dial->error, "%s", dial->reason) : 0;
+}
+
+int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer)
+{
+    struct via_nic *nic = qp->object.nic;
+    int error = nic_lock(nic);
+
+    if (error)
+        return error;
+    error = qp->dial ? await_outcome(nic, qp->dial, timeout_ms, answer) : refuse_undialled();
+    lock_release(&nic->lock);
+    return error;
+}
+
+int via_qp_dial_fd(struct via_qp *qp)
+{
+    struct via_nic *nic = qp->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, qp->dial ? waitable_fd(nic, &qp->dial->waitable) : refuse_undialled());
+}

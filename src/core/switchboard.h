@@ -1,0 +1,25 @@
+/* What a NIC knows of its calls and ports. connection.h has the rest. */
+#ifndef VIADUCT_SWITCHBOARD_H
+#define VIADUCT_SWITCHBOARD_H
+
+#include <sys/queue.h>
+
+#include "link/link.h"
+
+enum { REMEMBERED_NAMES = 64 };
+
+/* Where a look-up within this host led. */
+struct remembered_name {
+    struct link_service dialled;
+    struct peer *peer; /* holds no reference; NULL if the entry is empty */
+};
+
+struct switchboard {
+    void *calls; /* a search tree of those that a message may name, by struct call_key */
+    uint32_t last_number;
+    LIST_HEAD(, claim) claims;
+    TAILQ_HEAD(, via_call) settling; /* soonest first */
+    struct remembered_name names[REMEMBERED_NAMES];
+};
+
+#endif
