@@ -229,6 +229,7 @@ enum via_flag {
     VIA_INVALIDATE = 1 << 5,  /* send: unbind the peer's VIA_WINDOW_QP whose key is `immediate` */
     VIA_HEADER = 1 << 6,      /* completions only: the receive starts with a datagram's header */
     VIA_TOGETHER = 1 << 7,    /* on the first request of a call: accept all of them, or none */
+    VIA_HEADER_IPV4 = 1 << 8, /* with VIA_HEADER: it is IPv4's */
 };
 
 /* Part of a message, in local memory. */
@@ -283,7 +284,7 @@ struct via_completion {
     uint32_t qp_number;
     enum via_status status;
     enum via_op op;
-    unsigned flags; /* of a receive: VIA_IMMEDIATE, VIA_SOLICITED and VIA_INVALIDATE, as sent; VIA_HEADER */
+    unsigned flags; /* of a receive: VIA_IMMEDIATE, VIA_SOLICITED and VIA_INVALIDATE, as sent; and the header's */
     uint32_t length;
     uint32_t immediate;
     uint32_t source_number; /* of a receive: the queue pair that sent it */

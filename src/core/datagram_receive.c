@@ -108,7 +108,8 @@ static void deliver(struct via_qp *qp, const struct datagram *datagram, const un
     qp->counters.requests_served++;
     qp->counters.served_bytes += datagram->frame.length;
 
-    unsigned flags = VIA_HEADER | (datagram->frame.flags & (FRAME_IMMEDIATE | FRAME_SOLICITED));
+    unsigned flags = VIA_HEADER | (header->six.ip6_vfc ? 0U : VIA_HEADER_IPV4) |
+                     (datagram->frame.flags & (FRAME_IMMEDIATE | FRAME_SOLICITED));
     qp_complete_receive(qp, (struct via_completion){.id = receive->id,
                                                     .op = VIA_OP_RECEIVE,
                                                     .flags = flags,

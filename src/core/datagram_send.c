@@ -8,8 +8,6 @@
 enum {
     KNOWN_PEERS = 256,
     BYTES_PER_TURN = 64 << 10,
-    /* After this long without room, a peer's datagrams are dropped, so that those to others can go. */
-    STALL_NS = 500000000,
 };
 
 struct known_peer {
@@ -60,18 +58,6 @@ static struct peer *peer_at(struct via_nic *nic, const struct via_address *addre
     return known->peer;
 }
 
-static bool is_worth_waiting_for(struct peer *peer)
-{
-    uint64_t now_ns = nic_now_ns(peer->nic);
-
-    if (!peer->stalled_ns)
-        peer->stalled_ns = now_ns;
-    if (now_ns - peer->stalled_ns >= STALL_NS)
-        return false;
-    nic_retry_by(peer->nic, peer->stalled_ns + STALL_NS);
-    return true;
-}
-
 /* Sends as many of the heading's datagrams as fit, or drops them all. Returns false if they are to wait instead. */
 static bool send_to(struct via_qp *qp, const struct via_address *address, uint16_t slot, const struct heading *heading,
                     const struct via_piece *pieces, size_t *spent)
@@ -83,12 +69,11 @@ static bool send_to(struct via_qp *qp, const struct via_address *address, uint16
     sq->awaited = NULL;
     sq->awaited_is_lost = false;
     if (peer && send_packet(qp, peer, heading, pieces, spent)) {
-        peer->stalled_ns = 0;
         peer->ops->flush(peer->channel);
         nic_note_activity(peer->nic);
         return true;
     }
-    if (peer && is_worth_waiting_for(peer)) {
+    if (peer && !peer_is_stalled(peer)) {
         sq->awaited = peer;
         return false;
     }

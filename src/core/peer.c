@@ -214,6 +214,7 @@ static void merged(struct link_channel *channel, struct link_channel *into)
     calls_move(peer, heir);
     TAILQ_CONCAT(&heir->turns, &peer->turns, turn_entry);
     STAILQ_CONCAT(&heir->letters, &peer->letters);
+    heir->has_unreliable |= peer->has_unreliable;
     heir->letter_count += peer->letter_count;
     heir->info.qps += peer->info.qps;
     heir->references += peer->references - 1;

@@ -73,7 +73,9 @@ struct peer {
     struct bookmark bookmark;
     struct via_peer_info info;
     const char *reason;
-    uint64_t stalled_ns; /* since when datagrams have found no room, or 0 */
+    uint64_t full_ns;      /* since when unreliable messages have found no room, or 0 */
+    uint64_t full_packets; /* how many it had been sent by then */
+    bool has_unreliable;   /* such a queue pair has waited for a turn */
     uint32_t references;
     TAILQ_ENTRY(peer) backlog_entry;
     LIST_HEAD(, via_qp) qps;
@@ -175,7 +177,7 @@ enum turn {
 enum turn qp_take_turn(struct via_qp *qp, size_t *spent);
 /* Completes the unreliable requests that have been sent. */
 void qp_retire_sent(struct via_qp *qp);
-/* For a queue pair whose peer has no channel any more: reliable requests fail, and the others are dropped. */
+/* For a queue pair that cannot get through to its peer: reliable requests fail, and the others are dropped. */
 __attribute__((cold)) void qp_transmit_to_nobody(struct via_qp *qp);
 
 /* hold.c */
@@ -227,6 +229,8 @@ void peer_release(struct peer *peer);
 void qp_schedule(struct via_qp *qp);
 void qp_unschedule(struct via_qp *qp);
 void peer_update_backlog(struct peer *peer);
+/* For an unreliable message that has found no room: whether that has lasted so long that it should be dropped. */
+bool peer_is_stalled(struct peer *peer);
 /* Gives turns, for a bounded time. Returns whether anything moved. */
 bool peer_transmit(struct peer *peer);
 /* For a queue pair that has just been given requests. */

@@ -3,7 +3,10 @@
 #include "datagram.h"
 #include "progress.h"
 
-enum { BYTES_PER_CALL = 1 << 20 }; /* then the caller gets on, and other peers are served */
+enum {
+    BYTES_PER_CALL = 1 << 20, /* then the caller gets on, and other peers are served */
+    STALL_NS = 500000000,     /* longer than a receiver pauses its channel */
+};
 
 void peer_update_backlog(struct peer *peer)
 {
@@ -22,6 +25,7 @@ void qp_schedule(struct via_qp *qp)
     if (qp->has_turn)
         return;
     qp->has_turn = true;
+    qp->peer->has_unreliable |= qp->options.type == VIA_QP_UNRELIABLE;
     TAILQ_INSERT_TAIL(&qp->peer->turns, qp, turn_entry);
     peer_update_backlog(qp->peer);
 }
@@ -45,6 +49,32 @@ static inline void flush_since(struct peer *peer, uint64_t packets_sent)
     nic_note_activity(peer->nic);
 }
 
+bool peer_is_stalled(struct peer *peer)
+{
+    uint64_t now_ns = nic_now_ns(peer->nic);
+
+    if (!peer->full_ns || peer->full_packets != peer->info.counters.packets_sent) {
+        peer->full_ns = now_ns;
+        peer->full_packets = peer->info.counters.packets_sent;
+    }
+    if (now_ns - peer->full_ns >= STALL_NS)
+        return true;
+    nic_retry_by(peer->nic, peer->full_ns + STALL_NS);
+    return false;
+}
+
+static __attribute__((cold)) void drop_unreliable(struct peer *peer)
+{
+    for (struct via_qp *qp = TAILQ_FIRST(&peer->turns), *next; qp; qp = next) {
+        next = TAILQ_NEXT(qp, turn_entry);
+        if (qp->options.type != VIA_QP_UNRELIABLE)
+            continue;
+        qp_transmit_to_nobody(qp);
+        qp_unschedule(qp);
+    }
+    peer->has_unreliable = false;
+}
+
 bool peer_transmit(struct peer *peer)
 {
     uint64_t packets_sent = peer->info.counters.packets_sent;
@@ -53,8 +83,11 @@ bool peer_transmit(struct peer *peer)
     for (struct via_qp *qp; spent < BYTES_PER_CALL && (qp = TAILQ_FIRST(&peer->turns));) {
         enum turn turn = qp_take_turn(qp, &spent);
 
-        if (turn == TURN_BLOCKED)
+        if (turn == TURN_BLOCKED) {
+            if (UNLIKELY(peer->has_unreliable) && peer_is_stalled(peer))
+                drop_unreliable(peer);
             break;
+        }
         if (turn == TURN_IDLE) {
             qp_unschedule(qp);
         } else {

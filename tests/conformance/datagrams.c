@@ -47,10 +47,11 @@ static void header_is_an_ip_header(struct side *side)
     fill(buffer.bytes + KIB, LENGTH, 1);
     post_receive(qp, &buffer, 0, 0, KIB);
     post_to(qp, destination_of(side, qp), &buffer, .flags = VIA_UNSIGNALLED, .at = KIB, .length = LENGTH);
-    expect_datagram(side, &buffer, 0, 0, LENGTH, 1);
+    unsigned flags = expect_datagram(side, &buffer, 0, 0, LENGTH, 1).flags;
     assert_ok(via_datagram_addresses(buffer.bytes, NULL, NULL));
     memcpy(words, buffer.bytes, sizeof words);
-    if (buffer.bytes[0] >> 4 == 6) {
+    if (!(flags & VIA_HEADER_IPV4)) {
+        assert_int_equal(buffer.bytes[0] >> 4, 6);
         assert_int_equal(ntohs(words[2]), ROCE_BYTES + LENGTH);
         return;
     }

@@ -305,7 +305,26 @@ static void malformed_requests_are_refused(struct side *side)
     assert_works(side, side->qp);
 }
 
+static void together_means_all_or_none(struct side *side)
+{
+    enum { DEPTH = 3 };
+    struct via_request requests[DEPTH + 1];
+    replace_qp(side, (struct via_qp_options){.send_depth = DEPTH});
+    for (size_t i = 0; i < COUNT(requests); i++)
+        requests[i] = (struct via_request){.id = i, .op = VIA_OP_WRITE, .flags = i ? 0 : VIA_TOGETHER};
+    assert_fails(via_qp_post(side->qp, requests, DEPTH + 1), -ENOSPC);
+    requests[1].op = VIA_OP_RECEIVE;
+    assert_fails(via_qp_post(side->qp, requests, DEPTH), -EINVAL);
+    assert_int_equal(query(side->qp).counters.requests_posted, 0);
+    requests[1].op = VIA_OP_WRITE;
+    assert_returns(via_qp_post(side->qp, requests, DEPTH), DEPTH);
+    for (size_t i = 0; i < DEPTH; i++)
+        expect(side, .id = i, .op = VIA_OP_WRITE);
+    expect_nothing(side->cq);
+}
+
 const struct test request_tests[] = {
+    TEST(together_means_all_or_none, ALONE),
     TEST(scatter_and_gather, EACH_PATH),
     TEST(most_pieces, 0),
     TEST(inline_bytes_are_copied_at_once, EACH_MEMORY),

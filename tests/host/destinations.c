@@ -104,6 +104,36 @@ static void stopped_peer_holds_up_no_other(struct side *side)
     }
 }
 
+/* A reliable send waits at the head of the line, and loses nothing. */
+static void stopped_peer_loses_connected_messages_too(struct side *side)
+{
+    const size_t length = 4 * MIB;
+    struct via_qp *qp = connect_qp(side, new_qp(side, (struct via_qp_options){.type = VIA_QP_UNRELIABLE}));
+    struct buffer buffer = new_buffer(side, length), small = new_buffer(side, LENGTH);
+    assert_works(side, side->qp);
+    if (side->target) {
+        post_receive(side->qp, &buffer, 1, 0, length);
+        post_receive(qp, &small, 2, 0, LENGTH);
+    }
+    meet(side);
+    if (side->requester) {
+        stop_process(side->peer_pid);
+        fill(buffer.bytes, length, 1);
+        post(side->qp, &buffer, .id = 1, .length = length);
+        post(qp, &buffer, .id = 2, .length = length);
+        expect(side, .id = 2, .op = VIA_OP_SEND);
+        assert_int_equal(query(qp).counters.drops, 1);
+        assert_ok(kill(side->peer_pid, SIGCONT));
+        expect(side, .id = 1, .op = VIA_OP_SEND);
+        post(qp, &buffer, .length = LENGTH);
+    } else {
+        expect(side, .id = 1, .op = VIA_OP_RECEIVE, .length = (uint32_t)length);
+        expect(side, .id = 2, .op = VIA_OP_RECEIVE, .length = LENGTH);
+        assert_filled(buffer.bytes, length, 1);
+        assert_filled(small.bytes, LENGTH, 1);
+    }
+}
+
 /* A send that has completed is on its way, whatever its sender does next. The receiver is stopped meanwhile, so that it
  * meets the burst and the hang-up together. */
 static void burst_outlives_its_sender(struct side *side)
@@ -176,6 +206,7 @@ const struct test destination_tests[] = {
     TEST(one_sender_to_many, 0),
     TEST(nobody_is_there, ALONE),
     TEST(stopped_peer_holds_up_no_other, PROCESSES),
+    TEST(stopped_peer_loses_connected_messages_too, PROCESSES),
     TEST(burst_outlives_its_sender, BARE | PROCESSES),
     TEST(connected_peer_is_gone, BARE),
     {0},

@@ -54,6 +54,7 @@ static void every_member_gets_one_copy(struct side *side)
             assert_completion(got[k], .id = got[k].id, .qp = members[got[k].id], .op = VIA_OP_RECEIVE,
                               .flags = VIA_HEADER, .length = SLOT);
             assert_int_equal(got[k].source_number, side->target ? sender : query(outsider).number);
+            assert_int_equal(!(got[k].flags & VIA_HEADER_IPV4), in.bytes[k * SLOT] >> 4 == 6);
             assert_filled(in.bytes + k * SLOT + VIA_DATAGRAM_HEADER, LENGTH, i);
             assert_ok(via_datagram_addresses(in.bytes + k * SLOT, NULL, &destination));
             assert_memory_equal(&destination, &group.address, sizeof destination);

@@ -57,13 +57,14 @@ struct via_completion next_completion(struct side *side, struct via_cq *cq)
 
 static bool matches(const struct via_completion *got, const struct via_completion *expected)
 {
+    unsigned flags = got->flags & ~(unsigned)VIA_HEADER_IPV4; /* which depends on the host */
     if (got->id != expected->id || got->status != expected->status || (expected->qp && got->qp != expected->qp))
         return false;
     if (got->status != VIA_STATUS_SUCCESS)
         return true;
     if (got->op != VIA_OP_RECEIVE && got->op != VIA_OP_RECEIVE_WRITE)
         return got->op == expected->op && (!expected->length || got->length == expected->length);
-    return got->op == expected->op && got->length == expected->length && got->flags == expected->flags &&
+    return got->op == expected->op && got->length == expected->length && flags == expected->flags &&
            (!(got->flags & (VIA_IMMEDIATE | VIA_INVALIDATE)) || got->immediate == expected->immediate);
 }
 
