@@ -1,5 +1,5 @@
 /* Packets as the victim's peer might send them. They peek at its queue pairs, to know which numbers are right. */
-#include "core/qp.h"
+#include "core/receive.h"
 #include "victim.h"
 
 static size_t append(uint8_t *packet, size_t at, const void *part, size_t length)
@@ -14,8 +14,8 @@ static void start_message(struct victim *victim, struct input *input)
     unsigned region = take_below(input, REGIONS);
     struct message *message = &victim->message;
 
-    message->op = (uint8_t)take_below(input, VIA_OP_COMPARE_SWAP + 1);
-    message->left = op_is_atomic(message->op) ? sizeof(uint64_t) : (uint32_t)take_size(input, REGION_BYTES);
+    message->op = (uint8_t)take_below(input, VIA_OP_ATOMIC_WRITE + 1);
+    message->left = op_is_on_word(message->op) ? sizeof(uint64_t) : (uint32_t)take_size(input, REGION_BYTES);
     message->extent.key = (uint32_t)take_about(input, victim->keys[region]);
     message->extent.address = take_about(input, (uintptr_t)victim->memory[region] + REGION_BYTES - message->left);
     message->extent.length = (uint32_t)take_about(input, message->left);
@@ -35,10 +35,11 @@ static struct frame next_part(struct victim *victim, struct input *input)
     return frame;
 }
 
-static size_t add_frame(struct victim *victim, struct input *input, enum link_lane lane, uint8_t *packet, size_t at,
+static size_t add_frame(struct victim *victim, struct input *input, enum packet_kind kind, uint8_t *packet, size_t at,
                         uint32_t sequence)
 {
-    bool is_part = lane == LANE_REQUEST && take_below(input, 4);
+    enum link_lane lane = kind == PACKET_RESPONSES ? LANE_RESPONSE : LANE_REQUEST;
+    bool is_part = lane == LANE_REQUEST && !take_below(input, 4) == (kind == PACKET_DATAGRAMS);
     struct frame frame = {.op = lane == LANE_REQUEST ? FRAME_WHOLE_SEND : FRAME_DATA};
 
     if (is_part)
@@ -51,10 +52,12 @@ static size_t add_frame(struct victim *victim, struct input *input, enum link_la
                      : frame.op == VIA_OP_READ ? 0
                                                : frame.length;
 
+    if (lane == LANE_REQUEST)
+        frame.flags |= (uint8_t)(take_below(input, 2) * take_below(input, 256) & FRAME_SHOWN_FLAGS);
     frame.op = (uint8_t)take_about(input, frame.op);
     frame.flags = (uint8_t)take_about(input, frame.flags);
     frame.length = (uint16_t)take_about(input, frame.length);
-    frame.value = (uint32_t)take_about(input, sequence);
+    frame.value = (uint32_t)take_about(input, frame.flags & FRAME_INVALIDATE ? victim->binding.key : sequence);
     at = append(packet, at, &frame, sizeof frame);
     if (is_part)
         at = append(packet, at, &victim->message.extent, sizeof victim->message.extent);
@@ -87,6 +90,26 @@ static size_t make_control(const struct via_qp *qp, struct input *input, struct 
     return append(packet, 0, &control, length);
 }
 
+/* The header, and what its kind has before the frames. */
+static size_t start_packet(const struct victim *victim, const struct via_qp *qp, struct input *input,
+                           struct packet_header header, uint8_t *packet)
+{
+    bool to_group = header.kind == PACKET_DATAGRAMS && take_below(input, 2);
+    struct frame frame = {0};
+
+    header.target_qp = to_group ? VIA_GROUP_NUMBER : header.target_qp;
+    size_t length = append(packet, 0, &header, sizeof header);
+    if (header.kind == PACKET_ACKNOWLEDGING_REQUESTS) {
+        frame.length = (uint16_t)take_about(input, qp->sq.attempt);
+        frame.value = (uint32_t)take_about(input, qp->sq.head_sequence);
+    } else if (header.kind == PACKET_EXTENDED) {
+        frame.value = (uint32_t)take_about(input, victim->extended_srq->number);
+    } else {
+        return append(packet, length, &victim_group, to_group ? sizeof victim_group : 0);
+    }
+    return append(packet, length, &frame, sizeof frame);
+}
+
 size_t packet_make(struct victim *victim, struct input *input, enum link_lane lane, uint8_t packet[LINK_PACKET_MAX])
 {
     enum { FRAMES_MAX = 4, CONTROL, RUBBISH, SHAPES, ROOM = sizeof(struct frame) + sizeof(struct frame_extent) };
@@ -102,21 +125,19 @@ size_t packet_make(struct victim *victim, struct input *input, enum link_lane la
     if (shape == CONTROL)
         return make_control(qp, input, header, packet);
 
-    bool acknowledging = lane == LANE_REQUEST && take_below(input, 2);
-    header.kind = acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : header.kind;
-    size_t length = append(packet, 0, &header, sizeof header);
-    if (acknowledging) {
-        struct frame frame = {.length = (uint16_t)take_about(input, qp->sq.attempt)};
-        frame.value = (uint32_t)take_about(input, qp->sq.head_sequence);
-        length = append(packet, length, &frame, sizeof frame);
+    if (lane == LANE_REQUEST) {
+        bool acknowledging = qp->packet_kind == PACKET_REQUESTS && take_below(input, 2);
+        header.kind = (uint16_t)take_about(input, acknowledging ? PACKET_ACKNOWLEDGING_REQUESTS : qp->packet_kind);
     }
+
+    size_t length = start_packet(victim, qp, input, header, packet);
     if (shape == RUBBISH) {
         size_t more = take_size(input, 256);
         take_bytes(input, packet + length, more);
         return length + more;
     }
     for (uint32_t i = 0; i < shape && length + ROOM <= LINK_PACKET_MAX; i++)
-        length = add_frame(victim, input, lane, packet, length, header.sequence + i);
+        length = add_frame(victim, input, header.kind, packet, length, header.sequence + i);
 
     size_t cut = take_about(input, length);
     return cut && cut < length ? cut : length;

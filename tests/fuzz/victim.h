@@ -9,9 +9,12 @@
 
 enum { PEER_SLOT = 2, VICTIM_PORT = 7000, PEER_PORT = 7001, REGION_BYTES = 70000, VICTIM_WORKS = 1024 };
 
-enum { REGION_OPEN, REGION_READ_ONLY, REGION_OTHER_DOMAIN, REGIONS };
-/* The first two are told their peer's number, the third dials, and the last accepts calls. */
-enum { QP_PLAIN, QP_SHARING, QP_DIALLING, QP_ACCEPTING, QPS };
+/* The peer knows the last only through a window on its upper half. */
+enum { REGION_OPEN, REGION_READ_ONLY, REGION_OTHER_DOMAIN, REGION_LENT, REGIONS };
+/* One dials, one accepts calls, and the others are made ready by hand. */
+enum { QP_PLAIN, QP_SHARING, QP_DIALLING, QP_ACCEPTING, QP_UNRELIABLE, QP_DATAGRAM, QP_EXTENDED, QPS };
+
+static const struct via_address victim_group = {{0xff, 0x0e, [15] = 1}};
 
 /* The request that the peer is in the middle of. */
 struct message {
@@ -24,7 +27,9 @@ struct victim {
     struct world *world;
     struct node *node;
     struct via_cq *cq;
-    struct via_srq *srq;
+    struct via_srq *srq, *extended_srq;
+    struct membership *member;
+    struct via_binding binding;
     struct via_listener *listener;
     struct via_qp *qps[QPS];
     uint8_t *memory[REGIONS];
@@ -40,7 +45,8 @@ void victim_start(struct victim *victim);
 void victim_destroy(struct victim *victim);
 /* The program makes one call. */
 void victim_act(struct victim *victim, struct input *input);
-/* Replaces the first queue pair if it has failed or lost its peer, so that the rest of the input is not wasted. */
+/* Replaces the first queue pair and the extended one if they have failed or lost their peer, so that the rest of the
+ * input is not wasted. */
 void victim_recover(struct victim *victim);
 /* Lets up to some seconds pass. */
 void victim_wait(struct victim *victim, struct input *input);
