@@ -35,7 +35,7 @@ static long fail_with_errno(void)
 
 SAME_AS(fail_with_null)
 ibv_alloc_buf, ibv_alloc_dmah, ibv_create_comp_cntr, ibv_import_device, ibv_import_dm, ibv_import_mr, ibv_import_pd,
-    ibv_reg_buf_mr, ibv_reg_dmabuf_mr, ibv_reg_mr_ex, rdma_create_event_channel, rdma_get_devices;
+    ibv_reg_buf_mr, ibv_reg_dmabuf_mr, ibv_reg_mr_ex;
 
 SAME_AS(fail_with_errno)
 _ibv_query_comp_cntr_caps, ibv_dealloc_dmah, ibv_destroy_comp_cntr, ibv_inc_comp_cntr, ibv_inc_err_comp_cntr,
@@ -46,12 +46,7 @@ SAME_AS(fail_with_minus_one)
 ibv_dm_export_dmabuf_fd, ibv_export_buf_dmabuf_fd, ibv_get_device_index, ibv_resolve_eth_l2_from_gid;
 
 SAME_AS(fail_with_minus_one)
-rdma_accept, rdma_ack_cm_event, rdma_bind_addr, rdma_connect, rdma_create_ep, rdma_create_id, rdma_create_qp,
-    rdma_create_qp_ex, rdma_create_srq, rdma_create_srq_ex, rdma_destroy_id, rdma_disconnect, rdma_establish,
-    rdma_get_cm_event, rdma_get_remote_ece, rdma_get_request, rdma_getaddrinfo, rdma_init_qp_attr, rdma_join_multicast,
-    rdma_join_multicast_ex, rdma_leave_multicast, rdma_listen, rdma_migrate_id, rdma_notify, rdma_query_addrinfo,
-    rdma_reject, rdma_reject_ece, rdma_resolve_addr, rdma_resolve_addrinfo, rdma_resolve_route, rdma_set_local_ece,
-    rdma_set_option, rdma_write_cm_event;
+rdma_query_addrinfo, rdma_resolve_addrinfo, rdma_write_cm_event;
 
 SAME_AS(fail_with_minus_one)
 raccept, rbind, rclose, rconnect, repoll_create, repoll_ctl, repoll_wait, rfcntl, rgetpeername, rgetsockname,
@@ -60,9 +55,7 @@ raccept, rbind, rclose, rconnect, repoll_create, repoll_ctl, repoll_wait, rfcntl
 
 /* These cannot fail: they free or describe what nobody can have made, or 0 is their "no promise". */
 SAME_AS(return_zero)
-ibv_free_buf, ibv_query_qp_data_in_order, ibv_unimport_dm, ibv_unimport_mr, ibv_unimport_pd, rdma_destroy_ep,
-    rdma_destroy_event_channel, rdma_destroy_qp, rdma_destroy_srq, rdma_free_devices, rdma_freeaddrinfo,
-    rdma_get_dst_port, rdma_get_src_port;
+ibv_free_buf, ibv_query_qp_data_in_order, ibv_unimport_dm, ibv_unimport_mr, ibv_unimport_pd;
 
 /* These succeed, having nothing to do: no memory is pinned, so fork() is safe. */
 SAME_AS(return_zero) ibv_dofork_range, ibv_dontfork_range, ibv_fork_init;

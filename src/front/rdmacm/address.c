@@ -1,0 +1,335 @@
+/* Addresses: binding, listening and resolving. The device's GIDs are the host's addresses, so nothing is asked of the
+ * network before rdma_connect(). */
+#include <string.h>
+#include <unistd.h>
+
+#include "cm.h"
+
+enum { IPV4_AT = 12, FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, DEFAULT_PKEY = 0xffff, EXACTLY = 2 };
+
+static struct in6_addr as_in6(const struct via_address *address)
+{
+    struct in6_addr in6;
+
+    memcpy(&in6, address, sizeof in6);
+    return in6;
+}
+
+static bool is_ipv4(const struct via_address *address)
+{
+    struct in6_addr in6 = as_in6(address);
+
+    return IN6_IS_ADDR_V4MAPPED(&in6);
+}
+
+static bool is_wildcard(const struct via_address *address)
+{
+    size_t start = is_ipv4(address) ? IPV4_AT : 0;
+
+    return !memcmp(address->bytes + start, &in6addr_any, sizeof in6addr_any - start);
+}
+
+bool is_multicast(const struct via_address *address)
+{
+    return is_ipv4(address) ? address->bytes[IPV4_AT] >> 4 == 0xe : address->bytes[0] == 0xff;
+}
+
+/* Its place in the GID table, or -1. */
+static int gid_index(const void *address)
+{
+    const struct via_nic_info *info = cm_device()->info;
+
+    for (uint32_t i = 0; i < info->address_count; i++)
+        if (!memcmp(&info->addresses[i].address, address, sizeof(struct via_address)))
+            return (int)i;
+    return -1;
+}
+
+static bool is_known_as_ours(const struct via_address *address)
+{
+    struct in6_addr in6 = as_in6(address);
+
+    return gid_index(address) >= 0 ||
+           (is_ipv4(address) ? address->bytes[IPV4_AT] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(&in6));
+}
+
+bool endpoint_from_socket(const struct sockaddr *address, struct via_endpoint *endpoint)
+{
+    const struct sockaddr_in *v4 = (const void *)address;
+    const struct sockaddr_in6 *v6 = (const void *)address;
+
+    if (address && address->sa_family == AF_INET) {
+        *endpoint = (struct via_endpoint){{{[10] = 0xff, 0xff}}, ntohs(v4->sin_port)};
+        memcpy(endpoint->address.bytes + IPV4_AT, &v4->sin_addr, sizeof v4->sin_addr);
+        return true;
+    }
+    if (!address || address->sa_family != AF_INET6)
+        return false;
+    memcpy(&endpoint->address, &v6->sin6_addr, sizeof endpoint->address);
+    endpoint->port = ntohs(v6->sin6_port);
+    return true;
+}
+
+static void endpoint_to_socket(const struct via_endpoint *endpoint, struct sockaddr_storage *address)
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(endpoint->port)};
+    struct sockaddr_in6 v6 = {
+        .sin6_family = AF_INET6, .sin6_port = v4.sin_port, .sin6_addr = as_in6(&endpoint->address)};
+
+    memcpy(&v4.sin_addr, endpoint->address.bytes + IPV4_AT, sizeof v4.sin_addr);
+    if (IN6_IS_ADDR_LINKLOCAL(&v6.sin6_addr))
+        v6.sin6_scope_id = cm_device()->info->addresses[0].interface_index;
+    *address = (struct sockaddr_storage){0};
+    if (is_ipv4(&endpoint->address))
+        memcpy(address, &v4, sizeof v4);
+    else
+        memcpy(address, &v6, sizeof v6);
+}
+
+/* `destination` may be NULL. An id that has an address of its own has the device. */
+void id_set_addresses(struct id *id, const struct via_endpoint *source, const struct via_endpoint *destination)
+{
+    struct rdma_addr *addresses = &id->cm.route.addr;
+
+    endpoint_to_socket(source, &addresses->src_storage);
+    if (destination) {
+        endpoint_to_socket(destination, &addresses->dst_storage);
+        memcpy(&addresses->addr.ibaddr.dgid, &destination->address, sizeof destination->address);
+    }
+    if (is_wildcard(&source->address))
+        return;
+    memcpy(&addresses->addr.ibaddr.sgid, &source->address, sizeof source->address);
+    addresses->addr.ibaddr.pkey = DEFAULT_PKEY;
+    id->cm.verbs = cm_device()->context;
+    id->cm.pd = id->cm.pd ? id->cm.pd : cm_device()->pd;
+    id->cm.port_num = CM_PORT;
+}
+
+void id_set_route(struct id *id)
+{
+    id->path = (struct ibv_sa_path_rec){.dgid = id->cm.route.addr.addr.ibaddr.dgid,
+                                        .sgid = id->cm.route.addr.addr.ibaddr.sgid,
+                                        .hop_limit = CM_HOP_LIMIT,
+                                        .traffic_class = id->tos,
+                                        .reversible = 1,
+                                        .numb_path = 1,
+                                        .pkey = DEFAULT_PKEY,
+                                        .mtu_selector = EXACTLY,
+                                        .mtu = (uint8_t)cm_device()->mtu,
+                                        .packet_life_time_selector = EXACTLY,
+                                        .packet_life_time = (uint8_t)(id->ack_timeout - !!id->ack_timeout)};
+    id->cm.route.path_rec = &id->path;
+    id->cm.route.num_paths = 1;
+}
+
+struct ibv_ah_attr id_path_to(const struct id *id, const union ibv_gid *destination)
+{
+    int index = gid_index(&id->cm.route.addr.addr.ibaddr.sgid);
+
+    return (struct ibv_ah_attr){.grh = {.dgid = *destination,
+                                        .sgid_index = (uint8_t)(index < 0 ? 1 : index),
+                                        .hop_limit = CM_HOP_LIMIT,
+                                        .traffic_class = id->tos},
+                                .is_global = 1,
+                                .port_num = CM_PORT};
+}
+
+static int claim(struct id *id, struct via_endpoint source, bool listening)
+{
+    bool family_only = id->family_only < 0 ? is_ipv4(&source.address) : id->family_only;
+    char text[VIA_ADDRESS_TEXT_MAX];
+    struct via_listener_options options = {
+        .host = is_wildcard(&source.address) && !family_only ? NULL : via_address_format(&source.address, text),
+        .port = source.port,
+        .max_connections = UINT32_MAX,
+        .space = id_space(id),
+        .paused = !listening,
+        .inbox = id->channel->inbox,
+        .context = id};
+
+    if (id->listener)
+        via_listener_destroy(id->listener);
+    id->listener = NULL;
+
+    int error = via_listener_create(cm_device()->nic, &options, &id->listener);
+    if (error) {
+        explain("cannot bind: %s", via_last_error());
+        return error;
+    }
+    source.port = via_listener_port(id->listener);
+    id_set_addresses(id, &source, NULL);
+    /* Others may bind here too, and the first to listen gets it. */
+    if (id->reuses_address && !listening) {
+        via_listener_destroy(id->listener);
+        id->listener = NULL;
+    }
+    return 0;
+}
+
+int id_claim(struct id *id, bool listening)
+{
+    struct via_endpoint source = {{{[10] = 0xff, 0xff}}, 0};
+
+    endpoint_from_socket(&id->cm.route.addr.src_addr, &source);
+    return claim(id, source, listening);
+}
+
+static int bind_to(struct id *id, const struct sockaddr *address)
+{
+    struct via_endpoint source;
+
+    if (id->state != ID_IDLE || !address)
+        return -EINVAL;
+    if (!endpoint_from_socket(address, &source))
+        return address->sa_family == AF_IB ? -EAFNOSUPPORT : -EINVAL;
+
+    int error = claim(id, source, false);
+    if (!error)
+        id->state = ID_BOUND;
+    return error;
+}
+
+int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    return cm_unlock(result ? result : bind_to(ours, addr));
+}
+
+/* The kernel drops requests beyond the backlog, and their callers try again. Ours just wait. */
+int rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    (void)backlog;
+    if (!result && ours->state > ID_LISTENING)
+        result = -EINVAL;
+    if (!result)
+        result = ours->listener ? via_listener_start(ours->listener) : id_claim(ours, true);
+    if (!result)
+        ours->state = ID_LISTENING;
+    return cm_unlock(result);
+}
+
+/* Asks the kernel which address it would send from. No packet goes out. */
+static int ask_routes(const struct via_endpoint *destination, struct via_address *source)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    struct via_endpoint found;
+
+    endpoint_to_socket(destination, &address);
+
+    int fd = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+
+    struct sockaddr *any = (struct sockaddr *)&address;
+    int error = connect(fd, any, length) || getsockname(fd, any, &length) ? -errno : 0;
+    close(fd);
+    if (!error && is_wildcard(source) && endpoint_from_socket(any, &found))
+        *source = found.address;
+    return error;
+}
+
+/* Replaces either address if it is a wildcard. */
+static int find_way(struct via_address *source, struct via_endpoint *destination)
+{
+    static const struct via_address loopbacks[] = {{{[15] = 1}}, {{[10] = 0xff, 0xff, 127, 0, 0, 1}}};
+    const struct cm_device *device = cm_device();
+    const struct via_address *far = &destination->address;
+
+    if (is_wildcard(far))
+        destination->address = is_wildcard(source) ? loopbacks[is_ipv4(far)] : *source;
+    if (is_known_as_ours(far) || is_multicast(far)) {
+        if (is_wildcard(source))
+            *source = is_multicast(far) ? device->info->addresses[is_ipv4(far)].address : *far;
+        return 0;
+    }
+
+    int error = via_nic_reaches(device->nic, far);
+    if (error)
+        explain("cannot resolve an address: %s", via_last_error());
+    return error ? error : ask_routes(destination, source);
+}
+
+/* Nobody can call such a port, so it is only a label, and costs no system call. */
+static uint16_t next_free_port(void)
+{
+    static unsigned last;
+
+    last = last ? last + 1 : (unsigned)getpid() * 997;
+    return (uint16_t)(FIRST_FREE_PORT + last % FREE_PORTS);
+}
+
+static int resolve(struct id *id, const struct sockaddr *from, const struct sockaddr *to)
+{
+    struct via_endpoint source = {0}, destination;
+    bool has_source = from && from->sa_family != AF_UNSPEC;
+
+    if (id->state > ID_BOUND || !endpoint_from_socket(to, &destination))
+        return -EINVAL;
+    if (id->state == ID_IDLE && has_source) {
+        bool is_label = endpoint_from_socket(from, &source) && !source.port &&
+                        (is_wildcard(&source.address) || is_known_as_ours(&source.address));
+        int error = is_label ? 0 : bind_to(id, from);
+        if (error)
+            return error;
+    }
+    if (id->state == ID_BOUND)
+        endpoint_from_socket(&id->cm.route.addr.src_addr, &source);
+    if (!is_wildcard(&source.address) && is_ipv4(&source.address) != is_ipv4(&destination.address))
+        return -EINVAL;
+
+    int status = find_way(&source.address, &destination);
+    int error = event_post(id, status ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED, status);
+    if (error || status)
+        return error;
+    source.port = source.port ? source.port : next_free_port();
+    id_set_addresses(id, &source, &destination);
+    id->state = ID_ADDRESSED;
+    return 0;
+}
+
+int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct sockaddr *dst_addr, int timeout_ms)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    (void)timeout_ms;
+    return id_complete(ours, result ? result : resolve(ours, src_addr, dst_addr));
+}
+
+int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    (void)timeout_ms;
+    if (!result)
+        result = ours->state == ID_ADDRESSED ? event_post(ours, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) : -EINVAL;
+    if (!result) {
+        id_set_route(ours);
+        ours->state = ID_ROUTED;
+    }
+    return id_complete(ours, result);
+}
+
+static __be16 port_of(const struct sockaddr *address)
+{
+    struct via_endpoint endpoint;
+
+    return endpoint_from_socket(address, &endpoint) ? htons(endpoint.port) : 0;
+}
+
+__be16 rdma_get_src_port(struct rdma_cm_id *id)
+{
+    return port_of(&id->route.addr.src_addr);
+}
+
+__be16 rdma_get_dst_port(struct rdma_cm_id *id)
+{
+    return port_of(&id->route.addr.dst_addr);
+}

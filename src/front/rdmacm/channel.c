@@ -1,0 +1,128 @@
+/* Event channels, and waiting on them. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cm.h"
+
+/* The channel that last gave this thread an event, unless this thread has destroyed it since. */
+static _Thread_local const struct rdma_event_channel *last_served;
+
+static void free_if_unused(struct channel *channel)
+{
+    if (channel->handle.pointer || channel->waiters)
+        return;
+    if (channel->inbox)
+        via_inbox_destroy(channel->inbox);
+    free(channel);
+}
+
+int channel_create(struct channel **result)
+{
+    int error = cm_open();
+    if (error)
+        return error;
+
+    struct channel *channel = calloc(1, sizeof *channel);
+    if (!channel)
+        return -ENOMEM;
+    error = via_inbox_create(cm_device()->nic, &channel->inbox);
+    if (!error && (channel->cm.fd = via_inbox_fd(channel->inbox)) < 0)
+        error = channel->cm.fd;
+    if (!error)
+        error = handle_add(&channel->handle, HANDLE_CHANNEL, &channel->cm);
+    if (error)
+        free_if_unused(channel);
+    else
+        *result = channel;
+    return error;
+}
+
+struct channel *channel_find(struct rdma_event_channel *cm)
+{
+    return handle_find(HANDLE_CHANNEL, cm) ? (struct channel *)cm : NULL;
+}
+
+/* As when the kernel's descriptor closes, its ids end, and a thread that waits on it sleeps on. */
+void channel_destroy(struct channel *channel)
+{
+    for (struct id *id; (id = LIST_FIRST(&channel->ids)); id_close(id))
+        id->is_synchronous = false; /* or it would destroy the channel again */
+    if (last_served == &channel->cm)
+        last_served = NULL;
+    handle_remove(&channel->handle);
+    free_if_unused(channel);
+}
+
+struct rdma_event_channel *rdma_create_event_channel(void)
+{
+    struct channel *channel = NULL;
+
+    cm_lock();
+    return cm_unlock(channel_create(&channel)) ? NULL : &channel->cm;
+}
+
+void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+    cm_lock();
+    if (channel_find(channel))
+        channel_destroy((struct channel *)channel);
+    cm_unlock(0);
+}
+
+static void stop_waiting(void *waited)
+{
+    struct channel *channel = waited;
+
+    cm_lock();
+    channel->waiters--;
+    free_if_unused(channel);
+    cm_unlock(0);
+}
+
+/* Releases the lock meanwhile. Like the kernel's descriptor, this heeds O_NONBLOCK, SA_RESTART and cancellation. */
+static int await_news(struct channel *channel)
+{
+    int result;
+
+    if (fcntl(channel->cm.fd, F_GETFL) & O_NONBLOCK)
+        return -EAGAIN;
+    channel->waiters++;
+    cm_unlock(0);
+    pthread_cleanup_push(stop_waiting, channel);
+    result = via_inbox_wait(channel->inbox, VIA_FOREVER, NULL);
+    pthread_cleanup_pop(1);
+    cm_lock();
+    return result;
+}
+
+/* Programs destroy a channel just after their event thread's last acknowledgement, and trust that thread to be waiting
+ * again by then. With a kernel's slow teardown it is, so we treat it as if it were. */
+static int refuse_channel(const struct rdma_event_channel *channel)
+{
+    if (!channel || channel != last_served)
+        return -EBADF;
+    cm_unlock(0);
+    pause();
+    cm_lock();
+    return -EINTR;
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+    int result = event ? 0 : -EINVAL;
+
+    pthread_testcancel();
+    cm_lock();
+    while (!result) {
+        struct channel *ours = channel_find(channel);
+
+        result = ours ? event_take(ours, event) : refuse_channel(channel);
+        if (result != -ETIMEDOUT)
+            break;
+        result = await_news(ours);
+    }
+    if (!result)
+        last_served = channel;
+    return cm_unlock(result);
+}

@@ -1,0 +1,181 @@
+/* The rdma_cm front end. An event channel is an inbox; an id is a call and, once it is bound, a listener. Queue pairs
+ * are reached through verbs alone. Functions that are not librdmacm's return 0 or -errno, and need the lock. */
+#ifndef VIADUCT_RDMACM_CM_H
+#define VIADUCT_RDMACM_CM_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "../verbs/bridge.h"
+
+/* Whatever we define of this header is exported. */
+#pragma GCC visibility push(default)
+#include <rdma/rdma_verbs.h>
+#pragma GCC visibility pop
+
+enum { CM_PORT = 1, CM_HOP_LIMIT = 64, PRIVATE_DATA_MAX = 196 };
+
+/* ---- process.c: one lock, one device, and the handles that the program holds ---- */
+
+enum handle_kind { HANDLE_CHANNEL, HANDLE_ID, HANDLE_EVENT, HANDLE_QP };
+
+struct handle {
+    UT_hash_handle hh;
+    const void *pointer; /* NULL unless it is listed */
+    enum handle_kind kind;
+};
+
+struct cm_device {
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct via_nic *nic;
+    const struct via_nic_info *info;
+    enum ibv_mtu mtu;
+    uint8_t read_depth_max;
+};
+
+/* Both hold off cancellation too. The second turns 0 or -errno into librdmacm's 0 or -1. */
+void cm_lock(void);
+int cm_unlock(int result);
+/* Releases the lock until an event is acknowledged. */
+void cm_await_acknowledgement(void);
+void cm_announce_acknowledgement(void);
+int cm_open(void);
+/* After cm_open(). */
+const struct cm_device *cm_device(void);
+
+int handle_add(struct handle *handle, enum handle_kind kind, const void *pointer);
+void handle_remove(struct handle *handle);
+/* NULL for a pointer that is garbled, stale, or from before a fork(). */
+struct handle *handle_find(enum handle_kind kind, const void *pointer);
+#define HOLDER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* ---- channel.c ---- */
+
+struct channel {
+    struct rdma_event_channel cm;
+    struct handle handle;
+    struct via_inbox *inbox;
+    unsigned waiters;
+    LIST_HEAD(, id) ids;
+};
+
+int channel_create(struct channel **result);
+struct channel *channel_find(struct rdma_event_channel *cm);
+void channel_destroy(struct channel *channel);
+
+/* ---- id.c ---- */
+
+enum id_state {
+    ID_IDLE,
+    ID_BOUND,
+    ID_LISTENING,
+    ID_ADDRESSED,
+    ID_ROUTED,
+    ID_CONNECTING,
+    ID_REQUESTED, /* from here on, it knows the peer's queue pair */
+    ID_RESPONDED,
+    ID_ACCEPTED,
+    ID_CONNECTED,
+    ID_DISCONNECTED,
+    ID_FINISHED, /* refused, or a datagram service's look-up is over */
+};
+
+/* Starts every greeting, and private data follows. Each side speaks for itself, as in InfiniBand's messages. */
+struct terms {
+    uint8_t mark;
+    uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
+    uint8_t reject_reason;
+    uint32_t ece_vendor, ece_options;
+};
+
+struct id {
+    struct rdma_cm_id cm;
+    struct handle handle, qp_handle;
+    struct channel *channel; /* NULL once that is destroyed, and then so is `call` */
+    struct via_call *call;
+    struct via_listener *listener;
+    enum id_state state;
+    bool is_synchronous;                            /* the channel is its own */
+    unsigned unacknowledged, unacknowledged_before; /* events; the second, of those at its migration */
+
+    bool reuses_address;
+    int family_only; /* -1 until the program says */
+    uint8_t tos, ack_timeout;
+
+    struct terms ours, theirs;
+    struct ibv_sa_path_rec path;
+    struct ibv_qp_init_attr request_qp; /* for rdma_get_request(), if its qp_type is set */
+    LIST_HEAD(, group) groups;
+    LIST_ENTRY(id) entry;
+};
+
+/* With no channel, it gets its own. With no call, it gets a new one; otherwise it has taken it, even on failure. */
+int id_create(struct channel *channel, struct via_call *call, enum rdma_port_space space, struct id **result);
+/* May release the lock. */
+void id_destroy(struct id *id);
+/* Lets go of the call, the port and the channel. */
+void id_close(struct id *id);
+/* Takes the lock, even when it fails. */
+int id_enter(struct rdma_cm_id *cm, struct id **id);
+/* cm_unlock(), after which a synchronous id that has not failed waits for its event. */
+int id_complete(struct id *id, int result);
+
+static inline bool id_is_datagram(const struct id *id)
+{
+    return id->cm.ps == RDMA_PS_UDP;
+}
+
+static inline enum via_space id_space(const struct id *id)
+{
+    return id_is_datagram(id) ? VIA_SPACE_DATAGRAMS : VIA_SPACE_CONNECTIONS;
+}
+
+/* ---- address.c ---- */
+
+/* Returns false for a family other than IPv4 and IPv6. */
+bool endpoint_from_socket(const struct sockaddr *address, struct via_endpoint *endpoint);
+bool is_multicast(const struct via_address *address);
+void id_set_addresses(struct id *id, const struct via_endpoint *source, const struct via_endpoint *destination);
+void id_set_route(struct id *id);
+/* Claims the id's source address anew. */
+int id_claim(struct id *id, bool listening);
+struct ibv_ah_attr id_path_to(const struct id *id, const union ibv_gid *destination);
+
+/* ---- event.c ---- */
+
+struct event {
+    struct rdma_cm_event cm;
+    struct handle handle;
+    struct id *owner; /* that it counts against: for a request, the listener */
+    uint8_t private_data[PRIVATE_DATA_MAX];
+};
+
+/* Queues an event of our own making. `detail` is its status, or a multicast group's serial number. */
+int event_post(struct id *id, enum rdma_cm_event_type type, int32_t detail);
+/* -ETIMEDOUT if there is none. */
+int event_take(struct channel *channel, struct rdma_cm_event **result);
+/* Acknowledges the event that a synchronous id holds, if any. */
+void event_release(struct id *id);
+
+/* ---- connect.c. Each fills in an event for the id's news, and returns false if there is to be none. ---- */
+
+bool take_request(struct id *listener, struct via_call *call, struct event *event);
+bool take_response(struct id *id, struct event *event);
+bool take_end(struct id *id, struct event *event);
+
+/* ---- qp.c. Both do nothing unless the id has a queue pair. ---- */
+
+int id_ready_qp(struct id *id);
+int id_stop_qp(struct id *id);
+void id_forget_qp(struct ibv_qp *qp); /* without the lock */
+
+/* ---- multicast.c ---- */
+
+bool take_join(struct id *id, int32_t serial, struct event *event);
+void groups_free(struct id *id);
+
+#endif

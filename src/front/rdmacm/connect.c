@@ -1,0 +1,386 @@
+/* Connecting, accepting, rejecting and disconnecting, with the limits and codes of InfiniBand's connection manager. */
+#include <string.h>
+
+#include "cm.h"
+
+enum { TERMS_MARK = 0xc3, RETRY_MAX = 7 };
+enum { REJECT_NO_RESOURCES = 3, REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, REJECT_ECE = 35 };
+enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
+enum message { MESSAGE_REQUEST, MESSAGE_RESPONSE, MESSAGE_REJECTION };
+
+/* Private data arrives padded to this length. */
+static uint8_t room_in(const struct id *id, enum message message)
+{
+    static const uint8_t connected[] = {56, PRIVATE_DATA_MAX, 148}, datagram[] = {180, 136, 136};
+
+    return (id_is_datagram(id) ? datagram : connected)[message];
+}
+
+static int write_greeting(struct id *id, enum message message, const void *data, size_t length,
+                          struct via_greeting *greeting)
+{
+    length = data ? length : 0;
+    if (length > room_in(id, message))
+        return -EINVAL;
+    id->ours.mark = TERMS_MARK;
+    greeting->length = (uint32_t)(sizeof id->ours + length);
+    memcpy(greeting->bytes, &id->ours, sizeof id->ours);
+    if (length)
+        memcpy(greeting->bytes + sizeof id->ours, data, length);
+    return 0;
+}
+
+/* Returns false if it is not from rdma_cm. */
+static bool read_greeting(const struct id *id, enum message message, const struct via_greeting *greeting,
+                          struct terms *terms, struct event *event)
+{
+    bool is_ours = greeting->length >= sizeof *terms && greeting->bytes[0] == TERMS_MARK;
+    struct rdma_conn_param *param = &event->cm.param.conn; /* it starts as `ud` does */
+
+    param->private_data = event->private_data;
+    param->private_data_len = room_in(id, message);
+    if (is_ours) {
+        memcpy(terms, greeting->bytes, sizeof *terms);
+        memcpy(event->private_data, greeting->bytes + sizeof *terms, param->private_data_len);
+    }
+    return is_ours;
+}
+
+static uint8_t least(uint8_t a, uint8_t b)
+{
+    return a < b ? a : b;
+}
+
+/* What the peer may start is what we must serve, and the other way round. */
+static void show_terms(struct id *id, const struct via_call_info *info, struct event *event)
+{
+    struct rdma_conn_param *param = &event->cm.param.conn;
+
+    param->responder_resources = id->theirs.initiator_depth;
+    param->initiator_depth = id->theirs.responder_resources;
+    param->flow_control = id->theirs.flow_control;
+    param->retry_count = id->theirs.retry_count;
+    param->rnr_retry_count = id->theirs.rnr_retry_count;
+    param->srq = id->theirs.srq;
+    param->qp_num = info->remote.qp_number;
+    id->ours.responder_resources = least(param->responder_resources, cm_device()->read_depth_max);
+    id->ours.initiator_depth = least(param->initiator_depth, cm_device()->read_depth_max);
+}
+
+/* Depths that the program leaves open stay as they are. */
+static int set_terms(struct id *id, const struct rdma_conn_param *param)
+{
+    struct terms terms = id->ours;
+
+    if (param->responder_resources != RDMA_MAX_RESP_RES)
+        terms.responder_resources = param->responder_resources;
+    if (param->initiator_depth != RDMA_MAX_INIT_DEPTH)
+        terms.initiator_depth = param->initiator_depth;
+    if (!id_is_datagram(id) && (terms.responder_resources > cm_device()->read_depth_max ||
+                                terms.initiator_depth > cm_device()->read_depth_max))
+        return -EINVAL;
+    terms.flow_control = !!param->flow_control;
+    terms.retry_count = least(param->retry_count, RETRY_MAX);
+    terms.rnr_retry_count = least(param->rnr_retry_count, RETRY_MAX);
+    terms.srq = id->cm.qp ? !!id->cm.qp->srq : !!param->srq;
+    id->ours = terms;
+    return 0;
+}
+
+/* `param` may be NULL. Returns the number of our queue pair, or -errno. */
+static int prepare(struct id *id, enum message message, const struct rdma_conn_param *param,
+                   struct via_greeting *greeting)
+{
+    static const struct rdma_conn_param defaults = {.responder_resources = RDMA_MAX_RESP_RES,
+                                                    .initiator_depth = RDMA_MAX_INIT_DEPTH,
+                                                    .retry_count = RETRY_MAX,
+                                                    .rnr_retry_count = RETRY_MAX};
+
+    if (!param && !id->cm.qp && !id_is_datagram(id))
+        return -EINVAL;
+    param = param ? param : &defaults;
+
+    int error = set_terms(id, param);
+    if (!error)
+        error = write_greeting(id, message, param->private_data, param->private_data_len, greeting);
+    return error ? error : (int)((id->cm.qp ? id->cm.qp->qp_num : param->qp_num) & VIA_GROUP_NUMBER);
+}
+
+static int send_request(struct id *id, const struct rdma_conn_param *param)
+{
+    struct via_greeting greeting;
+    struct via_endpoint destination;
+    char host[VIA_ADDRESS_TEXT_MAX];
+
+    if (id->state != ID_ROUTED)
+        return -EINVAL;
+    id->ours.responder_resources = id->ours.initiator_depth = cm_device()->read_depth_max;
+
+    int number = prepare(id, MESSAGE_REQUEST, param, &greeting);
+    if (number < 0)
+        return number;
+    endpoint_from_socket(&id->cm.route.addr.dst_addr, &destination);
+
+    struct via_dial dial = {.host = via_address_format(&destination.address, host),
+                            .port = destination.port,
+                            .greeting = greeting.bytes,
+                            .greeting_length = greeting.length,
+                            .space = id_space(id)};
+    endpoint_from_socket(&id->cm.route.addr.src_addr, &dial.source);
+
+    int error = via_call_dial(id->call, (uint32_t)number, &dial);
+    if (error)
+        explain("cannot connect: %s", via_last_error());
+    else
+        id->state = ID_CONNECTING;
+    return error;
+}
+
+int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    return id_complete(ours, result ? result : send_request(ours, conn_param));
+}
+
+bool take_request(struct id *listener, struct via_call *call, struct event *event)
+{
+    struct via_call_info info;
+    struct id *id;
+
+    if (id_create(listener->is_synchronous ? NULL : listener->channel, call, listener->cm.ps, &id))
+        return false;
+    via_call_query(call, &info);
+    if (!read_greeting(id, MESSAGE_REQUEST, &info.greeting, &id->theirs, event)) {
+        explain("rejected a caller that does not speak rdma_cm");
+        id_destroy(id);
+        return false;
+    }
+    id->cm.context = listener->cm.context;
+    id->cm.qp_type = listener->cm.qp_type;
+    id->tos = listener->tos;
+    id->state = ID_REQUESTED;
+    id_set_addresses(id, &info.local.endpoint, &info.remote.endpoint);
+    id_set_route(id);
+    if (!id_is_datagram(id))
+        show_terms(id, &info, event);
+    event->cm.event = RDMA_CM_EVENT_CONNECT_REQUEST;
+    event->cm.listen_id = &listener->cm;
+    event->cm.id = &id->cm;
+    return true;
+}
+
+static int send_response(struct id *id, const struct rdma_conn_param *param)
+{
+    struct via_greeting greeting;
+    int number = id->state == ID_REQUESTED ? prepare(id, MESSAGE_RESPONSE, param, &greeting) : -EINVAL;
+    int error = number < 0 ? number : id_is_datagram(id) ? 0 : id_ready_qp(id);
+
+    if (error)
+        return error;
+    error = via_call_answer(id->call, (uint32_t)number, greeting.bytes, greeting.length);
+    if (error)
+        id_stop_qp(id);
+    else
+        id->state = id_is_datagram(id) ? ID_FINISHED : ID_ACCEPTED;
+    return error;
+}
+
+int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (!result)
+        result = send_response(ours, conn_param);
+    if (result || !id_is_datagram(ours))
+        return id_complete(ours, result);
+    event_release(ours);
+    return cm_unlock(0);
+}
+
+static int establish(struct id *id)
+{
+    int error = id_ready_qp(id);
+
+    if (!error)
+        error = via_call_confirm(id->call);
+    if (!error)
+        id->state = ID_CONNECTED;
+    return error;
+}
+
+int rdma_establish(struct rdma_cm_id *id)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (!result)
+        result = !id->qp && ours->state == ID_RESPONDED ? establish(ours) : -EINVAL;
+    return cm_unlock(result);
+}
+
+bool take_response(struct id *id, struct event *event)
+{
+    struct via_call_info info;
+
+    via_call_query(id->call, &info);
+
+    int status = read_greeting(id, MESSAGE_RESPONSE, &info.greeting, &id->theirs, event) ? 0 : -EPROTO;
+    event->cm.event = RDMA_CM_EVENT_ESTABLISHED;
+    id->state = id_is_datagram(id) ? ID_FINISHED : ID_RESPONDED;
+    if (!status && id_is_datagram(id)) {
+        event->cm.param.ud.ah_attr = id_path_to(id, &id->path.dgid);
+        event->cm.param.ud.qp_num = info.remote.qp_number;
+        event->cm.param.ud.qkey = RDMA_UDP_QKEY;
+    } else if (!status) {
+        show_terms(id, &info, event);
+        id->theirs.retry_count = id->ours.retry_count; /* the caller's holds for both */
+        event->cm.param.conn.retry_count = 0;
+        if (id->cm.qp)
+            status = establish(id);
+        else
+            event->cm.event = RDMA_CM_EVENT_CONNECT_RESPONSE;
+    }
+    if (status) {
+        id_stop_qp(id);
+        via_call_hang_up(id->call, NULL, 0);
+        id->state = ID_FINISHED;
+        event->cm.event = RDMA_CM_EVENT_CONNECT_ERROR;
+        event->cm.status = status;
+    }
+    return true;
+}
+
+/* 0 if no NIC answered. */
+static int reject_reason(const struct id *id, int error, const struct terms *terms)
+{
+    if (id->state == ID_REQUESTED)
+        return REJECT_TIMEOUT;
+    if (error == -ECONNREFUSED)
+        return REJECT_NO_SERVICE;
+    if (error == -EUSERS)
+        return REJECT_NO_RESOURCES;
+    if (error != -ECONNABORTED && error != -ECONNRESET)
+        return 0;
+    return terms->reject_reason ? terms->reject_reason : REJECT_CONSUMER;
+}
+
+static void describe_failure(struct id *id, const struct via_call_info *info, struct event *event)
+{
+    bool may_have_words = id->state == ID_CONNECTING || id->state == ID_ACCEPTED;
+    struct terms terms = {0};
+
+    /* Otherwise, the greeting is still that of the request or the response. */
+    if (may_have_words && info->greeting.bytes[offsetof(struct terms, reject_reason)])
+        read_greeting(id, MESSAGE_REJECTION, &info->greeting, &terms, event);
+
+    int reason = reject_reason(id, info->error, &terms);
+    explain("a connection was not made: %s", info->reason);
+    event->cm.event = reason && !id_is_datagram(id) ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_UNREACHABLE;
+    if (!reason)
+        event->cm.status = info->error == -EHOSTUNREACH ? -ETIMEDOUT : info->error;
+    else if (id_is_datagram(id))
+        event->cm.status = reason == REJECT_NO_SERVICE ? LOOK_UP_UNSUPPORTED : LOOK_UP_REJECTED;
+    else
+        event->cm.status = reason;
+}
+
+bool take_end(struct id *id, struct event *event)
+{
+    struct via_call_info info;
+
+    if (id->state == ID_FINISHED || (id_is_datagram(id) && id->state == ID_REQUESTED))
+        return false;
+    via_call_query(id->call, &info);
+    if (id->state == ID_CONNECTED || !info.error) {
+        id->state = ID_DISCONNECTED;
+        event->cm.event = RDMA_CM_EVENT_DISCONNECTED;
+        return true;
+    }
+    describe_failure(id, &info, event);
+    if (event->cm.event == RDMA_CM_EVENT_REJECTED)
+        id_stop_qp(id);
+    id->state = ID_FINISHED;
+    return true;
+}
+
+static int reject(struct rdma_cm_id *cm, uint8_t reason, const void *data, size_t length)
+{
+    struct via_greeting greeting;
+    struct id *id;
+    int result = id_enter(cm, &id);
+
+    if (!result && id->state != ID_REQUESTED && id->state != ID_RESPONDED)
+        result = -EINVAL;
+    if (result)
+        return cm_unlock(result);
+    id->ours.reject_reason = reason;
+    result = write_greeting(id, MESSAGE_REJECTION, data, length, &greeting);
+    id->ours.reject_reason = 0;
+    if (!result)
+        result = via_call_hang_up(id->call, greeting.bytes, greeting.length);
+    if (!result)
+        id->state = ID_FINISHED;
+    return cm_unlock(result);
+}
+
+int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+    return reject(id, REJECT_CONSUMER, private_data, private_data_len);
+}
+
+int rdma_reject_ece(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+    return reject(id, REJECT_ECE, private_data, private_data_len);
+}
+
+int rdma_disconnect(struct rdma_cm_id *id)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (!result)
+        result = id->verbs ? id_stop_qp(ours) : -EINVAL;
+    if (!result && ours->state < ID_CONNECTING)
+        result = -EINVAL;
+    if (result || ours->state < ID_ACCEPTED || ours->state == ID_FINISHED)
+        return cm_unlock(result);
+    result = via_call_hang_up(ours->call, NULL, 0);
+    return ours->state == ID_DISCONNECTED ? cm_unlock(result) : id_complete(ours, result);
+}
+
+/* The caller's confirmation is never lost, so there is nothing to hurry. */
+int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (!result && (event != IBV_EVENT_COMM_EST || ours->state != ID_ACCEPTED))
+        result = event == IBV_EVENT_COMM_EST && ours->state == ID_CONNECTED ? -EISCONN : -EINVAL;
+    return cm_unlock(result);
+}
+
+int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (result || id->qp || !ece || !ece->vendor_id || ece->comp_mask)
+        return cm_unlock(result ? result : -EINVAL);
+    ours->ours.ece_vendor = ece->vendor_id;
+    ours->ours.ece_options = ece->options;
+    return cm_unlock(0);
+}
+
+int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (result || id->qp || !ece)
+        return cm_unlock(result ? result : -EINVAL);
+    *ece = (struct ibv_ece){.vendor_id = ours->theirs.ece_vendor, .options = ours->theirs.ece_options};
+    return cm_unlock(0);
+}

@@ -1,0 +1,86 @@
+/* From an inbox's news to rdma_cm's events. News is taken under the lock, so the id that it names is still there. */
+#include <stdlib.h>
+
+#include "cm.h"
+
+int event_post(struct id *id, enum rdma_cm_event_type type, int32_t detail)
+{
+    return via_call_note(id->call, (uint64_t)(uint32_t)detail << 32 | type);
+}
+
+static bool translate(const struct via_news *news, struct event *event)
+{
+    struct id *id = news->context;
+    int32_t detail = (int32_t)(news->note >> 32);
+
+    *event = (struct event){.cm.id = &id->cm, .owner = id};
+    switch (news->kind) {
+    case VIA_NEWS_CALL:
+        return take_request(id, news->call, event);
+    case VIA_NEWS_ANSWERED:
+        return take_response(id, event);
+    case VIA_NEWS_CONFIRMED:
+        id->state = ID_CONNECTED;
+        event->cm.event = RDMA_CM_EVENT_ESTABLISHED;
+        return true;
+    case VIA_NEWS_ENDED:
+        return take_end(id, event);
+    case VIA_NEWS_SETTLED:
+        event->cm.event = RDMA_CM_EVENT_TIMEWAIT_EXIT;
+        return true;
+    case VIA_NEWS_NOTE:
+        event->cm.event = (uint32_t)news->note;
+        if (event->cm.event == RDMA_CM_EVENT_MULTICAST_JOIN)
+            return take_join(id, detail, event);
+        event->cm.status = detail;
+        return true;
+    }
+    return false;
+}
+
+int event_take(struct channel *channel, struct rdma_cm_event **result)
+{
+    struct event *event = malloc(sizeof *event);
+    struct via_news news;
+    int error = event ? 0 : -ENOMEM;
+
+    while (!error && !(error = via_inbox_wait(channel->inbox, 0, &news)) && !translate(&news, event))
+        continue;
+    if (!error)
+        error = handle_add(&event->handle, HANDLE_EVENT, &event->cm);
+    if (error) {
+        free(event);
+        return error;
+    }
+    event->owner->unacknowledged++;
+    *result = &event->cm;
+    return 0;
+}
+
+static int acknowledge(struct rdma_cm_event *cm)
+{
+    struct event *event = (struct event *)cm;
+
+    if (!handle_find(HANDLE_EVENT, cm))
+        return -EINVAL;
+    event->owner->unacknowledged--;
+    if (event->owner->unacknowledged_before)
+        event->owner->unacknowledged_before--;
+    cm_announce_acknowledgement();
+    handle_remove(&event->handle);
+    free(event);
+    return 0;
+}
+
+void event_release(struct id *id)
+{
+    if (id->cm.event)
+        acknowledge(id->cm.event);
+    id->cm.event = NULL;
+}
+
+int rdma_ack_cm_event(struct rdma_cm_event *event)
+{
+    cm_lock();
+    return cm_unlock(acknowledge(event));
+}

@@ -1,0 +1,216 @@
+/* An id's life, its options, and its channel. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cm.h"
+
+enum { DEFAULT_ACK_TIMEOUT = 19, ACK_TIMEOUT_MAX = 31 }; /* exponents; Linux has this default for RoCE */
+
+static void leave_channel(struct id *id)
+{
+    struct channel *channel = id->channel;
+
+    if (!channel)
+        return;
+    LIST_REMOVE(id, entry);
+    id->channel = NULL;
+    if (id->is_synchronous && LIST_EMPTY(&channel->ids))
+        channel_destroy(channel);
+}
+
+/* With NULL, the id becomes synchronous. */
+static int join_channel(struct id *id, struct channel *channel)
+{
+    bool is_synchronous = !channel;
+    int error = channel ? 0 : channel_create(&channel);
+
+    if (error)
+        return error;
+    /* Neither move can fail, since the process has but one NIC. */
+    if (id->call)
+        via_call_move(id->call, channel->inbox, id);
+    else
+        error = via_call_create(channel->inbox, id, &id->call);
+    if (id->listener)
+        via_listener_move(id->listener, channel->inbox);
+    leave_channel(id);
+    id->channel = channel;
+    id->cm.channel = &channel->cm;
+    id->is_synchronous = is_synchronous;
+    LIST_INSERT_HEAD(&channel->ids, id, entry);
+    return error;
+}
+
+void id_close(struct id *id)
+{
+    if (id->listener)
+        via_listener_destroy(id->listener);
+    if (id->call)
+        via_call_reject(id->call, NULL, 0);
+    id->listener = NULL;
+    id->call = NULL;
+    leave_channel(id);
+}
+
+void id_destroy(struct id *id)
+{
+    id_close(id);
+    event_release(id);
+    while (id->unacknowledged)
+        cm_await_acknowledgement();
+    groups_free(id);
+    handle_remove(&id->qp_handle);
+    handle_remove(&id->handle);
+    free(id);
+}
+
+int id_create(struct channel *channel, struct via_call *call, enum rdma_port_space space, struct id **result)
+{
+    struct id *id = malloc(sizeof *id);
+
+    if (!id) {
+        if (call)
+            via_call_reject(call, NULL, 0);
+        return -ENOMEM;
+    }
+    *id = (struct id){.cm.ps = space, .call = call, .family_only = -1, .ack_timeout = DEFAULT_ACK_TIMEOUT};
+    id->cm.qp_type = id_is_datagram(id) ? IBV_QPT_UD : IBV_QPT_RC;
+
+    int error = join_channel(id, channel);
+    if (!error)
+        error = handle_add(&id->handle, HANDLE_ID, &id->cm);
+    if (error)
+        id_destroy(id);
+    else
+        *result = id;
+    return error;
+}
+
+int id_enter(struct rdma_cm_id *cm, struct id **id)
+{
+    cm_lock();
+    *id = (struct id *)cm;
+    if (!handle_find(HANDLE_ID, cm))
+        return -EINVAL;
+    return (*id)->channel ? 0 : -EBADF;
+}
+
+int id_complete(struct id *id, int result)
+{
+    if (result || !id->is_synchronous)
+        return cm_unlock(result);
+    event_release(id);
+    cm_unlock(0);
+    if (rdma_get_cm_event(id->cm.channel, &id->cm.event))
+        return -1;
+    if (!id->cm.event->status)
+        return 0;
+    errno = id->cm.event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED : abs(id->cm.event->status);
+    return -1;
+}
+
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context, enum rdma_port_space ps)
+{
+    struct id *made = NULL;
+    int result = 0;
+
+    cm_lock();
+    if (ps == RDMA_PS_IB || ps == RDMA_PS_IPOIB)
+        result = -EOPNOTSUPP;
+    else if (!id || (ps != RDMA_PS_TCP && ps != RDMA_PS_UDP))
+        result = -EINVAL;
+    else if (channel && !channel_find(channel))
+        result = -EBADF;
+    else
+        result = id_create((struct channel *)channel, NULL, ps, &made);
+    if (made) {
+        made->cm.context = context;
+        *id = &made->cm;
+    }
+    return cm_unlock(result);
+}
+
+int rdma_destroy_id(struct rdma_cm_id *id)
+{
+    struct id *ours;
+
+    if (id_enter(id, &ours) == -EINVAL)
+        return cm_unlock(-EINVAL);
+    id_destroy(ours);
+    return cm_unlock(0);
+}
+
+int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (result)
+        return cm_unlock(result);
+    if (channel ? !channel_find(channel) : ours->is_synchronous)
+        return cm_unlock(channel ? -EBADF : -EINVAL);
+    if (channel == id->channel)
+        return cm_unlock(0);
+    result = join_channel(ours, (struct channel *)channel);
+    if (result)
+        return cm_unlock(result);
+    /* So that no thread is still at work on an event from the old channel. Those from the new one do not count. */
+    event_release(ours);
+    for (ours->unacknowledged_before = ours->unacknowledged; ours->unacknowledged_before;)
+        cm_await_acknowledgement();
+    return cm_unlock(0);
+}
+
+static int set_byte(uint8_t *option, const void *value, size_t length, uint8_t most)
+{
+    if (length != sizeof *option || *(const uint8_t *)value > most)
+        return -EINVAL;
+    *option = *(const uint8_t *)value;
+    return 0;
+}
+
+static int set_flag(struct id *id, int name, const void *value, size_t length)
+{
+    int flag;
+
+    if (length != sizeof flag)
+        return -EINVAL;
+    memcpy(&flag, value, sizeof flag);
+    if (name == RDMA_OPTION_ID_REUSEADDR) {
+        if (id->state != ID_IDLE && (!flag || id->state == ID_LISTENING))
+            return -EINVAL;
+        id->reuses_address = flag;
+        return 0;
+    }
+    if (id->state > ID_BOUND)
+        return -EINVAL;
+    id->family_only = !!flag;
+    return id->listener ? id_claim(id, false) : 0;
+}
+
+static int set_option(struct id *id, int level, int name, const void *value, size_t length)
+{
+    if (level != RDMA_OPTION_ID)
+        return level == RDMA_OPTION_IB ? -EOPNOTSUPP : -ENOSYS;
+    if (!value)
+        return -EINVAL;
+    switch (name) {
+    case RDMA_OPTION_ID_TOS:
+        return set_byte(&id->tos, value, length, UINT8_MAX);
+    case RDMA_OPTION_ID_ACK_TIMEOUT:
+        return id_is_datagram(id) ? -EINVAL : set_byte(&id->ack_timeout, value, length, ACK_TIMEOUT_MAX);
+    case RDMA_OPTION_ID_REUSEADDR:
+    case RDMA_OPTION_ID_AFONLY:
+        return set_flag(id, name, value, length);
+    default:
+        return -ENOSYS;
+    }
+}
+
+int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    return cm_unlock(result ? result : set_option(ours, level, optname, optval, optlen));
+}

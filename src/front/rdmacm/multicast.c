@@ -1,0 +1,125 @@
+/* Multicast. As in RoCE v2, a group's GID is its IP address. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cm.h"
+
+struct group {
+    union ibv_gid gid;
+    int32_t serial; /* names it in its event, which may be taken after it is gone */
+    bool receives;
+    void *context;
+    LIST_ENTRY(group) entry;
+};
+
+static struct group *find_group(const struct id *id, const struct via_address *address)
+{
+    struct group *group;
+
+    LIST_FOREACH(group, &id->groups, entry)
+        if (!memcmp(&group->gid, address, sizeof *address))
+            break;
+    return group;
+}
+
+static int add_group(struct id *id, const struct sockaddr *address, bool receives, void *context)
+{
+    static uint32_t last_serial;
+    struct via_endpoint endpoint;
+
+    if (!id_is_datagram(id) || !id->cm.verbs || !endpoint_from_socket(address, &endpoint) ||
+        !is_multicast(&endpoint.address))
+        return -EINVAL;
+    if (find_group(id, &endpoint.address))
+        return -EADDRINUSE;
+
+    struct group *group = malloc(sizeof *group);
+    if (!group)
+        return -ENOMEM;
+    *group = (struct group){.serial = (int32_t)++last_serial, .receives = receives, .context = context};
+    memcpy(&group->gid, &endpoint.address, sizeof group->gid);
+
+    int error = event_post(id, RDMA_CM_EVENT_MULTICAST_JOIN, group->serial);
+    if (error)
+        free(group);
+    else
+        LIST_INSERT_HEAD(&id->groups, group, entry);
+    return error;
+}
+
+int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex *mc_join_attr, void *context)
+{
+    const struct rdma_cm_join_mc_attr_ex *attr = mc_join_attr;
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    if (!result && attr->comp_mask >= RDMA_CM_JOIN_MC_ATTR_RESERVED)
+        result = -EOPNOTSUPP;
+    if (!result && (attr->comp_mask != (RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS) ||
+                    attr->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED))
+        result = -EINVAL;
+    if (!result)
+        result = add_group(ours, attr->addr, attr->join_flags == RDMA_MC_JOIN_FLAG_FULLMEMBER, context);
+    return id_complete(ours, result);
+}
+
+int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    return id_complete(ours, result ? result : add_group(ours, addr, true, context));
+}
+
+bool take_join(struct id *id, int32_t serial, struct event *event)
+{
+    struct group *group;
+
+    LIST_FOREACH(group, &id->groups, entry)
+        if (group->serial == serial)
+            break;
+    if (!group)
+        return false;
+    event->cm.param.ud = (struct rdma_ud_param){.private_data = group->context,
+                                                .ah_attr = id_path_to(id, &group->gid),
+                                                .qp_num = VIA_GROUP_NUMBER,
+                                                .qkey = RDMA_UDP_QKEY};
+    if (id->cm.qp && group->receives)
+        event->cm.status = -ibv_attach_mcast(id->cm.qp, &group->gid, 0);
+    if (event->cm.status)
+        event->cm.event = RDMA_CM_EVENT_MULTICAST_ERROR;
+    return true;
+}
+
+static int leave(struct id *id, const struct sockaddr *address)
+{
+    struct via_endpoint endpoint;
+
+    if (!endpoint_from_socket(address, &endpoint))
+        return -EINVAL;
+
+    struct group *group = find_group(id, &endpoint.address);
+    if (!group)
+        return -EADDRNOTAVAIL;
+    if (id->cm.qp && group->receives)
+        ibv_detach_mcast(id->cm.qp, &group->gid, 0);
+    LIST_REMOVE(group, entry);
+    free(group);
+    return 0;
+}
+
+int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+    struct id *ours;
+    int result = id_enter(id, &ours);
+
+    return cm_unlock(result ? result : leave(ours, addr));
+}
+
+void groups_free(struct id *id)
+{
+    for (struct group *group = LIST_FIRST(&id->groups), *next; group; group = next) {
+        next = LIST_NEXT(group, entry);
+        free(group);
+    }
+}
