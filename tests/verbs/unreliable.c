@@ -48,6 +48,7 @@ static void a_datagram_can_be_answered_from_its_header(void **state)
     assert_int_equal(wc.byte_len, GRH_BYTES + 100);
     assert_int_equal(wc.src_qp, a.qp->qp_num);
     assert_int_equal(wc.wc_flags, IBV_WC_GRH);
+    assert_int_equal(wc.sl, b.buffer[0] >> 4 == 6 ? 1 : 2); /* UCX reads the IP version there */
     assert_pattern(&b, GRH_BYTES, 100, SEED_A, 0);
 
     assert_int_equal(ibv_init_ah_from_wc(b.context, 1, &wc, (void *)b.buffer, &back), 0);

@@ -90,10 +90,15 @@ static __attribute__((cold, noinline)) void convert_failure(struct ibv_cq *cq, c
         qp_explain(context_of(cq->context), from->qp);
 }
 
-static inline unsigned convert_flags(unsigned flags)
+static inline void convert_flags(unsigned flags, struct ibv_wc *to)
 {
-    return (flags & VIA_IMMEDIATE ? IBV_WC_WITH_IMM : 0U) | (flags & VIA_INVALIDATE ? IBV_WC_WITH_INV : 0U) |
-           (flags & VIA_HEADER ? IBV_WC_GRH : 0U);
+    enum { ROCE_V2_IPV6 = 1, ROCE_V2_IPV4 = 2 }; /* RoCE has no service level, and cards give the header's kind there */
+
+    to->wc_flags = (flags & VIA_IMMEDIATE ? IBV_WC_WITH_IMM : 0U) | (flags & VIA_INVALIDATE ? IBV_WC_WITH_INV : 0U);
+    if (flags & VIA_HEADER) {
+        to->wc_flags |= IBV_WC_GRH;
+        to->sl = flags & VIA_HEADER_IPV4 ? ROCE_V2_IPV4 : ROCE_V2_IPV6;
+    }
 }
 
 static inline void convert(struct ibv_cq *cq, const struct via_completion *from, struct ibv_wc *to)
@@ -107,7 +112,7 @@ static inline void convert(struct ibv_cq *cq, const struct via_completion *from,
         .src_qp = from->source_number,
     };
     if (UNLIKELY(from->flags))
-        to->wc_flags = convert_flags(from->flags);
+        convert_flags(from->flags, to);
     if (UNLIKELY(from->status != VIA_STATUS_SUCCESS))
         convert_failure(cq, from, to);
 }

@@ -73,7 +73,6 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
         .grh.sgid_index = gid_index(&context_of(context)->nic->info, &destination),
         .grh.hop_limit = HOP_LIMIT_MAX,
         .dlid = wc->slid,
-        .sl = wc->sl,
         .is_global = 1,
         .port_num = port_num,
     };
