@@ -531,6 +531,7 @@ struct via_dial {
     const void *greeting;
     size_t greeting_length;
     enum via_space space;
+    uint32_t patience_ms;       /* keep trying for this long while nobody listens */
     struct via_endpoint source; /* only shown to the listener. The default is the NIC's address, and port 0. */
 };
 

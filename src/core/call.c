@@ -60,12 +60,58 @@ struct control call_message(const struct via_call *call, enum control_type type,
     return message;
 }
 
+static void stop_timer(struct via_call *call)
+{
+    if (call->due_ns)
+        TAILQ_REMOVE(&call->object.nic->switchboard.timers, call, timer_entry);
+    call->due_ns = 0;
+}
+
+void call_start_timer(struct via_call *call, uint64_t delay_ns)
+{
+    struct via_nic *nic = call->object.nic;
+    struct call_list *timers = &nic->switchboard.timers;
+
+    stop_timer(call);
+    call->due_ns = nic_now_ns(nic) + delay_ns;
+
+    struct via_call *earlier = TAILQ_LAST(timers, call_list);
+    while (earlier && earlier->due_ns > call->due_ns)
+        earlier = TAILQ_PREV(earlier, call_list, timer_entry);
+    if (earlier)
+        TAILQ_INSERT_AFTER(timers, earlier, call, timer_entry);
+    else
+        TAILQ_INSERT_HEAD(timers, call, timer_entry);
+    nic_note_activity(nic);
+}
+
+uint64_t calls_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
+{
+    struct via_call *call;
+    int cancellable;
+
+    while ((call = TAILQ_FIRST(&nic->switchboard.timers)) && call->due_ns <= now_ns) {
+        stop_timer(call);
+        if (call->state == CALL_OVER) {
+            call_tell(call, VIA_NEWS_SETTLED);
+        } else if (call->state == CALL_LOOKING) {
+            /* This may be a program's poll, and opens sockets. The links must then be tended again. */
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+            dial_search(call);
+            pthread_setcancelstate(cancellable, NULL);
+            due_ns = now_ns;
+        }
+    }
+    return call && call->due_ns < due_ns ? call->due_ns : due_ns;
+}
+
 static void finish(struct via_call *call)
 {
     struct link *link = call->object.nic->link;
 
     if (call->state == CALL_LOOKING && link->ops->forget_look_up)
         link->ops->forget_look_up(link, call->key.number);
+    stop_timer(call);
     call->state = CALL_OVER;
     unregister(call);
     call_set_peer(call, NULL);
@@ -105,8 +151,6 @@ static void dispose_call(struct object *object)
     call_hang_up(call, call->is_unseen ? REJECTION_NO_LISTENER : REJECTION_BY_PROGRAM, NULL, 0);
     listener_count_out(call);
     call_set_inbox(call, NULL);
-    if (call->settle_ns)
-        TAILQ_REMOVE(&object->nic->switchboard.settling, call, settling_entry);
     if (call->qp)
         call->qp->call = NULL;
 }

@@ -71,7 +71,8 @@ struct via_call {
     bool is_guess;                 /* `peer` held the name earlier, but may not now */
     bool may_try_loopback;         /* the dial named no host */
     bool may_settle;
-    uint64_t settle_ns; /* 0 unless it is settling */
+    uint64_t patient_until_ns;
+    uint64_t due_ns; /* when it looks again, or settles; else 0 */
 
     struct via_inbox *inbox; /* or NULL */
     void *context;
@@ -79,7 +80,7 @@ struct via_call {
     struct news own_news[VIA_NEWS_NOTE]; /* each kind comes once, and so needs no memory at a bad moment */
 
     LIST_ENTRY(via_call) peer_entry;
-    TAILQ_ENTRY(via_call) listener_entry, settling_entry;
+    TAILQ_ENTRY(via_call) listener_entry, timer_entry;
 };
 
 /* control.c. Control messages go in the response lane, behind the acknowledgements there. */
@@ -110,6 +111,9 @@ int call_confirm(struct via_call *call);
 void call_hang_up(struct via_call *call, enum rejection why, const void *greeting, size_t length);
 /* Tells the program, but not the peer. May free the call. */
 void call_fail(struct via_call *call, int error, const char *reason);
+void call_start_timer(struct via_call *call, uint64_t delay_ns);
+/* Returns when to call it next, or `due_ns` if that is sooner. */
+uint64_t calls_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
 void calls_receive(struct peer *peer, const struct control *message);
 void calls_lose_peer(struct peer *peer);
 void calls_move(struct peer *from, struct peer *to);
@@ -117,8 +121,6 @@ void calls_move(struct peer *from, struct peer *to);
 /* introduction.c */
 /* The peer of the call that introduced this remote queue pair, or NULL. */
 struct peer *calls_find_peer(struct via_nic *nic, const struct via_qp_attr *attr);
-/* Returns when to call it next, or `due_ns` if that is sooner. */
-uint64_t calls_settle(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
 
 /* inbox.c */
 struct via_inbox *inbox_create(struct via_nic *nic);
@@ -149,6 +151,7 @@ int dial_parse(const struct via_dial *dial, struct via_address *address);
 int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address);
 void dial_found(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                 const char *reason);
+void dial_search(struct via_call *call);
 /* The listener was not where we looked. */
 void dial_miss(struct via_call *call, int error, const char *reason);
 /* Peer to peer, the other side's CALL has come. */

@@ -4,6 +4,8 @@
  * Peer to peer, each side claims its own port before it looks for the other's, so at least one finds the other. */
 #include "connection.h"
 
+enum { NS_PER_MS = 1000000, LOOK_AGAIN_NS = 10 * NS_PER_MS };
+
 static struct link_service name_dialled(const struct via_call *call)
 {
     struct link_service name = {.port = call->info.remote.endpoint.port, .kind = (uint8_t)call->space};
@@ -74,6 +76,10 @@ static void give_up(struct via_call *call, int error, const char *reason)
     /* Peer to peer, the other side may be yet to come. */
     if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET))
         return;
+    if (error == -ECONNREFUSED && nic_now_ns(call->object.nic) < call->patient_until_ns) {
+        call_start_timer(call, LOOK_AGAIN_NS);
+        return;
+    }
     if (!reason)
         reason = error == -ECONNREFUSED ? "nobody listens on that address and port"
                                         : "there are no descriptors or memory left to dial with";
@@ -84,12 +90,16 @@ static void give_up(struct via_call *call, int error, const char *reason)
         call_fail(call, error, reason);
 }
 
-static void search(struct via_call *call)
+void dial_search(struct via_call *call)
 {
-    int error = look_up(call);
+    struct via_address *address = &call->info.remote.endpoint.address;
 
+    if (call->may_try_loopback)
+        *address = call->object.nic->info.address;
+
+    int error = look_up(call);
     if (error == -ECONNREFUSED && call->may_try_loopback) {
-        call->info.remote.endpoint.address = (struct via_address){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+        *address = (struct via_address){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
         error = look_up(call);
     }
     if (error)
@@ -111,7 +121,7 @@ void dial_miss(struct via_call *call, int error, const char *reason)
     }
     call->is_guess = false;
     memory_of(call)->peer = NULL;
-    search(call);
+    dial_search(call);
 }
 
 void dial_found(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
@@ -186,6 +196,7 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     if (address_is_wildcard(&dial->source.address))
         info->local.endpoint.address = nic->info.address;
     call->space = dial->space;
+    call->patient_until_ns = nic_now_ns(nic) + (uint64_t)dial->patience_ms * NS_PER_MS;
     call->may_try_loopback = address_is_wildcard(&address);
 
     int error = check_reachable(nic, &info->remote.endpoint.address);
@@ -210,6 +221,6 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     call->is_guess = memory->peer && !dial->own_port && !memcmp(&memory->dialled, &name, sizeof name) &&
                      !send_call(call, memory->peer, &(struct link_service){0});
     if (!call->is_guess)
-        search(call);
+        dial_search(call);
     return 0;
 }

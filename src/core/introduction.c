@@ -24,18 +24,6 @@ struct peer *calls_find_peer(struct via_nic *nic, const struct via_qp_attr *attr
     return NULL;
 }
 
-uint64_t calls_settle(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
-{
-    struct via_call *call;
-
-    while ((call = TAILQ_FIRST(&nic->switchboard.settling)) && call->settle_ns <= now_ns) {
-        TAILQ_REMOVE(&nic->switchboard.settling, call, settling_entry);
-        call->settle_ns = 0;
-        call_tell(call, VIA_NEWS_SETTLED);
-    }
-    return call && call->settle_ns < due_ns ? call->settle_ns : due_ns;
-}
-
 int via_call_create(struct via_inbox *inbox, void *context, struct via_call **call)
 {
     struct via_nic *nic = inbox->object.nic;
@@ -107,9 +95,7 @@ int via_call_hang_up(struct via_call *call, const void *greeting, size_t length)
     }
     if (call->may_settle) {
         call->may_settle = false;
-        call->settle_ns = nic_now_ns(nic) + SETTLE_NS;
-        TAILQ_INSERT_TAIL(&nic->switchboard.settling, call, settling_entry);
-        nic_note_activity(nic);
+        call_start_timer(call, SETTLE_NS);
     }
     return nic_leave(nic, 0);
 }

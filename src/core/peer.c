@@ -234,7 +234,7 @@ static void refused(struct link_host *host, int error, const char *reason)
 void peers_init(struct via_nic *nic)
 {
     TAILQ_INIT(&nic->backlog);
-    TAILQ_INIT(&nic->switchboard.settling);
+    TAILQ_INIT(&nic->switchboard.timers);
     nic->host.accepted = accepted;
     nic->host.received = received;
     nic->host.paused = reply_pause;

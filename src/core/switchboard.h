@@ -18,7 +18,7 @@ struct switchboard {
     void *calls; /* a search tree of those that a message may name, by struct call_key */
     uint32_t last_number;
     LIST_HEAD(, claim) claims;
-    TAILQ_HEAD(, via_call) settling; /* soonest first */
+    TAILQ_HEAD(call_list, via_call) timers; /* soonest first */
     struct remembered_name names[REMEMBERED_NAMES];
 };
 

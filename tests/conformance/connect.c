@@ -422,7 +422,7 @@ static void default_host_includes_loopback(struct side *side)
     assert_ok(via_call_reject(next_call(listener), NULL, 0));
 }
 
-static void paused_listener_only_holds_its_port(struct side *side)
+static void patient_caller_waits_for_a_paused_listener(struct side *side)
 {
     struct line line = {.dial.host = side->peer_host};
     if (side->target)
@@ -431,9 +431,11 @@ static void paused_listener_only_holds_its_port(struct side *side)
     if (side->requester)
         assert_dial_fails(dial_new_qp(side, line.dial), -ECONNREFUSED);
     meet(side);
-    if (side->target)
+    line.dial.patience_ms = PATIENCE_MS;
+    if (side->target) {
+        usleep(3 * MOMENT_MS * 1000);
         assert_ok(via_listener_start(line.listener));
-    meet(side);
+    }
     assert_works(side, connect_by(side, &line));
 }
 
@@ -508,7 +510,7 @@ const struct test connect_tests[] = {
     TEST(overlapping_addresses_exclude_each_other, ALONE),
     TEST(listener_on_one_family, ALONE),
     TEST(default_host_includes_loopback, ALONE),
-    TEST(paused_listener_only_holds_its_port, 0),
+    TEST(patient_caller_waits_for_a_paused_listener, 0),
     TEST(port_passes_to_another_nic, ALONE),
     TEST(peer_to_peer_needs_a_peer, ALONE),
     TEST(misuse_is_refused, ALONE),

@@ -6,6 +6,9 @@
 enum { TERMS_MARK = 0xc3, RETRY_MAX = 7 };
 enum { REJECT_NO_RESOURCES = 3, REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, REJECT_ECE = 35 };
 enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
+/* Programs such as perftest call at the very moment that their peer starts to listen, and count on a kernel being slow.
+ */
+enum { PATIENCE_MS = 200 };
 enum message { MESSAGE_REQUEST, MESSAGE_RESPONSE, MESSAGE_REJECTION };
 
 /* Private data arrives padded to this length. */
@@ -125,7 +128,8 @@ static int send_request(struct id *id, const struct rdma_conn_param *param)
                             .port = destination.port,
                             .greeting = greeting.bytes,
                             .greeting_length = greeting.length,
-                            .space = id_space(id)};
+                            .space = id_space(id),
+                            .patience_ms = PATIENCE_MS};
     endpoint_from_socket(&id->cm.route.addr.src_addr, &dial.source);
 
     int error = via_call_dial(id->call, (uint32_t)number, &dial);
