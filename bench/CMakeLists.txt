@@ -12,6 +12,7 @@ function(add_compare_tool name source)
 endfunction()
 
 add_compare_tool(floors floors.c compare-common viaduct_objects)
+add_compare_tool(connections connections.c compare-common rdmacm ibverbs)
 add_compare_tool(sockets sockets.c compare-common ssl crypto)
 add_compare_tool(fabric fabric.c compare-common fabric)
 add_compare_tool(footprint footprint.c compare-common viaduct)
