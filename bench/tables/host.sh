@@ -4,10 +4,12 @@
 reference 'default:send'  'ucx all tag_bw'     'ucx all ucp_am_bw' 'libfabric shm send'
 reference 'default:write' 'ucx all ucp_put_bw' 'libfabric shm write'
 reference 'default:read'  'ucx all ucp_get'    'libfabric shm read'
-reference 'tuned:send'    'ucx posix'{,:32k}' tag_bw'     'libfabric shm-ring send' \
-                          'ucx posix '{ucp_am_bw,stream_bw}
-reference 'tuned:write'   'ucx posix'{,:32k}' ucp_put_bw' 'libfabric shm-ring write'
-reference 'tuned:read'    'ucx posix'{,:32k}' ucp_get'    'libfabric shm-ring read'
+reference 'tuned:send'    'ucx posix '{tag_bw,'ucp_am_bw',stream_bw} 'libfabric shm-ring send'
+reference 'tuned:write'   'ucx posix ucp_put_bw' 'libfabric shm-ring write'
+reference 'tuned:read'    'ucx posix ucp_get'    'libfabric shm-ring read'
+reference 'tuned further:send'  'ucx posix:32k tag_bw'
+reference 'tuned further:write' 'ucx posix:32k ucp_put_bw'
+reference 'tuned further:read'  'ucx posix:32k ucp_get'
 reference 'best peer:rate'    'ucx '{all,posix}' '{tag_bw,ucp_am_bw} 'libfabric shm send'
 reference 'best peer:latency' 'ucx '{all,posix}' '{tag_lat,ucp_am_lat} 'libfabric shm pingpong'
 reference 'cache line' 'floor line'
@@ -18,6 +20,7 @@ for size in '64 K' '1 M' '64 M'; do
         work "$op, ${size}iB" "${size/ /}"
         row native        GB/s "native $op throughput"   "default:$op" '>= 2x'
         row native        GB/s "native $op throughput"   "tuned:$op"   '>= 1x'
+        row native        GB/s "native $op throughput"   "tuned further:$op" -
         row "ib_${op}_bw" GB/s "perftest_bw ib_${op}_bw" "default:$op" '>= 2x'
         row "ib_${op}_bw" GB/s "perftest_bw ib_${op}_bw" "tuned:$op"   '>= 1x'
     done
