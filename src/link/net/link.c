@@ -13,6 +13,7 @@ enum {
     /* Then the core has to poll, so that reports are read in time and other peers are served. */
     UNPOLLED_MAX = 256 << 10,
     COLD_POLLS_PER_LOOK = 64,
+    LONELY_POLLS_PER_LOOK = 4096, /* with no peer at all */
 };
 
 static const char PROLOGUE[] = "viaduct";
@@ -91,8 +92,9 @@ static bool poll_link(struct link *base)
     struct carrier_arrival *arrivals;
 
     /* Looking costs a system call, which traffic within the host should not pay for an idle network. */
-    if (!link->base.warm && ++link->cold_polls % COLD_POLLS_PER_LOOK)
+    if (!base->warm && ++link->cold_polls < (link->session_count ? COLD_POLLS_PER_LOOK : LONELY_POLLS_PER_LOOK))
         return false;
+    link->cold_polls = 0;
 
     size_t count = link->carrier->ops->receive(link->carrier, link->thorough, &arrivals);
     bool worked = count;
