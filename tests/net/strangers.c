@@ -215,7 +215,7 @@ static void pester(struct side *side, struct relay *relay, int fd)
 static void copies_and_rubbish_change_nothing(struct side *side)
 {
     struct scene scene = set_scene(side);
-    if (side->target) {
+    if (scene.relay) {
         struct via_nic_info info;
         assert_ok(via_nic_query(side->nic, &info));
         const uint16_t ports[] = {via_listener_port(scene.listener), info.network.port};
