@@ -382,7 +382,8 @@ struct via_listener_options {
     uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
 };
 
-/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all. */
+/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all;
+ * but with a key set each binds the UDP port too, and so those two cannot share a port. */
 int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
                         struct via_listener **listener);
 /* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */

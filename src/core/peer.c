@@ -197,6 +197,13 @@ static void merged(struct link_channel *channel, struct link_channel *into)
     peer_release(peer);
 }
 
+static bool is_used(struct link_channel *channel)
+{
+    const struct peer *peer = channel->owner;
+
+    return peer && (peer->references > 1 || peer->in_backlog);
+}
+
 static void refused(struct link_host *host, int error, const char *reason)
 {
     if (error == -EACCES && nic_of(host)->network)
@@ -213,6 +220,7 @@ void peers_init(struct via_nic *nic)
     nic->host.noted = completer_take_note;
     nic->host.closed = closed;
     nic->host.merged = merged;
+    nic->host.is_used = is_used;
     nic->host.found = dial_found;
     nic->host.refused = refused;
 }

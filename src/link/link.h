@@ -90,6 +90,8 @@ struct link_host {
     /* The last event of a channel that never came up, because its peer turned out to be that of `into`. The core
      * takes `into`, whose owner may be NULL, in its place. */
     void (*merged)(struct link_channel *channel, struct link_channel *into);
+    /* Whether a queue pair, a dial or a call depends on the channel. Asking is no event. */
+    bool (*is_used)(struct link_channel *channel);
     /* Answers look_up(), with an address or with -errno. */
     void (*found)(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                   const char *reason);

@@ -80,6 +80,8 @@ static int send_train(struct carrier *carrier, const struct carrier_path *path, 
         fprintf(stderr, "the link sent %zu datagrams, of %zu bytes in all, by door %u\n", count, length, path->door);
         abort();
     }
+    if (host->send_error)
+        return host->send_error;
     if (datagram_bytes > host->route_mtu)
         return -EMSGSIZE;
     if (chance_of(&network->chance, network->faults.refusal))

@@ -159,11 +159,17 @@ void network_carry(struct host *from, const struct carrier_path *path, const uin
     struct chance *chance = &network->chance;
     struct parcel label = {.to = host_at(network, path->remote_ip), .port = path->remote_port};
 
-    if (!label.to || is_deaf(network, label.to))
+    if (!label.to || is_deaf(network, label.to) || (label.to->lost_second_address && path->remote_ip[0]))
         return;
+    if (label.to->shares_nat_with && path->local_ip[0])
+        label.to = label.to->shares_nat_with;
     label.arrival.datagram_bytes = (uint32_t)datagram_bytes;
     label.arrival.path.remote_port = (uint16_t)(from->ports[path->door] + from->port_shift);
     network_address((unsigned)(from - network->hosts), path->remote_ip[0] != 0, label.arrival.path.remote_ip);
+    if (path->local_ip[15])
+        memcpy(label.arrival.path.remote_ip, path->local_ip, sizeof path->local_ip);
+    if (from->disguise)
+        network_address((unsigned)(from->disguise - network->hosts), 0, label.arrival.path.remote_ip);
     memcpy(label.arrival.path.local_ip, path->remote_ip, sizeof path->remote_ip);
 
     /* Datagrams to which nothing happens stay together. */
@@ -215,7 +221,7 @@ struct host *network_land(struct network *network)
 
     while (door < HOST_DOORS && (!host->ports[door] || host->ports[door] + host->port_shift != parcel->port))
         door++;
-    if (door == HOST_DOORS) {
+    if (door == HOST_DOORS || host->rejecting) {
         if (!host->port_shift)
             complain(network, parcel);
     } else if (host->socket_bytes > host->carrier.buffer_bytes) {

@@ -45,6 +45,12 @@ struct host {
     bool mute;                  /* what it sends vanishes */
     /* A NAT in front of it adds this to its ports, both ways. */
     uint16_t port_shift;
+    bool rejecting; /* its firewall says that every port is closed */
+    int send_error;
+    bool lost_second_address;
+    /* Two hosts behind one NAT: the second's datagrams bear the first's address, and get the answers that come from a
+     * peer's second address. */
+    struct host *disguise, *shares_nat_with;
     struct bottleneck bottleneck;
     STAILQ_HEAD(, parcel) socket;
     uint64_t socket_bytes;

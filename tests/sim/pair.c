@@ -6,7 +6,7 @@
 int pair_set_up(void **state)
 {
     struct pair *pair = *state = malloc(sizeof *pair);
-    struct world *world = world_create(1, 2);
+    struct world *world = world_create(1, 3);
 
     assert_non_null(pair);
     *pair = (struct pair){world, &world->nodes[0], &world->nodes[1], .faults = &world->network.faults};

@@ -129,6 +129,26 @@ static void an_inbox_refuses_bad_lengths_and_far_offsets(void **state)
     }
 }
 
+static void inboxes_can_hold_what_they_offer_and_leave_room_for_others(void **state)
+{
+    enum { INBOXES = 40 };
+    static const uint8_t bytes[8];
+    struct budget budget = {0};
+    struct inbox boxes[INBOXES];
+
+    (void)state;
+    for (int i = 0; i < INBOXES; i++) {
+        inbox_init(&boxes[i], &budget);
+        uint64_t window = inbox_window(&boxes[i]);
+        assert_true(window >= (i < 12 ? 4 * LANE_WINDOW_MIN : LANE_WINDOW_MIN));
+        assert_false(inbox_store(&boxes[i], (struct range){window, window + 8}, bytes));
+        assert_true(inbox_store(&boxes[i], (struct range){window - 8, window}, bytes));
+        assert_true(boxes[i].capacity <= LANE_BUDGET_BYTES / 4 && budget.bytes <= LANE_BUDGET_BYTES);
+    }
+    for (int i = 0; i < INBOXES; i++)
+        inbox_free(&boxes[i]);
+}
+
 static void headers_survive_the_wire_and_truncation_is_noticed(void **state)
 {
     struct wire_report report = {{1, 2}, {3, 4}, 5, 6, 7, .range_count = WIRE_REPORT_RANGES_MAX};
@@ -159,6 +179,7 @@ int main(void)
         cmocka_unit_test(ranges_refuse_to_grow_without_bound),
         cmocka_unit_test(a_lane_reassembles_packets_and_gives_its_memory_back),
         cmocka_unit_test(an_inbox_refuses_bad_lengths_and_far_offsets),
+        cmocka_unit_test(inboxes_can_hold_what_they_offer_and_leave_room_for_others),
         cmocka_unit_test(headers_survive_the_wire_and_truncation_is_noticed),
     };
 

@@ -218,6 +218,122 @@ static void an_idle_channel_notices_that_its_peer_is_gone(void **state)
     assert_int_equal(peer.error, -EHOSTUNREACH);
 }
 
+static void a_burst_of_dials_shares_one_handshake(void **state)
+{
+    struct pair *pair = *state;
+    struct via_listener *listener;
+    struct via_call *call;
+    struct via_qp_options options = {0};
+
+    node_open(pair->a);
+    node_open(pair->b);
+    assert_int_equal(via_listener_create(pair->b->nic, &(struct via_listener_options){.port = PAIR_PORT}, &listener),
+                     0);
+    assert_int_equal(via_cq_create(pair->a->nic, NULL, &options.send_cq), 0);
+    for (int i = 0; i < 2000; i++) {
+        struct via_qp *qp;
+        assert_int_equal(via_qp_create(pair->a->domain, &options, &qp), 0);
+        assert_int_equal(via_qp_dial(qp, &(struct via_dial){"192.0.2.2", .port = PAIR_PORT}), 0);
+    }
+    assert_int_equal(pair->a->host->datagrams_sent, 1);
+    node_wake(pair->a, 0);
+    world_run(pair->world, 10 * MS, NULL, NULL);
+    for (int i = 0; i < 2000; i++)
+        assert_int_equal(via_listener_wait(listener, 0, &call, NULL), 0);
+}
+
+static void a_session_that_the_peer_dropped_unused_is_replaced(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->b->config.timeout_ns = 100 * MS;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+    world_run(pair->world, 8 * US, NULL, NULL); /* the welcome is on its way */
+    pair->faults->deaf = 1 << pair->b->index;
+    world_run(pair->world, SECOND, NULL, NULL);
+    assert_int_equal(via_nic_peers(pair->a->nic, NULL, 0), 1);
+    pair->faults->deaf = 0;
+    assert_in_range(pair_succeed(stream, 20), 0, SECOND);
+}
+
+static void two_callers_with_one_outer_address_and_port_both_live(void **state)
+{
+    struct pair *pair = *state;
+    struct node *other = &pair->world->nodes[2];
+    struct stream_options options = {.depth = 4, .length = 5000, .requester_dials = 1, .listen_port = PAIR_PORT};
+
+    other->config.slot = pair->a->config.slot;
+    other->host->disguise = pair->a->host;
+    pair->a->host->shares_nat_with = other->host;
+    node_open(other);
+    struct stream *first = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+    pair_succeed(first, 20);
+    pair_succeed(pair->streams[pair->stream_count++] = stream_open(other, pair->b, &options), 20);
+    pair_succeed(first, 20);
+}
+
+static void a_dial_by_a_working_address_revives_a_channel_whose_path_is_dead(void **state)
+{
+    struct pair *pair = *state;
+    struct stream_options options = {.depth = 4, .length = 5000, .requester_dials = 1, .listen_port = PAIR_PORT};
+
+    node_open(pair->a);
+    node_open(pair->b);
+    struct stream *first = pair->streams[pair->stream_count++] = stream_open(pair->a, pair->b, &options);
+    pair_succeed(first, 20);
+    pair->b->host->lost_second_address = true;
+    assert_in_range(pair_succeed(pair_stream(pair, pair->a, pair->b, PAIR_PORT + 1), 20), 0, 10 * MS);
+    pair_succeed(first, 20);
+}
+
+static void a_closed_listeners_port_is_freed_although_its_caller_lives(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+
+    pair_succeed(stream, 20);
+    world_run(pair->world, 6 * SECOND, NULL, NULL);
+    assert_int_equal(pair->b->host->ports[1], PAIR_PORT);
+    stream_close(stream);
+    pair->stream_count = 0;
+    world_run(pair->world, 3 * SECOND, NULL, NULL);
+    assert_int_equal(pair->b->host->ports[1], 0);
+    world_run(pair->world, 30 * SECOND, NULL, NULL);
+    assert_int_equal(node_peer(pair->a).error, 0);
+}
+
+static void with_no_timeout_a_firewall_that_rejects_loses_nothing(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->config.timeout_ns = pair->b->config.timeout_ns = LINK_NEVER;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, 0);
+    pair_succeed(stream, 20);
+    pair->b->host->rejecting = true;
+    stream_allow(stream, 20);
+    world_run(pair->world, 20 * SECOND, NULL, NULL);
+    pair->b->host->rejecting = false;
+    pair_succeed(stream, 0);
+}
+
+static void with_no_timeout_a_dial_waits_for_a_stopped_peer(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->config.timeout_ns = LINK_NEVER;
+    pair_succeed(pair_stream(pair, pair->a, pair->b, 0), 20);
+    pair->b->stopped_until_ns = world_now_ns(pair->world) + 30 * SECOND;
+    assert_in_range(pair_succeed(pair_stream(pair, pair->a, pair->b, PAIR_PORT), 20), 30 * SECOND, 31 * SECOND);
+}
+
+static void no_route_is_named_at_once(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->host->send_error = -ENETUNREACH;
+    fail_to_dial(pair, -ENETUNREACH, "no route", MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +355,14 @@ int main(void)
         pair_test(a_restarted_peer_can_be_reached_before_the_old_one_is_missed),
         pair_test(an_idle_channel_stays_up_for_a_few_datagrams),
         pair_test(an_idle_channel_notices_that_its_peer_is_gone),
+        pair_test(a_burst_of_dials_shares_one_handshake),
+        pair_test(a_session_that_the_peer_dropped_unused_is_replaced),
+        pair_test(two_callers_with_one_outer_address_and_port_both_live),
+        pair_test(a_dial_by_a_working_address_revives_a_channel_whose_path_is_dead),
+        pair_test(a_closed_listeners_port_is_freed_although_its_caller_lives),
+        pair_test(with_no_timeout_a_firewall_that_rejects_loses_nothing),
+        pair_test(with_no_timeout_a_dial_waits_for_a_stopped_peer),
+        pair_test(no_route_is_named_at_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -200,6 +200,25 @@ static void data_is_bare_if_both_ends_ask(void **state)
     assert_true(node_peer(pair->a).path.unprotected);
 }
 
+static void complaints_that_quote_nothing_of_ours_are_ignored(void **state)
+{
+    struct pair *pair = *state;
+    static const uint8_t guess[NET_HANDSHAKE_BYTES] = {WIRE_HELLO};
+    struct stream *stream = eavesdrop(pair);
+    struct carrier_arrival complaint = {CARRIER_REFUSED, records[0].path, .bytes = (uint8_t *)guess};
+
+    pair->faults->deaf = 3;
+    stream_allow(stream, 20);
+    struct stream *dialling = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+    for (complaint.length = 0; complaint.length <= sizeof guess; complaint.length++) {
+        net_take_arrival(net_link_of(node_link(pair->a)), &complaint);
+        world_run(pair->world, 50 * MS, NULL, NULL);
+    }
+    pair->faults->deaf = 0;
+    pair_succeed(stream, 0);
+    pair_succeed(dialling, 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +230,7 @@ int main(void)
         pair_test(resends_take_new_nonces_across_many_keys),
         pair_test(data_is_encrypted_if_only_one_end_asks_otherwise),
         pair_test(data_is_bare_if_both_ends_ask),
+        pair_test(complaints_that_quote_nothing_of_ours_are_ignored),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,11 +12,14 @@ static bool write_welcome(struct net_link *link, struct net_session *session, st
 {
     struct wire_introduction ours = net_introduce(link, session);
     const struct net_channel *channel = net_channel_find(link, session->peer.identity);
+    const struct net_session *asked = net_session_find(link, session->peer.current);
     const struct net_door *door = net_door_find(link, door_number);
     uint8_t random[HANDSHAKE_RANDOM_BYTES];
     uint8_t payload[WIRE_INTRODUCTION_BYTES];
 
-    if (channel)
+    if (asked && asked->waiting && asked->peer.identity == session->peer.identity)
+        ours.current = asked->index;
+    else if (channel)
         ours.current = channel->session->index;
     if (door && door->listening)
         ours.listener = door->service;
@@ -84,7 +87,7 @@ void net_take_hello(struct net_link *link, const struct carrier_path *path, cons
     struct handshake handshake = link->keyed;
     if (handshake_read_hello(&handshake, bytes + sizeof prefix, length - sizeof prefix, link->scratch)) {
         wire_get_introduction(link->scratch, &peer);
-        if (peer.identity && peer.identity != link->identity && peer.slot < LINK_SLOTS)
+        if (net_is_peer(link, &peer))
             answer(link, path, &handshake, &peer);
     }
     explicit_bzero(&handshake, sizeof handshake);
@@ -100,17 +103,6 @@ static bool is_superseded(const struct net_link *link, const struct net_session 
     return link->identity < session->peer.identity;
 }
 
-static struct net_channel *find_calling(const struct net_link *link, const struct carrier_path *path, uint16_t slot)
-{
-    struct net_call *call;
-
-    LIST_FOREACH(call, &link->calls, entry)
-        if (call->purpose == NET_CONNECT && net_same_remote(&call->path, path) &&
-            call->channel->base.address.slot == slot)
-            return call->channel;
-    return NULL;
-}
-
 /* The peer has used a waiting session. Returns its channel, or NULL after freeing it. */
 struct net_channel *net_confirm(struct net_link *link, struct net_session *session, const struct carrier_path *path)
 {
@@ -121,12 +113,10 @@ struct net_channel *net_confirm(struct net_link *link, struct net_session *sessi
         return NULL;
     }
     if (channel && channel->up) {
-        net_channel_break(channel, -ECONNRESET, "the peer gave us up while it could not reach us");
+        net_channel_disown(channel);
         channel = NULL;
     }
     net_break_predecessors(link, path, session->peer.identity, session->serial);
-    if (!channel)
-        channel = find_calling(link, path, session->peer.slot);
     if (!channel)
         channel = net_channel_create(link, path->remote_ip, session->peer.slot);
     if (!channel) {

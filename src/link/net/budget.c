@@ -2,15 +2,19 @@
 
 #include <stdlib.h>
 
-size_t budget_share(const struct budget *budget)
-{
-    /* A buffer can be twice what it holds, and one share is kept for a newcomer. */
-    return greatest(LANE_WINDOW_MIN, LANE_BUDGET_BYTES / 2 / (budget->holders + 1));
-}
-
 static size_t charge(size_t bytes)
 {
     return bytes > LANE_WINDOW_MIN ? bytes : 0;
+}
+
+/* Nobody gets more than half of what is free, so there is some for a newcomer until the earlier ones have shrunk. */
+size_t budget_share(const struct budget *budget, size_t own_bytes)
+{
+    size_t lanes = budget->holders + !charge(own_bytes);
+    size_t available = LANE_BUDGET_BYTES - budget->bytes + charge(own_bytes);
+    size_t share = greatest(LANE_WINDOW_MIN, least(LANE_BUDGET_BYTES / 2 / greatest(lanes, 2), available / 2));
+
+    return (size_t)1 << (63 - __builtin_clzll(share));
 }
 
 void *budget_allocate(struct budget *budget, size_t old_bytes, size_t bytes)

@@ -8,7 +8,6 @@
 
 enum {
     FIRST_RETRY_NS = 5000000,
-    REFUSALS_MAX = 2,
     /* A peer that was heard this lately has not been replaced by another at its address. */
     FRESH_NS = 10000000,
 };
@@ -21,6 +20,7 @@ void net_call_free(struct net_link *link, struct net_call *call)
         call->channel->call = NULL;
     net_session_free(link, call->session);
     LIST_REMOVE(call, entry);
+    free(call->tickets);
     explicit_bzero(call, sizeof *call);
     free(call);
 }
@@ -47,7 +47,10 @@ static struct net_call *start_call(struct net_link *link, enum net_purpose purpo
     bool written = call->session;
     if (written) {
         struct wire_introduction ours = net_introduce(link, call->session);
-        ours.flags |= purpose == NET_INQUIRE ? WIRE_INQUIRY : 0;
+        if (purpose == NET_INQUIRE) {
+            ours.current = channel->session->peer.session;
+            ours.flags |= channel->up ? WIRE_INQUIRY : 0; /* or else it may need the new session */
+        }
         wire_put_introduction(payload, &ours);
         wire_put_prefix(call->hello, WIRE_HELLO, 0);
         link->base.host->random(link->base.host, random, sizeof random);
@@ -125,11 +128,20 @@ int net_look_up(struct link *base, const struct link_service *service, uint64_t 
 {
     struct net_link *link = net_link_of(base);
     struct carrier_path path = path_to(link, service->ip, service->port);
-    struct net_call *call = start_call(link, NET_LOOK_UP, NULL, &path);
+    struct net_call *call;
 
-    if (!call)
+    /* One handshake serves a burst of dials, unless it has been refused: the listener may have come since. */
+    LIST_FOREACH(call, &link->calls, entry)
+        if (call->purpose == NET_LOOK_UP && !call->retry.refusals && net_same_remote(&call->path, &path))
+            break;
+    if (!call && !(call = start_call(link, NET_LOOK_UP, NULL, &path)))
         return -ENOMEM;
-    call->ticket = ticket;
+
+    uint64_t *tickets = reallocarray(call->tickets, call->ticket_count + 1, sizeof *tickets);
+    if (!tickets)
+        return -ENOMEM;
+    call->tickets = tickets;
+    tickets[call->ticket_count++] = ticket;
     return 0;
 }
 
@@ -139,87 +151,121 @@ void net_inquire(struct net_channel *channel)
         start_call(net_owner(channel), NET_INQUIRE, channel, &channel->path);
 }
 
-static void fail(struct net_link *link, struct net_call *call, int error, const char *reason)
+/* Ends a call, and gives its look-ups an address or else the error. */
+static void end_call(struct net_link *link, struct net_call *call, const struct link_address *address, int error,
+                     const char *reason)
 {
-    enum net_purpose purpose = call->purpose;
-    struct net_channel *channel = call->channel;
-    uint64_t ticket = call->ticket;
+    uint64_t *tickets = call->tickets;
+    size_t count = call->ticket_count;
 
+    call->tickets = NULL;
     net_call_free(link, call);
-    if (purpose == NET_CONNECT)
-        net_channel_break(channel, error, reason);
-    else if (purpose == NET_LOOK_UP)
-        link->base.host->found(link->base.host, ticket, NULL, error, reason);
+    for (size_t i = 0; i < count; i++)
+        link->base.host->found(link->base.host, tickets[i], address, error, reason);
+    free(tickets);
 }
 
-/* Gives the session a channel, unless the peer has one. That leaves `call` freed, or else NULL is returned. */
-static struct net_channel *join(struct net_link *link, struct net_call *call, const struct carrier_path *path,
-                                struct seal_keys *keys)
+static void fail(struct net_link *link, struct net_call *call, int error, const char *reason)
+{
+    if (call->purpose == NET_CONNECT)
+        net_channel_break(call->channel, error, reason);
+    end_call(link, call, NULL, error, reason);
+}
+
+/* The peer has a channel already, which learns one more way to it. */
+static void merge(struct net_link *link, struct net_channel *calling, struct net_channel *channel,
+                  const struct carrier_path *path)
+{
+    channel->spare_path = *path;
+    if (net_is_silent(channel))
+        net_ping_spare_path(channel);
+    if (!calling)
+        return;
+    if (!is_known_at(channel, path->remote_ip))
+        memcpy(channel->aliases[channel->alias_count++ % NET_ALIASES], path->remote_ip, sizeof path->remote_ip);
+    channel->heard_ns = link->now_ns;
+    link->base.host->merged(&calling->base, &channel->base);
+    net_channel_free(calling);
+}
+
+/* Moves the call's session to `channel`, or to a new one. NULL for want of memory. */
+static struct net_channel *use_session(struct net_link *link, struct net_call *call, struct net_channel *channel,
+                                       const struct carrier_path *path, struct seal_keys *keys)
 {
     struct net_session *session = call->session;
-    struct net_channel *channel = net_channel_find(link, session->peer.identity);
-    struct net_channel *calling = call->channel;
 
-    if (channel) {
-        net_call_free(link, call);
-        if (!calling)
-            return channel;
-        if (!is_known_at(channel, calling->base.address.ip))
-            memcpy(channel->aliases[channel->alias_count++ % NET_ALIASES], calling->base.address.ip, 16);
-        channel->heard_ns = link->now_ns;
-        link->base.host->merged(&calling->base, &channel->base);
-        net_channel_free(calling);
-        return channel;
-    }
     session->seal = seal_create(keys, link->config.epoch_bits);
-    channel = calling || !session->seal ? calling : net_channel_create(link, path->remote_ip, session->peer.slot);
-    if (!session->seal || !channel)
+    if (!session->seal || (!channel && !(channel = net_channel_create(link, path->remote_ip, session->peer.slot))))
         return NULL;
     session->serial = ++link->serial;
     call->session = NULL;
-    net_call_free(link, call);
+    call->channel = NULL;
+    channel->call = NULL;
     net_channel_start(channel, session, path);
     net_transmit(channel, NET_EVERYTHING);
     return channel;
 }
 
+static void join(struct net_link *link, struct net_call *call, const struct carrier_path *path, struct seal_keys *keys)
+{
+    const struct wire_introduction peer = call->session->peer;
+    struct net_channel *calling = call->channel;
+    struct net_channel *channel = net_channel_find(link, peer.identity);
+
+    if (channel) {
+        if (calling)
+            calling->call = NULL;
+        call->channel = NULL;
+        merge(link, calling, channel, path);
+    } else if (!(channel = use_session(link, call, calling, path, keys))) {
+        fail(link, call, -ENOMEM, NET_NO_MEMORY);
+        return;
+    }
+
+    struct link_address address = channel->base.address;
+    address.listener = peer.listener;
+    end_call(link, call, &address, 0, NULL);
+}
+
 /* A welcome is newer than its call, and so it can tell that channels older than the call are dead. */
-static void bury_the_dead(struct net_link *link, const struct net_call *call)
+static void bury_the_dead(struct net_link *link, const struct net_call *call, const struct carrier_path *path)
 {
     const struct wire_introduction *peer = &call->session->peer;
     struct net_channel *channel = net_channel_find(link, peer->identity);
 
-    net_break_predecessors(link, &call->path, peer->identity, call->session->serial);
+    net_break_predecessors(link, path, peer->identity, call->session->serial);
     if (channel && channel->up && channel->session->serial < call->session->serial &&
         peer->current != channel->session->peer.session)
-        net_channel_break(channel, -ECONNRESET, "the peer gave us up while it could not reach us");
+        net_channel_disown(channel);
 }
 
 static void welcomed(struct net_link *link, struct net_call *call, const struct carrier_path *path,
                      struct seal_keys *keys)
 {
-    struct wire_introduction peer = call->session->peer;
-    enum net_purpose purpose = call->purpose;
-    uint64_t ticket = call->ticket;
+    const struct wire_introduction *peer = &call->session->peer;
+    struct net_channel *channel = call->channel;
 
-    bury_the_dead(link, call);
-    if (purpose == NET_INQUIRE) {
-        net_call_free(link, call);
-    } else if (!net_speaks_with(link, &peer)) {
+    if (!net_speaks_with(link, peer) && call->purpose != NET_INQUIRE) {
         fail(link, call, -EPROTONOSUPPORT, "the peer's version of Viaduct speaks another network protocol than ours");
-    } else if (purpose == NET_LOOK_UP && !peer.listener.port) {
+        return;
+    }
+    if (!net_is_peer(link, peer)) {
+        fail(link, call, -EPROTO, "the peer's welcome is malformed");
+        return;
+    }
+    bury_the_dead(link, call, path);
+    if (call->purpose == NET_INQUIRE) {
+        /* The peer has dropped a session that we never got to use, so this one takes its place. */
+        if (!channel->up && channel == net_channel_find(link, peer->identity) &&
+            peer->current != channel->session->peer.session)
+            use_session(link, call, channel, path, keys);
+        net_call_free(link, call);
+    } else if (call->purpose == NET_LOOK_UP && !peer->listener.port) {
         fail(link, call, -ECONNREFUSED, "a NIC has that address and port, but does not listen there");
-    } else if (purpose == NET_CONNECT && peer.slot != call->channel->base.address.slot) {
+    } else if (call->purpose == NET_CONNECT && peer->slot != channel->base.address.slot) {
         fail(link, call, -ECONNREFUSED, "another NIC has that port; do both hosts have the same $VIADUCT_PORTS?");
     } else {
-        struct net_channel *channel = join(link, call, path, keys);
-        if (!channel) {
-            fail(link, call, -ENOMEM, "no memory for a channel to the peer");
-        } else if (purpose == NET_LOOK_UP) {
-            struct link_address address = channel->base.address;
-            address.listener = peer.listener;
-            link->base.host->found(link->base.host, ticket, &address, 0, NULL);
-        }
+        join(link, call, path, keys);
     }
 }
 
@@ -247,25 +293,46 @@ void net_take_welcome(struct net_link *link, const struct carrier_path *path, co
     explicit_bzero(&keys, sizeof keys);
 }
 
+static bool channel_on_host(const struct net_link *link, const struct net_call *call, bool only_silent)
+{
+    const struct net_channel *channel;
+
+    LIST_FOREACH(channel, &link->channels, entry)
+        if (channel->session && (!only_silent || net_is_silent(channel)) &&
+            !memcmp(channel->path.remote_ip, call->path.remote_ip, sizeof call->path.remote_ip))
+            return true;
+    return false;
+}
+
+/* A peer that we wait for without limit may be the very one that is called. */
+static uint64_t patience_ns(const struct net_link *link, const struct net_call *call)
+{
+    bool waiting = link->config.timeout_ns == LINK_NEVER && channel_on_host(link, call, true);
+
+    return waiting ? LINK_NEVER : net_patience_ns(link);
+}
+
 /* Returns whether the call goes on. */
 static bool tend_call(struct net_link *link, struct net_call *call)
 {
-    if (call->retry.refusals >= REFUSALS_MAX && call->purpose != NET_INQUIRE) {
+    if (call->retry.refusals >= NET_REFUSALS_MAX && call->purpose != NET_INQUIRE) {
         fail(link, call, -ECONNREFUSED,
              "nobody answers at that address and UDP port: no such program runs there, or it has no key set");
         return false;
     }
+    /* With a channel to that host, it is an outage like any other. */
+    if (call->send_error == -ENETUNREACH && !channel_on_host(link, call, false)) {
+        fail(link, call, -ENETUNREACH, "this host has no route to that address");
+        return false;
+    }
     if (link->now_ns < call->retry.due_ns)
         return true;
-    if (net_retry_again(&call->retry, net_patience_ns(link), link->now_ns)) {
+    if (net_retry_again(&call->retry, patience_ns(link, call), link->now_ns)) {
         send_hello(link, call);
         return true;
     }
-    if (call->send_error == -ENETUNREACH)
-        fail(link, call, -ENETUNREACH, "this host has no route to that address");
-    else
-        fail(link, call, -EHOSTUNREACH,
-             "nobody answers at that address and UDP port, or the keys differ, or a firewall is in the way");
+    fail(link, call, -EHOSTUNREACH,
+         "nobody answers at that address and UDP port, or the keys differ, or a firewall is in the way");
     return false;
 }
 

@@ -52,6 +52,8 @@ void net_channel_set_path(struct net_channel *channel, const struct carrier_path
     struct net_door *door = net_door_find(link, path->door);
 
     channel->path = *path;
+    if (channel->call)
+        channel->call->path = *path;
     if (door)
         door->channels++;
     if (old_door) {
@@ -102,15 +104,20 @@ void net_channel_break(struct net_channel *channel, int error, const char *reaso
     net_mark_busy(channel);
 }
 
+void net_channel_disown(struct net_channel *channel)
+{
+    net_channel_break(channel, -ECONNRESET, "the peer gave us up while it could not reach us");
+}
+
 /* The NIC `identity` has proved, since `serial`, that it holds the far end of `path`. Whoever held it before is gone.
- */
+ * Our own end counts too, because a NAT may give one port to several hosts that call different places. */
 void net_break_predecessors(struct net_link *link, const struct carrier_path *path, uint64_t identity, uint64_t serial)
 {
     struct net_channel *channel;
 
     LIST_FOREACH(channel, &link->channels, entry)
         if (channel->session && channel->session->peer.identity != identity && channel->session->serial < serial &&
-            net_same_remote(&channel->path, path))
+            !memcmp(&channel->path, path, sizeof *path))
             net_channel_break(channel, -ECONNRESET, "the peer has restarted");
 }
 

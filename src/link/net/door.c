@@ -56,10 +56,28 @@ int net_listen(struct link *base, const struct link_service *service, void **cla
     return 0;
 }
 
+/* A channel that nothing uses moves to the NIC's own port, so that a closed listener's is free again. Closing it
+ * instead would fail any queue pair that the peer has just pointed at us. */
+void net_leave_door(struct net_channel *channel)
+{
+    const struct net_door *door = net_door_find(net_owner(channel), channel->path.door);
+    struct carrier_path home = channel->path;
+
+    if (!door || door->listening || !channel->up || channel->error || !net_is_settled(channel) ||
+        channel->base.link->host->is_used(&channel->base))
+        return;
+    home.door = CARRIER_HOME;
+    net_channel_set_path(channel, &home);
+    net_send_probe(channel, false);
+}
+
 void net_unlisten(struct link *base, void *claim)
 {
     struct net_door *door = claim;
+    struct net_channel *channel;
 
     door->listening = false;
     net_door_review(net_link_of(base), door);
+    LIST_FOREACH(channel, &net_link_of(base)->channels, entry)
+        net_leave_door(channel);
 }

@@ -20,9 +20,15 @@ void inbox_free(struct inbox *box)
     ranges_free(&box->early);
 }
 
+/* How much of a buffer may be spanned. With the rest to spare, sliding moves each byte only a few times. */
+static size_t reach(size_t capacity)
+{
+    return greatest(LANE_WINDOW_MIN, capacity / 4 * 3);
+}
+
 uint32_t inbox_window(const struct inbox *box)
 {
-    return (uint32_t)excess(budget_share(box->budget), box->received - box->consumed);
+    return (uint32_t)excess(reach(budget_share(box->budget, box->capacity)), box->received - box->consumed);
 }
 
 /* From the next packet to the last byte that has come, gaps included. */
@@ -64,14 +70,14 @@ static bool make_room(struct inbox *box, uint64_t end)
     if (end - box->base <= box->capacity)
         return true;
     size_t needed = end - box->consumed;
-    if (needed > 2 * budget_share(box->budget)) /* twice, since our share may have been larger when we offered it */
+    size_t share = budget_share(box->budget, box->capacity);
+    if (needed > reach(greatest(share, box->capacity)))
         return false;
-    /* With a third to spare, sliding moves each byte about twice at worst. */
-    size_t ample = needed + needed / 2;
+    size_t ample = least(share, needed + needed / 2);
     if (ample > box->capacity && resize(box, ample))
         return true;
     if (needed > box->capacity)
-        return resize(box, needed);
+        return false;
     slide(box, box->buffer);
     return true;
 }

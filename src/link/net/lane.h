@@ -19,8 +19,8 @@ struct budget {
     uint32_t holders;
 };
 
-/* How many bytes one lane may hold. */
-size_t budget_share(const struct budget *budget);
+/* The largest buffer, a power of two, that a lane may have in the place of one of `own_bytes`. */
+size_t budget_share(const struct budget *budget, size_t own_bytes);
 /* Memory to take the place of a buffer of `old_bytes`, or NULL if it cannot be had. */
 void *budget_allocate(struct budget *budget, size_t old_bytes, size_t bytes);
 void budget_free(struct budget *budget, void *memory, size_t bytes);

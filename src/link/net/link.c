@@ -143,8 +143,7 @@ static bool settle(struct link *base, bool leaving)
 
     LIST_FOREACH(channel, &net_link_of(base)->busy, busy_entry) {
         net_transmit(channel, NET_EVERYTHING);
-        for (enum link_lane lane = 0; lane < LANES; lane++)
-            settled &= channel->error || channel->outboxes[lane].acked == channel->outboxes[lane].written;
+        settled &= channel->error || net_is_settled(channel);
     }
     if (settled && leaving)
         LIST_FOREACH(channel, &net_link_of(base)->channels, entry)

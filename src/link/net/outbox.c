@@ -68,7 +68,7 @@ void *outbox_reserve(struct outbox *box, size_t *length)
         return NULL;
     size_t held = box->written - box->acked;
     size_t wanted = held + lane_footprint(greatest(LINK_PACKET_MIN, least(*length, LINK_PACKET_MAX)));
-    if (wanted > LANE_WINDOW_MIN && wanted > budget_share(box->budget))
+    if (wanted > LANE_WINDOW_MIN && wanted > budget_share(box->budget, memory_bytes(box->capacity)))
         return NULL;
     if (wanted > box->capacity)
         resize(box, wanted);

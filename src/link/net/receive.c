@@ -103,7 +103,7 @@ static void come_up(struct net_link *link, struct net_channel *channel)
     channel->up = true;
     channel->session->serial = ++link->serial;
     if (!channel->base.owner && !link->base.host->accepted(link->base.host, &channel->base))
-        net_channel_break(channel, -ENOMEM, "no memory for a channel to the peer");
+        net_channel_break(channel, -ENOMEM, NET_NO_MEMORY);
 }
 
 static void take_genuine(struct net_channel *channel, const struct carrier_path *path, const struct wire_header *header,
@@ -211,22 +211,29 @@ static void take_train(struct net_link *link, const struct carrier_arrival *arri
         end_run(link, channel, arrival);
 }
 
-static bool concerns(const struct carrier_arrival *complaint, const struct carrier_path *path, uint32_t session)
+/* Anyone can forge a complaint, so it must quote something that only those on the path have seen. */
+static bool quotes_hello(const struct carrier_arrival *complaint, const struct net_call *call)
 {
-    return net_same_remote(&complaint->path, path) &&
-           (complaint->length < WIRE_PREFIX_BYTES || wire_session(complaint->bytes) == session);
+    enum { QUOTED = WIRE_PREFIX_BYTES + 8 }; /* into the ephemeral key */
+
+    return complaint->length >= QUOTED && !memcmp(complaint->bytes, call->hello, QUOTED);
 }
 
-/* Anyone can forge these, so they only hasten what silence, or the route, would tell us anyway. */
+static bool quotes_session(const struct carrier_arrival *complaint, const struct net_channel *channel)
+{
+    return net_same_remote(&complaint->path, &channel->path) && complaint->length >= WIRE_PREFIX_BYTES &&
+           wire_session(complaint->bytes) == channel->session->peer.session;
+}
+
 static void take_complaint(struct net_link *link, const struct carrier_arrival *complaint)
 {
     struct net_channel *channel;
     struct net_call *call;
 
     LIST_FOREACH(call, &link->calls, entry)
-        call->retry.refusals += complaint->news == CARRIER_REFUSED && concerns(complaint, &call->path, 0);
+        call->retry.refusals += complaint->news == CARRIER_REFUSED && quotes_hello(complaint, call);
     LIST_FOREACH(channel, &link->channels, entry) {
-        if (!channel->session || !concerns(complaint, &channel->path, channel->session->peer.session))
+        if (!channel->session || !quotes_session(complaint, channel))
             continue;
         if (complaint->news == CARRIER_REFUSED)
             channel->probe.refusals++;

@@ -85,6 +85,16 @@ static const uint8_t *find_body(const struct net_channel *channel, const struct 
     return place;
 }
 
+/* Starts the train's next datagram, and returns the header's length. */
+static inline size_t put_header(const struct net_channel *channel, const struct train *train,
+                                struct wire_header *header, const struct wire_report *report)
+{
+    header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
+    header->session = channel->session->peer.session;
+    header->number = channel->next_number;
+    return wire_put_header(net_owner(channel)->train + train->length, header, report);
+}
+
 /* Uses up the next number. Fails only if the cipher does. */
 static inline bool put_body(struct net_channel *channel, const struct train *train, uint8_t *datagram,
                             size_t header_bytes, const uint8_t *body, size_t length)
@@ -130,10 +140,7 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
         net_fill_report(channel, &report);
         header->flags |= WIRE_REPORT;
     }
-    header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
-    header->session = channel->session->peer.session;
-    header->number = channel->next_number;
-    size_t header_bytes = wire_put_header(datagram, header, &report);
+    size_t header_bytes = put_header(channel, train, header, &report);
     for (enum link_lane lane = 0; lane < LANES; lane++) {
         sent.offset[lane] = header->data[lane].start;
         sent.length[lane] = (uint16_t)(header->data[lane].end - header->data[lane].start);
@@ -209,13 +216,12 @@ static uint64_t append_run(struct net_channel *channel, struct train *train, uin
     struct range run = {box->sent, box->sent + count * part};
     const uint8_t *body = outbox_view(box, run);
     outbox_take(box, run);
+    struct wire_header header = {.flags = (uint8_t)(1 << lane)};
     for (uint64_t offset = run.start; offset < run.end; offset += part, body += part) {
         uint8_t *datagram = link->train + train->length;
-        size_t header_bytes =
-            wire_put_plain_header(datagram, train->bare ? WIRE_BARE : WIRE_SEALED, channel->session->peer.session,
-                                  channel->next_number, lane, (struct range){offset, offset + part});
 
-        if (put_body(channel, train, datagram, header_bytes, body, part))
+        header.data[lane] = (struct range){offset, offset + part};
+        if (put_body(channel, train, datagram, put_header(channel, train, &header, NULL), body, part))
             train->length += size;
     }
     train->datagram_bytes = size;
@@ -323,6 +329,18 @@ void net_send_probe(struct net_channel *channel, bool with_data)
         send_train(channel, 1, true);
     else
         send_control(channel, WIRE_PING | WIRE_URGENT, 0);
+}
+
+/* If it arrives, the peer answers by that path, and so moves the channel there. */
+void net_ping_spare_path(struct net_channel *channel)
+{
+    struct carrier_path path = channel->path;
+
+    if (!channel->spare_path.remote_port || !memcmp(&path, &channel->spare_path, sizeof path))
+        return;
+    channel->path = channel->spare_path;
+    net_send_probe(channel, false);
+    channel->path = path;
 }
 
 /* Nothing acknowledges it, so it goes twice. A peer that misses both finds out by its own timers. */

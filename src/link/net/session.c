@@ -76,6 +76,11 @@ struct wire_introduction net_introduce(const struct net_link *link, const struct
     };
 }
 
+bool net_is_peer(const struct net_link *link, const struct wire_introduction *peer)
+{
+    return peer->identity && peer->identity != link->identity && peer->slot && peer->slot <= LINK_NICS_MAX;
+}
+
 bool net_speaks_with(const struct net_link *link, const struct wire_introduction *peer)
 {
     return peer->version_min <= link->config.version && link->config.version <= peer->version_max;

@@ -16,9 +16,12 @@
 enum {
     NET_HANDSHAKE_BYTES = WIRE_PREFIX_BYTES + HANDSHAKE_OVERHEAD + WIRE_INTRODUCTION_BYTES,
     NET_ALIASES = 4,
+    NET_REFUSALS_MAX = 2,  /* port-unreachable replies */
     NET_HOLD_NS = 25000,   /* how long data may wait for more to share its train */
     NET_CENSUS_SHIFT = 24, /* a census lasts 2^24 ns */
 };
+
+#define NET_NO_MEMORY "no memory for a channel to the peer"
 
 /* The keys from one handshake. One that a hello began has no channel, and no effect, until the caller uses it. */
 struct net_session {
@@ -46,7 +49,7 @@ struct net_retry {
 
 enum net_purpose {
     NET_CONNECT, /* brings `channel` up */
-    NET_LOOK_UP, /* answers `ticket` */
+    NET_LOOK_UP, /* answers `tickets` */
     NET_INQUIRE, /* finds out whether the silent peer of `channel` still knows it */
 };
 
@@ -55,7 +58,8 @@ struct net_call {
     LIST_ENTRY(net_call) entry;
     enum net_purpose purpose;
     struct net_channel *channel;
-    uint64_t ticket;
+    uint64_t *tickets;
+    size_t ticket_count;
     struct carrier_path path;
     struct net_session *session;
     struct handshake handshake;
@@ -78,9 +82,10 @@ struct net_channel {
     struct net_session *session; /* NULL while calling */
     struct net_call *call;
     struct carrier_path path;
-    bool up;   /* the peer has used the session */
-    bool bare; /* both ends asked for it */
-    int error; /* once set, the next poll or tend closes the channel */
+    struct carrier_path spare_path; /* another that a call found, or zeroes; tried when `path` is silent */
+    bool up;                        /* the peer has used the session */
+    bool bare;                      /* both ends asked for it */
+    int error;                      /* once set, the next poll or tend closes the channel */
     const char *reason;
     uint8_t aliases[NET_ALIASES][16]; /* more addresses that have led to the same NIC */
     uint32_t alias_count;
@@ -178,11 +183,27 @@ static inline uint64_t net_patience_ns(const struct net_link *link)
     return link->config.timeout_ns == LINK_NEVER ? NET_TIMEOUT_NS : link->config.timeout_ns;
 }
 
+/* Whether several probes in a row have gone unanswered. */
+static inline bool net_is_silent(const struct net_channel *channel)
+{
+    return channel->probe.count > 2;
+}
+
+/* Whether the peer has all that was committed. */
+static inline bool net_is_settled(const struct net_channel *channel)
+{
+    const struct outbox *boxes = channel->outboxes;
+
+    return boxes[LANE_RESPONSE].acked == boxes[LANE_RESPONSE].written &&
+           boxes[LANE_REQUEST].acked == boxes[LANE_REQUEST].written;
+}
+
 /* session.c */
 struct net_session *net_session_create(struct net_link *link);
 void net_session_free(struct net_link *link, struct net_session *session);
 struct net_session *net_session_find(const struct net_link *link, uint32_t index);
 struct wire_introduction net_introduce(const struct net_link *link, const struct net_session *session);
+bool net_is_peer(const struct net_link *link, const struct wire_introduction *peer);
 bool net_speaks_with(const struct net_link *link, const struct wire_introduction *peer);
 
 /* channel.c */
@@ -192,6 +213,7 @@ void net_channel_set_path(struct net_channel *channel, const struct carrier_path
 struct net_channel *net_channel_find(const struct net_link *link, uint64_t identity);
 void net_channel_break(struct net_channel *channel, int error, const char *reason);
 void net_break_predecessors(struct net_link *link, const struct carrier_path *path, uint64_t identity, uint64_t serial);
+void net_channel_disown(struct net_channel *channel);
 void net_channel_close(struct net_channel *channel);
 void net_channel_free(struct net_channel *channel);
 void net_mark_ready(struct net_channel *channel);
@@ -202,6 +224,7 @@ bool net_same_remote(const struct carrier_path *a, const struct carrier_path *b)
 int net_listen(struct link *base, const struct link_service *service, void **claim);
 void net_unlisten(struct link *base, void *claim);
 struct net_door *net_door_find(const struct net_link *link, uint16_t number);
+void net_leave_door(struct net_channel *channel);
 void net_door_review(struct net_link *link, struct net_door *door);
 
 /* call.c */
@@ -225,6 +248,7 @@ uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane);
 bool net_has_losses(const struct net_channel *channel);
 void net_transmit(struct net_channel *channel, enum net_haste haste);
 void net_send_probe(struct net_channel *channel, bool with_data);
+void net_ping_spare_path(struct net_channel *channel);
 void net_send_goodbye(struct net_channel *channel);
 
 /* report.c */

@@ -19,7 +19,6 @@ enum {
     WINDOW_PROBE_NS = 5000000,
     /* After this much silence, the peer is suspected of having ended or restarted. */
     SUSPICION_NS = 100000000,
-    REFUSALS_MAX = 3,
     WARM_NS = 2000000,
 };
 static const uint64_t MTU_SEARCH_NS = 30000000000;
@@ -65,8 +64,9 @@ static void probe(struct net_link *link, struct net_channel *channel)
                           "for a peer in a debugger, use --peer-timeout never");
         return;
     }
-    if (retry->silence_ns > SUSPICION_NS && retry->count > 2) {
-        if (retry->refusals >= REFUSALS_MAX) {
+    if (retry->silence_ns > SUSPICION_NS && net_is_silent(channel)) {
+        /* A firewall that rejects says the same, and `never` means to sit out anything. */
+        if (retry->refusals >= NET_REFUSALS_MAX && link->config.timeout_ns != LINK_NEVER) {
             net_channel_break(channel, -ECONNRESET,
                               "the peer's process has ended: its host says that the port is closed");
             return;
@@ -74,6 +74,8 @@ static void probe(struct net_link *link, struct net_channel *channel)
         net_inquire(channel);
     }
     net_send_probe(channel, retry->count == 1);
+    if (net_is_silent(channel))
+        net_ping_spare_path(channel);
 }
 
 static bool is_shut_out(const struct net_channel *channel)
@@ -139,6 +141,7 @@ static void sweep_channel(struct net_link *link, struct net_channel *channel)
     }
     if (sending && link->now_ns - channel->search_ns > MTU_SEARCH_NS)
         net_search_mtu(channel);
+    net_leave_door(channel);
     if (sending || channel->flight.bytes)
         return;
     flight_free(&channel->flight);

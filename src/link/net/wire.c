@@ -101,17 +101,6 @@ size_t wire_put_header(uint8_t *datagram, const struct wire_header *header, cons
     return (size_t)(at - datagram);
 }
 
-size_t wire_put_plain_header(uint8_t *datagram, enum wire_type type, uint32_t session, uint64_t number,
-                             enum link_lane lane, struct range data)
-{
-    uint64_t response_bytes = lane == LANE_RESPONSE ? data.end - data.start : 0;
-
-    put(&datagram, type | 1U << (8 + lane) | response_bytes << 16 | (uint64_t)session << 32, 8);
-    put(&datagram, number, 8);
-    put(&datagram, data.start, WIRE_OFFSET_BYTES);
-    return WIRE_HEADER_BYTES + WIRE_OFFSET_BYTES;
-}
-
 size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_header *header, struct wire_report *report)
 {
     const uint8_t *at = datagram;

@@ -55,9 +55,6 @@ uint32_t wire_session(const uint8_t *datagram);
 size_t wire_report_bytes(uint32_t range_count);
 /* Returns the header's length. */
 size_t wire_put_header(uint8_t *datagram, const struct wire_header *header, const struct wire_report *report);
-/* The same, for a datagram with one lane's data and nothing else. */
-size_t wire_put_plain_header(uint8_t *datagram, enum wire_type type, uint32_t session, uint64_t number,
-                             enum link_lane lane, struct range data);
 /* The same, or 0 if it is malformed. `length` leaves out the tag. */
 size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_header *header, struct wire_report *report);
 
@@ -73,9 +70,10 @@ struct wire_introduction {
     uint16_t slot;
     uint32_t session;  /* the index that the sender wants on datagrams to it */
     uint64_t identity; /* random and not 0, for the life of the sender's NIC */
-    /* The rest is zero in a hello. */
-    uint32_t current;             /* the sender's index of the session that it has with the caller already, or 0 */
-    struct link_service listener; /* the one whose port the hello reached */
+    /* The welcomer's index of a session between the two, or 0. A hello names the one that it asks about. A welcome
+     * repeats that if it still waits, and otherwise names its channel's. */
+    uint32_t current;
+    struct link_service listener; /* in a welcome: the one whose port the hello reached */
 };
 
 void wire_put_introduction(uint8_t *bytes, const struct wire_introduction *introduction);
