@@ -87,6 +87,7 @@ enum { VIA_KEY_FILE_MAX = 256 };
 /* All zeroes if no key is set. */
 struct via_network_info {
     char key_file[VIA_KEY_FILE_MAX]; /* cut short if need be */
+    uint64_t key_fingerprint;        /* equal for equal keys; no secret */
     const char *cipher;              /* the library that encrypts; a constant string */
     uint32_t buffer_bytes;           /* what the kernel granted for arriving datagrams */
     uint16_t port;                   /* UDP */

@@ -1,5 +1,6 @@
 /* The link to other hosts in a real process: its options, its key and port, and the linger at the end. */
 #include <ctype.h>
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -138,6 +139,17 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
     return 0;
 }
 
+static uint64_t fingerprint_of(const uint8_t key[CRYPTO_KEY_BYTES])
+{
+    static const char label[] = "viaduct key fingerprint";
+    uint8_t hash[CRYPTO_HASH_BYTES];
+    uint64_t start = 0;
+
+    if (crypto_hash(label, sizeof label - 1, key, CRYPTO_KEY_BYTES, hash))
+        memcpy(&start, hash, sizeof start);
+    return be64toh(start);
+}
+
 /* Takes a slot's port and then its name, or neither. -EUSERS if one is taken. */
 static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t slot)
 {
@@ -154,6 +166,7 @@ static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t s
         return error == -EUSERS ? error : fail_to(error, "set up shared memory");
     }
     *info = (struct via_network_info){.port = port, .buffer_bytes = carrier->buffer_bytes, .cipher = cipher_library()};
+    info->key_fingerprint = fingerprint_of(plan->config.key);
     memcpy(info->key_file, plan->key_file, sizeof info->key_file);
     plan->config.slot = slot;
     plan->config.interface_index = nic->info.addresses[1].interface_index;

@@ -71,7 +71,7 @@ static void prepare_for_fork(void)
 }
 
 /* A program may see the last byte of a write and exit, while the NIC's thread has yet to acknowledge it. */
-static void finish_all(enum parting parting)
+static __attribute__((destructor)) void before_exit(void)
 {
     struct via_nic *nic;
 
@@ -79,25 +79,9 @@ static void finish_all(enum parting parting)
         return;
     LIST_FOREACH(nic, &registry, entry) {
         lock_let_finish(&nic->lock);
-        network_linger(nic, parting);
+        network_linger(nic, PARTING_LEAVE);
     }
     pthread_mutex_unlock(&registry_mutex);
-}
-
-static __attribute__((destructor)) void before_exit(void)
-{
-    finish_all(PARTING_LEAVE);
-}
-
-/* By the time of before_exit(), libcrypto has shut down. But other exit handlers may yet use the NIC. */
-static void before_libcrypto_ends(void)
-{
-    finish_all(PARTING_SETTLE);
-}
-
-static void prepare_for_exit(void)
-{
-    atexit(before_libcrypto_ends);
 }
 
 static int open_links(struct via_nic *nic, struct network_plan *plan)
@@ -150,7 +134,6 @@ static int open_nic(const char *address, struct network_plan *plan, struct via_n
 int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static pthread_once_t once_with_key = PTHREAD_ONCE_INIT;
     struct via_nic_options chosen = options ? *options : (struct via_nic_options){0};
     struct network_plan plan;
     int cancellable;
@@ -159,7 +142,7 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     int error = network_plan(&chosen, &plan);
     if (plan.has_key)
-        pthread_once(&once_with_key, prepare_for_exit);
+        crypto_on_end(before_exit);
     pthread_mutex_lock(&registry_mutex);
     if (!error)
         error = open_nic(chosen.address ? chosen.address : secure_getenv("VIADUCT_ADDRESS"), &plan, nic);

@@ -1,8 +1,10 @@
 #include "link/crypto/key.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "unit.h"
 
@@ -107,7 +109,12 @@ static void refuses_what_is_not_a_private_file(void **state)
     (void)state;
     assert_refused("absent", -ENOENT, "absent cannot be opened: No such file");
     assert_refused(HOME, -EINVAL, "is a directory");
-    assert_refused(LINE, -EINVAL, "in place of a key file's name");
+    assert_refused(LINE, -ENOENT, "looks like a key");
+    assert_refused(" \"" LINE "\"", -ENOENT, "looks like a key");
+    assert_refused(HALF " " REST, -ENOENT, "looks like a key");
+    assert_refused("VIADUCT-KEY-1:0405060708", -ENOENT, "looks like a key");
+    save(HALF REST, LINE, 0600); /* containers' paths have such names */
+    assert_loads(HALF REST);
     assert_return_code(mkfifo("pipe", 0600), errno);
     assert_refused("pipe", -EINVAL, "not a regular file");
     save("key", LINE, 0604);
@@ -159,6 +166,20 @@ static void looks_in_the_right_places(void **state)
     assert_loads("default");
 }
 
+static void a_locked_folder_of_our_own_is_an_error(void **state)
+{
+    (void)state;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct all[2], none[2];
+    assert_false(key_create(NULL, &file) || chmod(".config/viaduct", 0600) || syscall(SYS_capget, &header, all));
+    memcpy(none, all, sizeof none);
+    none[0].effective = 0;
+    assert_false(syscall(SYS_capset, &header, none));
+    int result = key_load(NULL, key, &file);
+    assert_false(syscall(SYS_capset, &header, all));
+    assert_int_equal(result, -EACCES);
+}
+
 static void creates_private_keys_and_overwrites_none(void **state)
 {
     (void)state;
@@ -203,6 +224,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup(refuses_what_is_not_a_private_file, set_up),
         cmocka_unit_test_setup(reads_a_kubernetes_secret, set_up),
         cmocka_unit_test_setup(looks_in_the_right_places, set_up),
+        cmocka_unit_test_setup(a_locked_folder_of_our_own_is_an_error, set_up),
         cmocka_unit_test_setup(creates_private_keys_and_overwrites_none, set_up),
         cmocka_unit_test_setup(a_full_disk_leaves_no_half_key, set_up),
     };

@@ -1,4 +1,4 @@
-add_executable(test_net main.c outages.c strangers.c)
+add_executable(test_net main.c exits.c outages.c strangers.c)
 set_target_properties(test_net PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(test_net PRIVATE harness)
 

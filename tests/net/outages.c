@@ -118,7 +118,7 @@ static void a_peer_in_a_debugger_is_waited_for(struct side *side)
 static void a_dead_peer_needs_no_timeout(struct side *side)
 {
     if (side->requester) {
-        struct buffer buffer = open_with_timeout(side, "never");
+        struct buffer buffer = open_with_timeout(side, "3600");
         meet(side);
         post(side->qp, &buffer, .op = VIA_OP_WRITE, .length = 8);
         expect(side, .status = VIA_STATUS_RETRY_EXCEEDED);
@@ -132,7 +132,7 @@ static void a_dead_peer_needs_no_timeout(struct side *side)
     assert_ok(pipe(death));
     pid_t victim = fork_child();
     if (!victim) {
-        open_with_timeout(side, "never");
+        open_with_timeout(side, "3600");
         if (fork())
             raise(SIGKILL);
         close(death[1]);

@@ -120,13 +120,18 @@ static bool evp_run(struct cipher *cipher, const struct job *job)
     return done;
 }
 
-const char *cipher_library(void)
+bool cipher_needs_libcrypto(void)
 {
 #ifdef HAVE_IPSEC_MB
-    if (ipsec_mb.expand)
-        return "intel-ipsec-mb";
+    return !ipsec_mb.expand;
+#else
+    return true;
 #endif
-    return "libcrypto";
+}
+
+const char *cipher_library(void)
+{
+    return cipher_needs_libcrypto() ? "libcrypto" : "intel-ipsec-mb";
 }
 
 struct cipher *cipher_create(enum cipher_engine engine, const uint8_t key[CRYPTO_KEY_BYTES])

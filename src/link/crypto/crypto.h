@@ -12,6 +12,9 @@ enum { CRYPTO_KEY_BYTES = 32, CRYPTO_HASH_BYTES = 32, CRYPTO_TAG_BYTES = 16 };
 /* Comes before everything else here; any thread may call it again. It opens files, so hold no lock.
  * Returns 0, or -ELIBACC and a `reason` that lasts. */
 int crypto_load(const char **reason);
+/* libcrypto outlasts exit(), unless the program started it before we did, or shuts it down. If that is about to end
+ * encryption, `last_call` runs first. */
+void crypto_on_end(void (*last_call)(void));
 
 /* SHA-256 of `first` followed by `second`. `hash` may be either. */
 bool crypto_hash(const void *first, size_t first_length, const void *second, size_t second_length,

@@ -18,9 +18,20 @@ enum { DIGITS = 2 * CRYPTO_KEY_BYTES, FILE_BYTES_MAX = 16384 };
 
 static const char hex[] = "0123456789abcdef";
 
+/* People give the key itself in place of its file's name, and messages end up in logs. */
+static bool may_be_a_key(const char *name)
+{
+    for (const char *at = name; *at; at++)
+        if (strspn(at, "0123456789abcdefABCDEF") >= DIGITS / 2)
+            return true;
+    return strcasestr(name, PREFIX);
+}
+
 __attribute__((format(printf, 3, 4))) static int refuse(struct key_file *file, int error, const char *format, ...)
 {
-    int length = snprintf(file->reason, sizeof file->reason, "key file %s ", file->path);
+    int length = snprintf(
+        file->reason, sizeof file->reason, "key file %s ",
+        may_be_a_key(file->path) ? "(not shown: its name looks like a key, which belongs inside a file)" : file->path);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(file->reason + length, sizeof file->reason - (size_t)length, format, arguments);
@@ -59,10 +70,6 @@ static int set_default_path(struct key_file *file)
 
 static int set_named_path(struct key_file *file, const char *path)
 {
-    if (!strncmp(path, PREFIX, strlen(PREFIX))) { /* and must not be quoted in a message */
-        snprintf(file->reason, sizeof file->reason, "a key was given in place of a key file's name: save it in a file");
-        return -EINVAL;
-    }
     /* No shell expands the tilde in --key-file=~/key, or in a service's environment file. */
     const char *home = directory_in("HOME");
     return home && !strncmp(path, "~/", 2) ? set_path(file, home, path + 1) : set_path(file, "", path);
@@ -145,6 +152,25 @@ static int read_key(int fd, uint8_t key[CRYPTO_KEY_BYTES], struct key_file *file
     return error;
 }
 
+/* A folder that we may not enter hides nothing of ours if it is somebody else's, as a home is after su. */
+static bool is_absent(const char *path)
+{
+    struct stat status;
+    if (!lstat(path, &status))
+        return false;
+    if (errno != EACCES)
+        return errno == ENOENT || errno == ENOTDIR;
+
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (!stat(folder, &status))
+            return status.st_uid != geteuid();
+    }
+    return true;
+}
+
 int key_load(const char *path, uint8_t key[CRYPTO_KEY_BYTES], struct key_file *file)
 {
     if (!path || !*path)
@@ -153,9 +179,7 @@ int key_load(const char *path, uint8_t key[CRYPTO_KEY_BYTES], struct key_file *f
     int error = named ? set_named_path(file, path) : set_default_path(file);
     if (error)
         return error;
-    /* A home that we may not enter is somebody else's, as after su. */
-    struct stat status;
-    if (!named && lstat(file->path, &status) && (errno == ENOENT || errno == ENOTDIR || errno == EACCES))
+    if (!named && is_absent(file->path))
         return 0;
 
     int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);

@@ -23,6 +23,7 @@ static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
  */
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static atomic_bool shut_down;
+static void (*_Atomic on_end)(void);
 
 bool libcrypto_enter(void)
 {
@@ -41,8 +42,17 @@ void libcrypto_leave(void)
     pthread_rwlock_unlock(&in_use);
 }
 
+void crypto_on_end(void (*last_call)(void))
+{
+    on_end = last_call;
+}
+
 static void before_clean_up(void)
 {
+    void (*last_call)(void) = on_end;
+    if (last_call && cipher_needs_libcrypto())
+        last_call();
+
     /* Not for ever: a signal handler that calls exit() may have interrupted a user on this very thread. */
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
@@ -102,6 +112,8 @@ static void load(void)
         snprintf(failure, sizeof failure, "a key is set, but OpenSSL 3's libcrypto cannot be loaded: %s", dlerror());
         return;
     }
+    /* Exit handlers and destructors still send. This has no effect if the program has started libcrypto already. */
+    libcrypto.OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     libcrypto.ERR_set_mark();
     bool fetched = fetch_algorithms() && libcrypto.OPENSSL_atexit(before_clean_up);
     libcrypto.ERR_pop_to_mark();
