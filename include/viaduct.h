@@ -87,6 +87,7 @@ enum { VIA_KEY_FILE_MAX = 256 };
 /* All zeroes if no key is set. */
 struct via_network_info {
     char key_file[VIA_KEY_FILE_MAX]; /* cut short if need be */
+    uint64_t key_fingerprint;        /* equal for equal keys; no secret */
     const char *cipher;              /* the library that encrypts; a constant string */
     uint32_t buffer_bytes;           /* what the kernel granted for arriving datagrams */
     uint16_t port;                   /* UDP */
@@ -382,7 +383,8 @@ struct via_listener_options {
     uint32_t max_connections; /* live connections plus unanswered calls; further callers get -EUSERS. Default 4096. */
 };
 
-/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all. */
+/* -EADDRINUSE if the address and port are taken. One on a single address takes its calls from one on all;
+ * but with a key set each binds the UDP port too, and so those two cannot share a port. */
 int via_listener_create(struct via_nic *nic, const struct via_listener_options *options,
                         struct via_listener **listener);
 /* Refuses the calls that no wait has returned. Those that one has, and connections, live on. */
