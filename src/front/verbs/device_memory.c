@@ -45,7 +45,7 @@ static int copy_from(void *to, struct ibv_dm *verbs, uint64_t offset, size_t len
 
 static void give_back(const struct dm *dm)
 {
-    dm->nic->device_memory_bytes -= dm->length;
+    atomic_fetch_sub(&dm->nic->device_memory_bytes, dm->length);
     nic_release(dm->nic);
 }
 
@@ -54,7 +54,7 @@ static int allocate(struct dm *dm)
     int result = nic_acquire(&dm->nic);
     if (result)
         return result;
-    bool fits = (dm->nic->device_memory_bytes += dm->length) <= DEVICE_MEMORY_BYTES;
+    bool fits = atomic_fetch_add(&dm->nic->device_memory_bytes, dm->length) + dm->length <= DEVICE_MEMORY_BYTES;
     result = fits ? via_alloc(dm->nic->native, dm->length, &dm->bytes) : -ENOMEM;
     if (result)
         give_back(dm);

@@ -12,30 +12,41 @@ static struct draft *draft_of(struct ibv_qp_ex *qp)
     return &((struct qp *)qp)->draft;
 }
 
-/* The calls that follow a mistake write to the spare place, and ibv_wr_complete() reports it. */
+/* The request whose data and destination are being set. Before the first, that is a spare. */
+static struct via_request *last(const struct draft *draft)
+{
+    return draft->next - 1;
+}
+
+static void *extra_of(const struct via_request *request)
+{
+    return (void *)request->pieces;
+}
+
+/* ibv_wr_complete() reports the first mistake, and posts nothing, so the calls between may write to any request. */
 static __attribute__((cold)) struct via_request *spoil(struct draft *draft, int error)
 {
     if (!draft->error)
         draft->error = error;
-    draft->extra = draft->extras + draft->places * draft->extra_bytes;
-    return draft->last = (struct via_request *)draft->buffer.bytes + draft->places;
+    return last(draft);
 }
 
+/* Stores are what posting costs, as they queue up behind those to the peer's ring: so this makes few. */
 ALWAYS_INLINE struct via_request *begin(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcode)
 {
     struct qp *qp = (struct qp *)verbs;
     struct draft *draft = &qp->draft;
+    struct via_request *request = draft->next;
     if (UNLIKELY(!may_post(qp, opcode) || !(draft->opcodes >> opcode & 1)))
         return spoil(draft, -EINVAL);
-    if (UNLIKELY(draft->count == draft->places))
+    if (UNLIKELY(request == draft->end))
         return spoil(draft, -ENOSPC);
-    draft->extra = draft->extras + draft->count * draft->extra_bytes;
-    struct via_request *request = draft->last = (struct via_request *)draft->buffer.bytes + draft->count++;
+    draft->next = request + 1;
     request->id = verbs->wr_id;
     request->op = operations[opcode].op;
     request->flags = operations[opcode].flags | qp->flags[verbs->wr_flags & SEND_FLAGS & ~(unsigned)IBV_SEND_INLINE];
-    request->pieces = draft->extra;
-    request->piece_count = request->immediate = request->remote_number = 0;
+    request->pieces = request[-1].pieces + draft->extra_pieces;
+    request->piece_count = request->immediate = 0;
     request->destination = NULL;
     return request;
 }
@@ -51,9 +62,9 @@ ALWAYS_INLINE struct via_request *begin_remote(struct ibv_qp_ex *qp, enum ibv_wr
 
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint32_t length)
 {
-    struct draft *draft = draft_of(qp);
-    *(struct via_piece *)draft->extra = (struct via_piece){(void *)(uintptr_t)address, length, key};
-    draft->last->piece_count = 1;
+    struct via_request *request = last(draft_of(qp));
+    *(struct via_piece *)extra_of(request) = (struct via_piece){(void *)(uintptr_t)address, length, key};
+    request->piece_count = 1;
 }
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *pieces)
@@ -62,46 +73,57 @@ static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
     if (count > draft->pieces) {
         spoil(draft, -EINVAL);
     } else if (count) {
-        memcpy(draft->extra, pieces, count * sizeof *pieces);
-        draft->last->piece_count = (uint32_t)count;
+        last(draft)->piece_count = (uint32_t)count;
+        memcpy(extra_of(last(draft)), pieces, count * sizeof *pieces);
     }
 }
 
-/* The program may reuse the bytes as soon as this returns. */
-static inline void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *parts)
+/* Returns where to copy the bytes, which the program may reuse at once; or NULL if they do not fit. */
+static inline char *make_inline(struct draft *draft, size_t length)
 {
-    struct draft *draft = draft_of(qp);
-    struct via_piece *piece = draft->extra;
-    size_t length = 0;
-    for (size_t i = 0; i < count; length += parts[i++].length) {
-        if (UNLIKELY(parts[i].length > draft->inline_bytes - length)) {
-            spoil(draft, -EINVAL);
-            return;
-        }
-        if (parts[i].length)
-            memcpy((char *)(piece + 1) + length, parts[i].addr, parts[i].length);
+    struct via_request *request = last(draft);
+    struct via_piece *piece = extra_of(request);
+    if (UNLIKELY(length > draft->inline_bytes)) {
+        spoil(draft, -EINVAL);
+        return NULL;
     }
-    *piece = (struct via_piece){.address = piece + 1, .length = (uint32_t)length};
-    draft->last->piece_count = 1;
-    draft->last->flags |= VIA_INLINE;
+    piece->address = piece + 1;
+    piece->length = (uint32_t)length;
+    request->piece_count = 1;
+    request->flags |= VIA_INLINE;
+    return (char *)(piece + 1);
 }
 
 static void wr_set_inline_data(struct ibv_qp_ex *qp, void *bytes, size_t length)
 {
-    wr_set_inline_data_list(qp, 1, &(struct ibv_data_buf){bytes, length});
+    char *to = make_inline(draft_of(qp), length);
+    if (to && length)
+        memcpy(to, bytes, length);
+}
+
+static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *parts)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++)
+        if (__builtin_add_overflow(length, parts[i].length, &length))
+            length = SIZE_MAX;
+    char *to = make_inline(draft_of(qp), length);
+    for (size_t i = 0; to && i < count; i++)
+        if (parts[i].length)
+            to = mempcpy(to, parts[i].addr, parts[i].length);
 }
 
 static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t number, uint32_t qkey)
 {
     if (ah && qp->qp_base.qp_type == IBV_QPT_UD)
-        address_datagram(draft_of(qp)->last, ah, number, qkey);
+        address_datagram(last(draft_of(qp)), ah, number, qkey);
     else
         spoil(draft_of(qp), -EINVAL);
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t number)
 {
-    draft_of(qp)->last->remote_number = number;
+    last(draft_of(qp))->remote_number = number;
 }
 
 static void wr_send(struct ibv_qp_ex *qp)
@@ -161,36 +183,40 @@ static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t key, co
 {
     struct draft *draft = draft_of(qp);
     struct via_request *request = begin(qp, IBV_WR_BIND_MW);
-    request->binding = draft->extra;
-    if (!window_binding(mw, IBV_MW_TYPE_2, key, info, draft->extra))
+    request->binding = extra_of(request);
+    if (!window_binding(mw, IBV_MW_TYPE_2, key, info, extra_of(request)))
         spoil(draft, -EINVAL);
 }
 
 static void wr_start(struct ibv_qp_ex *qp)
 {
-    struct draft *draft = draft_of(qp);
-    favour_lock(&draft->lock);
-    draft->count = 0;
-    draft->error = 0;
+    favour_lock(&draft_of(qp)->lock);
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
-    favour_unlock(&draft_of(qp)->lock);
+    struct draft *draft = draft_of(qp);
+    draft->next = draft->first;
+    draft->error = 0;
+    favour_unlock(&draft->lock);
 }
 
 static int wr_complete(struct ibv_qp_ex *qp)
 {
     struct draft *draft = draft_of(qp);
-    struct via_request *requests = draft->buffer.bytes;
-    int result = draft->error, count = (int)draft->count;
+    int result = draft->error, count = (int)(draft->next - draft->first);
     if (!result && count) {
         if (count > 1)
-            requests->flags |= VIA_TOGETHER;
-        result = via_qp_post(object_of(qp)->native.qp, requests, count);
+            draft->first->flags |= VIA_TOGETHER;
+        result = via_qp_post(object_of(qp)->native.qp, draft->first, count);
     }
+    if (UNLIKELY(result < 0)) {
+        wr_abort(qp);
+        return verbs_error(result);
+    }
+    draft->next = draft->first;
     favour_unlock(&draft->lock);
-    return UNLIKELY(result < count) ? verbs_error(result < 0 ? result : -EINVAL) : 0;
+    return 0;
 }
 
 static void fill_calls(struct ibv_qp_ex *qp)
@@ -229,17 +255,17 @@ int draft_prepare(struct qp *qp, uint64_t operation_flags)
     size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
     struct draft *draft = &qp->draft;
     draft->opcodes = (uint32_t)opcodes;
-    draft->places = cap->max_send_wr;
     draft->pieces = cap->max_send_sge;
     draft->inline_bytes = cap->max_inline_data;
-    draft->extra_bytes = (inline_pieces > draft->pieces ? inline_pieces : draft->pieces) * sizeof(struct via_piece);
-    size_t with_spare = (size_t)draft->places + 1;
-    int result =
-        buffer_allocate(qp->verbs.pd, with_spare * (sizeof(struct via_request) + draft->extra_bytes), &draft->buffer);
+    draft->extra_pieces = inline_pieces > draft->pieces ? inline_pieces : draft->pieces;
+    size_t place_bytes = sizeof(struct via_request) + draft->extra_pieces * sizeof(struct via_piece);
+    int result = buffer_allocate(qp->verbs.pd, (1 + (size_t)cap->max_send_wr) * place_bytes, &draft->buffer);
     if (result)
         return result;
-    draft->extras = (uint8_t *)draft->buffer.bytes + with_spare * sizeof(struct via_request);
-    spoil(draft, 0);
+    struct via_request *spare = draft->buffer.bytes;
+    draft->next = draft->first = spare + 1;
+    draft->end = draft->first + cap->max_send_wr;
+    *spare = (struct via_request){.pieces = (struct via_piece *)draft->end};
     fill_calls(&qp->extended);
     return 0;
 }

@@ -195,7 +195,7 @@ struct mr {
 /* `access` has verbs' flags. */
 struct ibv_mr *mr_create(struct ibv_pd *pd, struct ibv_dm *dm, void *address, size_t length, uint64_t base,
                          unsigned access);
-int dm_release(struct ibv_dm *dm);
+int dm_release(struct ibv_dm *verbs);
 /* False if the window and the region cannot go together. */
 bool window_binding(const struct ibv_mw *mw, enum ibv_mw_type type, uint32_t key, const struct ibv_mw_bind_info *info,
                     struct via_binding *binding);
@@ -234,15 +234,14 @@ enum { OPCODES = IBV_WR_ATOMIC_WRITE + 1, SEND_FLAGS = IBV_SEND_INLINE * 2 - 1 }
 /* The requests between ibv_wr_start() and ibv_wr_complete(). */
 struct draft {
     struct favour lock;
-    struct buffer buffer; /* `places` requests and a spare, and then the extras of each */
-    uint32_t places, pieces, inline_bytes;
+    /* A spare request, those from `first` to `end`, and then an extra for each, which its `pieces` point to. That holds
+     * a binding, or pieces, or one piece and its inline bytes. */
+    struct buffer buffer;
+    struct via_request *first, *next, *end;
+    size_t extra_pieces; /* an extra's size */
+    uint32_t pieces, inline_bytes;
     uint32_t opcodes; /* those that the program asked for */
-    uint8_t *extras;  /* a binding, or pieces, or a piece and its inline bytes */
-    size_t extra_bytes;
-    uint32_t count;
     int error;
-    struct via_request *last; /* whose data and destination are being set */
-    void *extra;              /* its extra */
 };
 
 struct qp {

@@ -164,17 +164,21 @@ int object_destroy(void *handle, enum object_kind kind)
     return verbs_error(result);
 }
 
+static int compare_kinds(const struct object *left, const struct object *right)
+{
+    return (int)left->kind - (int)right->kind;
+}
+
 void object_destroy_all(struct context *context)
 {
-    for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
-        for (struct object *object = context->objects, *next; object; object = next) {
-            next = object->hh.next;
-            if (object->kind != kind)
-                continue;
-            if (kind == OBJECT_QP)
-                qp_leave_groups((struct qp *)(object + 1));
-            release(object);
-            forget(object, false);
-        }
+    int cancel_state = context_lock(context);
+    HASH_SORT(context->objects, compare_kinds);
+    context_unlock(context, cancel_state);
+    while (context->objects) {
+        struct object *first = context->objects;
+        if (first->kind == OBJECT_QP)
+            qp_leave_groups((struct qp *)(first + 1));
+        release(first);
+        forget(first, false);
     }
 }
