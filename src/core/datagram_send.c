@@ -7,6 +7,8 @@
 
 enum {
     KNOWN_PEERS = 256,
+    PER_PACKET_MAX =
+        64, /* or a long queue would be walked again for each packet, and each time that there is no room */
     BYTES_PER_TURN = 64 << 10,
 };
 
@@ -47,7 +49,7 @@ static __attribute__((cold)) struct peer *meet(struct via_nic *nic, const struct
 }
 
 /* NULL if there is no way there. */
-static struct peer *peer_at(struct via_nic *nic, const struct via_address *address, uint16_t slot)
+ALWAYS_INLINE struct peer *peer_at(struct via_nic *nic, const struct via_address *address, uint16_t slot)
 {
     if (UNLIKELY(!nic->known_peers) && !(nic->known_peers = calloc(KNOWN_PEERS, sizeof *nic->known_peers)))
         return NULL;
@@ -59,8 +61,8 @@ static struct peer *peer_at(struct via_nic *nic, const struct via_address *addre
 }
 
 /* Sends as many of the heading's datagrams as fit, or drops them all. Returns false if they are to wait instead. */
-static bool send_to(struct via_qp *qp, const struct via_address *address, uint16_t slot, const struct heading *heading,
-                    const struct via_piece *pieces, size_t *spent)
+ALWAYS_INLINE bool send_to(struct via_qp *qp, const struct via_address *address, uint16_t slot,
+                           const struct heading *heading, const struct via_piece *pieces, size_t *spent)
 {
     struct send_queue *sq = &qp->sq;
     /* Looking for a lost peer again would start the wait anew, for ever. */
@@ -84,23 +86,23 @@ static bool send_to(struct via_qp *qp, const struct via_address *address, uint16
     return true;
 }
 
-static bool send_to_group(struct via_qp *qp, const struct work *work, struct heading *heading,
-                          const struct via_piece *pieces, size_t *spent)
+static __attribute__((noinline)) bool send_to_group(struct via_qp *qp, const struct work *work, struct heading heading,
+                                                    const struct via_piece *pieces, size_t *spent)
 {
     struct via_nic *nic = qp->object.nic;
     struct send_queue *sq = &qp->sq;
 
-    heading->prefix = &work->destination;
-    heading->prefix_length = sizeof work->destination;
+    heading.prefix = &work->destination;
+    heading.prefix_length = sizeof work->destination;
     for (; (sq->next_member = group_next_slot(nic, &work->destination, sq->next_member)) < LINK_SLOTS;
          sq->next_member++) {
-        if (!send_to(qp, &nic->info.address, sq->next_member, heading, pieces, spent))
+        if (!send_to(qp, &nic->info.address, sq->next_member, &heading, pieces, spent))
             return false;
         sq->next--;
     }
     sq->next_member = 0;
     sq->next++;
-    *spent += sizeof heading->header;
+    *spent += sizeof heading.header;
     return true;
 }
 
@@ -121,12 +123,10 @@ static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
     if (UNLIKELY(!pieces))
         return qp_resolve_hold(qp) == TURN_MORE;
     if (UNLIKELY(work->remote_number == VIA_GROUP_NUMBER))
-        return send_to_group(qp, work, &heading, pieces, spent);
+        return send_to_group(qp, work, heading, pieces, spent);
 
-    /* No further than one packet can take, or a long queue would be walked again for each. */
-    for (size_t bytes = work->length;
-         heading.end != end && bytes < LINK_PACKET_MAX && go_together(work, work_at(sq, heading.end));)
-        bytes += sizeof(struct frame) + work_at(sq, heading.end++)->length;
+    while (heading.end != end && heading.end - sq->next < PER_PACKET_MAX && go_together(work, work_at(sq, heading.end)))
+        heading.end++;
 
     uint16_t slot = (work->remote_number >> QP_INDEX_BITS) % LINK_SLOTS;
     return send_to(qp, &work->destination, slot, &heading, pieces, spent);

@@ -1,8 +1,9 @@
 /* Taking a program's requests into the send queue. */
 #include "copy.h"
-#include "qp.h"
+#include "progress.h"
 
 enum {
+    POSTS_PER_PASS = 32,
     ANY_OP_FLAGS = VIA_SOLICITED | VIA_UNSIGNALLED | VIA_FENCE | VIA_TOGETHER,
     WRITE_FLAGS = ANY_OP_FLAGS | VIA_INLINE | VIA_IMMEDIATE,
 };
@@ -145,6 +146,9 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
         qp_flush(qp);
     else if (posted)
         qp_transmit(qp);
+    /* Unreliable requests complete at once, so a busy program may never find its queue empty, and never poll. */
+    if (UNLIKELY(qp->is_unusual) && qp->counters.requests_posted % POSTS_PER_PASS < (uint64_t)posted)
+        nic_poll_busily(nic);
     lock_release(&nic->lock);
     return posted ? posted : error;
 }

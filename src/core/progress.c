@@ -80,6 +80,14 @@ bool nic_look_around(struct via_nic *nic)
     return nic->idle_passes && nic->idle_passes % IDLE_PASSES_PER_YIELD == 0;
 }
 
+void nic_poll_busily(struct via_nic *nic)
+{
+    nic_pass(nic);
+    nic->idle_passes = 0;
+    if (!nic->busy_passes_left-- || nic->attention != LINK_POLLED)
+        nic_look_around(nic);
+}
+
 void nic_hand_over(struct via_nic *nic)
 {
     nic->warm_passes = 0;

@@ -12,6 +12,8 @@ bool nic_send_backlog(struct via_nic *nic);
 uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns);
 void nic_attend(struct via_nic *nic, enum link_attention attention);
 __attribute__((cold)) bool nic_look_around(struct via_nic *nic);
+/* One pass on behalf of a program that is at work, whether the pass finds any or not. */
+void nic_poll_busily(struct via_nic *nic);
 /* The program is about to sleep. */
 void nic_hand_over(struct via_nic *nic);
 

@@ -59,6 +59,13 @@ struct reply {
     size_t used, room;
 };
 
+/* What goes before a datagram in its receive. */
+struct ip_header {
+    uint8_t bytes[VIA_DATAGRAM_HEADER];
+    uint32_t total; /* with the datagram that it was made for; 0 before that */
+    unsigned flags; /* for the completion */
+};
+
 /* Another NIC, or this one. It outlives its channel for as long as anything refers to it. */
 struct peer {
     struct via_nic *nic;
@@ -71,6 +78,7 @@ struct peer {
     uint32_t last_sender; /* our queue pair that has sent to it since its last requests, or 0 */
     struct reply reply;
     struct bookmark bookmark;
+    struct ip_header last_header;
     struct via_peer_info info;
     const char *reason;
     uint64_t full_ns;      /* since when unreliable messages have found no room, or 0 */

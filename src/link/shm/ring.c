@@ -11,6 +11,7 @@ enum {
     WIDE_LANES_MAX = 24, /* the pool: 12 MiB a NIC */
     NARROW_PACKET_MAX = SHM_NARROW_BYTES / 2 - SHM_LINE,
     PREFETCH_BYTES = 2048, /* small frames would otherwise miss the cache one line after another */
+    CELLS_AHEAD = 6,
     STAGED_PART_MAX = 3072,
     DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
 };
@@ -103,6 +104,9 @@ ALWAYS_INLINE void *offer_cell(struct shm_sender *sender, size_t *length)
 {
     *length = LINK_PACKET_MIN;
     sender->offered = SHM_IN_CELL;
+    /* A stream would otherwise wait for each cell's line in turn. The reader is not looking at that one yet. */
+    if (sender->produced - sender->consumed < SHM_CELLS - CELLS_AHEAD)
+        __builtin_prefetch(&sender->ring->cells[(sender->produced + CELLS_AHEAD) % SHM_CELLS], 1);
     return sender->ring->cells[sender->produced % SHM_CELLS].packet;
 }
 
