@@ -133,8 +133,13 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
     if (!call || call->state != CALL_LOOKING)
         return;
     if (!error) {
+        struct link_address where = *address;
+
+        /* Within this host, the name that answered may be a wildcard. */
+        if (!where.identity)
+            memcpy(where.ip, &call->info.remote.endpoint.address, sizeof where.ip);
         reason = NULL;
-        error = peer_find(call->object.nic, address, &peer);
+        error = peer_find(call->object.nic, &where, &peer);
     }
     if (!error)
         error = send_call(call, peer, &address->listener);
