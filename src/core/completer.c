@@ -2,7 +2,7 @@
 #include "copy.h"
 #include "qp.h"
 
-enum { FIRST_REST_NS = 10000, LONGEST_REST_NS = 1000000, NS_PER_US = 1000 };
+enum { FIRST_REST_NS = 10000, LONGEST_REST_NS = 1000000, MOURNING_NS = 50000000, NS_PER_US = 1000 };
 
 /* What each refusal comes to, once there are no retries left. The responder's own reason has more detail. */
 static const struct {
@@ -84,19 +84,47 @@ static uint64_t patience_ns(const struct via_qp_attr *attr, enum refusal refusal
     return total_ns;
 }
 
+/* Nothing will come of waiting for a peer that is gone. But programs that end with requests to spare rely on the time
+ * that hardware takes to notice, unless they were going to be told of a disconnection anyway. */
+static uint64_t mourning_ns(const struct via_qp *qp)
+{
+    uint64_t patience = qp->call ? 0 : patience_ns(&qp->attr, REFUSAL_NOT_READY, 0);
+
+    return patience < MOURNING_NS ? patience : MOURNING_NS;
+}
+
+static void rest_until(struct via_qp *qp, uint64_t time_ns)
+{
+    qp->sq.pace = PACE_RESTING;
+    qp->sq.retry_ns = time_ns;
+    nic_retry_by(qp->object.nic, time_ns);
+    TAILQ_INSERT_TAIL(&qp->object.nic->resting, qp, resting_entry);
+}
+
+void qp_mourn(struct via_qp *qp, const char *reason)
+{
+    struct send_queue *sq = &qp->sq;
+    uint64_t now_ns = nic_now_ns(qp->object.nic);
+
+    if (sq->refusal != REFUSAL_NO_QP)
+        sq->refused_ns = now_ns;
+    sq->refusal = REFUSAL_NO_QP;
+    qp_stop_resting(qp);
+    if (now_ns - sq->refused_ns >= mourning_ns(qp))
+        qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, reason);
+    else
+        rest_until(qp, sq->refused_ns + mourning_ns(qp));
+}
+
 static void rewind_and_rest(struct via_qp *qp, uint64_t now_ns)
 {
-    struct via_nic *nic = qp->object.nic;
     struct send_queue *sq = &qp->sq;
     uint64_t rest_ns = FIRST_REST_NS + (now_ns - sq->refused_ns) / 2;
 
     sq->attempt++;
     sq->next = sq->head;
     sq->offset = sq->executed = sq->fetching = sq->fetched = 0;
-    sq->pace = PACE_RESTING;
-    sq->retry_ns = now_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS);
-    nic_retry_by(nic, sq->retry_ns);
-    TAILQ_INSERT_TAIL(&nic->resting, qp, resting_entry);
+    rest_until(qp, now_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS));
 }
 
 static __attribute__((cold)) bool take_refusal(struct via_qp *qp, struct frame frame)
@@ -110,7 +138,8 @@ static __attribute__((cold)) bool take_refusal(struct via_qp *qp, struct frame f
     if (!sq->refusal || (sq->refusal == REFUSAL_NO_RECEIVE) != (refusal == REFUSAL_NO_RECEIVE))
         sq->refused_ns = now_ns;
     sq->refusal = refusal;
-    if (now_ns - sq->refused_ns >= patience_ns(&qp->attr, refusal, frame.value)) {
+    if (now_ns - sq->refused_ns >=
+        (refusal == REFUSAL_NO_QP ? mourning_ns(qp) : patience_ns(&qp->attr, refusal, frame.value))) {
         qp_fail_request(qp, verdicts[refusal].status, verdicts[refusal].reason);
         return true;
     }
@@ -140,8 +169,12 @@ void qps_retry_due(struct via_nic *nic, uint64_t now_ns)
             continue;
         }
         qp_stop_resting(qp);
-        qp_schedule(qp);
-        peer_transmit(qp->peer);
+        if (qp->peer->channel) {
+            qp_schedule(qp);
+            peer_transmit(qp->peer);
+        } else {
+            qp_transmit_to_nobody(qp);
+        }
     }
 }
 

@@ -10,6 +10,10 @@ bool datagrams_send(struct via_qp *qp);
 /* The same, for a queue pair that has just been given requests. */
 void datagrams_transmit(struct via_qp *qp);
 void datagrams_unqueue(struct via_qp *qp);
+/* A card would long have sent the datagrams that wait for a channel, so what is ending gives them a moment to go. The
+ * first releases the lock meanwhile, and the second is called without it. */
+void datagrams_linger(struct via_qp *qp);
+void datagrams_linger_all(struct via_nic *nic);
 /* For a peer that has lost its channel, or is about to be freed. */
 void datagrams_forget_peer(const struct peer *peer);
 

@@ -1,5 +1,6 @@
 /* Sending datagrams. Each may go to another peer, so these queue pairs wait in a list of the NIC's, not in a peer's. */
 #include <stdlib.h>
+#include <time.h>
 
 #include "datagram.h"
 #include "draft.h"
@@ -9,6 +10,8 @@ enum {
     KNOWN_PEERS = 256,
     PER_PACKET_MAX =
         64, /* or a long queue would be walked again for each packet, and each time that there is no room */
+    LINGER_NS = 1000000000,
+    LINGER_NAP_NS = 100000,
     BYTES_PER_TURN = 64 << 10,
 };
 
@@ -134,8 +137,10 @@ static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
 
 void datagrams_unqueue(struct via_qp *qp)
 {
-    if (qp->has_turn)
-        TAILQ_REMOVE(&qp->object.nic->queued_datagrams, qp, turn_entry);
+    if (!qp->has_turn)
+        return;
+    TAILQ_REMOVE(&qp->object.nic->queued_datagrams, qp, turn_entry);
+    atomic_fetch_sub(&qp->object.nic->queued_count, 1);
     qp->has_turn = false;
     qp->sq.awaited = NULL;
     qp->sq.awaited_is_lost = false;
@@ -153,6 +158,7 @@ bool datagrams_send(struct via_qp *qp)
     } else if (!qp->has_turn) {
         qp->has_turn = true;
         TAILQ_INSERT_TAIL(&qp->object.nic->queued_datagrams, qp, turn_entry);
+        atomic_fetch_add(&qp->object.nic->queued_count, 1);
         nic_note_activity(qp->object.nic);
     }
     return spent;
@@ -167,4 +173,26 @@ void datagrams_transmit(struct via_qp *qp)
     /* Nobody else would gain from delivering those to this very NIC. */
     if (UNLIKELY(number >> QP_INDEX_BITS == nic->link->slot))
         nic_pass(nic);
+}
+
+static bool may_linger(const struct via_nic *nic)
+{
+    return nic->thread && !thread_is_current(nic);
+}
+
+void datagrams_linger(struct via_qp *qp)
+{
+    struct via_nic *nic = qp->object.nic;
+
+    if (qp->options.type != VIA_QP_DATAGRAM || !qp->has_turn || !may_linger(nic))
+        return;
+    for (uint64_t end_ns = nic_now_ns(nic) + LINGER_NS; qp->has_turn && nic_now_ns(nic) < end_ns;)
+        nic_nap(nic);
+}
+
+void datagrams_linger_all(struct via_nic *nic)
+{
+    for (uint64_t end_ns = nic_now_ns(nic) + LINGER_NS;
+         atomic_load(&nic->queued_count) && may_linger(nic) && nic_now_ns(nic) < end_ns;)
+        nanosleep(&(struct timespec){.tv_nsec = LINGER_NAP_NS}, NULL);
 }

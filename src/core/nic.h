@@ -90,6 +90,7 @@ struct via_nic {
     TAILQ_HEAD(, peer) backlog;            /* peers that have something to send */
     TAILQ_HEAD(, via_qp) resting;          /* queue pairs that wait to retry */
     TAILQ_HEAD(, via_qp) queued_datagrams; /* datagram queue pairs that wait for room */
+    atomic_uint queued_count;              /* of those, for a process that is ending */
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "datagram.h"
 #include "network.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
@@ -79,6 +80,7 @@ static void finish_all(enum parting parting)
         return;
     LIST_FOREACH(nic, &registry, entry) {
         lock_let_finish(&nic->lock);
+        datagrams_linger_all(nic);
         network_linger(nic, parting);
     }
     pthread_mutex_unlock(&registry_mutex);
@@ -178,6 +180,7 @@ int via_nic_close(struct via_nic *nic)
         return error;
     lock_release(&nic->lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    datagrams_linger_all(nic);
     network_linger(nic, PARTING_SETTLE);
     thread_stop(nic); /* before the registry, since a callback may fork or open a NIC */
     pthread_mutex_lock(&registry_mutex);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "connection.h"
+#include "datagram.h"
 #include "receive.h"
 
 enum {
@@ -89,6 +90,7 @@ static void dispose_qp(struct object *object)
 {
     struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
 
+    datagrams_linger(qp);
     qp_reset(qp);
     events_forget(object->nic, qp);
     /* A callback that was running may have connected it again. */

@@ -16,7 +16,8 @@ void qp_transmit_to_nobody(struct via_qp *qp)
         if (sq->head == sq->next && !work_pieces(qp, work_at(sq, sq->next))) {
             qp_resolve_hold(qp);
         } else if (qp->options.type != VIA_QP_UNRELIABLE) {
-            qp_fail_request(qp, VIA_STATUS_RETRY_EXCEEDED, qp->peer->reason);
+            qp_mourn(qp, qp->peer->reason);
+            return;
         } else {
             qp->counters.drops++;
             sq->offset = 0;

@@ -194,7 +194,24 @@ static void first_sequence_number_differs(struct side *side)
     }
 }
 
+/* Programs that end with requests to spare rely on the delay. */
+static void destroyed_queue_pair_is_noticed_after_a_moment(struct side *side)
+{
+    struct buffer buffer = new_buffer(side, 8);
+    set_retries(side->qp, 7, VIA_RETRY_FOREVER);
+    if (side->target)
+        assert_ok(via_qp_destroy(side->qp));
+    meet(side);
+    if (side->requester) {
+        uint64_t start_ns = now_ns();
+        post(side->qp, &buffer, .id = 1);
+        expect(side, .id = 1, .status = VIA_STATUS_RETRY_EXCEEDED);
+        assert_true(now_ns() - start_ns >= MOURNING_NS);
+    }
+}
+
 const struct test retry_tests[] = {
+    TEST(destroyed_queue_pair_is_noticed_after_a_moment, 0),
     TEST(send_waits_for_a_receive, EACH_PATH),
     TEST(write_with_immediate_waits_for_a_receive, EACH_MEMORY),
     TEST(receives_come_one_at_a_time, EACH_MANNER),

@@ -173,7 +173,48 @@ static void burst_outlives_its_sender(struct side *side)
     meet(side);
 }
 
-/* Only what needs an answer fails. */
+/* Each sender is a new process, whose one datagram still waits for the channel when it ends. */
+static void first_datagram_outlives_its_sender(struct side *side)
+{
+    enum { DESTROYING, CLOSING, EXITING, WAYS };
+    struct destination to = {0};
+    struct buffer buffer = {0};
+    if (side->target) {
+        side_open_nic(side);
+        side->qp = new_datagram_qp(side, (struct via_qp_options){0});
+        buffer = new_buffer(side, SLOT);
+        to = destination_of(side, side->qp);
+    }
+    for (uint64_t way = 0; way < WAYS; way++) {
+        struct destination heard = to;
+        if (side->target)
+            post_receive(side->qp, &buffer, way, 0, SLOT);
+        swap(side, &heard, sizeof heard);
+        if (side->target) {
+            expect_datagram(side, &buffer, way, 0, LENGTH, way);
+            continue;
+        }
+
+        pid_t sender = fork_child();
+        if (sender) {
+            reap(sender, 0);
+            continue;
+        }
+        side_open_nic(side);
+        side->qp = new_datagram_qp(side, (struct via_qp_options){0});
+        buffer = new_buffer(side, LENGTH);
+        fill(buffer.bytes, LENGTH, way);
+        post_to(side->qp, heard, &buffer, .flags = VIA_UNSIGNALLED, .length = LENGTH);
+        if (way == EXITING)
+            exit(0);
+        assert_ok(way == CLOSING ? via_nic_close(side->nic) : via_qp_destroy(side->qp));
+        _exit(0);
+    }
+    if (side->target)
+        side_close(side);
+}
+
+/* Only what needs an answer fails, and not at once. */
 static void connected_peer_is_gone(struct side *side)
 {
     side_open(side);
@@ -196,8 +237,13 @@ static void connected_peer_is_gone(struct side *side)
         move_to(side->qp, VIA_QP_DRAINING);
         post(side->qp, &buffer, .id = 3);
         expect_nothing(side->cq);
+
+        uint64_t start_ns = now_ns();
         move_to(side->qp, VIA_QP_READY);
+        post(side->qp, &buffer, .id = 4);
         expect(side, .id = 3, .status = VIA_STATUS_RETRY_EXCEEDED);
+        expect(side, .id = 4, .status = VIA_STATUS_FLUSHED);
+        assert_true(now_ns() - start_ns >= MOURNING_NS);
     }
     side_close(side);
 }
@@ -208,6 +254,7 @@ const struct test destination_tests[] = {
     TEST(stopped_peer_holds_up_no_other, PROCESSES),
     TEST(stopped_peer_loses_connected_messages_too, PROCESSES),
     TEST(burst_outlives_its_sender, BARE | PROCESSES),
+    TEST(first_datagram_outlives_its_sender, BARE | PROCESSES),
     TEST(connected_peer_is_gone, BARE),
     {0},
 };
