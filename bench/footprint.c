@@ -1,5 +1,6 @@
-/* footprint idle|quiet|busy|qp
- * What connections cost a process, the hub: CPU while idle, and memory for each peer and each queue pair.
+/* footprint idle|quiet|busy|qp|alone|crowd|page|large SECONDS CPU CPU
+ * What connections cost a process, the hub: CPU while idle, memory for each peer and each queue pair, and the time of a
+ * poll beside idle ones. Also the time of a registration.
  * Memory is the growth of the hub's private pages and page tables, plus all of every shared page that the hub or a
  * peer has touched: no share of a ring is put down to the peer. The kernel's sockets are not counted. */
 #include "common.h"
@@ -17,6 +18,7 @@
 #include <unistd.h>
 
 enum { QUIET_PEERS = 32, QPS = 4096, SMALL_BYTES = 64, SMALL_ECHOES = 2048, LARGE_ECHOES = 64 };
+enum { CROWD_PEERS = 200, CROWD_QPS = 10000, PEERS_MAX = 1 + CROWD_PEERS, STEPS_PER_CLOCK = 256 };
 enum { SETTLE_US = 500000, IDLE_MS = 1000, TIMEOUT_MS = 10000 };
 
 static struct peer {
@@ -25,9 +27,11 @@ static struct peer {
     atomic_bool listening, invited;
 } * peers; /* shared */
 
-static pid_t pids[QUIET_PEERS];
-static struct via_qp *qps[QUIET_PEERS];
+static pid_t pids[PEERS_MAX];
+static struct via_qp *qps[PEERS_MAX];
 static size_t peer_count;
+static double seconds;
+static int peers_cpu;
 
 static struct via_domain *domain;
 static struct via_cq *cq;
@@ -111,12 +115,13 @@ static void read_if_large(struct via_qp *qp, uint32_t length, const struct via_p
 static void await_flag(const atomic_bool *flag)
 {
     while (!*flag)
-        usleep(1000);
+        usleep(10000);
 }
 
 static void be_peer(void)
 {
     struct peer *self = &peers[peer_count];
+    pin(peers_cpu);
     open_nic();
     struct via_qp *qp = make_qp(&self->own_qp);
     self->own_source = source;
@@ -133,7 +138,7 @@ static void be_peer(void)
 
 static void start(size_t count)
 {
-    peers = allocate_shared(QUIET_PEERS * sizeof *peers);
+    peers = allocate_shared(PEERS_MAX * sizeof *peers);
     for (; peer_count < count; peer_count++)
         pids[peer_count] = child_start(be_peer);
     for (size_t i = 0; i < count; i++)
@@ -237,11 +242,10 @@ static void measure_busy(void)
     printf("KiB %g\n", peak - before);
 }
 
-static void measure_qp(void)
+/* Connected to each other, and used once. */
+static void make_own_qps(int count)
 {
-    start(0);
-    double before = memory_kib();
-    for (int i = 0; i < QPS / 2; i++) {
+    for (int i = 0; i < count / 2; i++) {
         struct via_blob blobs[2];
         struct via_qp *pair[2] = {make_qp(&blobs[0]), make_qp(&blobs[1])};
         check(via_qp_import(pair[0], &blobs[1]));
@@ -250,7 +254,90 @@ static void measure_qp(void)
         post_send(pair[0], SMALL_BYTES);
         await_completions(2, TIMEOUT_MS);
     }
+}
+
+static void measure_qp(void)
+{
+    start(0);
+    double before = memory_kib();
+    make_own_qps(QPS);
     printf("KiB %g\n", (memory_kib() - before) / QPS);
+}
+
+static double mean_seconds(void (*step)(void), double duration)
+{
+    double begin = now_seconds(), steps = 0;
+    do {
+        for (int i = 0; i < STEPS_PER_CLOCK; i++)
+            step();
+        steps += STEPS_PER_CLOCK;
+    } while (now_seconds() - begin < duration);
+    return (now_seconds() - begin) / steps;
+}
+
+static double warm_mean_seconds(void (*step)(void))
+{
+    mean_seconds(step, seconds / 10);
+    return mean_seconds(step, seconds);
+}
+
+static void poll_in_vain(void)
+{
+    if (check(via_cq_poll(cq, &(struct via_completion){0}, 1)))
+        errx(EXIT_FAILURE, "a completion came from nowhere");
+}
+
+static void echo_first_peer(void)
+{
+    echo(0, SMALL_BYTES, 1);
+}
+
+/* Everything idle has been used, and completes to the queue that is polled. */
+static void measure_polling(size_t idle_peers, int idle_qps)
+{
+    start(1 + idle_peers);
+    connect_peers();
+    make_own_qps(idle_qps);
+    for (size_t i = 0; i < peer_count; i++)
+        echo(i, SMALL_BYTES, 1);
+    printf("mean_us %g\n", 1e6 * warm_mean_seconds(echo_first_peer) / 2);
+    printf("ns %g\n", 1e9 * warm_mean_seconds(poll_in_vain));
+}
+
+static void measure_alone(void)
+{
+    measure_polling(0, 0);
+}
+
+static void measure_crowd(void)
+{
+    measure_polling(CROWD_PEERS, CROWD_QPS);
+}
+
+static void register_source(void)
+{
+    struct via_region *region;
+    check(via_region_register(domain, source.address, source.length, VIA_ACCESS_ALL, &region));
+    check(via_region_deregister(region));
+}
+
+static void measure_registration(uint32_t length)
+{
+    start(1);
+    connect_peers();
+    echo(0, MIB, 1);
+    source = (struct via_piece){.address = allocate_touched(length), .length = length};
+    printf("mean_us %g\n", 1e6 * warm_mean_seconds(register_source));
+}
+
+static void measure_page(void)
+{
+    measure_registration((uint32_t)getpagesize());
+}
+
+static void measure_large(void)
+{
+    measure_registration(256 * MIB);
 }
 
 int main(int argc, char **argv)
@@ -258,14 +345,18 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*measure)(void);
-    } costs[] = {{"idle", measure_idle}, {"quiet", measure_quiet}, {"busy", measure_busy}, {"qp", measure_qp}};
-    for (size_t i = 0; argc == 2 && i < sizeof costs / sizeof *costs; i++) {
+    } costs[] = {{"idle", measure_idle},   {"quiet", measure_quiet}, {"busy", measure_busy}, {"qp", measure_qp},
+                 {"alone", measure_alone}, {"crowd", measure_crowd}, {"page", measure_page}, {"large", measure_large}};
+    for (size_t i = 0; argc == 5 && i < sizeof costs / sizeof *costs; i++) {
         if (strcmp(argv[1], costs[i].name) != 0)
             continue;
+        seconds = parse_number(argv[2]);
+        peers_cpu = (int)parse_number(argv[4]);
+        pin((int)parse_number(argv[3]));
         costs[i].measure();
         while (peer_count > 0)
             child_stop(pids[--peer_count]);
         return EXIT_SUCCESS;
     }
-    errx(EXIT_FAILURE, "usage: footprint idle|quiet|busy|qp");
+    errx(EXIT_FAILURE, "usage: footprint idle|quiet|busy|qp|alone|crowd|page|large SECONDS CPU CPU");
 }

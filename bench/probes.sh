@@ -6,7 +6,8 @@ launcher=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN
 
 # net-probe changes these. What is expected sets only how long a tool that counts runs.
 on_server=() server_address=127.0.0.1
-declare -A expected=([post_us]=0.025 [ucx_post_us]=0.03 [round_trip_us]=0.4 [woken_us]=15 [bytes_per_second]=30e9)
+declare -A expected=([post_us]=0.025 [ucx_post_us]=0.03 [round_trip_us]=0.4 [switch_us]=4 [woken_us]=15
+                     [bytes_per_second]=30e9)
 
 install_peers() {
     if [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
@@ -82,9 +83,11 @@ probe_perftest_bw() {
         -n "$(iterations "$size" post_us)" | awk 'END { print $1 * 1e6 }' | print_rate "$size"
 }
 
-# perftest_mean PROGRAM SIZE: perftest's table has too few digits for this.
+# perftest_mean PROGRAM [-e] SIZE: perftest's table has too few digits for this.
 probe_perftest_mean() {
-    client_and_server "$viaduct" run "$1" -F --output=latency -s "$2" -n "$(iterations "$2" round_trip_us)" |
+    local size=${*: -1} each=round_trip_us
+    [[ $2 != -e ]] || each=switch_us
+    client_and_server "$viaduct" run "${@:1:$#-1}" -F --output=latency -s "$size" -n "$(iterations "$size" $each)" |
         awk 'END { if ($1 > 0) print "mean_us", $1 }'
 }
 
@@ -94,12 +97,13 @@ probe_perftest_percentiles() {
         awk -v size="$2" '$1 == size && NF == 9 { print "p50_us", $5; print "p99_us", $8 }'
 }
 
-# ucx TRANSPORTS[:SEGMENT] TEST SIZE: `all` is UCX's default choice of transports.
+# ucx TRANSPORTS[:SEGMENT] TEST SIZE: `all` is UCX's default choice of transports, and `rc_verbs` runs on Viaduct.
 # Buffers come from the heap and are written first, as everyone's are. Memory hooks would only add 0.4 s to each start.
 probe_ucx() {
     local size=$3 count each=ucx_post_us
     local settings=(UCX_TLS="${1%:*}" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=none LD_PRELOAD="$tools/touch.so")
     [[ $1 != *:* ]] || settings+=(UCX_{POSIX,TCP_TX,TCP_RX}_SEG_SIZE="${1#*:}")
+    [[ $1 != rc_verbs ]] || settings+=('UCX_TLS=rc_verbs,ud_verbs' "$viaduct" run) # UD sets up the connections
     [[ $2 != *_lat ]] || each=round_trip_us
     count=$(iterations "$size" "$each")
     client_and_server env "${settings[@]}" "${ucx_bin}ucx_perftest" \
@@ -147,5 +151,41 @@ probe_over() {
 
 # footprint COST
 probe_footprint() {
-    taskset -c "$cpu_a,$cpu_b" "${launcher[@]}" "$tools/footprint" "$1"
+    "${launcher[@]}" "$tools/footprint" "$1" "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# verbs WAY WORK SIZE
+probe_verbs() {
+    "${launcher[@]}" "$viaduct" run "$tools/verbs" "$@" "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# loopback WORK [SIZE]
+probe_loopback() {
+    "${launcher[@]}" "$tools/sockets" "$1" "$seconds" "$cpu_a" "$cpu_b"
+}
+
+# connections COUNT
+probe_connections() {
+    "${launcher[@]}" "$viaduct" run "$tools/connections" "$1" "$cpu_a" "$cpu_b"
+}
+
+# one_core PROBE...
+probe_one_core() {
+    local cpu_b=$cpu_a
+    "probe_$1" "${@:2}"
+}
+
+# mpi tcp|ucx|libfabric busy|yielding: 8 ranks on the two CPUs. Open MPI is left no other way between them.
+probe_mpi() {
+    local run=("$viaduct" run) options yields=0
+    case $1 in
+    tcp) run=() options=(--mca pml ob1 --mca btl 'self,tcp' --mca btl_tcp_if_include lo) ;;
+    ucx) options=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self
+                  -x 'UCX_TLS=rc_verbs,ud_verbs,self') ;;
+    libfabric) options=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm' --mca btl self) ;;
+    esac
+    [[ $2 == busy ]] || yields=1
+    taskset -c "$cpu_a,$cpu_b" "${launcher[@]}" "${run[@]}" mpirun.openmpi --allow-run-as-root --stdin none \
+        -n 8 --host localhost:8 --bind-to none --mca oob_tcp_if_include lo --mca coll ^sm,han \
+        --mca mpi_yield_when_idle $yields "${options[@]}" "$tools/alltoall" "$seconds" 8 4096 65536 1048576
 }

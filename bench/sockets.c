@@ -1,11 +1,12 @@
 /* sockets WORK SECONDS CPU CPU
- * Plain sockets from host A to host B of scripts/two-hosts: the limits of any transport over UDP, and two over TCP.
- * A stream counts what arrives, not what is sent. */
+ * Plain sockets from host A to host B of scripts/two-hosts: the limits of any transport over UDP, and some over TCP,
+ * which elsewhere runs on loopback. A stream counts what arrives, not what is sent. */
 #include "common.h"
 
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -21,6 +22,7 @@ enum { DATAGRAM_BYTES = 1500 - 28, TRAIN_BYTES = UINT16_MAX / DATAGRAM_BYTES * D
 static struct {
     _Alignas(128) atomic_ulong arrived_bytes;
     _Alignas(128) atomic_bool listening;
+    struct sockaddr_in server;
 } * shared;
 
 static char *source, *target;
@@ -76,6 +78,25 @@ static size_t read_tcp(void)
 static void write_tcp(void)
 {
     must(send(fd, source, MIB, 0), "send");
+}
+
+static void disable_nagle(bool server)
+{
+    (void)server;
+    set_option(SOL_TCP, TCP_NODELAY, 1);
+}
+
+static size_t echo_tcp(void)
+{
+    return (size_t)must(send(fd, target, read_tcp(), 0), "send");
+}
+
+static void ping_tcp(void)
+{
+    for (int i = 0; i < ROUND_TRIPS; i++) {
+        must(send(fd, source, PING_BYTES, 0), "send");
+        read_tcp();
+    }
 }
 
 /* ---- TLS 1.3 with a shared key, for which OpenSSL picks AES-128-GCM, its fastest cipher ---- */
@@ -138,6 +159,7 @@ static const struct work {
 } works[] = {
     {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
     {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_train},
+    {"tcp-pingpong", SOCK_STREAM, disable_nagle, echo_tcp, ping_tcp},
     {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
     {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},
 };
@@ -149,6 +171,8 @@ static struct sockaddr_in address_of(bool b)
 {
     const char *host = host_address(b);
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(PORT)};
+    if (!host && work->type == SOCK_STREAM)
+        return (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     if (!host || inet_pton(AF_INET, host, &address.sin_addr) != 1)
         errx(EXIT_FAILURE, "run this under scripts/two-hosts");
     return address;
@@ -157,8 +181,10 @@ static struct sockaddr_in address_of(bool b)
 static void open_socket(bool server)
 {
     fd = (int)must(socket(AF_INET, work->type, 0), "socket");
-    struct sockaddr_in ours = address_of(server), theirs = address_of(!server);
+    struct sockaddr_in ours = address_of(server), theirs = server ? address_of(false) : shared->server;
     must(bind(fd, (struct sockaddr *)&ours, sizeof ours), "bind");
+    if (server)
+        must(getsockname(fd, (struct sockaddr *)&shared->server, &(socklen_t){sizeof shared->server}), "getsockname");
     if (server && work->type == SOCK_STREAM) {
         must(listen(fd, 1), "listen");
         shared->listening = true;
@@ -199,7 +225,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], works[i].name) == 0)
             work = &works[i];
     if (!work)
-        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|tcp|tls SECONDS CPU CPU");
+        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|tcp-pingpong|tcp|tls SECONDS CPU CPU");
     double seconds = parse_number(argv[2]);
     child_cpu = (int)parse_number(argv[4]);
     shared = allocate_shared(sizeof *shared);
@@ -214,7 +240,7 @@ int main(int argc, char **argv)
     bytes_per_second(seconds / 10);
     double rate = bytes_per_second(seconds);
     child_stop(child);
-    if (work->step == ping)
+    if (work->step == ping || work->step == ping_tcp)
         printf("mean_us %g\n", 1e6 / (rate / PING_BYTES) / 2);
     else
         print_throughput(rate / MIB, MIB);

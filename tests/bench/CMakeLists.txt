@@ -12,3 +12,9 @@ add_test(NAME bench_command
 add_test(NAME bench_compare COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare.sh ${PROJECT_SOURCE_DIR}/bench)
 add_test(NAME bench_net COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/net.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
 set_tests_properties(bench_command bench_compare bench_net PROPERTIES TIMEOUT 120 LABELS cli)
+
+if(NOT VIADUCT_SANITIZE)
+  add_test(NAME bench_verbs
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/verbs.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
+  set_tests_properties(bench_verbs PROPERTIES TIMEOUT 120 LABELS cli)
+endif()
