@@ -40,7 +40,9 @@ int channel_create(struct channel **result)
 
 struct channel *channel_find(struct rdma_event_channel *cm)
 {
-    return handle_find(HANDLE_CHANNEL, cm) ? (struct channel *)cm : NULL;
+    struct handle *handle = handle_find(HANDLE_CHANNEL, cm);
+
+    return handle ? HOLDER_OF(handle, struct channel, handle) : NULL;
 }
 
 /* As when the kernel's descriptor closes, its ids end, and a thread that waits on it sleeps on. */
@@ -65,8 +67,10 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     cm_lock();
-    if (channel_find(channel))
-        channel_destroy((struct channel *)channel);
+
+    struct channel *ours = channel_find(channel);
+    if (ours)
+        channel_destroy(ours);
     cm_unlock(0);
 }
 
@@ -118,7 +122,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
         struct channel *ours = channel_find(channel);
 
         result = ours ? event_take(ours, event) : refuse_channel(channel);
-        if (result != -ETIMEDOUT)
+        if (!ours || result != -ETIMEDOUT)
             break;
         result = await_news(ours);
     }
