@@ -32,6 +32,11 @@ bool address_is_multicast(const struct via_address *address)
     return address_is_ipv4(address) ? address->bytes[IPV4_AT] >> 4 == 0xe : address->bytes[0] == 0xff;
 }
 
+bool address_is_link_local(const struct via_address *address)
+{
+    return address->bytes[0] == 0xfe && (address->bytes[1] & 0xc0) == 0x80;
+}
+
 bool address_from_socket(const struct sockaddr *socket_address, struct via_address *address)
 {
     const void *any = socket_address;

@@ -18,7 +18,8 @@ static struct link_service door_of(const struct claim *claim)
 {
     struct link_service door = {.port = claim->port};
 
-    if (!address_is_wildcard(&claim->address))
+    /* A link-local address alone names no interface, and may be made up. */
+    if (!address_is_wildcard(&claim->address) && !address_is_link_local(&claim->address))
         memcpy(door.ip, &claim->address, sizeof door.ip);
     return door;
 }

@@ -44,11 +44,6 @@ static void find_default_interface(char name[IF_NAMESIZE])
     name[0] = '\0';
 }
 
-static bool is_link_local(const struct via_address *address)
-{
-    return address->bytes[0] == 0xfe && (address->bytes[1] & 0xc0) == 0x80;
-}
-
 static bool same_address(const struct via_address *a, const struct via_address *b)
 {
     return !memcmp(a, b, sizeof *a);
@@ -65,7 +60,7 @@ static bool read_entry(const struct ifaddrs *entry, struct via_nic_address *resu
 
 static int merit(const struct via_nic_address *candidate, const char *default_interface)
 {
-    bool routable = !is_link_local(&candidate->address);
+    bool routable = !address_is_link_local(&candidate->address);
 
     return routable * 8 + !strcmp(candidate->interface, default_interface) * 4 +
            !address_is_loopback(&candidate->address) * 2 + address_is_ipv4(&candidate->address);
@@ -121,7 +116,7 @@ static void list_addresses(const struct ifaddrs *entries, struct via_nic_info *i
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
         if (!read_entry(entry, &candidate) || same_address(&candidate.address, &chosen->address))
             continue;
-        if (is_link_local(&candidate.address) && !strcmp(candidate.interface, chosen->interface))
+        if (address_is_link_local(&candidate.address) && !strcmp(candidate.interface, chosen->interface))
             *link_local = candidate;
         else if (info->address_count < VIA_NIC_ADDRESSES_MAX)
             info->addresses[info->address_count++] = candidate;
@@ -157,7 +152,7 @@ bool host_has_address(const struct via_nic_info *info, const struct via_address 
 {
     /* A peer that chose an interface with no link-local address made one up, as list_addresses() does. */
     bool found = address_is_loopback(address) ||
-                 (is_link_local(address) && !memcmp(address->bytes + 8, &info->host_id, sizeof info->host_id));
+                 (address_is_link_local(address) && !memcmp(address->bytes + 8, &info->host_id, sizeof info->host_id));
     struct via_nic_address candidate;
     struct ifaddrs *entries;
 

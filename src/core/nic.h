@@ -250,6 +250,7 @@ bool address_from_socket(const struct sockaddr *socket_address, struct via_addre
 bool address_is_ipv4(const struct via_address *address);
 bool address_is_wildcard(const struct via_address *address);
 bool address_is_loopback(const struct via_address *address);
+bool address_is_link_local(const struct via_address *address);
 bool address_is_multicast(const struct via_address *address);
 
 /* mapping.c. Needs no lock. */

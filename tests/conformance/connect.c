@@ -415,6 +415,17 @@ static void listener_on_one_family(struct side *side)
     assert_ok(via_call_reject(next_call(listener), NULL, 0));
 }
 
+static void listener_on_the_link_local_address(struct side *side)
+{
+    struct via_nic_info info;
+    char host[VIA_ADDRESS_TEXT_MAX];
+    assert_ok(via_nic_query(side->nic, &info));
+    via_address_format(&info.addresses[0].address, host);
+    struct via_listener *listener = new_listener(side, (struct via_listener_options){.host = host});
+    dial_new_qp(side, (struct via_dial){.host = host, .port = via_listener_port(listener)});
+    assert_ok(via_call_reject(next_call(listener), NULL, 0));
+}
+
 static void default_host_includes_loopback(struct side *side)
 {
     struct via_listener *listener = new_listener(side, (struct via_listener_options){.host = "127.0.0.1"});
@@ -509,6 +520,7 @@ const struct test connect_tests[] = {
     TEST(listener_on_one_address, ALONE),
     TEST(overlapping_addresses_exclude_each_other, ALONE),
     TEST(listener_on_one_family, ALONE),
+    TEST(listener_on_the_link_local_address, ALONE),
     TEST(default_host_includes_loopback, ALONE),
     TEST(patient_caller_waits_for_a_paused_listener, 0),
     TEST(port_passes_to_another_nic, ALONE),

@@ -12,7 +12,7 @@ if(VIADUCT_SANITIZE)
   return()
 endif()
 
-foreach(case one_host two_hosts nat ucx)
+foreach(case one_host two_hosts nat ucx multicast)
   add_test(NAME rdmacm_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/clients ${PROJECT_BINARY_DIR} ${case})
   set_tests_properties(rdmacm_${case} PROPERTIES TIMEOUT 300 LABELS clients)
 endforeach()

@@ -1,6 +1,7 @@
 /* Binding, listening, resolving, and options. */
 #include "fixture.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 
 #define FOREIGN_ADDRESS "203.0.113.99" /* reserved for documentation, so not this host's */
@@ -33,7 +34,13 @@ static void only_an_address_gives_a_device(void **state)
     (void)state;
     int count;
     struct ibv_context **devices = rdma_get_devices(&count);
-    struct rdma_cm_id *anywhere = new_listener("0.0.0.0", RDMA_PS_TCP), *here = new_listener("127.0.0.1", RDMA_PS_TCP);
+    union ibv_gid gid;
+    char own[INET6_ADDRSTRLEN];
+    assert_ok(ibv_query_gid(devices[0], 1, 1, &gid));
+    inet_ntop(AF_INET6, &gid, own, sizeof own);
+    struct rdma_cm_id *anywhere = new_listener("0.0.0.0", RDMA_PS_TCP), *here = new_listener(own, RDMA_PS_TCP);
+    bool has_only_loopback = !strcmp(own, "::ffff:127.0.0.1") || !strcmp(own, "::1");
+    assert_int_equal(!!new_listener("127.0.0.1", RDMA_PS_TCP)->verbs, has_only_loopback);
     assert_int_equal(count, 1);
     assert_null(anywhere->verbs);
     assert_ptr_equal(here->verbs, devices[0]);

@@ -45,12 +45,16 @@ static int gid_index(const void *address)
     return -1;
 }
 
-static bool is_known_as_ours(const struct via_address *address)
+static bool is_loopback(const struct via_address *address)
 {
     struct in6_addr in6 = as_in6(address);
 
-    return gid_index(address) >= 0 ||
-           (is_ipv4(address) ? address->bytes[IPV4_AT] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(&in6));
+    return is_ipv4(address) ? address->bytes[IPV4_AT] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(&in6);
+}
+
+static bool is_known_as_ours(const struct via_address *address)
+{
+    return gid_index(address) >= 0 || is_loopback(address);
 }
 
 bool endpoint_from_socket(const struct sockaddr *address, struct via_endpoint *endpoint)
@@ -86,7 +90,8 @@ static void endpoint_to_socket(const struct via_endpoint *endpoint, struct socka
         memcpy(address, &v6, sizeof v6);
 }
 
-/* `destination` may be NULL. An id that has an address of its own has the device. */
+/* `destination` may be NULL. As in Linux, binding to a wildcard or to loopback gives no device, which is how libfabric
+ * learns not to tell its peers that address. A host with nothing but loopback is an exception. */
 void id_set_addresses(struct id *id, const struct via_endpoint *source, const struct via_endpoint *destination)
 {
     struct rdma_addr *addresses = &id->cm.route.addr;
@@ -96,7 +101,8 @@ void id_set_addresses(struct id *id, const struct via_endpoint *source, const st
         endpoint_to_socket(destination, &addresses->dst_storage);
         memcpy(&addresses->addr.ibaddr.dgid, &destination->address, sizeof destination->address);
     }
-    if (is_wildcard(&source->address))
+    if (is_wildcard(&source->address) ||
+        (!destination && is_loopback(&source->address) && !is_loopback(&cm_device()->info->address)))
         return;
     memcpy(&addresses->addr.ibaddr.sgid, &source->address, sizeof source->address);
     addresses->addr.ibaddr.pkey = DEFAULT_PKEY;
@@ -152,10 +158,8 @@ static int claim(struct id *id, struct via_endpoint source, bool listening)
     id->listener = NULL;
 
     int error = via_listener_create(cm_device()->nic, &options, &id->listener);
-    if (error) {
-        explain("cannot bind: %s", via_last_error());
+    if (error)
         return error;
-    }
     source.port = via_listener_port(id->listener);
     id_set_addresses(id, &source, NULL);
     /* Others may bind here too, and the first to listen gets it. */
