@@ -90,6 +90,7 @@ struct via_nic {
     TAILQ_HEAD(, peer) backlog;            /* peers that have something to send */
     TAILQ_HEAD(, via_qp) resting;          /* queue pairs that wait to retry */
     TAILQ_HEAD(, via_qp) queued_datagrams; /* datagram queue pairs that wait for room */
+    atomic_uint queued_count;              /* of those, for a process that is ending */
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;
@@ -249,6 +250,7 @@ bool address_from_socket(const struct sockaddr *socket_address, struct via_addre
 bool address_is_ipv4(const struct via_address *address);
 bool address_is_wildcard(const struct via_address *address);
 bool address_is_loopback(const struct via_address *address);
+bool address_is_link_local(const struct via_address *address);
 bool address_is_multicast(const struct via_address *address);
 
 /* mapping.c. Needs no lock. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "datagram.h"
 #include "network.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
@@ -79,6 +80,7 @@ static __attribute__((destructor)) void before_exit(void)
         return;
     LIST_FOREACH(nic, &registry, entry) {
         lock_let_finish(&nic->lock);
+        datagrams_linger_all(nic);
         network_linger(nic, PARTING_LEAVE);
     }
     pthread_mutex_unlock(&registry_mutex);
@@ -161,6 +163,7 @@ int via_nic_close(struct via_nic *nic)
         return error;
     lock_release(&nic->lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    datagrams_linger_all(nic);
     network_linger(nic, PARTING_SETTLE);
     thread_stop(nic); /* before the registry, since a callback may fork or open a NIC */
     pthread_mutex_lock(&registry_mutex);
