@@ -103,6 +103,18 @@ static bool is_superseded(const struct net_link *link, const struct net_session 
     return link->identity < session->peer.identity;
 }
 
+/* Our own call to that very port need not wait for its welcome. */
+static struct net_channel *find_calling(const struct net_link *link, const struct carrier_path *path, uint16_t slot)
+{
+    struct net_call *call;
+
+    LIST_FOREACH(call, &link->calls, entry)
+        if (call->purpose == NET_CONNECT && path->door == CARRIER_HOME && net_same_remote(&call->path, path) &&
+            call->channel->base.address.slot == slot)
+            return call->channel;
+    return NULL;
+}
+
 /* The peer has used a waiting session. Returns its channel, or NULL after freeing it. */
 struct net_channel *net_confirm(struct net_link *link, struct net_session *session, const struct carrier_path *path)
 {
@@ -117,6 +129,8 @@ struct net_channel *net_confirm(struct net_link *link, struct net_session *sessi
         channel = NULL;
     }
     net_break_predecessors(link, path, session->peer.identity, session->serial);
+    if (!channel)
+        channel = find_calling(link, path, session->peer.slot);
     if (!channel)
         channel = net_channel_create(link, path->remote_ip, session->peer.slot);
     if (!channel) {

@@ -45,21 +45,34 @@ struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[1
     return channel;
 }
 
+void net_release_old_door(struct net_channel *channel)
+{
+    struct net_door *door = channel->old_door;
+
+    channel->old_door = NULL;
+    if (door) {
+        door->channels--;
+        net_door_review(net_owner(channel), door);
+    }
+}
+
+/* A door that we leave stays open until the peer is known to have followed. */
 void net_channel_set_path(struct net_channel *channel, const struct carrier_path *path)
 {
-    struct net_link *link = net_owner(channel);
-    struct net_door *old_door = net_door_find(link, channel->path.door);
-    struct net_door *door = net_door_find(link, path->door);
+    if (path->door != channel->path.door) {
+        struct net_door *door = net_door_find(net_owner(channel), path->door);
 
+        if (door)
+            door->channels++;
+        if (channel->path.door != CARRIER_HOME) {
+            net_release_old_door(channel);
+            channel->old_door = net_door_find(net_owner(channel), channel->path.door);
+        }
+        channel->moved_number = channel->next_number;
+    }
     channel->path = *path;
     if (channel->call)
         channel->call->path = *path;
-    if (door)
-        door->channels++;
-    if (old_door) {
-        old_door->channels--;
-        net_door_review(link, old_door);
-    }
 }
 
 /* The channel is not up, so nothing but probes has been sent under any session that this one replaces. */
@@ -128,6 +141,7 @@ void net_channel_free(struct net_channel *channel)
     net_call_free(link, channel->call);
     net_session_free(link, channel->session);
     net_channel_set_path(channel, &(struct carrier_path){.door = CARRIER_HOME});
+    net_release_old_door(channel);
     for (enum link_lane lane = 0; lane < LANES; lane++) {
         outbox_free(&channel->outboxes[lane]);
         inbox_free(&channel->inboxes[lane]);

@@ -83,9 +83,11 @@ struct net_channel {
     struct net_call *call;
     struct carrier_path path;
     struct carrier_path spare_path; /* another that a call found, or zeroes; tried when `path` is silent */
-    bool up;                        /* the peer has used the session */
-    bool bare;                      /* both ends asked for it */
-    int error;                      /* once set, the next poll or tend closes the channel */
+    struct net_door *old_door;      /* held until a datagram from `moved_number` on is acknowledged */
+    uint64_t moved_number;
+    bool up;   /* the peer has used the session */
+    bool bare; /* both ends asked for it */
+    int error; /* once set, the next poll or tend closes the channel */
     const char *reason;
     uint8_t aliases[NET_ALIASES][16]; /* more addresses that have led to the same NIC */
     uint32_t alias_count;
@@ -209,6 +211,7 @@ bool net_speaks_with(const struct net_link *link, const struct wire_introduction
 /* channel.c */
 struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[16], uint16_t slot);
 void net_channel_start(struct net_channel *channel, struct net_session *session, const struct carrier_path *path);
+void net_release_old_door(struct net_channel *channel);
 void net_channel_set_path(struct net_channel *channel, const struct carrier_path *path);
 struct net_channel *net_channel_find(const struct net_link *link, uint64_t identity);
 void net_channel_break(struct net_channel *channel, int error, const char *reason);

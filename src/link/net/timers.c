@@ -146,7 +146,7 @@ static void sweep_channel(struct net_link *link, struct net_channel *channel)
         return;
     flight_free(&channel->flight);
     congestion_restart(&channel->congestion);
-    if (link->now_ns - channel->heard_ns > sweep_interval_ns(link) / 2)
+    if (channel->old_door || link->now_ns - channel->heard_ns > sweep_interval_ns(link) / 2)
         net_send_probe(channel, false);
 }
 
