@@ -334,6 +334,25 @@ static void no_route_is_named_at_once(void **state)
     fail_to_dial(pair, -ENETUNREACH, "no route", MS);
 }
 
+static void bare_data_still_counts_by_the_path_just_left(void **state)
+{
+    struct pair *pair = *state;
+
+    pair->a->config.unprotected = pair->b->config.unprotected = true;
+    struct stream *stream = pair_stream(pair, pair->a, pair->b, PAIR_PORT);
+    pair_succeed(stream, 20);
+    pair->a->host->port_shift = 77;
+    pair_succeed(stream, 20);
+    world_run(pair->world, MS, NULL, NULL);
+
+    uint64_t packets = node_peer(pair->b).counters.packets_received;
+    pair->a->host->port_shift = 0;
+    stream_allow(stream, 1);
+    world_run(pair->world, 20 * US, NULL, NULL); /* too soon for a probe */
+    assert_true(node_peer(pair->b).counters.packets_received > packets);
+    pair_succeed(stream, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -363,6 +382,7 @@ int main(void)
         pair_test(with_no_timeout_a_firewall_that_rejects_loses_nothing),
         pair_test(with_no_timeout_a_dial_waits_for_a_stopped_peer),
         pair_test(no_route_is_named_at_once),
+        pair_test(bare_data_still_counts_by_the_path_just_left),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

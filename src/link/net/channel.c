@@ -70,6 +70,7 @@ void net_channel_set_path(struct net_channel *channel, const struct carrier_path
         }
         channel->moved_number = channel->next_number;
     }
+    channel->old_path = channel->path;
     channel->path = *path;
     if (channel->call)
         channel->call->path = *path;

@@ -126,6 +126,12 @@ static void take_genuine(struct net_channel *channel, const struct carrier_path 
         net_channel_break(channel, -ECONNRESET, "the peer has closed its NIC, or has given us up");
 }
 
+/* The last path counts too: two ends whose datagrams cross can keep swapping theirs. */
+static bool is_from_peer(const struct net_channel *channel, const struct carrier_path *path)
+{
+    return net_same_remote(path, &channel->path) || net_same_remote(path, &channel->old_path);
+}
+
 /* Returns the channel, if the datagram was a genuine one of its. */
 static struct net_channel *take_datagram(struct net_link *link, const struct carrier_path *path,
                                          const uint8_t *datagram, size_t length)
@@ -146,8 +152,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     const uint8_t *body = NULL;
     if (sealed)
         body = open_body(link, session, &header, datagram, header_bytes, end - header_bytes);
-    else if (channel && channel->up && channel->bare && net_same_remote(path, &channel->path) &&
-             !(header.flags & WIRE_GOODBYE))
+    else if (channel && channel->up && channel->bare && is_from_peer(channel, path) && !(header.flags & WIRE_GOODBYE))
         body = datagram + header_bytes;
     if (!body)
         return NULL;

@@ -83,7 +83,8 @@ struct net_channel {
     struct net_call *call;
     struct carrier_path path;
     struct carrier_path spare_path; /* another that a call found, or zeroes; tried when `path` is silent */
-    struct net_door *old_door;      /* held until a datagram from `moved_number` on is acknowledged */
+    struct carrier_path old_path;
+    struct net_door *old_door; /* held until a datagram from `moved_number` on is acknowledged */
     uint64_t moved_number;
     bool up;   /* the peer has used the session */
     bool bare; /* both ends asked for it */
