@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WARM_UPS = 4 };
-
 static int rank, ranks;
 
 static char mark(int from, int to, long count)
@@ -43,14 +41,13 @@ static double time_exchanges(char *out, char *in, size_t size, long count)
 static void measure(size_t size, double seconds)
 {
     char *out = allocate_touched(size * (size_t)ranks), *in = allocate_touched(size * (size_t)ranks);
-    long count = WARM_UPS;
+    long count = 1;
 
     time_exchanges(out, in, size, 1); /* connects the ranks */
-    double taken = time_exchanges(out, in, size, count);
-    do {
-        count += (long)((double)count * (taken < seconds / 8 ? 4 : seconds / taken));
-        taken = time_exchanges(out, in, size, count);
-    } while (taken < seconds);
+    /* The search for a count is also the warm-up, which must be long: transports touch their buffers in rotation. */
+    while (time_exchanges(out, in, size, count *= 2) < seconds / 2)
+        continue;
+    double taken = time_exchanges(out, in, size, count *= 2);
     if (rank == 0)
         printf("%zu_us %g\n", size, 1e6 * taken / (double)count);
     free(out);

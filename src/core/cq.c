@@ -1,4 +1,3 @@
-#include <sched.h>
 #include <stdlib.h>
 
 #include "progress.h"
@@ -166,11 +165,10 @@ int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count
         return result;
 
     /* Only when the queue is empty: the program then has had the chance to replace every receive that was used. */
-    bool give_way = cq->head == cq->tail && nic_poll(nic);
+    if (cq->head == cq->tail && nic_poll(nic))
+        nic_yield(nic);
     result = take(cq, completions, count);
     lock_release(&nic->lock);
-    if (UNLIKELY(give_way))
-        sched_yield();
     return result;
 }
 

@@ -99,6 +99,7 @@ struct via_nic {
     bool watching;                          /* the thread is at work, or its alarm rings within WATCH_NS */
     _Atomic enum parting parting;
     bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
+    bool shares_core;      /* the program does, with a peer that polls too */
     bool cq_overran;
     uint64_t looked_ns; /* when a polling program last did the chores */
     uint64_t next_retry_ns;

@@ -1,6 +1,8 @@
-#include "progress.h"
+#include <sched.h>
+
 #include "connection.h"
 #include "datagram.h"
+#include "progress.h"
 
 enum {
     WARM_PASSES = 4, /* a program that looks once or twice and then sleeps is not polling */
@@ -74,10 +76,25 @@ bool nic_look_around(struct via_nic *nic)
         set_stride(nic, now_ns - nic->looked_ns);
     nic->looked_ns = now_ns;
     nic_attend(nic, LINK_POLLED);
+    nic->shares_core = nic->link->ops->shares_core && nic->link->ops->shares_core(nic->link);
     nic_do_chores(nic, now_ns);
     if (nic->watching)
         thread_watch(nic, now_ns);
-    return nic->idle_passes && nic->idle_passes % IDLE_PASSES_PER_YIELD == 0;
+    return nic->idle_passes && (nic->shares_core || nic->idle_passes % IDLE_PASSES_PER_YIELD == 0);
+}
+
+/* Peers are told only if it happens often, since the news costs each of them a cache miss. */
+void nic_yield(struct via_nic *nic)
+{
+    bool telling = nic->shares_core;
+
+    if (telling)
+        nic->link->ops->attend(nic->link, LINK_YIELDED);
+    lock_release(&nic->lock);
+    sched_yield();
+    lock_acquire(&nic->lock);
+    if (telling)
+        nic->link->ops->attend(nic->link, nic->attention);
 }
 
 void nic_poll_busily(struct via_nic *nic)

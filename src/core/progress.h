@@ -6,6 +6,8 @@
 
 /* An empty pass takes a few nanoseconds. Chores start once a prompt answer is overdue, so as not to delay it. */
 enum { IDLE_PASSES_PER_CHORES = 512, PASSES_PER_SYSTEM_CALL = 8 };
+/* On a shared core, only enough for the program to have looked at each of its completion queues. */
+enum { IDLE_PASSES_PER_TURN = 16 };
 
 bool nic_send_backlog(struct via_nic *nic);
 /* Returns when chores are next due. */
@@ -14,6 +16,8 @@ void nic_attend(struct via_nic *nic, enum link_attention attention);
 __attribute__((cold)) bool nic_look_around(struct via_nic *nic);
 /* One pass on behalf of a program that is at work, whether the pass finds any or not. */
 void nic_poll_busily(struct via_nic *nic);
+/* Lets others have the core, and meanwhile the lock. */
+__attribute__((cold)) void nic_yield(struct via_nic *nic);
 /* The program is about to sleep. */
 void nic_hand_over(struct via_nic *nic);
 
@@ -33,14 +37,16 @@ static inline bool nic_pass(struct via_nic *nic)
     return worked;
 }
 
-/* One pass on behalf of a polling program. Returns whether it should give its core away, after unlocking. */
+/* One pass on behalf of a polling program. Returns whether it should call nic_yield(). */
 static inline bool nic_poll(struct via_nic *nic)
 {
     bool worked = nic_pass(nic);
     uint32_t skipped = nic->network && nic->network->warm ? PASSES_PER_SYSTEM_CALL - 1 : 0;
 
     nic->idle_passes = worked ? 0 : (nic->idle_passes | skipped) + 1;
-    bool due = worked ? !nic->busy_passes_left-- : nic->idle_passes % IDLE_PASSES_PER_CHORES == 0;
+    bool due = worked ? !nic->busy_passes_left--
+                      : nic->idle_passes % IDLE_PASSES_PER_TURN == 0 &&
+                            (nic->shares_core || nic->idle_passes % IDLE_PASSES_PER_CHORES == 0);
     return UNLIKELY(due || nic->attention != LINK_POLLED) && nic_look_around(nic);
 }
 

@@ -1,5 +1,4 @@
 /* Waiting: poll for a moment, then leave the work to the NIC's thread and sleep. */
-#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "clock.h"
@@ -66,10 +65,12 @@ static void spin(struct via_nic *nic, struct waitable *waitable, uint64_t until_
         nic->spinning_on = NULL;
         if (waitable->ready || ((give_way || passes % PASSES_PER_CLOCK == 1) && nic_now_ns(nic) >= until_ns))
             return;
-        lock_release(&nic->lock);
-        if (give_way)
-            sched_yield();
-        lock_acquire(&nic->lock);
+        if (give_way) {
+            nic_yield(nic);
+        } else {
+            lock_release(&nic->lock);
+            lock_acquire(&nic->lock);
+        }
     }
 }
 

@@ -105,6 +105,7 @@ enum link_attention {
     LINK_UNATTENDED, /* nobody, until the doorbell rings */
     LINK_CROWDED,    /* the same, and the NIC's thread found no core of its own when it last woke */
     LINK_POLLED,     /* the program, which may stop without notice */
+    LINK_YIELDED,    /* the same, once it is back from lending its core to another poller */
     LINK_SERVED,     /* the NIC's thread, which says so before it stops */
 };
 
@@ -156,6 +157,8 @@ struct link_ops {
     uint64_t (*tend)(struct link *link, uint64_t now_ns);
     /* After lowering the attention the core polls once more. */
     void (*attend)(struct link *link, enum link_attention attention);
+    /* May be NULL. Whether a peer's program polls on the caller's core. */
+    bool (*shares_core)(struct link *link);
 };
 
 enum link_urgency {

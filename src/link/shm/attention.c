@@ -6,6 +6,7 @@
  * makes delivery certain. */
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 
 #include "shm.h"
 
@@ -16,6 +17,7 @@ enum {
     PATIENCE_NS = 3000,
     STEADY_PATIENCE_NS = 50000,
     RESPONSE_PATIENCE_NS = 400000, /* a program that is not polling is in no hurry for its responses */
+    YIELDED_PATIENCE_NS = 1000000, /* the peer's thread would only join the queue for a core */
     DEATH_WATCH_NS = 20000000,
     NARROWING_NS = 200000000,
     DISTRUST_MAX = 4096,
@@ -56,6 +58,10 @@ static void unwatch(struct shm_channel *channel)
 
 void shm_forget(struct shm_channel *channel)
 {
+    struct shm_link *link = shm_link_of(channel->base.link);
+
+    if (link->rival == channel)
+        link->rival = NULL;
     if (channel->hot)
         cool(channel);
     if (channel->watched)
@@ -214,6 +220,34 @@ void shm_attend(struct link *base, enum link_attention attention)
     atomic_exchange(&shm_link_of(base)->status->attention, attention);
 }
 
+static bool polls_on(const struct shm_channel *channel, int core)
+{
+    if (!channel || !channel->status || channel->base.address.slot == channel->base.link->slot)
+        return false;
+
+    uint32_t attention = atomic_load_explicit(&channel->status->attention, memory_order_relaxed);
+    return (attention == LINK_POLLED || attention == LINK_YIELDED) &&
+           atomic_load_explicit(&channel->status->core, memory_order_relaxed) == core;
+}
+
+/* Only peers count. Yielding early to a stranger that never yields back would cost a whole time slice a message. */
+bool shm_shares_core(struct link *base)
+{
+    struct shm_link *link = shm_link_of(base);
+    int core = sched_getcpu();
+
+    if (core < 0)
+        return false;
+    if (atomic_load_explicit(&link->status->core, memory_order_relaxed) != core)
+        atomic_store_explicit(&link->status->core, core, memory_order_relaxed);
+    if (polls_on(link->rival, core))
+        return true;
+    TAILQ_FOREACH(link->rival, &link->hot, hot_entry)
+        if (polls_on(link->rival, core))
+            return true;
+    return false;
+}
+
 /* A peer that keeps leaving requests lying although it claims to poll is probably spinning on its own memory between
  * polls. Each repeat makes us go direct for longer. */
 static void note_stall(struct shm_channel *channel, bool steady)
@@ -259,6 +293,8 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
 
     bool steady = channel->senders[LANE_REQUEST].consumed >= channel->produced_at_stall + STEADY_PACKETS;
     uint64_t patience_ns = !requests_lie ? RESPONSE_PATIENCE_NS : steady ? STEADY_PATIENCE_NS : PATIENCE_NS;
+    if (atomic_load_explicit(&channel->status->attention, memory_order_relaxed) == LINK_YIELDED)
+        patience_ns = YIELDED_PATIENCE_NS;
     if (now_ns < channel->watched_since_ns + patience_ns)
         return channel->watched_since_ns + patience_ns;
 

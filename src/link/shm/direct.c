@@ -75,6 +75,7 @@ static bool prefers_copy(struct link_channel *base, size_t length)
     case LINK_UNATTENDED:
         return length < WORTH_WAKING_BYTES;
     case LINK_CROWDED:
+    case LINK_YIELDED:
         return true;
     case LINK_POLLED:
         return channel->distrust > 0;

@@ -63,6 +63,7 @@ struct shm_channel_memory {
 /* An arena is a NIC's own file: this, the core's notice board at SHM_PAGE, and then allocated blocks. */
 struct shm_status {
     _Atomic uint32_t attention; /* enum link_attention */
+    _Atomic int32_t core;       /* where its program last polled */
     _Atomic uint64_t gate;      /* the address of a byte that every copy() touches first */
     /* Robust, and held by the NIC's thread. The kernel marks it as soon as the process starts to die, whereas its
      * sockets close only once all its memory is freed, which takes 0.1 s a gigabyte. */

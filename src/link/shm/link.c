@@ -96,6 +96,7 @@ static const struct link_ops shm_ops = {
     .service = service,
     .tend = shm_tend,
     .attend = shm_attend,
+    .shares_core = shm_shares_core,
 };
 
 int shm_link_open(struct link_host *host, size_t board_bytes, uint16_t slot, struct link **result)

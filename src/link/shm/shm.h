@@ -85,6 +85,7 @@ struct shm_link {
     struct shm_status *status;
     TAILQ_HEAD(, shm_channel) hot;    /* polled directly; the others are parked */
     LIST_HEAD(, shm_channel) watched; /* may have missed a wake-up */
+    struct shm_channel *rival;        /* the last peer seen to poll on our core, or NULL */
     uint64_t next_sweep_ns;
     uint32_t wide_lanes;
     bool holds_life;
@@ -143,6 +144,7 @@ void shm_read_note(struct shm_channel *channel);
 bool shm_poll(struct link *base);
 uint64_t shm_tend(struct link *base, uint64_t now_ns);
 void shm_attend(struct link *base, enum link_attention attention);
+bool shm_shares_core(struct link *base);
 
 /* channel.c */
 struct shm_channel *shm_channel_create(struct shm_link *link, uint16_t slot);
