@@ -164,21 +164,22 @@ int object_destroy(void *handle, enum object_kind kind)
     return verbs_error(result);
 }
 
-static int compare_kinds(const struct object *left, const struct object *right)
+static int later_kinds_first(const struct object *left, const struct object *right)
 {
-    return (int)left->kind - (int)right->kind;
+    return (int)right->kind - (int)left->kind;
 }
 
 void object_destroy_all(struct context *context)
 {
     int cancel_state = context_lock(context);
-    HASH_SORT(context->objects, compare_kinds);
+    HASH_SORT(context->objects, later_kinds_first);
     context_unlock(context, cancel_state);
     while (context->objects) {
-        struct object *first = context->objects;
-        if (first->kind == OBJECT_QP)
-            qp_leave_groups((struct qp *)(first + 1));
-        release(first);
-        forget(first, false);
+        const UT_hash_table *table = context->objects->hh.tbl;
+        struct object *last = ELMT_FROM_HH(table, table->tail);
+        if (last->kind == OBJECT_QP)
+            qp_leave_groups((struct qp *)(last + 1));
+        release(last);
+        forget(last, false);
     }
 }
