@@ -378,6 +378,7 @@ struct via_qp_options {
     uint32_t send_pieces, receive_pieces; /* default 1 each */
     uint32_t inline_bytes;                /* raised to at least 64 */
     unsigned access;                      /* the VIA_ACCESS_REMOTE_ operations that the peer may ask for */
+    int leaves_completions;               /* not 0: successful ones outlast it, with a NULL `qp` */
     void *context;
 };
 

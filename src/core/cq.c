@@ -39,11 +39,16 @@ void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacanc
     uint32_t kept = cq->head;
 
     for (uint32_t i = cq->head; i != cq->tail; i++) {
-        const struct cq_entry *entry = &cq->entries[i & cq->mask];
-        if (entry->completion.qp == qp || entry->vacancy == vacancy)
-            *entry->vacancy += entry->places;
-        else
-            cq->entries[kept++ & cq->mask] = *entry;
+        struct cq_entry entry = cq->entries[i & cq->mask];
+
+        if ((qp && entry.completion.qp == qp) || entry.vacancy == vacancy) {
+            *entry.vacancy += entry.places;
+            if (!qp || !qp->is_leaving_completions || entry.completion.status != VIA_STATUS_SUCCESS)
+                continue;
+            entry.completion.qp = NULL;
+            entry.vacancy = &cq->no_vacancy;
+        }
+        cq->entries[kept++ & cq->mask] = entry;
     }
     cq->tail = kept;
 }

@@ -30,6 +30,7 @@ struct via_cq {
     struct via_notifier *notifier;
     TAILQ_ENTRY(via_cq) notifying_entry;
     uint32_t notifications;
+    uint32_t no_vacancy; /* for the entries whose queue pair is gone */
     void *context;
 };
 
@@ -41,7 +42,8 @@ static inline uint32_t power_of_two_from(uint32_t count)
 /* cq.c */
 __attribute__((cold)) void cq_overrun(struct via_cq *cq);
 void cq_signal(struct via_cq *cq, bool solicited);
-/* Drops the completions of a queue pair, and those that would free a place in `vacancy`. Either may be NULL. */
+/* Drops the completions of a queue pair, unless it leaves them behind, and those that would free a place in `vacancy`.
+ * Either may be NULL. */
 void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacancy);
 
 /* notifier.c */

@@ -91,6 +91,7 @@ static void dispose_qp(struct object *object)
     struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
 
     datagrams_linger(qp);
+    qp->is_leaving_completions = qp->options.leaves_completions;
     qp_reset(qp);
     events_forget(object->nic, qp);
     /* A callback that was running may have connected it again. */

@@ -33,6 +33,7 @@ struct via_qp {
     uint32_t served_domain;
     struct inbound inbound;
     bool has_turn;
+    bool is_leaving_completions; /* it is being destroyed, and its options ask for that */
     TAILQ_ENTRY(via_qp) turn_entry;
     struct via_qp_counters counters;
     struct receive_queue own_rq;

@@ -132,10 +132,31 @@ static void last_receive_follows_any_error(struct side *side)
     assert_false(has_event(side, MOMENT_MS));
 }
 
+/* Their places come back once, not again when they are polled. */
+static void successes_can_outlast_their_queue_pair(struct side *side)
+{
+    struct pool pool = new_pool(side);
+    struct via_cq *receive_cq = new_cq(side, (struct via_cq_options){0});
+    replace_qp(side, (struct via_qp_options){.receive_cq = receive_cq, .srq = pool.srq, .leaves_completions = 1});
+    uint32_t number = query(side->qp).number;
+    top_up(&pool, DEPTH);
+    perform(side, &pool.out, .op = VIA_OP_SEND, .length = SLOT);
+    move_to(side->qp, VIA_QP_ERROR);
+    post(side->qp, &pool.out, .op = VIA_OP_SEND);
+    assert_ok(via_qp_destroy(side->qp));
+    assert_no_completion(side->cq);
+
+    struct via_completion left = next_completion(side, receive_cq);
+    assert_completion(left, .op = VIA_OP_RECEIVE, .length = SLOT);
+    assert_true(!left.qp && left.qp_number == number);
+    top_up(&pool, 1);
+}
+
 const struct test pool_tests[] = {
     TEST(limit_fires_once, ALONE),
     TEST(resizing_keeps_the_receives, ALONE),
     TEST(query_fills_in_the_defaults, ALONE),
     TEST(last_receive_follows_any_error, ALONE),
+    TEST(successes_can_outlast_their_queue_pair, ALONE),
     {0},
 };

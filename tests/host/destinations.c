@@ -19,7 +19,7 @@ static void assert_reaches_itself(struct side *side, struct via_qp *qp)
 static void one_sender_to_many(struct side *side)
 {
     enum { PEERS = 40 };
-    struct side peers[PEERS];
+    struct side peers[PEERS] = {0};
     struct via_qp *qp = new_datagram_qp(side, (struct via_qp_options){0});
     struct destination sender = swap_destination(side, qp), destinations[PEERS] = {0};
     struct buffer in = new_buffer(side, (size_t)PEERS * SLOT), out = new_buffer(side, (size_t)PEERS * LENGTH),

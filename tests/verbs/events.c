@@ -99,6 +99,18 @@ static void destroying_a_queue_waits_for_acknowledgements(void **state)
     assert_null(join(destroyer));
 }
 
+static void a_completion_outlasts_its_queue_pair(void **state)
+{
+    (void)state;
+    uint32_t number = b.qp->qp_num;
+    post_receive(&b, 7, 0, 8);
+    post(&a, request(&a, IBV_WR_SEND, 8, &b));
+    complete(&a, IBV_WC_SUCCESS);
+    assert_int_equal(ibv_destroy_qp(b.qp), 0);
+    struct ibv_wc last = complete(&b, IBV_WC_SUCCESS);
+    assert_true(last.wr_id == 7 && last.qp_num == number);
+}
+
 static void waits_can_be_cancelled(void **state)
 {
     (void)state;
@@ -197,6 +209,7 @@ int test_events(void)
     const struct CMUnitTest tests[] = {
         CONNECTED(an_armed_queue_notifies_once),
         CONNECTED(destroying_a_queue_waits_for_acknowledgements),
+        CONNECTED(a_completion_outlasts_its_queue_pair),
         CONNECTED(waits_can_be_cancelled),
         CONNECTED(signals_interrupt_a_wait_as_they_do_a_read),
         CONNECTED(an_access_violation_reaches_the_targets_context),

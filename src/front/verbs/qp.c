@@ -65,6 +65,7 @@ int qp_create_native(struct qp *qp, struct via_domain *domain, struct via_cq *se
         .send_pieces = at_least_one(cap->max_send_sge),
         .receive_pieces = at_least_one(has_receive_queue ? cap->max_recv_sge : 0),
         .inline_bytes = cap->max_inline_data,
+        .leaves_completions = 1, /* as on Soft-RoCE: libfabric destroys a queue pair, and then polls for its last */
         .context = qp,
     };
     struct via_qp **native = &object_of(qp)->native.qp;
