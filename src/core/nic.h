@@ -96,7 +96,7 @@ struct via_nic {
     uint32_t idle_passes;
     uint32_t busy_passes_left, busy_stride; /* until a busy program next reads the clock, and between two reads */
     atomic_bool summoned;                   /* the thread has events to deliver, or must stop */
-    bool watching;                          /* the thread is at work, or its alarm rings within WATCH_NS */
+    bool watching;                          /* the thread is at work, or its alarm rings soon */
     _Atomic enum parting parting;
     bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
     bool shares_core;      /* the program does, with a peer that polls too */

@@ -49,6 +49,10 @@ void nic_attend(struct via_nic *nic, enum link_attention attention)
     if (nic->attention == attention)
         return;
     nic->attention = attention;
+    if (nic->shares_core) {
+        nic->shares_core = nic->watching = false; /* its alarm may be far off */
+        nic_note_activity(nic);
+    }
     nic->link->ops->attend(nic->link, attention);
 }
 

@@ -19,6 +19,7 @@ enum {
      * only to find it busy would cost it several percent. */
     WATCH_NS = 1000000,
     POLLING_NS = 300000, /* a program that did the chores this lately still counts as polling */
+    SHARING_FACTOR = 4,  /* both are this much longer for a program that has to wait its turn for a core */
     STINT_NS = 250000,   /* between looks at the descriptors, and at who else wants a core */
     SPIN_NS = 200000,    /* after the last packet */
     SLICE_NS = 100000,
@@ -63,6 +64,14 @@ static void set_alarm(struct nic_thread *thread, uint64_t alarm_ns)
     thread->alarm_ns = alarm_ns;
 }
 
+/* Datagrams that we ignore cannot wait that long. */
+static uint64_t stretched(const struct via_nic *nic, uint64_t ns)
+{
+    bool waits_turns = nic->shares_core && !(nic->network && nic->network->warm);
+
+    return waits_turns ? SHARING_FACTOR * ns : ns;
+}
+
 /* Peers on this host ring only when nobody polls, but any datagram would wake us. The alarm lets us ignore them. */
 static bool may_ignore_network(const struct via_nic *nic, uint64_t now_ns)
 {
@@ -93,8 +102,8 @@ static void mind_network(struct via_nic *nic, uint64_t now_ns)
 
 void thread_watch(struct via_nic *nic, uint64_t now_ns)
 {
-    if (nic->thread && (!nic->watching || nic->thread->alarm_ns < now_ns + POLLING_NS))
-        set_alarm(nic->thread, now_ns + WATCH_NS);
+    if (nic->thread && (!nic->watching || nic->thread->alarm_ns < now_ns + stretched(nic, POLLING_NS)))
+        set_alarm(nic->thread, now_ns + stretched(nic, WATCH_NS));
     if (nic->thread && !nic->ignoring_network && may_ignore_network(nic, now_ns))
         thread_summon(nic);
     nic->watching = true;
@@ -178,7 +187,7 @@ static bool work(struct via_nic *nic, bool rung)
         nic->link->ops->service(nic->link);
     if (thread->fds[NETWORK].revents)
         nic->network->ops->service(nic->network);
-    if (nic->attention == LINK_POLLED && nic_now_ns(nic) < nic->looked_ns + POLLING_NS)
+    if (nic->attention == LINK_POLLED && nic_now_ns(nic) < nic->looked_ns + stretched(nic, POLLING_NS))
         nic_pass(nic); /* it was only held up, or stopped so lately that the next wake-up will tell */
     else
         more = take_over(nic, rung);

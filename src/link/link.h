@@ -155,7 +155,7 @@ struct link_ops {
     /* Handles whatever made one of `fds` readable, except for packets that poll() will find. NIC thread only. */
     void (*service)(struct link *link);
     /* Does what is due, and returns when to call it next, or LINK_NEVER. After any flush() or delivery the core calls
-     * it within a millisecond, and every few microseconds while a poller finds nothing. */
+     * it within a millisecond (a few, on a shared core), and every few microseconds while a poller finds nothing. */
     uint64_t (*tend)(struct link *link, uint64_t now_ns);
     /* After lowering the attention the core polls once more. */
     void (*attend)(struct link *link, enum link_attention attention);
