@@ -23,7 +23,7 @@ static void one_sender_to_many(struct side *side)
     struct via_qp *qp = new_datagram_qp(side, (struct via_qp_options){0});
     struct destination sender = swap_destination(side, qp), destinations[PEERS] = {0};
     struct buffer in = new_buffer(side, (size_t)PEERS * SLOT), out = new_buffer(side, (size_t)PEERS * LENGTH),
-                  buffers[PEERS];
+                  buffers[PEERS] = {0};
     for (size_t i = 0; side->target && i < PEERS; i++) {
         peers[i] = *side;
         side_open_nic(&peers[i]);

@@ -8,17 +8,16 @@
 #include <openssl/kdf.h>
 #include <stdbool.h>
 
-#define LIBCRYPTO_FUNCTIONS(X)                                                                                         \
-    X(ERR_pop_to_mark)                                                                                                 \
-    X(ERR_set_mark)                                                                                                    \
-    X(EVP_CIPHER_CTX_ctrl) X(EVP_CIPHER_CTX_free) X(EVP_CIPHER_CTX_new) X(EVP_CIPHER_fetch) X(EVP_CipherFinal_ex)      \
-        X(EVP_CipherInit_ex2) X(EVP_CipherUpdate) X(EVP_DigestFinal_ex) X(EVP_DigestInit_ex2) X(EVP_DigestUpdate)      \
-            X(EVP_KDF_CTX_free) X(EVP_KDF_CTX_new) X(EVP_KDF_derive) X(EVP_KDF_fetch) X(EVP_MD_CTX_free)               \
-                X(EVP_MD_CTX_new) X(EVP_MD_fetch) X(EVP_PKEY_CTX_free) X(EVP_PKEY_CTX_new_from_name)                   \
-                    X(EVP_PKEY_CTX_new_from_pkey) X(EVP_PKEY_derive) X(EVP_PKEY_derive_init)                           \
-                        X(EVP_PKEY_derive_set_peer_ex) X(EVP_PKEY_free) X(EVP_PKEY_fromdata) X(EVP_PKEY_fromdata_init) \
-                            X(EVP_PKEY_get_raw_public_key) X(OPENSSL_atexit) X(OPENSSL_init_crypto)                    \
-                                X(OSSL_LIB_CTX_new)
+// clang-format off
+#define LIBCRYPTO_FUNCTIONS(X) \
+    X(ERR_pop_to_mark) X(ERR_set_mark) X(EVP_CIPHER_CTX_ctrl) X(EVP_CIPHER_CTX_free) X(EVP_CIPHER_CTX_new) \
+    X(EVP_CIPHER_fetch) X(EVP_CipherFinal_ex) X(EVP_CipherInit_ex2) X(EVP_CipherUpdate) X(EVP_DigestFinal_ex) \
+    X(EVP_DigestInit_ex2) X(EVP_DigestUpdate) X(EVP_KDF_CTX_free) X(EVP_KDF_CTX_new) X(EVP_KDF_derive) \
+    X(EVP_KDF_fetch) X(EVP_MD_CTX_free) X(EVP_MD_CTX_new) X(EVP_MD_fetch) X(EVP_PKEY_CTX_free) \
+    X(EVP_PKEY_CTX_new_from_name) X(EVP_PKEY_CTX_new_from_pkey) X(EVP_PKEY_derive) X(EVP_PKEY_derive_init) \
+    X(EVP_PKEY_derive_set_peer_ex) X(EVP_PKEY_free) X(EVP_PKEY_fromdata) X(EVP_PKEY_fromdata_init) \
+    X(EVP_PKEY_get_raw_public_key) X(OPENSSL_atexit) X(OPENSSL_init_crypto) X(OSSL_LIB_CTX_new)
+// clang-format on
 
 struct libcrypto {
 #define MEMBER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses): a declarator */
