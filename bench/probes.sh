@@ -164,9 +164,25 @@ probe_loopback() {
     "${launcher[@]}" "$tools/sockets" "$1" "$seconds" "$cpu_a" "$cpu_b"
 }
 
-# connections COUNT
+# connections COUNT: memory counts beyond a run a fifth as long, in which tables of a fixed size are first touched.
 probe_connections() {
-    "${launcher[@]}" "$viaduct" run "$tools/connections" "$1" "$cpu_a" "$cpu_b"
+    local count
+    for count in $(($1 / 5)) "$1"; do
+        "${launcher[@]}" "$viaduct" run "$tools/connections" "$count" "$cpu_a" "$cpu_b" || return
+    done | awk '{ last = $1 == "KiB" ? $2 - first[$1] : $2 } $1 in first { print $1, last } { first[$1] = $2 }'
+}
+
+# start COMMAND...: how much longer it takes under `viaduct run`, as a mean over alternating runs.
+probe_start() {
+    local runs=20 run begin middle later=0
+    for ((run = 0; run < runs; run++)); do
+        begin=${EPOCHREALTIME/./}
+        env "$@" || return
+        middle=${EPOCHREALTIME/./}
+        env "$viaduct" run "$@" || return
+        later=$((later + ${EPOCHREALTIME/./} - 2 * middle + begin))
+    done
+    echo "later_us $((later / runs))"
 }
 
 # one_core PROBE...

@@ -51,3 +51,7 @@ row 'send latency'  mean_us 'footprint crowd' 'one peer' '<= 1.1x'
 reference 'a page' 'footprint page'
 work registration
 row '256 MiB' mean_us 'footprint large' 'a page' '<= 1.1x'
+
+work 'delay to a program without RDMA'
+row 'a shell' later_us 'start bash -c :'    - '<= 2000'
+row Python    later_us 'start python3 -c 0' - '<= 2000'

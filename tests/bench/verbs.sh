@@ -16,3 +16,4 @@ gives mean_us 'value > 0' one_core loopback tcp-pingpong
 gives ns 'value > 0' footprint alone
 gives mean_us 'value > 0' footprint page
 gives k/s 'value > 0' connections 100
+gives later_us 'value ~ /^-?[0-9]+$/' start true
