@@ -83,6 +83,8 @@ static void ipv6_wildcard_takes_both_families_unless_told(void **state)
     assert_fails(rdma_bind_addr(v6, address_of("::", port_of(v4))), EADDRINUSE);
     assert_ok(set_flag(v6, RDMA_OPTION_ID_AFONLY, 1));
     assert_ok(rdma_bind_addr(v6, address_of("::", port_of(v4))));
+    assert_fails(set_flag(v6, RDMA_OPTION_ID_AFONLY, 0), EADDRINUSE);
+    assert_fails(rdma_bind_addr(new_id(servers, RDMA_PS_TCP), address_of("::1", port_of(v4))), EADDRINUSE);
     assert_ok(rdma_listen(v6, 0));
     call("::1", port_of(v4), v6);
     call("127.0.0.1", port_of(v4), v4);
@@ -107,6 +109,7 @@ static void reused_address_has_one_listener(void **state)
         assert_ok(set_flag(ids[i], RDMA_OPTION_ID_REUSEADDR, 1));
         assert_ok(rdma_bind_addr(ids[i], address_of("127.0.0.1", port_of(ids[0]))));
     }
+    assert_fails(rdma_bind_addr(new_id(servers, RDMA_PS_TCP), rdma_get_local_addr(ids[0])), EADDRINUSE);
     assert_ok(rdma_listen(ids[0], 0));
     assert_fails(rdma_listen(ids[1], 0), EADDRINUSE);
     call("127.0.0.1", port_of(ids[0]), ids[0]);

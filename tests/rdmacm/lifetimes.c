@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <rdma/rsocket.h>
@@ -100,6 +101,44 @@ static void destroyed_channel_ends_its_ids(void **state)
     assert_int_equal(pthread_join(thread, NULL), 0);
 }
 
+static void *destroy_channel(void *channel)
+{
+    rdma_destroy_event_channel(channel);
+    return NULL;
+}
+
+static void destroyed_channel_that_never_blocked_does_not_now(void **state)
+{
+    (void)state;
+    struct rdma_cm_event *event;
+    pthread_t thread;
+    assert_ok(fcntl(clients->fd, F_SETFL, O_NONBLOCK));
+    new_client("127.0.0.1", 1, RDMA_PS_TCP);
+    assert_int_equal(pthread_create(&thread, NULL, destroy_channel, clients), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_fails(rdma_get_cm_event(clients, &event), EBADF);
+}
+
+static void child_cannot_use_or_disturb_its_parents_ids(void **state)
+{
+    (void)state;
+    struct rdma_cm_event *event;
+    struct pair pair = connect_pair();
+    int status;
+    /* The refusal takes a while, so this thread sleeps on the channel. */
+    assert_ok(rdma_connect(new_client("127.0.0.2", port_of(pair.listener), RDMA_PS_TCP), &(struct rdma_conn_param){0}));
+    assert_ok(rdma_get_cm_event(clients, &event));
+    assert_ok(rdma_ack_cm_event(event));
+
+    pid_t child = fork();
+    if (!child)
+        _exit(
+            !(rdma_get_cm_event(clients, &event) && errno == EBADF && rdma_destroy_id(pair.client) && errno == EINVAL));
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_message_passes(pair.client, pair.server);
+}
+
 static void garbled_handles_give_errors(void **state)
 {
     (void)state;
@@ -159,10 +198,15 @@ static void cycles_leave_nothing_behind(void **state)
 int test_lifetimes(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(events_follow_a_migration_in_order), TEST(destroyed_id_takes_its_events_along),
-        TEST(destroy_waits_for_acknowledgement),  TEST(id_survives_its_queue_pair),
-        TEST(destroyed_channel_ends_its_ids),     TEST(garbled_handles_give_errors),
+        TEST(events_follow_a_migration_in_order),
+        TEST(destroyed_id_takes_its_events_along),
+        TEST(destroy_waits_for_acknowledgement),
+        TEST(id_survives_its_queue_pair),
+        TEST(destroyed_channel_ends_its_ids),
+        TEST(garbled_handles_give_errors),
         TEST(cycles_leave_nothing_behind),
+        TEST(destroyed_channel_that_never_blocked_does_not_now),
+        TEST(child_cannot_use_or_disturb_its_parents_ids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

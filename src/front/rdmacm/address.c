@@ -5,7 +5,7 @@
 
 #include "cm.h"
 
-enum { IPV4_AT = 12, FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, DEFAULT_PKEY = 0xffff, EXACTLY = 2 };
+enum { IPV4_AT = 12, CALLS_MAX = 65536, DEFAULT_PKEY = 0xffff, EXACTLY = 2 };
 
 static struct in6_addr as_in6(const struct via_address *address)
 {
@@ -140,6 +140,19 @@ struct ibv_ah_attr id_path_to(const struct id *id, const union ibv_gid *destinat
                                 .port_num = CM_PORT};
 }
 
+/* Whether the port is held by one of our ids that reuses its address too, and does not listen. */
+static bool may_share(const struct id *id, uint16_t port)
+{
+    for (struct handle *handle = NULL; id->reuses_address && (handle = handle_next(handle));) {
+        const struct id *other = handle->kind == HANDLE_ID ? HOLDER_OF(handle, struct id, handle) : NULL;
+
+        if (other && other->listener && via_listener_port(other->listener) == port && other->cm.ps == id->cm.ps &&
+            other->reuses_address && other->state != ID_LISTENING)
+            return true;
+    }
+    return false;
+}
+
 static int claim(struct id *id, struct via_endpoint source, bool listening)
 {
     bool family_only = id->family_only < 0 ? is_ipv4(&source.address) : id->family_only;
@@ -147,7 +160,7 @@ static int claim(struct id *id, struct via_endpoint source, bool listening)
     struct via_listener_options options = {
         .host = is_wildcard(&source.address) && !family_only ? NULL : via_address_format(&source.address, text),
         .port = source.port,
-        .max_connections = UINT32_MAX,
+        .max_connections = CALLS_MAX,
         .space = id_space(id),
         .paused = !listening,
         .inbox = id->channel->inbox,
@@ -158,15 +171,11 @@ static int claim(struct id *id, struct via_endpoint source, bool listening)
     id->listener = NULL;
 
     int error = via_listener_create(cm_device()->nic, &options, &id->listener);
-    if (error)
+    if (!error)
+        source.port = via_listener_port(id->listener);
+    else if (error != -EADDRINUSE || listening || !may_share(id, source.port))
         return error;
-    source.port = via_listener_port(id->listener);
     id_set_addresses(id, &source, NULL);
-    /* Others may bind here too, and the first to listen gets it. */
-    if (id->reuses_address && !listening) {
-        via_listener_destroy(id->listener);
-        id->listener = NULL;
-    }
     return 0;
 }
 
@@ -262,10 +271,11 @@ static int find_way(struct via_address *source, struct via_endpoint *destination
 /* Nobody can call such a port, so it is only a label, and costs no system call. */
 static uint16_t next_free_port(void)
 {
+    enum { FIRST_DYNAMIC_PORT = 49152, DYNAMIC_PORTS = 16384 };
     static unsigned last;
 
     last = last ? last + 1 : (unsigned)getpid() * 997;
-    return (uint16_t)(FIRST_FREE_PORT + last % FREE_PORTS);
+    return (uint16_t)(FIRST_DYNAMIC_PORT + last % DYNAMIC_PORTS);
 }
 
 static int resolve(struct id *id, const struct sockaddr *from, const struct sockaddr *to)

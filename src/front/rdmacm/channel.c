@@ -5,8 +5,13 @@
 
 #include "cm.h"
 
-/* The channel that last gave this thread an event, unless this thread has destroyed it since. */
-static _Thread_local const struct rdma_event_channel *last_served;
+/* The blocking channel that this thread last slept on, unless it has destroyed that since. */
+static _Thread_local const struct rdma_event_channel *last_awaited;
+
+void channels_leave_to_parent(void)
+{
+    last_awaited = NULL;
+}
 
 static void free_if_unused(struct channel *channel)
 {
@@ -50,8 +55,8 @@ void channel_destroy(struct channel *channel)
 {
     for (struct id *id; (id = LIST_FIRST(&channel->ids)); id_close(id))
         id->is_synchronous = false; /* or it would destroy the channel again */
-    if (last_served == &channel->cm)
-        last_served = NULL;
+    if (last_awaited == &channel->cm)
+        last_awaited = NULL;
     handle_remove(&channel->handle);
     free_if_unused(channel);
 }
@@ -89,7 +94,8 @@ static int await_news(struct channel *channel)
 {
     int result;
 
-    if (fcntl(channel->cm.fd, F_GETFL) & O_NONBLOCK)
+    last_awaited = fcntl(channel->cm.fd, F_GETFL) & O_NONBLOCK ? NULL : &channel->cm;
+    if (!last_awaited)
         return -EAGAIN;
     channel->waiters++;
     cm_unlock(0);
@@ -104,7 +110,7 @@ static int await_news(struct channel *channel)
  * again by then. With a kernel's slow teardown it is, so we treat it as if it were. */
 static int refuse_channel(const struct rdma_event_channel *channel)
 {
-    if (!channel || channel != last_served)
+    if (!channel || channel != last_awaited)
         return -EBADF;
     cm_unlock(0);
     pause();
@@ -126,7 +132,5 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
             break;
         result = await_news(ours);
     }
-    if (!result)
-        last_served = channel;
     return cm_unlock(result);
 }

@@ -40,6 +40,9 @@ struct cm_device {
 /* Both hold off cancellation too. The second turns 0 or -errno into librdmacm's 0 or -1. */
 void cm_lock(void);
 int cm_unlock(int result);
+/* Release and retake the lock, with cancellation still held off. */
+void cm_step_out(void);
+void cm_step_in(void);
 /* Releases the lock until an event is acknowledged. */
 void cm_await_acknowledgement(void);
 void cm_announce_acknowledgement(void);
@@ -51,6 +54,8 @@ int handle_add(struct handle *handle, enum handle_kind kind, const void *pointer
 void handle_remove(struct handle *handle);
 /* NULL for a pointer that is garbled, stale, or from before a fork(). */
 struct handle *handle_find(enum handle_kind kind, const void *pointer);
+/* Starts with NULL, and ends with it. */
+struct handle *handle_next(const struct handle *handle);
 #define HOLDER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* ---- channel.c ---- */
@@ -66,6 +71,8 @@ struct channel {
 int channel_create(struct channel **result);
 struct channel *channel_find(struct rdma_event_channel *cm);
 void channel_destroy(struct channel *channel);
+/* In a forked child. */
+void channels_leave_to_parent(void);
 
 /* ---- id.c ---- */
 
@@ -175,6 +182,7 @@ void id_forget_qp(struct ibv_qp *qp); /* without the lock */
 
 /* ---- multicast.c ---- */
 
+/* Releases the lock meanwhile. */
 bool take_join(struct id *id, int32_t serial, struct event *event);
 void groups_free(struct id *id);
 

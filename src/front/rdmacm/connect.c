@@ -281,7 +281,8 @@ static void describe_failure(struct id *id, const struct via_call_info *info, st
         read_greeting(id, MESSAGE_REJECTION, &info->greeting, &terms, event);
 
     int reason = reject_reason(id, info->error, &terms);
-    explain("a connection was not made: %s", info->reason);
+    if (reason != REJECT_CONSUMER && reason != REJECT_TIMEOUT) /* those are the programs' own choices */
+        explain("a connection was not made: %s", info->reason);
     event->cm.event = reason && !id_is_datagram(id) ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_UNREACHABLE;
     if (!reason)
         event->cm.status = info->error == -EHOSTUNREACH ? -ETIMEDOUT : info->error;

@@ -5,25 +5,21 @@
 
 #include "cm.h"
 
-/* One allocation, so that a result is freed whole. */
-struct address_info {
-    struct rdma_addrinfo info;
-    struct sockaddr_storage source, destination;
-};
-
-static void copy_address(struct sockaddr **to, socklen_t *to_length, struct sockaddr_storage *room,
-                         const struct sockaddr *from, socklen_t length)
+/* Each address is an allocation of its own, since programs put theirs in its place. Returns 0 or EAI_MEMORY. */
+static int copy_address(struct sockaddr **to, socklen_t *to_length, const struct sockaddr *from, socklen_t length)
 {
     if (*to || !from || !length)
-        return;
-    *to_length = length < sizeof *room ? length : sizeof *room;
-    *to = memcpy(room, from, *to_length);
+        return 0;
+    if (!(*to = malloc(length)))
+        return EAI_MEMORY;
+    memcpy(*to, from, length);
+    *to_length = length;
+    return 0;
 }
 
 /* Returns 0 or one of getaddrinfo()'s codes. */
-static int look_up(const char *node, const char *service, struct address_info *result)
+static int look_up(const char *node, const char *service, struct rdma_addrinfo *info)
 {
-    struct rdma_addrinfo *info = &result->info;
     bool is_passive = info->ai_flags & RAI_PASSIVE;
     bool is_datagram = info->ai_qp_type ? info->ai_qp_type == IBV_QPT_UD : info->ai_port_space == RDMA_PS_UDP;
     struct addrinfo *found,
@@ -41,11 +37,11 @@ static int look_up(const char *node, const char *service, struct address_info *r
     if (!info->ai_port_space)
         info->ai_port_space = is_datagram ? RDMA_PS_UDP : RDMA_PS_TCP;
     if (is_passive)
-        copy_address(&info->ai_src_addr, &info->ai_src_len, &result->source, found->ai_addr, found->ai_addrlen);
+        error = copy_address(&info->ai_src_addr, &info->ai_src_len, found->ai_addr, found->ai_addrlen);
     else
-        copy_address(&info->ai_dst_addr, &info->ai_dst_len, &result->destination, found->ai_addr, found->ai_addrlen);
+        error = copy_address(&info->ai_dst_addr, &info->ai_dst_len, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
-    return 0;
+    return error;
 }
 
 int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_addrinfo *hints,
@@ -59,32 +55,31 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
     }
     hints = hints ? hints : &no_hints;
 
-    struct address_info *result = calloc(1, sizeof *result);
-    if (!result)
+    struct rdma_addrinfo *info = malloc(sizeof *info);
+    if (!info)
         return -1;
-
-    struct rdma_addrinfo *info = &result->info;
     *info = (struct rdma_addrinfo){.ai_flags = hints->ai_flags,
                                    .ai_family = hints->ai_family,
                                    .ai_qp_type = hints->ai_qp_type,
                                    .ai_port_space = hints->ai_port_space};
-    int error = node || service ? look_up(node, service, result) : 0;
-    if (error) {
-        free(result);
-        return error;
-    }
-    if (!node && !service)
-        copy_address(&info->ai_dst_addr, &info->ai_dst_len, &result->destination, hints->ai_dst_addr,
-                     hints->ai_dst_len);
-    copy_address(&info->ai_src_addr, &info->ai_src_len, &result->source, hints->ai_src_addr, hints->ai_src_len);
-    *res = info;
-    return 0;
+    int error = node || service
+                    ? look_up(node, service, info)
+                    : copy_address(&info->ai_dst_addr, &info->ai_dst_len, hints->ai_dst_addr, hints->ai_dst_len);
+    if (!error)
+        error = copy_address(&info->ai_src_addr, &info->ai_src_len, hints->ai_src_addr, hints->ai_src_len);
+    if (error)
+        rdma_freeaddrinfo(info);
+    else
+        *res = info;
+    return error;
 }
 
 void rdma_freeaddrinfo(struct rdma_addrinfo *res)
 {
     for (struct rdma_addrinfo *next; res; res = next) {
         next = res->ai_next;
+        free(res->ai_src_addr);
+        free(res->ai_dst_addr);
         free(res);
     }
 }

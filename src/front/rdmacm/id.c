@@ -184,8 +184,16 @@ static int set_flag(struct id *id, int name, const void *value, size_t length)
     }
     if (id->state > ID_BOUND)
         return -EINVAL;
+
+    int before = id->family_only;
     id->family_only = !!flag;
-    return id->listener ? id_claim(id, false) : 0;
+
+    int error = id->listener ? id_claim(id, false) : 0;
+    if (error) {
+        id->family_only = before;
+        id_claim(id, false);
+    }
+    return error;
 }
 
 static int set_option(struct id *id, int level, int name, const void *value, size_t length)

@@ -71,6 +71,20 @@ int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *cont
     return id_complete(ours, result ? result : add_group(ours, addr, true, context));
 }
 
+/* That takes milliseconds, for which other ids need not wait. The count keeps this one from being freed meanwhile. */
+static int attach(struct id *id, union ibv_gid gid)
+{
+    struct ibv_qp *qp = id->cm.qp;
+
+    id->unacknowledged++;
+    cm_step_out();
+
+    int error = ibv_attach_mcast(qp, &gid, 0);
+    cm_step_in();
+    id->unacknowledged--;
+    return -error;
+}
+
 bool take_join(struct id *id, int32_t serial, struct event *event)
 {
     struct group *group;
@@ -85,7 +99,7 @@ bool take_join(struct id *id, int32_t serial, struct event *event)
                                                 .qp_num = VIA_GROUP_NUMBER,
                                                 .qkey = RDMA_UDP_QKEY};
     if (id->cm.qp && group->receives)
-        event->cm.status = -ibv_attach_mcast(id->cm.qp, &group->gid, 0);
+        event->cm.status = attach(id, group->gid);
     if (event->cm.status)
         event->cm.event = RDMA_CM_EVENT_MULTICAST_ERROR;
     return true;

@@ -29,6 +29,16 @@ int cm_unlock(int result)
     return -1;
 }
 
+void cm_step_out(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void cm_step_in(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
 void cm_await_acknowledgement(void)
 {
     pthread_cond_wait(&acknowledged, &lock);
@@ -46,6 +56,7 @@ static void start_afresh(void)
     pthread_cond_init(&acknowledged, NULL);
     handles = NULL;
     contexts = NULL;
+    channels_leave_to_parent();
 }
 
 static void join_process(void)
@@ -164,4 +175,9 @@ struct handle *handle_find(enum handle_kind kind, const void *pointer)
 
     HASH_FIND_PTR(handles, &pointer, handle);
     return handle && handle->kind == kind ? handle : NULL;
+}
+
+struct handle *handle_next(const struct handle *handle)
+{
+    return handle ? handle->hh.next : handles;
 }
