@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "fixture.h"
@@ -95,9 +96,46 @@ static void destroying_a_queue_waits_for_acknowledgements(void **state)
     assert_int_equal(ibv_destroy_qp(b.qp), 0);
     ibv_ack_cq_events(b.cq, 2);
     pthread_t destroyer = start_blocked(destroy_cq, b.cq);
+    assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+    assert_int_equal(ibv_resize_cq(b.cq, 3 * DEPTH), 0);
+    assert_in_range(ibv_poll_cq(b.cq, 1, &(struct ibv_wc){0}), 0, 1);
     ibv_ack_cq_events(b.cq, 1);
     assert_null(join(destroyer));
 }
+
+#if !defined(THREAD_SANITIZER)
+static _Atomic pid_t waiting_thread;
+
+static void *announce_and_get_cq_event(void *end)
+{
+    waiting_thread = gettid();
+    return get_cq_event(end);
+}
+
+static bool is_asleep(pid_t thread)
+{
+    char path[64], run_state = 0;
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread);
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return false;
+    bool asleep = fscanf(file, "%*d %*s %c", &run_state) == 1 && run_state == 'S';
+    fclose(file);
+    return asleep;
+}
+
+static void a_waiter_outlives_its_channel_and_context(void **state)
+{
+    assert_int_equal(ibv_req_notify_cq(b.cq, 0), 0);
+    pthread_t waiter = start_blocked(announce_and_get_cq_event, &b);
+    while (!is_asleep(waiting_thread))
+        usleep(MOMENT_US);
+    close_ends(state);
+    assert_int_equal(pthread_tryjoin_np(waiter, NULL), EBUSY);
+    assert_int_equal(pthread_cancel(waiter), 0);
+    assert_ptr_equal(join(waiter), PTHREAD_CANCELED);
+}
+#endif
 
 static void a_completion_outlasts_its_queue_pair(void **state)
 {
@@ -170,6 +208,7 @@ static void an_access_violation_reaches_the_targets_context(void **state)
     assert_false(is_readable(a.context->async_fd, 0));
 
     pthread_t destroyer = start_blocked(destroy_qp, b.qp);
+    assert_int_equal(state_of(&b), IBV_QPS_ERR);
     ibv_ack_async_event(&event);
     assert_null(join(destroyer));
 }
@@ -210,6 +249,9 @@ int test_events(void)
         CONNECTED(an_armed_queue_notifies_once),
         CONNECTED(destroying_a_queue_waits_for_acknowledgements),
         CONNECTED(a_completion_outlasts_its_queue_pair),
+#if !defined(THREAD_SANITIZER) /* it cannot know that the waiter has read its arguments */
+        CONNECTED(a_waiter_outlives_its_channel_and_context),
+#endif
         CONNECTED(waits_can_be_cancelled),
         CONNECTED(signals_interrupt_a_wait_as_they_do_a_read),
         CONNECTED(an_access_violation_reaches_the_targets_context),

@@ -121,6 +121,7 @@ static void completions_have_timestamps(void **state)
         .wc_flags =
             IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
     };
+    assert_null(ibv_create_cq_ex(b.context, &(struct ibv_cq_init_attr_ex){.cqe = 1})->read_byte_len);
     struct ibv_cq_ex *cq = ibv_create_cq_ex(b.context, &attr);
     b.cq = ibv_cq_ex_to_cq(cq);
     replace_qp(&b, qp_init_attr(&b));

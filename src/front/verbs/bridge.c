@@ -13,11 +13,6 @@ const struct via_nic_info *bridge_nic_info(struct ibv_context *context)
     return &context_of(context)->nic->info;
 }
 
-struct via_qp *bridge_qp(struct ibv_qp *qp)
-{
-    return object_of(qp)->native.qp;
-}
-
 void bridge_set_hooks(const struct bridge_hooks *hooks)
 {
     current_hooks = hooks;

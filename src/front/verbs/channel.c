@@ -1,23 +1,72 @@
 /* Completion channels. */
 #include <fcntl.h>
+#include <stdlib.h>
 
 #include "front.h"
 
+/* What a thread in ibv_get_cq_event() needs. As when the kernel's descriptor closes, such a thread sleeps on after its
+ * channel and its context have gone, so this lasts until the last one leaves. */
+struct bell {
+    struct nic *nic;
+    struct via_notifier *notifier;
+    _Atomic unsigned holders;
+    pthread_mutex_t lock;             /* taken before the context's */
+    struct ibv_comp_channel *channel; /* NULL once destroyed */
+};
+
+struct channel {
+    struct ibv_comp_channel verbs;
+    struct bell *bell;
+};
+
+static void bell_release(void *held)
+{
+    struct bell *bell = held;
+    if (atomic_fetch_sub(&bell->holders, 1) > 1)
+        return;
+    if (bell->notifier)
+        via_notifier_destroy(bell->notifier);
+    nic_release(bell->nic);
+    free(bell);
+}
+
+static int add_bell(struct channel *channel, struct nic *nic)
+{
+    struct bell *bell = channel->bell = malloc(sizeof *bell);
+    if (!bell)
+        return -ENOMEM;
+    *bell = (struct bell){.nic = nic, .holders = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .channel = &channel->verbs};
+    nic_hold(nic);
+    int result = via_notifier_create(nic->native, &bell->notifier);
+    if (!result)
+        result = channel->verbs.fd = via_notifier_fd(bell->notifier);
+    if (result < 0) {
+        bell_release(bell);
+        return result;
+    }
+    object_of(channel)->native.notifier = bell->notifier;
+    return 0;
+}
+
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-    struct ibv_comp_channel *channel = object_new(context, OBJECT_CHANNEL, sizeof *channel);
+    struct channel *channel = object_new(context, OBJECT_CHANNEL, sizeof *channel);
     if (!channel)
         return NULL;
-    struct via_notifier **notifier = &object_of(channel)->native.notifier;
-    if (!object_finish(channel, via_notifier_create(context_of(context)->nic->native, notifier)))
-        return NULL;
-    int fd = via_notifier_fd(*notifier);
-    if (fd < 0) {
-        object_destroy(channel, OBJECT_CHANNEL);
-        return verbs_null(fd);
-    }
-    *channel = (struct ibv_comp_channel){.context = context, .fd = fd};
-    return channel;
+    channel->verbs.context = context;
+    return object_finish(channel, add_bell(channel, context_of(context)->nic));
+}
+
+int channel_release(struct ibv_comp_channel *channel)
+{
+    struct bell *bell = ((struct channel *)channel)->bell;
+    if (bell->nic->inherited)
+        return -ENODEV;
+    pthread_mutex_lock(&bell->lock);
+    bell->channel = NULL;
+    pthread_mutex_unlock(&bell->lock);
+    bell_release(bell);
+    return 0;
 }
 
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
@@ -38,7 +87,7 @@ static struct ibv_cq *claim(struct ibv_comp_channel *channel, const struct via_c
     struct context *context = context_of(channel->context);
     int cancel_state = context_lock(context);
     struct ibv_cq *cq = object_find(context, OBJECT_CQ, (uintptr_t)native);
-    if (cq && cq->channel == channel)
+    if (cq && cq->channel == channel && !object_of(cq)->closing)
         object_of(cq)->unacknowledged++;
     else
         cq = NULL;
@@ -46,22 +95,33 @@ static struct ibv_cq *claim(struct ibv_comp_channel *channel, const struct via_c
     return cq;
 }
 
+static int await_event(struct bell *bell, int timeout_ms, struct ibv_cq **cq)
+{
+    do {
+        struct via_cq *native;
+        int result = via_notifier_wait(bell->notifier, timeout_ms, &native);
+        if (result < 0)
+            return result == -ETIMEDOUT ? -EAGAIN : result;
+        pthread_mutex_lock(&bell->lock);
+        *cq = bell->channel ? claim(bell->channel, native) : NULL;
+        pthread_mutex_unlock(&bell->lock);
+    } while (!*cq);
+    return 0;
+}
+
 /* Like the read() that a kernel driver needs, this heeds O_NONBLOCK, SA_RESTART and cancellation. */
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
     pthread_testcancel();
-    int timeout_ms = fcntl(channel->fd, F_GETFL) & O_NONBLOCK ? 0 : VIA_FOREVER;
-    for (;;) {
-        struct via_cq *native;
-        int result = via_notifier_wait(object_of(channel)->native.notifier, timeout_ms, &native);
-        if (result < 0)
-            return verbs_minus_one(result == -ETIMEDOUT ? -EAGAIN : result);
-        *cq = claim(channel, native);
-        if (*cq) {
-            *cq_context = (*cq)->cq_context;
-            return 0;
-        }
-    }
+    struct bell *bell = ((struct channel *)channel)->bell;
+    int fd = channel->fd, result;
+    atomic_fetch_add(&bell->holders, 1);
+    pthread_cleanup_push(bell_release, bell);
+    result = await_event(bell, fcntl(fd, F_GETFL) & O_NONBLOCK ? 0 : VIA_FOREVER, cq);
+    pthread_cleanup_pop(1);
+    if (!result)
+        *cq_context = (*cq)->cq_context;
+    return verbs_minus_one(result);
 }
 
 void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)

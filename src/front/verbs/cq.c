@@ -18,6 +18,7 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         .cq_context = attr->cq_context,
         .cqe = (int)attr->cqe,
     };
+    object_use(cq, attr->channel);
     object_use(cq, has_parent ? attr->parent_domain : NULL);
     const struct via_cq_options options = {
         .depth = attr->cqe,

@@ -131,15 +131,25 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_a
     cq->end_poll = end_poll;
     cq->read_opcode = read_opcode;
     cq->read_vendor_err = read_vendor_err;
-    cq->read_byte_len = read_byte_len;
-    cq->read_imm_data = read_imm_data;
-    cq->read_qp_num = read_qp_num;
-    cq->read_src_qp = read_src_qp;
     cq->read_wc_flags = read_wc_flags;
-    cq->read_slid = read_slid;
-    cq->read_sl = read_sl;
-    cq->read_dlid_path_bits = read_dlid_path_bits;
-    cq->read_completion_ts = read_completion_ts;
-    cq->read_completion_wallclock_ns = read_completion_wallclock_ns;
+    /* As with a card, the others exist only if they were asked for. */
+    if (attr->wc_flags & IBV_WC_EX_WITH_BYTE_LEN)
+        cq->read_byte_len = read_byte_len;
+    if (attr->wc_flags & IBV_WC_EX_WITH_IMM)
+        cq->read_imm_data = read_imm_data;
+    if (attr->wc_flags & IBV_WC_EX_WITH_QP_NUM)
+        cq->read_qp_num = read_qp_num;
+    if (attr->wc_flags & IBV_WC_EX_WITH_SRC_QP)
+        cq->read_src_qp = read_src_qp;
+    if (attr->wc_flags & IBV_WC_EX_WITH_SLID)
+        cq->read_slid = read_slid;
+    if (attr->wc_flags & IBV_WC_EX_WITH_SL)
+        cq->read_sl = read_sl;
+    if (attr->wc_flags & IBV_WC_EX_WITH_DLID_PATH_BITS)
+        cq->read_dlid_path_bits = read_dlid_path_bits;
+    if (attr->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)
+        cq->read_completion_ts = read_completion_ts;
+    if (attr->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+        cq->read_completion_wallclock_ns = read_completion_wallclock_ns;
     return cq;
 }

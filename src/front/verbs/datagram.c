@@ -53,15 +53,6 @@ int ibv_destroy_ah(struct ibv_ah *ah)
     return object_destroy(ah, OBJECT_AH);
 }
 
-/* A group's address is none of ours. */
-static uint8_t gid_index(const struct via_nic_info *info, const struct via_address *address)
-{
-    for (uint32_t i = 0; i < info->address_count; i++)
-        if (!memcmp(&info->addresses[i].address, address, sizeof *address))
-            return (uint8_t)i;
-    return CHOSEN_GID;
-}
-
 int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc, struct ibv_grh *grh,
                         struct ibv_ah_attr *ah_attr)
 {
@@ -69,8 +60,9 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
     if (port_num != PORT_NUMBER || !(wc->wc_flags & IBV_WC_GRH) || !grh ||
         via_datagram_addresses(grh, &source, &destination))
         return verbs_minus_one(-EINVAL);
+    int index = devices_gid_index(&context_of(context)->nic->info, &destination);
     *ah_attr = (struct ibv_ah_attr){
-        .grh.sgid_index = gid_index(&context_of(context)->nic->info, &destination),
+        .grh.sgid_index = index < 0 ? CHOSEN_GID : (uint8_t)index, /* a group's address is none of ours */
         .grh.hop_limit = HOP_LIMIT_MAX,
         .dlid = wc->slid,
         .is_global = 1,

@@ -62,6 +62,14 @@ int devices_describe(struct via_nic_info *info)
     return 0;
 }
 
+int devices_gid_index(const struct via_nic_info *info, const void *address)
+{
+    for (uint32_t i = 0; i < info->address_count; i++)
+        if (!memcmp(&info->addresses[i].address, address, sizeof(struct via_address)))
+            return (int)i;
+    return -1;
+}
+
 uint16_t devices_lid(const struct via_nic_info *info)
 {
     enum { UNICAST_LIDS = 0xbfff }; /* from 1 up */

@@ -22,10 +22,14 @@ static void enqueue(void *handle, enum ibv_event_type type)
     *event = (struct event){.object = object_of(handle), .type = type};
     struct context *context = event->object->context;
     int cancel_state = context_lock(context);
-    if (TAILQ_EMPTY(&context->events))
-        send(context->event_bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    TAILQ_INSERT_TAIL(&context->events, event, in_context);
-    LIST_INSERT_HEAD(&event->object->events, event, in_object);
+    if (event->object->closing) {
+        free(event);
+    } else {
+        if (TAILQ_EMPTY(&context->events))
+            send(context->event_bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        TAILQ_INSERT_TAIL(&context->events, event, in_context);
+        LIST_INSERT_HEAD(&event->object->events, event, in_object);
+    }
     context_unlock(context, cancel_state);
 }
 
@@ -85,8 +89,6 @@ static void deliver_to_qp(struct qp *qp, const struct via_event *event)
 void event_deliver(const struct via_event *event, void *unused)
 {
     (void)unused;
-    if (bridge_hooks()->event)
-        bridge_hooks()->event(event);
     if (event->qp) {
         struct qp *qp = via_qp_context(event->qp);
         if (qp && qp->verbs.qp_type == IBV_QPT_XRC_RECV)

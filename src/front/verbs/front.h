@@ -58,6 +58,8 @@ struct nic {
 };
 
 int nic_acquire(struct nic **nic);
+/* One more user for a NIC that has one. */
+void nic_hold(struct nic *nic);
 void nic_release(struct nic *nic);
 
 /* ---- counters.c ---- */
@@ -111,7 +113,7 @@ struct object_key {
     uint64_t kind, value; /* a region's key; the native pointer of a completion queue or a queue pair; or the handle */
 };
 
-enum { OBJECT_USES_MAX = 2 };
+enum { OBJECT_USES_MAX = 4 };
 
 /* Lies just before the `handle`: the struct ibv_pd, ibv_cq and so on that the program holds. */
 struct object {
@@ -121,8 +123,9 @@ struct object {
     enum object_kind kind;
     uint32_t number;    /* what belongs in the handle's member `handle`, if it has one */
     int unacknowledged; /* events that the program has taken */
+    bool closing;       /* so it gets no more */
     LIST_HEAD(, event) events;
-    /* The dependencies that the core does not know of. */
+    /* The core knows only some of these, and would tell only by destroying the object. */
     _Atomic unsigned users;
     void *uses[OBJECT_USES_MAX];
     union {
@@ -154,7 +157,8 @@ bool object_is(const void *handle, enum object_kind kind, const struct ibv_conte
 /* The handle for something that another thread may have destroyed, or NULL. Hold the context's lock. */
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key);
 void object_acknowledge(void *handle, unsigned events);
-/* Returns 0 or an errno value. Unless it fails, it waits until the object's events are acknowledged. */
+/* Returns 0 or an errno value. Unless the object is busy, it first waits, still usable, until its events are
+ * acknowledged. */
 int object_destroy(void *handle, enum object_kind kind);
 void object_destroy_all(struct context *context);
 
@@ -200,7 +204,9 @@ int dm_release(struct ibv_dm *verbs);
 bool window_binding(const struct ibv_mw *mw, enum ibv_mw_type type, uint32_t key, const struct ibv_mw_bind_info *info,
                     struct via_binding *binding);
 
-/* ---- cq.c ---- */
+/* ---- channel.c, cq.c ---- */
+
+int channel_release(struct ibv_comp_channel *channel);
 
 struct cq {
     struct ibv_cq_ex verbs; /* starts as an ibv_cq does */

@@ -53,6 +53,13 @@ int nic_acquire(struct nic **nic)
     return result;
 }
 
+void nic_hold(struct nic *nic)
+{
+    pthread_mutex_lock(&lock);
+    nic->users++;
+    pthread_mutex_unlock(&lock);
+}
+
 void nic_release(struct nic *nic)
 {
     pthread_mutex_lock(&lock);

@@ -75,7 +75,7 @@ static int release(struct object *object)
     case OBJECT_CQ:
         return via_cq_destroy(object->native.cq);
     case OBJECT_CHANNEL:
-        return via_notifier_destroy(object->native.notifier);
+        return channel_release(handle);
     case OBJECT_PD:
         return via_domain_destroy(object->native.domain);
     case OBJECT_XRCD:
@@ -107,14 +107,12 @@ static int remember(struct object *object)
     return -ENOMEM;
 }
 
-static void forget(struct object *object, bool await_acknowledgements)
+static void forget(struct object *object)
 {
     struct context *context = object->context;
     int cancel_state = context_lock(context);
     HASH_DEL(context->objects, object);
     event_drop_all(object);
-    while (await_acknowledgements && object->unacknowledged > 0)
-        pthread_cond_wait(&context->acknowledged, &context->verbs.context.mutex);
     context_unlock(context, cancel_state);
     object_drop_uses(object + 1);
     free(object);
@@ -148,7 +146,28 @@ void object_acknowledge(void *handle, unsigned events)
     struct context *context = object->context;
     int cancel_state = context_lock(context);
     object->unacknowledged -= (int)events;
+    if (object->unacknowledged < 0) {
+        explain("more events were acknowledged than were taken: with a card, destroying their queue would hang");
+        object->unacknowledged = 0;
+    }
     pthread_cond_broadcast(&context->acknowledged);
+    context_unlock(context, cancel_state);
+}
+
+static bool is_busy(const struct object *object)
+{
+    return object->users || (object->kind == OBJECT_QP && !LIST_EMPTY(&((const struct qp *)(object + 1))->groups));
+}
+
+/* The thread that took an event may go on using the object until it acknowledges that. */
+static void await_acknowledgements(struct object *object)
+{
+    struct context *context = object->context;
+    int cancel_state = context_lock(context);
+    object->closing = true;
+    event_drop_all(object);
+    while (object->unacknowledged > 0 && !context->nic->inherited)
+        pthread_cond_wait(&context->acknowledged, &context->verbs.context.mutex);
     context_unlock(context, cancel_state);
 }
 
@@ -157,10 +176,14 @@ int object_destroy(void *handle, enum object_kind kind)
     if (!object_is(handle, kind, NULL))
         return verbs_error(-ENOENT);
     struct object *object = object_of(handle);
-    /* Without the lock: this waits for a running event callback, which takes it. */
-    int result = object->users ? -EBUSY : release(object);
+    if (is_busy(object))
+        return verbs_error(-EBUSY);
+    await_acknowledgements(object);
+    /* Without the lock: this waits for a running event callback, which takes it. No kind that has events refuses now.
+     */
+    int result = release(object);
     if (!result)
-        forget(object, true);
+        forget(object);
     return verbs_error(result);
 }
 
@@ -180,6 +203,6 @@ void object_destroy_all(struct context *context)
         if (last->kind == OBJECT_QP)
             qp_leave_groups((struct qp *)(last + 1));
         release(last);
-        forget(last, false);
+        forget(last);
     }
 }

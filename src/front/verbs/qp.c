@@ -102,6 +102,9 @@ struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr
     if (!qp)
         return NULL;
     object_use(qp, init->pd);
+    object_use(qp, qp->verbs.send_cq);
+    object_use(qp, qp->verbs.recv_cq);
+    object_use(qp, qp->verbs.srq);
     result = qp_create_native(qp, object_of(init->pd)->native.domain, object_of(init->send_cq)->native.cq, &init->cap);
     if (!result && init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
         result = draft_prepare(qp, init->send_ops_flags);
@@ -129,8 +132,6 @@ int qp_release(struct qp *qp)
 {
     if (object_of(qp)->context->nic->inherited)
         return -ENODEV;
-    if (!LIST_EMPTY(&qp->groups))
-        return -EBUSY;
     if (bridge_hooks()->destroying)
         bridge_hooks()->destroying(&qp->verbs);
     qp_set_explained(qp, true); /* keeps qp_explain() off the native queue pair from now on */

@@ -4,7 +4,6 @@
 #include "front.h"
 
 enum {
-    RETRY_MAX = 7, /* for rnr_retry, this means "for ever" */
     TIMER_MAX = 31,
     PATH_MIGRATION = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
     UNSUPPORTED = PATH_MIGRATION | IBV_QP_RATE_LIMIT,
@@ -167,17 +166,6 @@ static struct via_qp_attr native_attr(const struct ibv_qp_attr *attr, enum ibv_q
     };
 }
 
-static int apply(struct qp *qp, const struct via_qp_attr *native, unsigned fields)
-{
-    if (!(fields & VIA_QP_REMOTE))
-        return via_qp_modify(object_of(qp)->native.qp, native, fields);
-    int result = bridge_hooks()->connect ? bridge_hooks()->connect(&qp->verbs, native, fields)
-                                         : via_qp_modify(object_of(qp)->native.qp, native, fields);
-    if (result)
-        explain("cannot connect a queue pair: %s", via_last_error());
-    return result;
-}
-
 /* `now` is the native state: the core may have moved the queue pair to ERR since we last looked. */
 static int modify(struct qp *qp, const struct via_qp_attr *now, const struct ibv_qp_attr *change, int mask)
 {
@@ -204,7 +192,9 @@ static int modify(struct qp *qp, const struct via_qp_attr *now, const struct ibv
     }
     if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) /* first, as the event may come at once */
         owner->wants_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && change->en_sqd_async_notify;
-    result = apply(qp, &native, fields);
+    result = via_qp_modify(object_of(qp)->native.qp, &native, fields);
+    if (result && fields & VIA_QP_REMOTE)
+        explain("cannot connect a queue pair: %s", via_last_error());
     if (result)
         return result;
     owner->attr = attr;

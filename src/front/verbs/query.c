@@ -6,7 +6,6 @@
 
 enum {
     NO_VENDOR = 0xffffff,
-    DEFAULT_PKEY = 0xffff,
     /* The InfiniBand specification's codes. The width and the speed are nominal. */
     WIDTH_4X = 2,
     SPEED_25_GBPS = 32,
@@ -39,7 +38,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
     *attr = (struct ibv_device_attr){
         .fw_ver = VIA_VERSION,
         .node_guid = devices_guid(&nic->info, device_number(context->device)),
-        .sys_image_guid = devices_guid(&nic->info, device_number(context->device)),
+        .sys_image_guid = devices_guid(&nic->info, 0),
         .max_mr_size = UINT64_MAX,
         .page_size_cap = ~UINT64_C(0xfff),
         .vendor_id = NO_VENDOR,

@@ -29,6 +29,7 @@ struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_a
     *srq = (struct srq){{.context = context, .srq_context = init->srq_context, .pd = init->pd}, is_xrc};
     object_use(srq, init->pd);
     object_use(srq, is_xrc ? init->xrcd : NULL);
+    object_use(srq, is_xrc ? init->cq : NULL);
     init->attr.max_sge = at_least_one(init->attr.max_sge);
     const struct via_srq_options options = {
         .depth = init->attr.max_wr,
