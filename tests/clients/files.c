@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <glob.h>
 #include <infiniband/verbs.h>
 #include <limits.h>
@@ -84,6 +85,10 @@ static void the_files_agree_with_the_verbs(void **state)
 
         struct ibv_context *context = ibv_open_device(devices[i]);
         assert_non_null(context);
+        struct ibv_device_attr attr;
+        assert_int_equal(ibv_query_device(context, &attr), 0);
+        assert_hex(line_of("%s/sys_image_guid", devices[i]->ibdev_path), &attr.sys_image_guid, sizeof guid);
+        assert_string_equal(line_of("%s/fw_ver", devices[i]->ibdev_path), attr.fw_ver);
         check_port(context, devices[i]->ibdev_path);
         ibv_close_device(context);
     }
@@ -135,6 +140,12 @@ static int is_visible(const struct dirent *entry)
     return *entry->d_name != '.';
 }
 
+static int is_state(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)status;
+    return kind == FTW_F && !strcmp(path + position->base, "state");
+}
+
 static void directories_can_be_listed(void **state)
 {
     (void)state;
@@ -149,6 +160,7 @@ static void directories_can_be_listed(void **state)
     assert_int_equal(found.gl_pathc, 2);
     assert_string_equal(found.gl_pathv[0], STATE);
     globfree(&found);
+    assert_int_equal(nftw(CLASS, is_state, 8, FTW_PHYS), 1);
 }
 
 static void nothing_can_be_written(void **state)
@@ -156,6 +168,7 @@ static void nothing_can_be_written(void **state)
     (void)state;
     assert_true(open(STATE, O_WRONLY | O_CLOEXEC) < 0 && errno == EACCES);
     assert_true(openat(AT_FDCWD, DEVICE "/new", O_CREAT | O_CLOEXEC, 0600) < 0 && errno == EACCES);
+    assert_true(!fopen("/dev/infiniband/new", "we") && errno == EACCES);
     assert_true(!fopen(STATE, "r+e") && errno == EACCES);
     assert_int_equal(close(open(NODE, O_RDWR | O_CLOEXEC)), 0);
 }

@@ -12,7 +12,7 @@ enum { FILES_PATH_MAX = 512 }; /* every wrapper has this much on its stack, whic
 /* ---- path.c ---- */
 
 struct detour {
-    bool is_sysfs; /* it leads into our /sys, which nobody may write to */
+    bool is_read_only; /* all of the tree is, but for the nodes in /dev */
     char path[FILES_PATH_MAX];
 };
 
@@ -31,10 +31,15 @@ bool tree_find(char root[FILES_PATH_MAX]);
 
 /* ---- store.c ---- */
 
+#define TREE_PREFIX "tree-"
+
 /* The directory that holds this user's trees, made now if need be, with no link in its path. */
 bool store_find(char store[FILES_PATH_MAX]);
 /* Removes the trees that are a day old, before a cleaner of /tmp takes parts of them. One in use is written again. */
 void store_prune(const char *store);
 void store_remove(const char *tree);
+/* Sealing gives everything in a tree one time, so that store_check() can remove a tree that somebody has changed. */
+bool store_seal(const char *tree);
+void store_check(const char *tree);
 
 #endif

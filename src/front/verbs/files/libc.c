@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -56,9 +57,9 @@ static __attribute__((constructor)) void find_all(void)
 /* Root could otherwise change a tree that other processes share. */
 static bool refuses(const struct detour *detour, bool writes)
 {
-    if (detour->is_sysfs && writes)
+    if (detour->is_read_only && writes)
         errno = EACCES;
-    return detour->is_sysfs && writes;
+    return detour->is_read_only && writes;
 }
 
 static bool flags_write(int flags)
@@ -243,6 +244,19 @@ EXPORT int scandirat(int directory, const char *path, struct dirent ***entries, 
     return NEXT(scandirat)(directory, REDIRECT_AT(directory, path), entries, filter, order);
 }
 ALIAS(scandirat64, scandirat);
+
+/* The visitors of these two are given the real directory's paths. */
+EXPORT int ftw(const char *path, __ftw_func_t visit, int descriptors)
+{
+    return NEXT(ftw)(REDIRECT(path), visit, descriptors);
+}
+ALIAS(ftw64, ftw);
+
+EXPORT int nftw(const char *path, __nftw_func_t visit, int descriptors, int flags)
+{
+    return NEXT(nftw)(REDIRECT(path), visit, descriptors, flags);
+}
+ALIAS(nftw64, nftw);
 
 static void *open_directory(const char *path)
 {

@@ -64,10 +64,10 @@ static __attribute__((noinline)) const char *redirect(int directory, const char 
     char place[PATH_MAX] = "", root[FILES_PATH_MAX] = "";
     if ((*path != '/' && !find_start(directory, place)) || !walk(place, path))
         return path;
-    detour->is_sysfs = !strncmp(place, SYSFS, strlen(SYSFS));
     if ((is_ours(place) && !tree_find(root)) ||
         snprintf(detour->path, sizeof detour->path, "%s%s", root, *place ? place : "/") >= (int)sizeof detour->path)
         return "/proc/self/absent"; /* nobody can create that */
+    detour->is_read_only = *root && (!strncmp(place, SYSFS, strlen(SYSFS)) || access(detour->path, F_OK));
     return detour->path;
 }
 
@@ -78,7 +78,7 @@ bool path_may_be_ours(const char *path)
 
 const char *path_redirect(int directory, const char *path, struct detour *detour)
 {
-    detour->is_sysfs = false;
+    detour->is_read_only = false;
     detour->path[0] = '\0';
     if (!path_may_be_ours(path))
         return path;

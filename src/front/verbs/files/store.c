@@ -1,17 +1,19 @@
 /* The private directory that holds a user's trees. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "files.h"
 
-enum { NAMES_TRIED = 16, KEPT_SECONDS = 24 * 60 * 60, OPEN_DIRECTORIES = 8 };
+enum { NAMES_TRIED = 16, KEPT_SECONDS = 24 * 60 * 60, OPEN_DIRECTORIES = 8, SEAL_TIME = 1 };
 
 /* In a user namespace, all unmapped users have the same number. But only the owner gets through mode 700. */
 static bool is_private(const char *path)
@@ -21,11 +23,26 @@ static bool is_private(const char *path)
            !(status.st_mode & (S_IRWXG | S_IRWXO)) && !faccessat(AT_FDCWD, path, R_OK | W_OK | X_OK, AT_EACCESS);
 }
 
+/* Whether no other user could swap something in at `path` or above it. Root goes by the number that owns "/". */
+static bool is_safe_parent(const char *path)
+{
+    char above[PATH_MAX];
+    struct stat top, status;
+    if (stat("/", &top))
+        return false;
+    snprintf(above, sizeof above, "%s", path);
+    for (char *slash; (slash = strrchr(above, '/')); *slash = '\0')
+        if (lstat(above, &status) || (status.st_uid != geteuid() && status.st_uid != top.st_uid) ||
+            (status.st_mode & (S_IWGRP | S_IWOTH) && !(status.st_mode & S_ISVTX)))
+            return false;
+    return true;
+}
+
 /* Another user may have taken a name: by malice, or by also being root in a namespace of their own. */
 static bool find_in(const char *parent, char store[FILES_PATH_MAX])
 {
     char resolved[PATH_MAX];
-    if (!parent || *parent != '/' || !realpath(parent, resolved))
+    if (!parent || *parent != '/' || !realpath(parent, resolved) || !is_safe_parent(resolved))
         return false;
     for (int i = 0; i < NAMES_TRIED; i++) {
         if (snprintf(store, FILES_PATH_MAX, "%s/viaduct-%u-%d", resolved, geteuid(), i) >= FILES_PATH_MAX / 2)
@@ -53,7 +70,34 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 void store_remove(const char *tree)
 {
-    nftw(tree, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    char doomed[PATH_MAX + sizeof "~"];
+    snprintf(doomed, sizeof doomed, "%s~", tree); /* so that nobody finds half a tree */
+    nftw(rename(tree, doomed) ? tree : doomed, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+/* The top keeps its time, which is the tree's age. */
+static int seal_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    static const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = SEAL_TIME}};
+    (void)status, (void)kind;
+    return position->level && utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW);
+}
+
+bool store_seal(const char *tree)
+{
+    return !nftw(tree, seal_entry, OPEN_DIRECTORIES, FTW_PHYS);
+}
+
+static int is_changed(const char *path, const struct stat *status, int kind, struct FTW *position)
+{
+    (void)path;
+    return kind == FTW_NS || (position->level && status->st_mtime != SEAL_TIME);
+}
+
+void store_check(const char *tree)
+{
+    if (nftw(tree, is_changed, OPEN_DIRECTORIES, FTW_PHYS) > 0)
+        store_remove(tree);
 }
 
 void store_prune(const char *store)
@@ -62,13 +106,12 @@ void store_prune(const char *store)
     if (!trees)
         return;
     for (struct dirent *entry; (entry = readdir(trees));) {
-        char tree[PATH_MAX], doomed[PATH_MAX + sizeof "~"];
+        char tree[PATH_MAX];
         struct stat status;
         snprintf(tree, sizeof tree, "%s/%s", store, entry->d_name);
-        snprintf(doomed, sizeof doomed, "%s~", tree); /* so that nobody finds half a tree */
-        if (*entry->d_name != '.' && !lstat(tree, &status) && status.st_mtime < time(NULL) - KEPT_SECONDS &&
-            !rename(tree, doomed))
-            store_remove(doomed);
+        if (!fnmatch(TREE_PREFIX "*", entry->d_name, 0) && !lstat(tree, &status) &&
+            status.st_mtime < time(NULL) - KEPT_SECONDS)
+            store_remove(tree);
     }
     closedir(trees);
 }

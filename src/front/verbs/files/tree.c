@@ -151,16 +151,17 @@ static uint64_t write_tree(const char *root, const struct via_nic_info *info)
 
 static bool is_present(const char *store, uint64_t fingerprint, char root[FILES_PATH_MAX])
 {
-    snprintf(root, FILES_PATH_MAX, "%.*s/%016" PRIx64, FILES_PATH_MAX / 2, store, fingerprint);
+    snprintf(root, FILES_PATH_MAX, "%.*s/" TREE_PREFIX "%016" PRIx64, FILES_PATH_MAX / 2, store, fingerprint);
     return !faccessat(AT_FDCWD, root, F_OK, AT_EACCESS);
 }
 
 /* The tree appears whole or not at all. If another process was quicker, its tree is as good. */
 static void publish(const char *store, const char *root, const struct via_nic_info *info)
 {
-    char draft[FILES_PATH_MAX + sizeof "/draft-XXXXXX"];
-    snprintf(draft, sizeof draft, "%s/draft-XXXXXX", store);
-    if (mkdtemp(draft) && (chmod(draft, S_IRWXU) || !write_tree(draft, info) || rename(draft, root)))
+    char draft[FILES_PATH_MAX + sizeof "/" TREE_PREFIX "XXXXXX"];
+    snprintf(draft, sizeof draft, "%s/" TREE_PREFIX "XXXXXX", store);
+    if (mkdtemp(draft) &&
+        (chmod(draft, S_IRWXU) || !write_tree(draft, info) || !store_seal(draft) || rename(draft, root)))
         store_remove(draft);
 }
 
@@ -179,6 +180,8 @@ bool tree_find(char root[FILES_PATH_MAX])
         store_prune(store);
         uint64_t fingerprint = write_tree(NULL, &info);
         known = fingerprint;
+        if (is_present(store, fingerprint, root))
+            store_check(root);
         if (!is_present(store, fingerprint, root))
             publish(store, root, &info);
         if (is_present(store, fingerprint, root))

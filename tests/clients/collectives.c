@@ -1,0 +1,68 @@
+/* An ordinary MPI program: collectives on small, middling and large vectors, with every element checked. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int rank, ranks;
+
+/* Differs with each argument, and sums of it do not overflow. */
+static long element(int from, int to, int index, int count)
+{
+    return ((long)index * 64 + from) * 64 + to + ((long)count << 32);
+}
+
+static void check(const char *collective, int count, long got, long wanted)
+{
+    if (got == wanted)
+        return;
+    fprintf(stderr, "rank %d: %s of %d elements gave %ld, not %ld\n", rank, collective, count, got, wanted);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+static void run_collectives(long *out, long *in, int count)
+{
+    for (int i = 0; i < count * ranks; i++)
+        out[i] = element(rank, i / count, i % count, count);
+
+    MPI_Alltoall(out, count, MPI_LONG, in, count, MPI_LONG, MPI_COMM_WORLD);
+    for (int i = 0; i < count * ranks; i++)
+        check("all-to-all", count, in[i], element(i / count, rank, i % count, count));
+
+    MPI_Allreduce(out, in, count, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+    for (int i = 0; i < count; i++) {
+        long sum = 0;
+        for (int from = 0; from < ranks; from++)
+            sum += element(from, 0, i, count);
+        check("all-reduce", count, in[i], sum);
+    }
+
+    MPI_Allgather(out, count, MPI_LONG, in, count, MPI_LONG, MPI_COMM_WORLD);
+    for (int i = 0; i < count * ranks; i++)
+        check("all-gather", count, in[i], element(i / count, 0, i % count, count));
+
+    MPI_Bcast(out, count, MPI_LONG, ranks - 1, MPI_COMM_WORLD);
+    for (int i = 0; i < count; i++)
+        check("broadcast", count, out[i], element(ranks - 1, 0, i, count));
+}
+
+int main(int argc, char **argv)
+{
+    enum { LARGEST = 1 << 18 };
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    long *out = calloc(2 * (size_t)ranks * LARGEST, sizeof *out);
+    if (!out)
+        return MPI_Abort(MPI_COMM_WORLD, 1);
+
+    long bytes = 0; /* what the all-to-all alone must move between ranks */
+    for (int count = 1; count <= LARGEST; count *= 8) {
+        run_collectives(out, out + (size_t)ranks * LARGEST, count);
+        bytes += (long)sizeof *out * count * ranks * (ranks - 1);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("%d ranks agree, after at least %ld bytes\n", ranks, bytes);
+    free(out);
+    return MPI_Finalize();
+}
