@@ -145,8 +145,9 @@ static void a_completion_outlasts_its_queue_pair(void **state)
     post(&a, request(&a, IBV_WR_SEND, 8, &b));
     complete(&a, IBV_WC_SUCCESS);
     assert_int_equal(ibv_destroy_qp(b.qp), 0);
-    struct ibv_wc last = complete(&b, IBV_WC_SUCCESS);
-    assert_true(last.wr_id == 7 && last.qp_num == number);
+    struct ibv_wc last;
+    assert_int_equal(ibv_poll_cq(b.cq, 1, &last), 1);
+    assert_true(last.status == IBV_WC_SUCCESS && last.wr_id == 7 && last.qp_num == number);
 }
 
 static void waits_can_be_cancelled(void **state)
