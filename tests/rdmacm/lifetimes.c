@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -86,6 +87,27 @@ static void *wait_for_ever(void *channel)
     return NULL;
 }
 
+#ifdef THREAD_SANITIZER
+static void ignore(int signal)
+{
+    (void)signal;
+}
+
+/* ThreadSanitizer no longer sees the locks of a thread that was cancelled in sem_wait(). */
+static void end_wait(pthread_t thread)
+{
+    assert_ok(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = ignore}, NULL));
+    for (; pthread_tryjoin_np(thread, NULL); usleep(MOMENT_MS * 1000))
+        pthread_kill(thread, SIGUSR1);
+}
+#else
+static void end_wait(pthread_t thread)
+{
+    pthread_cancel(thread);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+}
+#endif
+
 static void destroyed_channel_ends_its_ids(void **state)
 {
     (void)state;
@@ -97,8 +119,7 @@ static void destroyed_channel_ends_its_ids(void **state)
     expect_event(clients, RDMA_CM_EVENT_DISCONNECTED);
     assert_fails(rdma_disconnect(pair.server), EBADF);
     assert_ok(rdma_bind_addr(new_id(clients, RDMA_PS_TCP), rdma_get_local_addr(pair.listener)));
-    pthread_cancel(thread);
-    assert_int_equal(pthread_join(thread, NULL), 0);
+    end_wait(thread);
 }
 
 static void *destroy_channel(void *channel)
