@@ -40,9 +40,10 @@ static __attribute__((constructor)) void find_all(void)
         find(next);
 }
 
+/* `used` stops the optimizer from taking an entry apart. */
 #define NEXT(function)                                                                                                 \
     ({                                                                                                                 \
-        static struct next next __attribute__((section("next_functions"))) = {.name = #function};                      \
+        static struct next next __attribute__((used, section("next_functions"))) = {.name = #function};                \
         (__typeof__(&(function)))find(&next);                                                                          \
     })
 #define REDIRECT_AT(directory, path) path_redirect(directory, path, &(struct detour){0})
