@@ -5,7 +5,7 @@
 
 #include "cm.h"
 
-enum { IPV4_AT = 12, CALLS_MAX = 65536, DEFAULT_PKEY = 0xffff, EXACTLY = 2 };
+enum { IPV4_AT = 12, CALLS_MAX = 65536, EXACTLY = 2 };
 
 static struct in6_addr as_in6(const struct via_address *address)
 {
@@ -34,17 +34,6 @@ bool is_multicast(const struct via_address *address)
     return is_ipv4(address) ? address->bytes[IPV4_AT] >> 4 == 0xe : address->bytes[0] == 0xff;
 }
 
-/* Its place in the GID table, or -1. */
-static int gid_index(const void *address)
-{
-    const struct via_nic_info *info = cm_device()->info;
-
-    for (uint32_t i = 0; i < info->address_count; i++)
-        if (!memcmp(&info->addresses[i].address, address, sizeof(struct via_address)))
-            return (int)i;
-    return -1;
-}
-
 static bool is_loopback(const struct via_address *address)
 {
     struct in6_addr in6 = as_in6(address);
@@ -54,7 +43,7 @@ static bool is_loopback(const struct via_address *address)
 
 static bool is_known_as_ours(const struct via_address *address)
 {
-    return gid_index(address) >= 0 || is_loopback(address);
+    return devices_gid_index(cm_device()->info, address) >= 0 || is_loopback(address);
 }
 
 bool endpoint_from_socket(const struct sockaddr *address, struct via_endpoint *endpoint)
@@ -130,7 +119,7 @@ void id_set_route(struct id *id)
 
 struct ibv_ah_attr id_path_to(const struct id *id, const union ibv_gid *destination)
 {
-    int index = gid_index(&id->cm.route.addr.addr.ibaddr.sgid);
+    int index = devices_gid_index(cm_device()->info, &id->cm.route.addr.addr.ibaddr.sgid);
 
     return (struct ibv_ah_attr){.grh = {.dgid = *destination,
                                         .sgid_index = (uint8_t)(index < 0 ? 1 : index),

@@ -10,6 +10,7 @@
 #include <uthash.h>
 
 #include "../verbs/bridge.h"
+#include "../verbs/devices.h"
 
 /* Whatever we define of this header is exported. */
 #pragma GCC visibility push(default)

@@ -3,7 +3,7 @@
 
 #include "cm.h"
 
-enum { TERMS_MARK = 0xc3, RETRY_MAX = 7 };
+enum { TERMS_MARK = 0xc3 };
 enum { REJECT_NO_RESOURCES = 3, REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, REJECT_ECE = 35 };
 enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
 /* Programs such as perftest call at the very moment that their peer starts to listen, and count on a kernel being slow.
