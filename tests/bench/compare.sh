@@ -48,7 +48,7 @@ report chart.awk
 contains "$scratch/report" '>1.50x<'
 contains "$scratch/report" '>2.00x<'
 
-chosen=$("$bench/compare" --list 'host: READ, 1 MiB: native')
+chosen=$("$bench/compare" --list 'host: READ, 1 MiB: native / (default|tuned)$')
 [[ $chosen == $'host: read, 1 MiB: native / default\nhost: read, 1 MiB: native / tuned' ]] || die "it chose: $chosen"
 chosen=$("$bench/compare" --list ', 4 KiB: native')
 [[ $chosen == $'host: send, 4 KiB: native / best peer\nnet: send, 4 KiB: native / best peer' ]] ||
