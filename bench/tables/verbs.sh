@@ -52,6 +52,7 @@ reference 'a page' 'footprint page'
 work registration
 row '256 MiB' mean_us 'footprint large' 'a page' '<= 1.1x'
 
+# The python3 in PATH may be a version manager's script, which starts dozens of programs.
 work 'delay to a program without RDMA'
-row 'a shell' later_us 'start bash -c :'    - '<= 2000'
-row Python    later_us 'start python3 -c 0' - '<= 2000'
+row 'a shell' later_us 'start bash -c :'             - '<= 2000'
+row Python    later_us 'start /usr/bin/python3 -c 0' - '<= 2000'
