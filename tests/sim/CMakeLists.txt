@@ -6,6 +6,10 @@ set_target_properties(schedules PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_libraries(schedules PRIVATE simulator viaduct_objects)
 add_test(NAME sim_schedules COMMAND schedules 1 1000)
 set_tests_properties(sim_schedules PROPERTIES TIMEOUT 300 LABELS unit)
+# In these, both ends of an unprotected channel leave their listeners' ports at once.
+foreach(seed 313468 430210 440963)
+  add_test(NAME sim_schedule_${seed} COMMAND schedules ${seed} 1)
+endforeach()
 
 foreach(topic datagrams peers trust)
   viaduct_add_test(sim_${topic} SOURCES ${topic}.c pair.c LIBRARIES simulator viaduct_objects)

@@ -114,6 +114,7 @@ static void take_genuine(struct net_channel *channel, const struct carrier_path 
     replay_accept(&channel->replay, header->number);
     channel->base.statistics.datagrams_received++;
     channel->heard_ns = net_owner(channel)->now_ns;
+    channel->heard_door = path->door;
     channel->probe.refusals = 0;
     /* A NAT may have given the peer a new port. */
     if (newest && header->type == WIRE_SEALED && memcmp(path, &channel->path, sizeof *path) != 0)

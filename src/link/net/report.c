@@ -134,7 +134,8 @@ static void learn(struct net_channel *channel, const struct news *news, uint32_t
         (uint32_t)least(LANE_BUDGET_BYTES / 4, READ_WINDOW_MIN + congestion->base_rtt_ns * READ_BYTES_PER_NS);
     channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
     net_call_free(net_owner(channel), channel->call);
-    if (news->number >= channel->moved_number)
+    /* A bare datagram is acknowledged without being followed, so the report must have come by the new door too. */
+    if (news->number >= channel->moved_number && channel->heard_door == channel->path.door)
         net_release_old_door(channel);
 }
 

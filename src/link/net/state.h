@@ -86,9 +86,10 @@ struct net_channel {
     struct carrier_path old_path;
     struct net_door *old_door; /* held until a datagram from `moved_number` on is acknowledged */
     uint64_t moved_number;
-    bool up;   /* the peer has used the session */
-    bool bare; /* both ends asked for it */
-    int error; /* once set, the next poll or tend closes the channel */
+    uint16_t heard_door; /* that the latest genuine datagram came in by */
+    bool up;             /* the peer has used the session */
+    bool bare;           /* both ends asked for it */
+    int error;           /* once set, the next poll or tend closes the channel */
     const char *reason;
     uint8_t aliases[NET_ALIASES][16]; /* more addresses that have led to the same NIC */
     uint32_t alias_count;
