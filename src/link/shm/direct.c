@@ -170,7 +170,8 @@ static bool accessed(struct link *base, uint64_t token, uint64_t mask, enum link
     struct shm_channel *channel;
 
     LIST_FOREACH(channel, &link->channels, entry) {
-        if (!channel->status)
+        /* Not only those that are up: a peer that has our hello may start before we have read its answer. */
+        if (!channel->memory)
             continue;
         /* A read-modify-write, for its barrier after the withdrawal. */
         uint64_t current = atomic_fetch_or(&channel->theirs->access, 0);
