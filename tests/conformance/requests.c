@@ -257,6 +257,9 @@ static void last_byte_lands_last(struct side *side)
             for (unsigned spins = 1; !__atomic_load_n(&bytes[length - 1], __ATOMIC_ACQUIRE); spins++)
                 if (spins % 65536 == 0)
                     sched_yield();
+            /* A whole last word is stored at once, and TSan pairs a store only with loads at its first byte. */
+            for (size_t word = 4; UNDER_TSAN && word <= 8; word *= 2)
+                __atomic_load_n(&bytes[length - 1] - (uintptr_t)&bytes[length - 1] % word, __ATOMIC_ACQUIRE);
             /* Backwards, to catch a copy that is still under way. */
             assert_null(memrchr(bytes, 0, length));
         }
