@@ -29,8 +29,17 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
+# Adds each folder that matches the pattern and has a CMakeLists.txt.
+function(add_subdirectories pattern)
+  file(GLOB lists CONFIGURE_DEPENDS ${pattern}/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH directory)
+    add_subdirectory(${directory})
+  endforeach()
+endfunction()
+
 add_subdirectory(src)
-add_subdirectory(src/front/verbs)
+add_subdirectories(src/front/*)
 add_subdirectory(src/cli)
 add_subdirectory(examples)
 add_subdirectory(bench)

@@ -2,6 +2,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(compare-common OBJECT EXCLUDE_FROM_ALL common.c)
+target_include_directories(compare-common PUBLIC .)
 add_custom_target(compare-tools)
 
 function(add_compare_tool name source)
@@ -31,3 +32,5 @@ foreach(name touch stock)
   target_link_libraries(compare-${name} PRIVATE ${CMAKE_DL_LIBS})
   add_dependencies(compare-tools compare-${name})
 endforeach()
+
+add_subdirectories(*)

@@ -38,6 +38,8 @@ struct via_inbox;
 
 /* Why this thread's last failed call failed, in one line. Valid until its next failure. */
 const char *via_last_error(void);
+/* For code that is built on this API, and fails in the same way: sets the reason, and returns `error`. */
+__attribute__((cold, format(printf, 2, 3))) int via_fail(int error, const char *format, ...);
 
 /* ---- Addresses ---- */
 

@@ -1,8 +1,12 @@
-file(GLOB sources CONFIGURE_DEPENDS core/*.c link/shm/*.c link/net/*.c link/udp/*.c link/crypto/*.c)
+# Only their headers are used here: the libraries are loaded when a program first needs them.
+pkg_check_modules(loaded REQUIRED libfabric pmix)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c link/*.c job/*.c stream/*.c)
 
 # Tests of the insides link these objects; everything else links the shared library.
 add_library(viaduct_objects OBJECT ${sources})
 target_include_directories(viaduct_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(viaduct_objects SYSTEM PRIVATE ${loaded_INCLUDE_DIRS})
 target_link_libraries(viaduct_objects PUBLIC Threads::Threads)
 # The vectorizer merges the narrow loads that the fast path keeps apart; see copy_pieces().
 target_compile_options(viaduct_objects PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
@@ -14,5 +18,5 @@ add_library(viaduct SHARED $<TARGET_OBJECTS:viaduct_objects>)
 target_include_directories(viaduct PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(viaduct PRIVATE Threads::Threads)
 set_target_properties(viaduct PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-# A NIC's thread may outlive dlclose().
-target_link_options(viaduct PRIVATE LINKER:-z,nodelete)
+# A NIC's thread may outlive dlclose(). Jobs and streams call the API without a detour through the symbol table.
+target_link_options(viaduct PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)

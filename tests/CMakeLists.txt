@@ -42,8 +42,4 @@ endfunction()
 
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_SOURCE_DIR}/environment.cmake)
 
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(list IN LISTS lists)
-  cmake_path(GET list PARENT_PATH directory)
-  add_subdirectory(${directory})
-endforeach()
+add_subdirectories(*)

@@ -59,13 +59,13 @@ int via_address_parse(const char *text, struct via_address *address)
 
     /* People paste spaces around an address, and brackets around an IPv6 one. */
     if (!text || (sscanf(text, " [%255[^]]] %c", name, &rest) != 1 && sscanf(text, " %255s %c", name, &rest) != 1))
-        return fail(-EINVAL, "\"%.64s\" is not an address or a host name", text ? text : "");
+        return via_fail(-EINVAL, "\"%.64s\" is not an address or a host name", text ? text : "");
     if (strchr(name, '%'))
-        return fail(-EINVAL, "\"%.64s\" has a zone: leave it out, and choose the interface with --address", name);
+        return via_fail(-EINVAL, "\"%.64s\" has a zone: leave it out, and choose the interface with --address", name);
 
     int error = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found);
     if (error)
-        return fail(-EINVAL, "cannot resolve \"%.64s\": %s", name, gai_strerror(error));
+        return via_fail(-EINVAL, "cannot resolve \"%.64s\": %s", name, gai_strerror(error));
 
     /* IPv4 first, so that both ends read a name such as localhost alike. */
     for (const struct addrinfo *each = found; each; each = each->ai_next) {

@@ -50,7 +50,7 @@ static int allocate(struct via_nic *nic, size_t length, void **memory)
 
 int via_alloc(struct via_nic *nic, size_t length, void **memory)
 {
-    int error = length ? nic_enter(nic) : fail(-EINVAL, "cannot allocate 0 bytes");
+    int error = length ? nic_enter(nic) : via_fail(-EINVAL, "cannot allocate 0 bytes");
 
     return error ? error : nic_leave(nic, allocate(nic, length, memory));
 }
@@ -64,9 +64,9 @@ int via_free(struct via_nic *nic, void *memory)
 
     struct block *block = block_find(nic, (uintptr_t)memory, 1);
     if (!block || block->name.address != (uintptr_t)memory)
-        error = fail(-EINVAL, "%p did not come from via_alloc() on this NIC", memory);
+        error = via_fail(-EINVAL, "%p did not come from via_alloc() on this NIC", memory);
     else if (block->object.users)
-        error = fail(-EBUSY, "a region still covers this memory");
+        error = via_fail(-EBUSY, "a region still covers this memory");
     else
         object_free(&block->object);
     return nic_leave(nic, error);

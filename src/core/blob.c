@@ -40,11 +40,11 @@ int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, si
 
     memcpy(&envelope, blob, sizeof envelope);
     if (envelope.checksum != checksum(&envelope, offsetof(struct envelope, checksum)))
-        return fail(-EBADMSG, "the blob is damaged: its checksum is wrong");
+        return via_fail(-EBADMSG, "the blob is damaged: its checksum is wrong");
     if (envelope.version != BLOB_VERSION)
-        return fail(-EBADMSG, "the blob comes from another version of Viaduct");
+        return via_fail(-EBADMSG, "the blob comes from another version of Viaduct");
     if (envelope.kind != kind)
-        return fail(-EBADMSG, "the blob is not a %s's", kind == BLOB_QP ? "queue pair" : "region");
+        return via_fail(-EBADMSG, "the blob is not a %s's", kind == BLOB_QP ? "queue pair" : "region");
     memcpy(body, envelope.body, length);
     return 0;
 }

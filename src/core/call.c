@@ -219,9 +219,9 @@ static int say_yes(struct via_call *call, enum control_type type, const void *gr
 int call_answer(struct via_call *call, const void *greeting, size_t length)
 {
     if (call->state == CALL_OVER && call->info.error)
-        return fail(-ECONNRESET, "the caller has given up, or its process has ended");
+        return via_fail(-ECONNRESET, "the caller has given up, or its process has ended");
     if (call->state != CALL_OFFERED)
-        return fail(-EINVAL, "the call does not wait for an answer");
+        return via_fail(-EINVAL, "the call does not wait for an answer");
     return say_yes(call, CONTROL_ANSWER, greeting, length);
 }
 
@@ -230,7 +230,7 @@ int call_confirm(struct via_call *call)
     if (call->state == CALL_OVER && call->info.error)
         return 0; /* the news of that follows */
     if (call->state != CALL_ANSWER_TAKEN)
-        return fail(-EINVAL, "the call has no answer to confirm");
+        return via_fail(-EINVAL, "the call has no answer to confirm");
     return say_yes(call, CONTROL_CONFIRM, NULL, 0);
 }
 

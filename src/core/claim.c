@@ -111,7 +111,7 @@ int claim_take(struct via_nic *nic, struct claim *claim)
         error = claim_port(nic, claim);
     } while (error == -EADDRINUSE && tries);
     if (error == -EADDRINUSE)
-        return fail(error, "port %u is taken", claim->port);
+        return via_fail(error, "port %u is taken", claim->port);
     return error ? fail_to(error, "listen") : 0;
 }
 

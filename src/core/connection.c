@@ -99,14 +99,14 @@ void dial_discard(struct via_qp *qp)
 static int check_connectable(const struct via_qp *qp, enum via_space space)
 {
     if (space != VIA_SPACE_CONNECTIONS)
-        return fail(-EINVAL, "datagrams have no connections: use via_call_dial() and via_call_answer()");
+        return via_fail(-EINVAL, "datagrams have no connections: use via_call_dial() and via_call_answer()");
     return check_idle(qp);
 }
 
 static int accept_call(struct via_call *call, struct via_qp *qp, const void *greeting, size_t length)
 {
     if (qp->object.nic != call->object.nic)
-        return fail(-EINVAL, "the queue pair belongs to another NIC");
+        return via_fail(-EINVAL, "the queue pair belongs to another NIC");
     if (greeting_check(greeting, length) || check_connectable(qp, call->space))
         return -EINVAL;
     if (call->state == CALL_OFFERED)
@@ -169,7 +169,7 @@ int via_qp_dial(struct via_qp *qp, const struct via_dial *dial)
 
 static int refuse_undialled(void)
 {
-    return fail(-EINVAL, "the queue pair has not dialled");
+    return via_fail(-EINVAL, "the queue pair has not dialled");
 }
 
 static int await_outcome(struct via_nic *nic, struct dial *dial, int timeout_ms, struct via_greeting *answer)
@@ -181,7 +181,7 @@ static int await_outcome(struct via_nic *nic, struct dial *dial, int timeout_ms,
     waitable_set(nic, &dial->waitable, true);
     if (answer)
         *answer = dial->answer;
-    return dial->error ? fail(dial->error, "%s", dial->reason) : 0;
+    return dial->error ? via_fail(dial->error, "%s", dial->reason) : 0;
 }
 
 int via_qp_dial_wait(struct via_qp *qp, int timeout_ms, struct via_greeting *answer)

@@ -95,7 +95,7 @@ size_t letters_send(struct peer *peer);
 void letters_drop(struct peer *peer);
 
 /* call.c */
-/* NULL after fail(-ENOMEM). */
+/* NULL after via_fail(-ENOMEM). */
 struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void *context);
 struct via_call *call_find(struct via_nic *nic, struct peer *caller, uint32_t number);
 /* Lets messages find the call, under this name instead of any earlier one. */

@@ -14,8 +14,8 @@ struct letter {
 int greeting_check(const void *greeting, size_t length)
 {
     if (length > VIA_GREETING_MAX)
-        return fail(-EINVAL, "a greeting of %zu bytes exceeds the limit of %d", length, VIA_GREETING_MAX);
-    return length && !greeting ? fail(-EINVAL, "the greeting has a length but no bytes") : 0;
+        return via_fail(-EINVAL, "a greeting of %zu bytes exceeds the limit of %d", length, VIA_GREETING_MAX);
+    return length && !greeting ? via_fail(-EINVAL, "the greeting has a length but no bytes") : 0;
 }
 
 void control_set_greeting(struct control *message, const void *greeting, size_t length)
@@ -71,7 +71,7 @@ void letters_drop(struct peer *peer)
 int control_send(struct peer *peer, const struct control *message)
 {
     if (!peer->channel)
-        return fail(-ECONNRESET, "%s", peer->reason);
+        return via_fail(-ECONNRESET, "%s", peer->reason);
 
     struct letter *letter = malloc(sizeof *letter);
     if (!letter)

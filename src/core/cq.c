@@ -58,9 +58,9 @@ static int resize(struct via_cq *cq, uint32_t depth)
     uint32_t count = cq->tail - cq->head;
 
     if (!depth || depth > CQ_DEPTH_MAX)
-        return fail(-EINVAL, "a completion queue holds 1 to %d entries, not %u", CQ_DEPTH_MAX, depth);
+        return via_fail(-EINVAL, "a completion queue holds 1 to %d entries, not %u", CQ_DEPTH_MAX, depth);
     if (depth < count)
-        return fail(-EINVAL, "%u completions are waiting, more than the new depth of %u", count, depth);
+        return via_fail(-EINVAL, "%u completions are waiting, more than the new depth of %u", count, depth);
 
     struct cq_entry *entries = reallocarray(NULL, power_of_two_from(depth), sizeof *entries);
     if (!entries)
@@ -92,7 +92,7 @@ static void dispose_cq(struct object *object)
 static int create(struct via_nic *nic, struct via_cq_options options, struct via_cq **result)
 {
     if (options.notifier && options.notifier->object.nic != nic)
-        return fail(-EINVAL, "the notifier belongs to another NIC");
+        return via_fail(-EINVAL, "the notifier belongs to another NIC");
 
     struct via_cq *cq = object_create(nic, OBJECT_CQ, sizeof *cq, dispose_cq);
     if (!cq)
@@ -126,7 +126,7 @@ int via_cq_destroy(struct via_cq *cq)
 
 static int refuse_overrun(void)
 {
-    return fail(-EOVERFLOW, "the completion queue overran, and has lost completions");
+    return via_fail(-EOVERFLOW, "the completion queue overran, and has lost completions");
 }
 
 int via_cq_resize(struct via_cq *cq, uint32_t depth)
@@ -180,7 +180,7 @@ int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count
 int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count, int timeout_ms)
 {
     struct via_nic *nic = cq->object.nic;
-    int result = count > 0 ? nic_lock(nic) : fail(-EINVAL, "cannot wait for %d completions", count);
+    int result = count > 0 ? nic_lock(nic) : via_fail(-EINVAL, "cannot wait for %d completions", count);
 
     if (result)
         return result;
@@ -201,7 +201,7 @@ int via_cq_arm(struct via_cq *cq, enum via_arm which)
     struct via_nic *nic = cq->object.nic;
 
     if (!cq->notifier)
-        return fail(-EINVAL, "the completion queue has no notifier");
+        return via_fail(-EINVAL, "the completion queue has no notifier");
 
     int error = nic_lock(nic);
     if (error)

@@ -171,9 +171,9 @@ void dial_meet(struct via_call *call, struct peer *peer, const struct control *m
 int dial_parse(const struct via_dial *dial, struct via_address *address)
 {
     if (!dial || !dial->port)
-        return fail(-EINVAL, "dialling needs a port");
+        return via_fail(-EINVAL, "dialling needs a port");
     if (dial->space > VIA_SPACE_DATAGRAMS)
-        return fail(-EINVAL, "unknown port space");
+        return via_fail(-EINVAL, "unknown port space");
     *address = (struct via_address){0};
 
     int error = greeting_check(dial->greeting, dial->greeting_length);
@@ -206,7 +206,7 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
 
     int error = check_reachable(nic, &info->remote.endpoint.address);
     if (!error && dial->own_port == dial->port && nic->has_address(&nic->info, &info->remote.endpoint.address))
-        error = fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
+        error = via_fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
     if (!error && dial->own_port) {
         info->local.endpoint.port = dial->own_port;
         call->claim = (struct claim){.port = dial->own_port, .both_families = true, .dial = call};

@@ -12,7 +12,7 @@ const char *via_last_error(void)
     return last_error;
 }
 
-int fail(int error, const char *format, ...)
+int via_fail(int error, const char *format, ...)
 {
     va_list arguments;
 
@@ -30,7 +30,7 @@ int fail_to(int error, const char *action)
 {
     char text[64];
 
-    return fail(error, "cannot %s: %s", action, strerror_r(-error, text, sizeof text));
+    return via_fail(error, "cannot %s: %s", action, strerror_r(-error, text, sizeof text));
 }
 
 const char *via_status_text(enum via_status status)

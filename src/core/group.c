@@ -86,7 +86,7 @@ static int join(struct via_qp *qp, const struct via_address *address)
     struct via_nic *nic = qp->object.nic;
 
     if (qp->options.type != VIA_QP_DATAGRAM || !address_is_multicast(address) || !nic->link->ops->join)
-        return fail(-EINVAL, "only a datagram queue pair can join, and only a multicast address");
+        return via_fail(-EINVAL, "only a datagram queue pair can join, and only a multicast address");
     if (membership_of(group_find(nic, address), qp))
         return 0;
 
@@ -126,7 +126,7 @@ int via_qp_leave(struct via_qp *qp, const struct via_address *group)
     struct group *joined = group_find(nic, group);
     struct membership *member = membership_of(joined, qp);
     if (!member)
-        return nic_leave(nic, fail(-EINVAL, "the queue pair is not a member of that group"));
+        return nic_leave(nic, via_fail(-EINVAL, "the queue pair is not a member of that group"));
     LIST_REMOVE(member, entry);
     free(member);
     qp->object.users--;

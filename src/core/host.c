@@ -77,7 +77,7 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
         choice = NULL;
     bool by_name = choice && if_nametoindex(wanted_interface);
     if (choice && !by_name && via_address_parse(choice, &wanted_address))
-        return fail(-EADDRNOTAVAIL, "\"%.64s\" is neither an interface nor an address of this host", choice);
+        return via_fail(-EADDRNOTAVAIL, "\"%.64s\" is neither an interface nor an address of this host", choice);
 
     find_default_interface(default_interface);
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
@@ -95,10 +95,10 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
     /* All of 127/8 is ours. And with even lo down, as after unshare, shared memory still works. */
     *best = (struct via_nic_address){.address.bytes = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .interface = "lo"};
     if (choice && (by_name || !address_is_loopback(&wanted_address)))
-        return fail(-EADDRNOTAVAIL,
-                    by_name ? "interface \"%.64s\" is down, or has no address"
-                            : "\"%.64s\" is not an address of this host",
-                    choice);
+        return via_fail(-EADDRNOTAVAIL,
+                        by_name ? "interface \"%.64s\" is down, or has no address"
+                                : "\"%.64s\" is not an address of this host",
+                        choice);
     if (choice)
         best->address = wanted_address;
     return 0;

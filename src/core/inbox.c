@@ -62,7 +62,7 @@ void call_set_inbox(struct via_call *call, struct via_inbox *inbox)
 
 int inbox_check(const struct via_inbox *inbox, const struct via_nic *nic)
 {
-    return inbox && inbox->object.nic == nic ? 0 : fail(-EINVAL, "the inbox is missing, or belongs to another NIC");
+    return inbox && inbox->object.nic == nic ? 0 : via_fail(-EINVAL, "the inbox is missing, or belongs to another NIC");
 }
 
 int via_call_move(struct via_call *call, struct via_inbox *inbox, void *context)
@@ -82,7 +82,7 @@ int via_call_move(struct via_call *call, struct via_inbox *inbox, void *context)
 static int add_note(struct via_call *call, uint64_t note)
 {
     if (!call->inbox)
-        return fail(-EINVAL, "the call has no inbox");
+        return via_fail(-EINVAL, "the call has no inbox");
 
     struct news *news = malloc(sizeof *news);
     if (!news)

@@ -38,9 +38,9 @@ int via_call_create(struct via_inbox *inbox, void *context, struct via_call **ca
 static int start(struct via_call *call, uint32_t qp_number, const struct via_dial *dial, struct via_address address)
 {
     if (call->state != CALL_NEW)
-        return fail(-EINVAL, "a call can be dialled only once");
+        return via_fail(-EINVAL, "a call can be dialled only once");
     if (dial->own_port)
-        return fail(-EINVAL, "only a queue pair can dial peer to peer");
+        return via_fail(-EINVAL, "only a queue pair can dial peer to peer");
     call->info.local.qp_number = qp_number;
     return dial_start(call, dial, address);
 }

@@ -66,11 +66,11 @@ static int create(struct via_nic *nic, const struct via_listener_options *option
                   struct via_listener **result)
 {
     if (options->space > VIA_SPACE_DATAGRAMS)
-        return fail(-EINVAL, "unknown port space");
+        return via_fail(-EINVAL, "unknown port space");
     if (options->inbox && inbox_check(options->inbox, nic))
         return -EINVAL;
     if (!address_is_wildcard(address) && !nic->has_address(&nic->info, address))
-        return fail(-EADDRNOTAVAIL, "\"%.64s\" is not an address of this host", options->host);
+        return via_fail(-EADDRNOTAVAIL, "\"%.64s\" is not an address of this host", options->host);
 
     struct via_listener *listener = object_create(nic, OBJECT_LISTENER, sizeof *listener, dispose_listener);
     if (!listener)
@@ -140,7 +140,7 @@ uint16_t via_listener_port(const struct via_listener *listener)
 
 static int check_own_inbox(const struct via_listener *listener)
 {
-    return listener->inbox == listener->own_inbox ? 0 : fail(-EINVAL, "the listener's calls go to an inbox");
+    return listener->inbox == listener->own_inbox ? 0 : via_fail(-EINVAL, "the listener's calls go to an inbox");
 }
 
 int via_listener_fd(struct via_listener *listener)

@@ -45,7 +45,7 @@ static int read_unprotected(bool option, struct net_config *config)
     const char *text = setting(NULL, "VIADUCT_UNPROTECTED");
 
     if (text && !is_word(text, "0") && !is_word(text, "1"))
-        return fail(-EINVAL, "$VIADUCT_UNPROTECTED must be 0 or 1, not \"%.64s\"", text);
+        return via_fail(-EINVAL, "$VIADUCT_UNPROTECTED must be 0 or 1, not \"%.64s\"", text);
     config->unprotected = option || (text && is_word(text, "1"));
     return 0;
 }
@@ -75,9 +75,10 @@ static int read_timeout(int option_ms, struct net_config *config)
     else if (ms >= TIMEOUT_MIN_MS && ms <= TIMEOUT_MAX_MS)
         config->timeout_ns = (uint64_t)ms * NS_PER_MS;
     else if (text)
-        return fail(-EINVAL, "the peer timeout must be from 0.1 to 86400 seconds, or \"never\", not \"%.64s\"", text);
+        return via_fail(-EINVAL, "the peer timeout must be from 0.1 to 86400 seconds, or \"never\", not \"%.64s\"",
+                        text);
     else
-        return fail(-EINVAL, "a peer timeout of %d ms is not from 0.1 to 86400 seconds", option_ms);
+        return via_fail(-EINVAL, "a peer timeout of %d ms is not from 0.1 to 86400 seconds", option_ms);
     return 0;
 }
 
@@ -94,8 +95,8 @@ static int read_ports(const char *text, struct network_plan *plan)
         if (*end == '-')
             last = strtoul(end + 1, &end, 10);
         if (!is_blank(end) || !first || first > last || last > UINT16_MAX || last - first >= LINK_NICS_MAX)
-            return fail(-EINVAL, "the ports must be FIRST or FIRST-LAST, and at most %d of them, not \"%.64s\"",
-                        LINK_NICS_MAX, text);
+            return via_fail(-EINVAL, "the ports must be FIRST or FIRST-LAST, and at most %d of them, not \"%.64s\"",
+                            LINK_NICS_MAX, text);
     }
     plan->config.base_port = (uint16_t)(first > BASE_PORT && last <= BASE_PORT + LINK_NICS_MAX ? BASE_PORT : first - 1);
     plan->slots = (struct slot_range){(uint16_t)(first - plan->config.base_port), (uint16_t)(last - first + 1)};
@@ -107,7 +108,7 @@ static int read_advertised(const char *text, struct via_address *address)
     int error = text ? via_address_parse(text, address) : 0;
 
     if (!error && text && address_is_wildcard(address))
-        return fail(-EINVAL, "the advertised address must be one that peers can reach, not \"%.64s\"", text);
+        return via_fail(-EINVAL, "the advertised address must be one that peers can reach, not \"%.64s\"", text);
     return error;
 }
 
@@ -129,10 +130,10 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
 
     int found = key_load(options->key_file, plan->config.key, &file);
     if (found < 0)
-        return fail(found, "%s", file.reason);
+        return via_fail(found, "%s", file.reason);
     error = found ? crypto_load(&reason) : 0;
     if (error)
-        return fail(error, "%s", reason);
+        return via_fail(error, "%s", reason);
     plan->has_key = found;
     if (found)
         snprintf(plan->key_file, sizeof plan->key_file, "%.*s", (int)sizeof plan->key_file - 1, file.path);
@@ -187,8 +188,8 @@ int network_open(struct via_nic *nic, struct network_plan *plan)
     for (uint32_t i = 0; i < slots.count && error == -EUSERS; i++)
         error = claim_slot(nic, plan, (uint16_t)(slots.first + (start + i) % slots.count));
     if (error == -EUSERS)
-        return fail(error, "all UDP ports from %d to %d are taken, and each NIC needs one",
-                    plan->config.base_port + slots.first, plan->config.base_port + slots.first + slots.count - 1);
+        return via_fail(error, "all UDP ports from %d to %d are taken, and each NIC needs one",
+                        plan->config.base_port + slots.first, plan->config.base_port + slots.first + slots.count - 1);
     return error;
 }
 

@@ -12,7 +12,7 @@ static _Thread_local int cancel_state;
 void nic_refuse_child(struct via_nic *nic)
 {
     lock_release(&nic->lock);
-    fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
+    via_fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
 }
 
 int nic_enter(struct via_nic *nic)
@@ -66,13 +66,13 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
     uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
 
     if (nic->object_counts[kind] == limit) {
-        fail(-ENOMEM, "the NIC already has %u %s, which is its limit", limit, plurals[kind]);
+        via_fail(-ENOMEM, "the NIC already has %u %s, which is its limit", limit, plurals[kind]);
         return NULL;
     }
 
     struct object *object = calloc(1, size);
     if (!object) {
-        fail(-ENOMEM, "there is no memory for more %s", plurals[kind]);
+        via_fail(-ENOMEM, "there is no memory for more %s", plurals[kind]);
         return NULL;
     }
     *object = (struct object){.nic = nic, .dispose = dispose, .kind = kind};
@@ -98,7 +98,7 @@ int object_destroy(struct object *object, const char *busy_reason)
     if (error)
         return error;
     if (object->users)
-        return nic_leave(nic, fail(-EBUSY, "%s", busy_reason));
+        return nic_leave(nic, via_fail(-EBUSY, "%s", busy_reason));
     object_free(object);
     return nic_leave(nic, 0);
 }

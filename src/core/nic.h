@@ -162,8 +162,7 @@ ALWAYS_INLINE const struct via_piece *pieces_resolve(struct via_nic *nic, uint32
     return pieces_resolve_slowly(nic, domain, right, pieces, length);
 }
 
-/* error.c. Both record the reason for via_last_error(), and return `error`. The second adds the error's own text. */
-__attribute__((cold, format(printf, 2, 3))) int fail(int error, const char *format, ...);
+/* error.c. As via_fail(), with the error's own text after the action's. */
 __attribute__((cold)) int fail_to(int error, const char *action);
 
 /* nic.c. A NIC needs only time, randomness and a link; open.c gives it the real ones, and a thread. */
@@ -178,7 +177,7 @@ __attribute__((cold)) void nic_refuse_child(struct via_nic *nic);
 void nic_nap(struct via_nic *nic);
 /* Returns once no peer is inside a direct access that matches. May release the lock meanwhile. */
 void nic_await_accesses(struct via_nic *nic, uint64_t token, uint64_t mask);
-/* Zeroed memory that starts with a listed object, or NULL after fail(-ENOMEM). */
+/* Zeroed memory that starts with a listed object, or NULL after via_fail(-ENOMEM). */
 void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, void (*dispose)(struct object *));
 void object_free(struct object *object);
 /* A whole via_*_destroy(): refuses with `busy_reason` while the object has users. */

@@ -93,7 +93,7 @@ static int open_links(struct via_nic *nic, struct network_plan *plan)
 
     int error = shm_link_open(&nic->host, sizeof(struct board), 0, &nic->link);
     if (error == -EUSERS)
-        return fail(error, "this host already has %d NICs open, which is the limit", LINK_NICS_MAX);
+        return via_fail(error, "this host already has %d NICs open, which is the limit", LINK_NICS_MAX);
     return error ? fail_to(error, "set up shared memory") : 0;
 }
 
@@ -157,7 +157,8 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 int via_nic_close(struct via_nic *nic)
 {
     int cancellable;
-    int error = thread_is_current(nic) ? fail(-EDEADLK, "a NIC cannot be closed from its own callback") : nic_lock(nic);
+    int error =
+        thread_is_current(nic) ? via_fail(-EDEADLK, "a NIC cannot be closed from its own callback") : nic_lock(nic);
 
     if (error)
         return error;

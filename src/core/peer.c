@@ -31,13 +31,13 @@ int check_reachable(struct via_nic *nic, const struct via_address *address)
     char text[VIA_ADDRESS_TEXT_MAX];
 
     if (address_is_multicast(address))
-        return fail(-ENETUNREACH, "%s is a group's address, not a host's", via_address_format(address, text));
+        return via_fail(-ENETUNREACH, "%s is a group's address, not a host's", via_address_format(address, text));
     if (nic->network || nic->has_address(&nic->info, address))
         return 0;
-    return fail(-ENETUNREACH,
-                "%s is not an address of this host, and no key is set to reach others: "
-                "make one with `viaduct keygen`, and copy it to each host",
-                via_address_format(address, text));
+    return via_fail(-ENETUNREACH,
+                    "%s is not an address of this host, and no key is set to reach others: "
+                    "make one with `viaduct keygen`, and copy it to each host",
+                    via_address_format(address, text));
 }
 
 int via_nic_reaches(struct via_nic *nic, const struct via_address *address)

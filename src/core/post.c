@@ -28,13 +28,13 @@ static inline bool takes_op(const struct via_qp *qp, unsigned op)
 static __attribute__((cold)) int refuse(const struct via_qp *qp, const struct via_request *request)
 {
     if (!takes_op(qp, request->op))
-        return fail(-EINVAL, "operation %u cannot be posted on this type of queue pair", (unsigned)request->op);
+        return via_fail(-EINVAL, "operation %u cannot be posted on this type of queue pair", (unsigned)request->op);
     if (request->piece_count > qp->options.send_pieces)
-        return fail(-EINVAL, "the request has %u pieces, and its queue pair takes %u", request->piece_count,
-                    qp->options.send_pieces);
-    return fail(-EINVAL,
-                "flags 0x%x do not go with this operation; only sends and writes can be inline, or carry an immediate",
-                request->flags & ~(unsigned)allowed_flags[request->op]);
+        return via_fail(-EINVAL, "the request has %u pieces, and its queue pair takes %u", request->piece_count,
+                        qp->options.send_pieces);
+    return via_fail(
+        -EINVAL, "flags 0x%x do not go with this operation; only sends and writes can be inline, or carry an immediate",
+        request->flags & ~(unsigned)allowed_flags[request->op]);
 }
 
 static inline int copy_inline(const struct via_qp *qp, struct work *work, const struct via_request *request)
@@ -45,8 +45,8 @@ static inline int copy_inline(const struct via_qp *qp, struct work *work, const 
     for (uint32_t i = 0; i < request->piece_count; i++) {
         const struct via_piece *piece = &request->pieces[i];
         if (UNLIKELY(piece->length > qp->options.inline_bytes - length))
-            return fail(-EINVAL, "the request is longer than its queue pair's %u inline bytes",
-                        qp->options.inline_bytes);
+            return via_fail(-EINVAL, "the request is longer than its queue pair's %u inline bytes",
+                            qp->options.inline_bytes);
         copy_bytes(bytes + length, piece->address, piece->length, 0);
         length += piece->length;
     }
@@ -63,9 +63,9 @@ static __attribute__((noinline)) int copy_extras(const struct via_qp *qp, struct
     bool is_datagram = qp->options.type == VIA_QP_DATAGRAM;
 
     if (request->flags & VIA_INVALIDATE && (request->flags & VIA_IMMEDIATE || is_datagram))
-        return fail(-EINVAL, "a send that invalidates can have no immediate, and cannot be a datagram");
+        return via_fail(-EINVAL, "a send that invalidates can have no immediate, and cannot be a datagram");
     if ((is_datagram && !request->destination) || (request->op == VIA_OP_BIND && !request->binding))
-        return fail(-EINVAL, "a datagram needs a destination, and a bind a binding");
+        return via_fail(-EINVAL, "a datagram needs a destination, and a bind a binding");
 
     work->remote_number = request->remote_number;
     if (is_datagram) {
@@ -99,7 +99,7 @@ static inline int enqueue(struct via_qp *qp, const struct via_request *request)
                  request->piece_count > qp->options.send_pieces))
         return refuse(qp, request);
     if (UNLIKELY(!sq->vacancy))
-        return fail(-ENOSPC, "the send queue is full; polling a signalled request's completion makes room");
+        return via_fail(-ENOSPC, "the send queue is full; polling a signalled request's completion makes room");
 
     if (flags & VIA_INLINE) {
         if (UNLIKELY(copy_inline(qp, work, request)))
@@ -132,7 +132,7 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
     if (UNLIKELY(error))
         return error;
     if (UNLIKELY(qp->attr.state < VIA_QP_READY))
-        error = fail(-ENOTCONN, "a queue pair takes no requests before it is READY");
+        error = via_fail(-ENOTCONN, "a queue pair takes no requests before it is READY");
     while (!error && posted < count && !(error = enqueue(qp, &requests[posted])))
         posted++;
     if (UNLIKELY(error) && posted && requests->flags & VIA_TOGETHER) {

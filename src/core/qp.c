@@ -28,9 +28,9 @@ static int complete_options(const struct via_nic *nic, struct via_qp_options *op
     options->send_pieces = options->send_pieces ? options->send_pieces : 1;
     options->inline_bytes = options->inline_bytes > INLINE_BYTES_MIN ? options->inline_bytes : INLINE_BYTES_MIN;
     if (options->type > VIA_QP_EXTENDED || (options->type == VIA_QP_EXTENDED && options->srq))
-        return fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
+        return via_fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
     if (options->srq && options->srq->options.extended_domain)
-        return fail(-EINVAL, "that shared receive queue is for EXTENDED queue pairs");
+        return via_fail(-EINVAL, "that shared receive queue is for EXTENDED queue pairs");
     if (options->srq || options->type == VIA_QP_EXTENDED) {
         options->receive_depth = options->receive_pieces = 0;
     } else {
@@ -40,9 +40,9 @@ static int complete_options(const struct via_nic *nic, struct via_qp_options *op
 
     if (options->send_cq->object.nic != nic || options->receive_cq->object.nic != nic ||
         (options->srq && options->srq->object.nic != nic))
-        return fail(-EINVAL, "a completion queue or the shared receive queue belongs to another NIC");
+        return via_fail(-EINVAL, "a completion queue or the shared receive queue belongs to another NIC");
     if (options->inline_bytes > INLINE_BYTES_MAX)
-        return fail(-EINVAL, "%u inline bytes exceed the limit of %d", options->inline_bytes, INLINE_BYTES_MAX);
+        return via_fail(-EINVAL, "%u inline bytes exceed the limit of %d", options->inline_bytes, INLINE_BYTES_MAX);
 
     int error = check_access(options->access, VIA_ACCESS_ALL);
     return error ? error : check_queue_shape(options->send_depth, options->send_pieces);
@@ -149,7 +149,7 @@ int via_qp_create(struct via_domain *domain, const struct via_qp_options *option
     struct via_nic *nic = domain->object.nic;
 
     if (!options || !options->send_cq)
-        return fail(-EINVAL, "a queue pair needs a send_cq");
+        return via_fail(-EINVAL, "a queue pair needs a send_cq");
 
     int error = nic_enter(nic);
     return error ? error : nic_leave(nic, create(domain, *options, qp));

@@ -15,9 +15,9 @@ enum {
 int check_queue_shape(uint32_t depth, uint32_t pieces)
 {
     if (depth > QUEUE_DEPTH_MAX)
-        return fail(-EINVAL, "a queue depth of %u exceeds the limit of %d", depth, QUEUE_DEPTH_MAX);
+        return via_fail(-EINVAL, "a queue depth of %u exceeds the limit of %d", depth, QUEUE_DEPTH_MAX);
     if (pieces > PIECES_MAX)
-        return fail(-EINVAL, "%u pieces exceed the limit of %d", pieces, PIECES_MAX);
+        return via_fail(-EINVAL, "%u pieces exceed the limit of %d", pieces, PIECES_MAX);
     return 0;
 }
 
@@ -37,8 +37,8 @@ int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces
 static __attribute__((cold)) int refuse(const struct receive_queue *rq, const struct via_receive *receive)
 {
     if (!rq->vacancy)
-        return fail(-ENOSPC, "the receive queue is full; polling its completions makes room");
-    return fail(-EINVAL, "the receive has %u pieces, and its queue takes %u", receive->piece_count, rq->pieces_max);
+        return via_fail(-ENOSPC, "the receive queue is full; polling its completions makes room");
+    return via_fail(-EINVAL, "the receive has %u pieces, and its queue takes %u", receive->piece_count, rq->pieces_max);
 }
 
 ALWAYS_INLINE void enqueue(struct receive_queue *rq, const struct via_receive *receive, uint32_t piece_count)
@@ -73,9 +73,9 @@ static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const
     if (UNLIKELY(result))
         return result;
     if (UNLIKELY(!qp->options.receive_depth))
-        result = fail(-EINVAL, "this queue pair takes its receives from a shared queue");
+        result = via_fail(-EINVAL, "this queue pair takes its receives from a shared queue");
     else if (UNLIKELY(qp->attr.state == VIA_QP_RESET))
-        result = fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
+        result = via_fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
     else
         result = post_receives(&qp->own_rq, receives, count);
     if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))

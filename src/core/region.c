@@ -19,7 +19,7 @@ int via_domain_create(struct via_nic *nic, struct via_domain **domain)
     if (error)
         return error;
     if (nic->last_domain_id == UINT32_MAX)
-        return nic_leave(nic, fail(-ENOMEM, "this NIC has used up its domain numbers"));
+        return nic_leave(nic, via_fail(-ENOMEM, "this NIC has used up its domain numbers"));
     *domain = object_create(nic, OBJECT_DOMAIN, sizeof **domain, NULL);
     if (*domain)
         (*domain)->id = ++nic->last_domain_id;
@@ -130,7 +130,7 @@ static void dispose_region(struct object *object)
 
 int check_access(unsigned access, unsigned known)
 {
-    return access & ~known ? fail(-EINVAL, "access bits 0x%x do not apply", access & ~known) : 0;
+    return access & ~known ? via_fail(-EINVAL, "access bits 0x%x do not apply", access & ~known) : 0;
 }
 
 static int check_memory(struct via_nic *nic, const struct grant *grant)
@@ -140,9 +140,9 @@ static int check_memory(struct via_nic *nic, const struct grant *grant)
         mapping_find_gap(nic->maps_fd, start_of(grant), grant->length, grant->access & VIA_ACCESS_LOCAL_WRITE, &gap);
 
     if (error == -EFAULT)
-        return fail(error, "the memory at 0x%" PRIx64 " is not mapped, or not accessible", gap);
+        return via_fail(error, "the memory at 0x%" PRIx64 " is not mapped, or not accessible", gap);
     if (error == -EROFS)
-        return fail(-EFAULT, "the memory at 0x%" PRIx64 " is read-only, but the rights asked for writing", gap);
+        return via_fail(-EFAULT, "the memory at 0x%" PRIx64 " is read-only, but the rights asked for writing", gap);
     return error ? fail_to(error, "read /proc/self/maps") : 0;
 }
 
@@ -158,7 +158,7 @@ static int make_grant(const struct via_region_options *options, struct grant *gr
     if (check_access(options->access, VIA_ACCESS_ALL | VIA_ACCESS_BIND | VIA_ACCESS_ON_DEMAND))
         return -EINVAL;
     if (address + options->length < address || options->base + options->length < options->base)
-        return fail(-EINVAL, "%zu bytes at %p wrap around the address space", options->length, options->address);
+        return via_fail(-EINVAL, "%zu bytes at %p wrap around the address space", options->length, options->address);
     if (options->access & (VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_ATOMIC))
         grant->access |= VIA_ACCESS_LOCAL_WRITE;
     if (options->access & VIA_ACCESS_ON_DEMAND)
@@ -193,7 +193,7 @@ static int add_region(const struct via_region_options *options, struct via_regio
 int via_region_create(const struct via_region_options *options, struct via_region **region)
 {
     if (!options || !options->domain)
-        return fail(-EINVAL, "a region needs a domain");
+        return via_fail(-EINVAL, "a region needs a domain");
 
     struct via_nic *nic = options->domain->object.nic;
     int error = nic_enter(nic);
@@ -213,7 +213,7 @@ static int change_region(struct via_region *region, const struct via_region_opti
     struct grant grant;
 
     if (!options || !options->domain || options->domain->object.nic != region->object.nic)
-        return fail(-EINVAL, "a region needs a domain of its own NIC");
+        return via_fail(-EINVAL, "a region needs a domain of its own NIC");
 
     int error = make_grant(options, &grant);
     if (error)
@@ -222,7 +222,7 @@ static int change_region(struct via_region *region, const struct via_region_opti
     while (region->notice && !region->object.users)
         withdraw_notice(region);
     if (region->object.users)
-        return fail(-EBUSY, has_windows);
+        return via_fail(-EBUSY, has_windows);
     grant.key = region->grant.key;
     revoke_grant(region);
     put_in_force(region, options->domain, &grant);

@@ -95,7 +95,7 @@ static int create(struct via_domain *domain, struct via_srq_options options, str
 
     if (!options.cq != !options.extended_domain ||
         (options.cq && (options.cq->object.nic != nic || options.extended_domain->object.nic != nic)))
-        return fail(-EINVAL, "extended_domain and cq go together, and must be of the same NIC");
+        return via_fail(-EINVAL, "extended_domain and cq go together, and must be of the same NIC");
     options.depth = options.depth ? options.depth : DEFAULT_DEPTH;
     options.pieces = options.pieces ? options.pieces : 1;
 
@@ -151,8 +151,8 @@ static int resize(struct via_srq *srq, uint32_t depth)
     uint32_t occupied = srq->options.depth - old->vacancy;
 
     if (!depth || depth < occupied || depth < old->limit)
-        return fail(-EINVAL, "a depth of %u is too small for %u receives and a limit of %u", depth, occupied,
-                    old->limit);
+        return via_fail(-EINVAL, "a depth of %u is too small for %u receives and a limit of %u", depth, occupied,
+                        old->limit);
 
     int error = receive_queue_init(&resized, depth, old->pieces_max, old->domain);
     if (error)
@@ -181,7 +181,7 @@ int via_srq_arm(struct via_srq *srq, uint32_t limit)
     if (error)
         return error;
     if (limit > srq->options.depth)
-        error = fail(-EINVAL, "a limit of %u exceeds the queue's depth of %u", limit, srq->options.depth);
+        error = via_fail(-EINVAL, "a limit of %u exceeds the queue's depth of %u", limit, srq->options.depth);
     else
         srq->queue.limit = limit;
     return nic_leave(srq->object.nic, error);

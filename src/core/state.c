@@ -205,20 +205,20 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
     enum via_qp_state from = qp->attr.state, to = fields & VIA_QP_STATE ? attr->state : from;
 
     if (fields & ~(unsigned)ALL_FIELDS || to > VIA_QP_ERROR)
-        return fail(-EINVAL, "unknown field or state");
+        return via_fail(-EINVAL, "unknown field or state");
     if (fields & VIA_QP_STATE && !is_legal_move(from, to))
-        return fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
+        return via_fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
     if (qp->options.type == VIA_QP_DATAGRAM && fields & VIA_QP_REMOTE)
-        return fail(-EINVAL, "a datagram queue pair is not connected to another");
+        return via_fail(-EINVAL, "a datagram queue pair is not connected to another");
     if (qp->options.type != VIA_QP_DATAGRAM &&
         (from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
-        return fail(-EINVAL, "the remote queue pair is set with, and only with, the move from IDLE to RECEIVING");
+        return via_fail(-EINVAL, "the remote queue pair is set with, and only with, the move from IDLE to RECEIVING");
     if (fields & VIA_QP_SEND_SEQUENCE && from >= VIA_QP_READY)
-        return fail(-EINVAL, "the first sequence number cannot change in state %s", state_names[from]);
+        return via_fail(-EINVAL, "the first sequence number cannot change in state %s", state_names[from]);
     if (fields & (VIA_QP_REMOTE | VIA_QP_SEND_SEQUENCE) && dial_is_pending(qp))
-        return fail(-EINVAL, "the queue pair is dialling");
+        return via_fail(-EINVAL, "the queue pair is dialling");
     if (fields & VIA_QP_REMOTE && attr->remote_number > NUMBER_MASK)
-        return fail(-EINVAL, "queue pair number 0x%x has more than 24 bits", attr->remote_number);
+        return via_fail(-EINVAL, "queue pair number 0x%x has more than 24 bits", attr->remote_number);
     return fields & VIA_QP_ACCESS ? check_access(attr->access, VIA_ACCESS_ALL) : 0;
 }
 
@@ -333,10 +333,11 @@ int via_qp_import(struct via_qp *qp, const struct via_blob *blob)
 int check_idle(const struct via_qp *qp)
 {
     if (dial_is_pending(qp))
-        return fail(-EINVAL, "the queue pair is already dialling");
+        return via_fail(-EINVAL, "the queue pair is already dialling");
     if (qp->options.type == VIA_QP_DATAGRAM)
-        return fail(-EINVAL, "a datagram queue pair is not connected to another");
+        return via_fail(-EINVAL, "a datagram queue pair is not connected to another");
     if (qp->attr.state != VIA_QP_IDLE)
-        return fail(-EINVAL, "only an IDLE queue pair can connect, and this one is %s", state_names[qp->attr.state]);
+        return via_fail(-EINVAL, "only an IDLE queue pair can connect, and this one is %s",
+                        state_names[qp->attr.state]);
     return 0;
 }

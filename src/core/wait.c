@@ -109,5 +109,5 @@ int waitable_wait(struct via_nic *nic, struct waitable *waitable, uint64_t deadl
     }
     if (waitable->ready)
         return 0;
-    return fail(error, error == -EINTR ? "a signal interrupted the wait" : "the wait timed out");
+    return via_fail(error, error == -EINTR ? "a signal interrupted the wait" : "the wait timed out");
 }

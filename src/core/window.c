@@ -101,7 +101,7 @@ static int create(struct via_domain *domain, enum via_window_type type, struct v
     struct via_nic *nic = domain->object.nic;
 
     if (type != VIA_WINDOW_DOMAIN && type != VIA_WINDOW_QP)
-        return fail(-EINVAL, "unknown window type %u", (unsigned)type);
+        return via_fail(-EINVAL, "unknown window type %u", (unsigned)type);
     if (grant_table_grow(&nic->grants))
         return fail_to(-ENOMEM, "create a window");
 

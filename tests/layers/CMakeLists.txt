@@ -1,11 +1,22 @@
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check)
-set(header ${PROJECT_SOURCE_DIR}/include/viaduct.h)
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/viaduct/*.h)
+list(PREPEND headers ${PROJECT_SOURCE_DIR}/include/viaduct.h)
+# The page that documents each header.
+set(page_of_viaduct api.md)
+set(page_of_debug debugging-api.md)
+set(page_of_handler handlers.md)
+set(page_of_job jobs.md)
+set(page_of_stream streams.md)
 
 add_test(NAME layers_includes COMMAND ${check} includes ${PROJECT_SOURCE_DIR})
 add_test(NAME layers_needs COMMAND ${check} needs $<TARGET_FILE:viaduct>)
-add_test(NAME layers_exports COMMAND ${check} exports $<TARGET_FILE:viaduct> ${header})
-add_test(NAME layers_header COMMAND ${check} header ${header} $<TARGET_FILE:viaduct>)
-add_test(NAME layers_documented COMMAND ${check} documented ${header} ${PROJECT_SOURCE_DIR}/docs/api.md)
+add_test(NAME layers_exports COMMAND ${check} exports $<TARGET_FILE:viaduct> ${headers})
+foreach(header IN LISTS headers)
+  cmake_path(GET header STEM name)
+  add_test(NAME layers_header_${name} COMMAND ${check} header ${header} $<TARGET_FILE:viaduct>)
+  add_test(NAME layers_documented_${name}
+           COMMAND ${check} documented ${header} ${PROJECT_SOURCE_DIR}/docs/${page_of_${name}} ${headers})
+endforeach()
 add_test(NAME layers_check_can_fail COMMAND ${check}-can-fail)
 
 get_directory_property(tests TESTS)
