@@ -41,6 +41,13 @@ const char *via_last_error(void);
 /* For code that is built on this API, and fails in the same way: sets the reason, and returns `error`. */
 __attribute__((cold, format(printf, 2, 3))) int via_fail(int error, const char *format, ...);
 
+/* Explanations say why requests and calls failed, with the numbers; see docs/debugging.md. They are off, unless
+ * $VIADUCT_EXPLAIN is 1, which prints them on stderr, or a callback takes them. That runs on any thread, perhaps under
+ * a NIC's lock, so it must not call this API. NULL removes it. */
+void via_on_explanation(void (*callback)(const char *line));
+/* Adds one of your own. Those of one format are limited to a burst of 10, and then one a second. */
+__attribute__((cold, format(printf, 1, 2))) void via_explain(const char *format, ...);
+
 /* ---- Addresses ---- */
 
 /* An IPv6 address, or an IPv4 one as ::ffff:a.b.c.d: the same bytes as a RoCE v2 GID. */
@@ -57,6 +64,8 @@ const char *via_address_format(const struct via_address *address, char text[VIA_
 
 /* ---- NIC ---- */
 
+enum { VIA_KEY_BYTES = 32 };
+
 struct via_nic_options {
     /* An address or an interface name of this host. NULL: $VIADUCT_ADDRESS, else the default route's interface. */
     const char *address;
@@ -69,6 +78,8 @@ struct via_nic_options {
     int peer_timeout_ms;
     const char *ports;     /* "FIRST-LAST": the UDP ports to pick one from. NULL: $VIADUCT_PORTS, else 24001-25022. */
     const char *advertise; /* the address to give to peers, if a NAT hides ours. NULL: $VIADUCT_ADVERTISE. */
+    const uint8_t *key;    /* VIA_KEY_BYTES to use instead of any key file; copied */
+    const char *fabric;    /* the libfabric provider that carries data. NULL: $VIADUCT_FABRIC, else none, and so UDP. */
 };
 
 struct via_limits {
@@ -95,6 +106,7 @@ struct via_network_info {
     const char *cipher;              /* the library that encrypts; a constant string */
     uint32_t buffer_bytes;           /* what the kernel granted for arriving datagrams */
     uint16_t port;                   /* UDP */
+    const char *fabric;              /* the libfabric provider, or NULL; lasts as long as the NIC */
 };
 
 struct via_peer_counters {
@@ -113,6 +125,7 @@ struct via_nic_info {
     uint32_t address_count;
     struct via_network_info network;
     struct via_peer_counters departed; /* summed over the peers that via_nic_peers() no longer lists */
+    int is_down;                       /* its port is, or it has failed; only an injected fault does that */
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
@@ -625,6 +638,10 @@ enum via_event_kind {
     VIA_EVENT_ESTABLISHED, /* the first packet of requests has reached it while it is only RECEIVING */
     VIA_EVENT_SRQ_LIMIT,
     VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
+    /* Nor have these, which only injected faults raise. */
+    VIA_EVENT_PORT_DOWN,
+    VIA_EVENT_PORT_UP,
+    VIA_EVENT_NIC_FAILED,
 };
 
 struct via_event {

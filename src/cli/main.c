@@ -22,6 +22,10 @@ static const struct command commands[] = {
     {"info", info_command, "Show addresses and limits"},
     {"keygen", keygen_command, "Make a key, with which hosts reach each other"},
     {"ping", ping_command, "Check the path to another host"},
+    {"stat", stat_command, "Describe your running NICs"},
+    {"top", top_command, "Watch them live"},
+    {"send", send_command, "Send standard input as a stream of frames"},
+    {"recv", recv_command, "Receive one, and write it to standard output"},
     {"bench", bench_command, "Measure latency, message rate and bandwidth"},
 };
 

@@ -19,7 +19,7 @@ void cq_signal(struct via_cq *cq, bool solicited)
 }
 
 /* Its queue pairs fail in the next chores: one of them is in the middle of completing something. */
-void cq_overrun(struct via_cq *cq)
+static void overrun(struct via_cq *cq)
 {
     struct via_nic *nic = cq->object.nic;
 
@@ -27,17 +27,29 @@ void cq_overrun(struct via_cq *cq)
     thread_summon(nic);
     if (cq_is_overrun(cq))
         return;
-    cq->depth = 0;
+    cq_show_late(cq);
+    cq->depth = cq->plain_depth = 0;
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,
                                         .cq = cq,
                                         .reason = "a completion arrived when its completion queue was full"});
     cq_signal(cq, true);
 }
 
+void cq_push_slowly(struct via_cq *cq, struct cq_entry entry)
+{
+    if (cq->tail + cq->late - cq->head < cq->depth) {
+        cq_push_tapped(cq, &entry);
+        return;
+    }
+    *entry.vacancy += entry.places;
+    overrun(cq);
+}
+
 void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacancy)
 {
     uint32_t kept = cq->head;
 
+    cq_show_late(cq);
     for (uint32_t i = cq->head; i != cq->tail; i++) {
         struct cq_entry entry = cq->entries[i & cq->mask];
 
@@ -55,8 +67,9 @@ void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacanc
 
 static int resize(struct via_cq *cq, uint32_t depth)
 {
-    uint32_t count = cq->tail - cq->head;
+    cq_show_late(cq);
 
+    uint32_t count = cq->tail - cq->head;
     if (!depth || depth > CQ_DEPTH_MAX)
         return via_fail(-EINVAL, "a completion queue holds 1 to %d entries, not %u", CQ_DEPTH_MAX, depth);
     if (depth < count)
@@ -73,6 +86,7 @@ static int resize(struct via_cq *cq, uint32_t depth)
     cq->head = 0;
     cq->tail = count;
     cq->depth = depth;
+    cq->plain_depth = cq->object.nic->taps ? 0 : depth;
     return 0;
 }
 
@@ -141,6 +155,14 @@ void *via_cq_context(const struct via_cq *cq)
     return cq->context;
 }
 
+/* For a queue that is tapped or overrun. */
+static __attribute__((cold)) int end_take(struct via_cq *cq, int taken)
+{
+    for (uint32_t position = cq->head - (uint32_t)taken; position != cq->head; position++)
+        TAP(cq->object.nic, SEEN_POLL, .cq = cq, .entry = &cq->entries[position & cq->mask]);
+    return cq_is_overrun(cq) && cq->head == cq->tail && !taken ? refuse_overrun() : taken;
+}
+
 static inline int take(struct via_cq *cq, struct via_completion *completions, int count)
 {
     const struct cq_entry *entries = cq->entries;
@@ -158,7 +180,7 @@ static inline int take(struct via_cq *cq, struct via_completion *completions, in
         *entry->vacancy += entry->places;
     }
     cq->head = head;
-    return UNLIKELY(cq_is_overrun(cq)) && head == tail && !taken ? refuse_overrun() : taken;
+    return UNLIKELY(!cq->plain_depth) ? end_take(cq, taken) : taken;
 }
 
 int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count)

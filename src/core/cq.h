@@ -2,7 +2,7 @@
 #ifndef VIADUCT_CQ_H
 #define VIADUCT_CQ_H
 
-#include "nic.h"
+#include "tap.h"
 
 struct cq_entry {
     struct via_completion completion;
@@ -24,7 +24,9 @@ struct via_cq {
     struct object object; /* its users are queue pairs */
     struct cq_entry *entries;
     uint32_t head, tail, mask;
-    uint32_t depth; /* 0 once overrun */
+    uint32_t depth;       /* 0 once overrun */
+    uint32_t plain_depth; /* the same, but 0 if the NIC is tapped */
+    uint32_t late;        /* entries beyond `tail`, which a tap holds back */
     unsigned interest;
     struct waitable waitable;
     struct via_notifier *notifier;
@@ -40,11 +42,16 @@ static inline uint32_t power_of_two_from(uint32_t count)
 }
 
 /* cq.c */
-__attribute__((cold)) void cq_overrun(struct via_cq *cq);
+__attribute__((cold)) void cq_push_slowly(struct via_cq *cq, struct cq_entry entry);
 void cq_signal(struct via_cq *cq, bool solicited);
 /* Drops the completions of a queue pair, unless it leaves them behind, and those that would free a place in `vacancy`.
  * Either may be NULL. */
 void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *vacancy);
+
+/* late.c */
+void cq_push_tapped(struct via_cq *cq, const struct cq_entry *entry);
+void cq_show_late(struct via_cq *cq);
+void cqs_show_due(struct via_nic *nic, uint64_t now_ns);
 
 /* notifier.c */
 void notifier_add(struct via_cq *cq);
@@ -55,16 +62,20 @@ static inline bool cq_is_overrun(const struct via_cq *cq)
     return !cq->depth;
 }
 
+static inline bool is_solicited(const struct via_completion *completion)
+{
+    return completion->status || completion->flags & VIA_SOLICITED;
+}
+
 ALWAYS_INLINE void cq_push(struct via_cq *cq, struct cq_entry entry)
 {
-    if (UNLIKELY(cq->tail - cq->head >= cq->depth)) {
-        *entry.vacancy += entry.places;
-        cq_overrun(cq);
+    if (UNLIKELY(cq->tail - cq->head >= cq->plain_depth)) {
+        cq_push_slowly(cq, entry);
         return;
     }
     cq->entries[cq->tail++ & cq->mask] = entry;
     if (UNLIKELY(cq->interest))
-        cq_signal(cq, entry.completion.status || entry.completion.flags & VIA_SOLICITED);
+        cq_signal(cq, is_solicited(&entry.completion));
 }
 
 #endif

@@ -159,7 +159,7 @@ enum direct_outcome direct_try(struct via_qp *qp, const struct work *work, const
         sq->offset = 0;
         sq->refusal = REFUSAL_NONE;
         sq->next++;
-        qp_retire(qp, VIA_STATUS_SUCCESS);
+        qp_retire_plainly(qp, VIA_STATUS_SUCCESS);
     }
     return DIRECT_MOVED;
 }

@@ -12,6 +12,14 @@ const char *via_last_error(void)
     return last_error;
 }
 
+/* Names from the user are quoted in it, and it will reach a terminal. */
+void make_printable(char *text)
+{
+    for (; *text; text++)
+        if (*text < ' ' || *text > '~')
+            *text = '?';
+}
+
 int via_fail(int error, const char *format, ...)
 {
     va_list arguments;
@@ -19,10 +27,7 @@ int via_fail(int error, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(last_error, sizeof last_error, format, arguments);
     va_end(arguments);
-    /* Names from the user are quoted in it, and it will reach a terminal. */
-    for (char *c = last_error; *c; c++)
-        if (*c < ' ' || *c > '~')
-            *c = '?';
+    make_printable(last_error);
     return error;
 }
 

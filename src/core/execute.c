@@ -85,7 +85,7 @@ static inline int execute_one_sided(struct via_qp *qp, struct order *order, size
     enum fault fault = FAULT_NONE;
     enum refusal refusal = remote_check(qp_served_rights(qp), grant, order->frame.op, extent, &fault);
 
-    if (UNLIKELY(!refusal && grant->access & VIA_ACCESS_ON_DEMAND) &&
+    if (UNLIKELY(!refusal && grant->access & GRANT_PROBED) &&
         (fault = grant_probe(nic, grant, extent->address, extent->length, order->frame.op != VIA_OP_READ)))
         refusal = REFUSAL_ACCESS;
     if (UNLIKELY(refusal))

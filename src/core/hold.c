@@ -35,6 +35,8 @@ enum turn qp_resolve_hold(struct via_qp *qp)
         qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
     else if (work->hold == HOLD_BAD_LENGTH)
         qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, length_objection(qp, work));
+    else if (work->hold == HOLD_INJECTED)
+        qp_fail_request(qp, work->status, "a fault was injected");
     else if (objection)
         qp_fail_request(qp, VIA_STATUS_BIND, objection);
     if (qp->attr.state == VIA_QP_ERROR)

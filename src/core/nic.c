@@ -15,13 +15,16 @@ void nic_refuse_child(struct via_nic *nic)
     via_fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
 }
 
-int nic_enter(struct via_nic *nic)
+int nic_enter_as(struct via_nic *nic, const char *call)
 {
     int error = nic_lock(nic);
 
-    if (!error)
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    return error;
+    if (error)
+        return error;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (nic->taps && (error = taps_show(nic, &(struct sighting){SEEN_CALL, .call = call})->error))
+        return nic_leave(nic, error);
+    return 0;
 }
 
 int nic_leave(struct via_nic *nic, int result)
@@ -78,11 +81,13 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
     *object = (struct object){.nic = nic, .dispose = dispose, .kind = kind};
     LIST_INSERT_HEAD(&nic->objects[kind], object, entry);
     nic->object_counts[kind]++;
+    TAP(nic, SEEN_CREATE, .object = object);
     return object;
 }
 
 void object_free(struct object *object)
 {
+    TAP(object->nic, SEEN_DESTROY, .object = object);
     LIST_REMOVE(object, entry);
     if (object->dispose)
         object->dispose(object);
@@ -142,6 +147,7 @@ void nic_destroy(struct via_nic *nic)
     lock_acquire_briefly(&nic->lock);
     nic->on_event = NULL;
     nic->closing = true;
+    TAP(nic, SEEN_CLOSE);
     events_forget(nic, NULL);
     for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
         for (struct object *object = LIST_FIRST(&nic->objects[kind]), *next; object; object = next) {
@@ -150,6 +156,7 @@ void nic_destroy(struct via_nic *nic)
         }
     groups_fini(nic);
     peers_fini(nic);
+    TAP(nic, SEEN_END);
     if (nic->network)
         nic->network->ops->close(nic->network);
     if (nic->link)

@@ -78,7 +78,8 @@ struct via_nic {
     struct link *link;    /* within this host */
     struct link *network; /* NULL without a key */
     struct link_host host;
-    bool forked; /* this is a child's copy */
+    struct tap *taps; /* NULL unless it is being checked, disturbed or captured */
+    bool forked;      /* this is a child's copy */
     bool closing;
     struct grant_table grants;
     enum fault fault;                      /* why pieces_resolve() last failed */
@@ -101,6 +102,7 @@ struct via_nic {
     bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
     bool shares_core;      /* the program does, with a peer that polls too */
     bool cq_overran;
+    bool has_late_completions;
     uint64_t looked_ns; /* when a polling program last did the chores */
     uint64_t next_retry_ns;
     struct waitable *spinning_on;
@@ -164,12 +166,19 @@ ALWAYS_INLINE const struct via_piece *pieces_resolve(struct via_nic *nic, uint32
 
 /* error.c. As via_fail(), with the error's own text after the action's. */
 __attribute__((cold)) int fail_to(int error, const char *action);
+void make_printable(char *text);
+
+/* explain.c */
+bool is_explaining(void);
+/* Lines of one `kind` share an allowance. */
+void explain_as(const char *kind, const char *text);
 
 /* nic.c. A NIC needs only time, randomness and a link; open.c gives it the real ones, and a thread. */
 struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random)(struct link_host *, void *, size_t));
 void nic_destroy(struct via_nic *nic);
 /* Takes the lock and holds off thread cancellation, for calls off the fast path. */
-int nic_enter(struct via_nic *nic);
+#define nic_enter(nic) nic_enter_as(nic, __func__)
+int nic_enter_as(struct via_nic *nic, const char *call);
 /* Returns `result`. */
 int nic_leave(struct via_nic *nic, int result);
 __attribute__((cold)) void nic_refuse_child(struct via_nic *nic);

@@ -58,6 +58,8 @@ static void after_fork_in_child(void)
         nic->link->ops->abandon(nic->link);
         if (nic->network)
             nic->network->ops->abandon(nic->network);
+        TAP(nic, SEEN_FORK);
+        nic->taps = NULL;
         thread_forget(nic);
         close(nic->maps_fd);
         LIST_FOREACH(waitable, &nic->waitables, entry)
@@ -82,6 +84,7 @@ static __attribute__((destructor)) void before_exit(void)
         lock_let_finish(&nic->lock);
         datagrams_linger_all(nic);
         network_linger(nic, PARTING_LEAVE);
+        TAP(nic, SEEN_EXIT);
     }
     pthread_mutex_unlock(&registry_mutex);
 }
@@ -101,6 +104,8 @@ static int equip(struct via_nic *nic, struct network_plan *plan)
 {
     int error = open_links(nic, plan);
 
+    if (!error)
+        error = taps_open(nic);
     if (error)
         return error;
     nic->maps_fd = mapping_open();

@@ -12,7 +12,7 @@ static struct peer *adopt(struct via_nic *nic, struct link_channel *channel)
         return NULL;
     *peer = (struct peer){.nic = nic,
                           .channel = channel,
-                          .ops = channel->link->ops,
+                          .ops = nic->taps ? &tapped_link_ops : channel->link->ops,
                           .is_self = channel->link == nic->link && channel->address.slot == nic->link->slot,
                           .info = {.slot = channel->address.slot, .link = channel->link->name},
                           .references = 1}; /* the channel's */
@@ -117,7 +117,7 @@ static bool accepted(struct link_host *host, struct link_channel *channel)
     return adopt(nic_of(host), channel);
 }
 
-static enum link_verdict received(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length)
+enum link_verdict peer_receive(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length)
 {
     struct peer *peer = channel->owner;
     struct packet_header header;
@@ -243,7 +243,7 @@ void peers_init(struct via_nic *nic)
     TAILQ_INIT(&nic->backlog);
     TAILQ_INIT(&nic->switchboard.timers);
     nic->host.accepted = accepted;
-    nic->host.received = received;
+    nic->host.received = peer_receive;
     nic->host.paused = reply_pause;
     nic->host.noted = completer_take_note;
     nic->host.closed = closed;

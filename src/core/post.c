@@ -124,6 +124,23 @@ static inline int enqueue(struct via_qp *qp, const struct via_request *request)
     return 0;
 }
 
+static __attribute__((noinline)) void transmit_unusually(struct via_qp *qp, uint32_t posted, int error)
+{
+    struct via_nic *nic = qp->object.nic;
+
+    for (uint32_t position = qp->sq.tail - posted; nic->taps && position != qp->sq.tail; position++)
+        TAP(nic, SEEN_POST, .qp = qp, .work = work_at(&qp->sq, position), .position = position);
+    if (error == -ENOSPC)
+        TAP(nic, SEEN_FULL, .qp = qp);
+    if (qp->attr.state == VIA_QP_ERROR)
+        qp_flush(qp);
+    else if (posted)
+        qp_transmit(qp);
+    /* Unreliable requests complete at once, so a busy program may never find its queue empty, and never poll. */
+    if (qp->options.type != VIA_QP_RELIABLE && qp->counters.requests_posted % POSTS_PER_PASS < posted)
+        nic_poll_busily(nic);
+}
+
 int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count)
 {
     struct via_nic *nic = qp->object.nic;
@@ -142,13 +159,10 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
     }
 
     qp->counters.requests_posted += (uint64_t)posted;
-    if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))
-        qp_flush(qp);
+    if (UNLIKELY(qp->is_unusual || qp->attr.state == VIA_QP_ERROR))
+        transmit_unusually(qp, (uint32_t)posted, error);
     else if (posted)
         qp_transmit(qp);
-    /* Unreliable requests complete at once, so a busy program may never find its queue empty, and never poll. */
-    if (UNLIKELY(qp->is_unusual) && qp->counters.requests_posted % POSTS_PER_PASS < (uint64_t)posted)
-        nic_poll_busily(nic);
     lock_release(&nic->lock);
     return posted ? posted : error;
 }

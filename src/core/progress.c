@@ -35,6 +35,15 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
     if (retrying)
         qps_retry_due(nic, now_ns);
 
+    if (nic->has_late_completions)
+        cqs_show_due(nic, now_ns);
+    if (nic->taps) {
+        uint64_t wanted_ns =
+            taps_show(nic, &(struct sighting){SEEN_TIME, .now_ns = now_ns, .due_ns = LINK_NEVER})->due_ns;
+        if (wanted_ns != LINK_NEVER)
+            nic_retry_by(nic, wanted_ns);
+    }
+
     uint64_t due_ns = nic->link->ops->tend(nic->link, now_ns);
     uint64_t network_ns = nic->network ? nic->network->ops->tend(nic->network, now_ns) : LINK_NEVER;
     due_ns = calls_tend(nic, now_ns, network_ns < due_ns ? network_ns : due_ns);

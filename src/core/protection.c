@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "nic.h"
+#include "tap.h"
 
 enum { FIRST_GRANTS = 64 };
 
@@ -26,6 +26,11 @@ enum fault grant_probe(struct via_nic *nic, const struct grant *grant, uint64_t 
     bool unmapped = grant->access & VIA_ACCESS_ON_DEMAND &&
                     mapping_find_gap(nic->maps_fd, address + grant->shift, length, writing, NULL);
 
+    if (!unmapped && length && grant->access & GRANT_TAPPED) {
+        const void *bytes = (const void *)(uintptr_t)(address + grant->shift);
+        unmapped =
+            taps_show(nic, &(struct sighting){SEEN_ACCESS, .grant = grant, .bytes = bytes, .length = length})->error;
+    }
     return unmapped ? FAULT_UNMAPPED : FAULT_NONE;
 }
 

@@ -24,7 +24,7 @@ struct via_qp {
     uint32_t number, domain_id;
     uint32_t postable; /* a bit for each operation that its type takes */
     uint16_t packet_kind;
-    bool is_unusual;   /* not RELIABLE, or DRAINING */
+    bool is_unusual;   /* not RELIABLE, or DRAINING, or its NIC is tapped */
     bool is_draining;  /* VIA_EVENT_DRAINED is yet to come */
     struct peer *peer; /* from RECEIVING on, unless it is for datagrams */
     struct send_queue sq;
@@ -86,6 +86,7 @@ struct peer {
     uint64_t full_packets; /* how many it had been sent by then */
     bool has_unreliable;   /* such a queue pair has waited for a turn */
     uint32_t references;
+    void *reserved[LANES]; /* on a tapped NIC: the link's last offers */
     TAILQ_ENTRY(peer) backlog_entry;
     LIST_HEAD(, via_qp) qps;
     LIST_HEAD(, via_call) calls;
@@ -131,8 +132,8 @@ ALWAYS_INLINE const struct via_piece *work_pieces(const struct via_qp *qp, const
                           work->pieces, work->length);
 }
 
-/* Completes the oldest request. */
-ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
+/* Completes the oldest request, on a NIC that is known not to be tapped. */
+ALWAYS_INLINE void qp_retire_plainly(struct via_qp *qp, enum via_status status)
 {
     struct send_queue *sq = &qp->sq;
     const struct work *work = work_at(sq, sq->head++);
@@ -149,6 +150,14 @@ ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
         .id = work->id, .qp = qp, .qp_number = qp->number, .status = status, .op = work->op, .length = work->length};
     cq_push(qp->options.send_cq, (struct cq_entry){completion, &sq->vacancy, sq->unreported});
     sq->unreported = 0;
+}
+
+/* Completes the oldest request. */
+ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
+{
+    TAP(qp->object.nic, SEEN_RETIRE, .qp = qp, .work = work_at(&qp->sq, qp->sq.head), .position = qp->sq.head,
+        .status = status);
+    qp_retire_plainly(qp, status);
 }
 
 ALWAYS_INLINE void qp_complete_receive(struct via_qp *qp, struct via_completion completion)
@@ -229,6 +238,7 @@ void reply_pause(struct link_channel *channel);
 /* peer.c */
 void peers_init(struct via_nic *nic);
 void peers_fini(struct via_nic *nic);
+enum link_verdict peer_receive(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length);
 int check_reachable(struct via_nic *nic, const struct via_address *address);
 /* Whether `ip` is the advertised address of a NAT, behind which there may be other hosts than this one. */
 bool is_shared_address(const struct via_nic *nic, const uint8_t ip[16]);

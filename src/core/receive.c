@@ -52,7 +52,7 @@ ALWAYS_INLINE void enqueue(struct receive_queue *rq, const struct via_receive *r
     rq->vacancy--;
 }
 
-int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count)
+int post_receives(struct via_nic *nic, struct receive_queue *rq, const struct via_receive *receives, int count)
 {
     for (int posted = 0; posted < count; posted++) {
         if (UNLIKELY(!rq->vacancy || receives[posted].piece_count > rq->pieces_max)) {
@@ -60,6 +60,7 @@ int post_receives(struct receive_queue *rq, const struct via_receive *receives, 
             return posted ? posted : error;
         }
         enqueue(rq, &receives[posted], receives[posted].piece_count);
+        TAP(nic, SEEN_RECEIVE, .rq = rq, .position = rq->tail - 1);
     }
     return count > 0 ? count : 0;
 }
@@ -77,7 +78,7 @@ static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const
     else if (UNLIKELY(qp->attr.state == VIA_QP_RESET))
         result = via_fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
     else
-        result = post_receives(&qp->own_rq, receives, count);
+        result = post_receives(nic, &qp->own_rq, receives, count);
     if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))
         qp_flush(qp);
     lock_release(&nic->lock);

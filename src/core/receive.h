@@ -14,7 +14,7 @@ struct via_srq {
 
 /* receive.c */
 int check_queue_shape(uint32_t depth, uint32_t pieces);
-int post_receives(struct receive_queue *rq, const struct via_receive *receives, int count);
+int post_receives(struct via_nic *nic, struct receive_queue *rq, const struct via_receive *receives, int count);
 int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
 
 /* Completes the receive that the arriving message has, or would take, with `status`, and fails the queue pair. */

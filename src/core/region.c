@@ -1,7 +1,7 @@
 /* Protection domains, and the regions in them. */
 #include <inttypes.h>
 
-#include "nic.h"
+#include "tap.h"
 
 enum { DRAWS_FOR_A_NOTICE = 16 };
 
@@ -94,6 +94,7 @@ static void put_in_force(struct via_region *region, struct via_domain *domain, c
     region->grant = *grant;
     region->grant.owner = &region->object;
     grant_add(&nic->grants, &region->grant);
+    TAP(nic, SEEN_GRANT, .grant = &region->grant);
     domain->object.users++;
     count_in_blocks(nic, grant, 1);
     region->notice = free_notice(nic, grant);
@@ -113,6 +114,7 @@ static void withdraw_notice(struct via_region *region)
 
 static void revoke_grant(struct via_region *region)
 {
+    TAP(region->object.nic, SEEN_REVOKE, .grant = &region->grant);
     grant_remove(&region->object.nic->grants, region->grant.key);
     count_in_blocks(region->object.nic, &region->grant, -1);
     region->domain->object.users--;
@@ -161,11 +163,16 @@ static int make_grant(const struct via_region_options *options, struct grant *gr
         return via_fail(-EINVAL, "%zu bytes at %p wrap around the address space", options->length, options->address);
     if (options->access & (VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_ATOMIC))
         grant->access |= VIA_ACCESS_LOCAL_WRITE;
-    if (options->access & VIA_ACCESS_ON_DEMAND)
-        return 0;
-    if (!grant->shift)
+
+    struct via_nic *nic = options->domain->object.nic;
+    int error = options->access & VIA_ACCESS_ON_DEMAND ? 0 : check_memory(nic, grant);
+    if (!error && nic->taps) {
+        grant->access |= GRANT_TAPPED;
+        error = taps_show(nic, &(struct sighting){SEEN_REGISTER, .grant = grant})->error;
+    }
+    if (!grant->shift && !(grant->access & GRANT_PROBED))
         grant->access |= GRANT_PLAIN;
-    return check_memory(options->domain->object.nic, grant);
+    return error;
 }
 
 static int add_region(const struct via_region_options *options, struct via_region **result)

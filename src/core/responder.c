@@ -26,8 +26,7 @@ static inline enum refusal admit(struct via_qp *qp, const struct peer *peer, uin
 }
 
 /* Ends a packet that did not simply go through. */
-static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, const struct via_qp *qp, int step,
-                                                          size_t at)
+static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, struct via_qp *qp, int step, size_t at)
 {
     if (step == STEP_MALFORMED)
         return LINK_MALFORMED;
@@ -35,10 +34,16 @@ static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, con
         peer->bookmark.offset = (uint32_t)at;
         return LINK_BLOCKED;
     }
+    TAP(peer->nic, SEEN_REFUSAL, .peer = peer, .qp = qp, .refusal = (enum refusal)step);
     peer->bookmark = (struct bookmark){0};
     peer->reply.refusal =
         (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)step, .value = qp ? qp->attr.rnr_delay_us : 0};
     return LINK_CONSUMED;
+}
+
+static __attribute__((cold)) int ask_taps(struct via_qp *qp, struct frame frame)
+{
+    return (int)taps_show(qp->object.nic, &(struct sighting){SEEN_FRAME, .qp = qp, .frame = frame})->refusal;
 }
 
 static inline bool continues(const struct reply *reply, const struct packet_header *header)
@@ -88,6 +93,8 @@ enum link_verdict responder_receive(struct peer *peer, struct packet_header head
     while (!step && at < length) {
         start = at;
         copy_untrusted(&frame, bytes + at, sizeof frame);
+        if (UNLIKELY(peer->nic->taps) && (step = ask_taps(qp, frame)))
+            break;
         step = execute_frame(qp, frame, packet, &at);
         reply->header.sequence = qp->inbound.sequence;
     }

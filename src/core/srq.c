@@ -194,7 +194,7 @@ int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int
 
     if (UNLIKELY(result))
         return result;
-    result = post_receives(&srq->queue, receives, count);
+    result = post_receives(srq->object.nic, &srq->queue, receives, count);
     lock_release(&nic->lock);
     return result;
 }

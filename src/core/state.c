@@ -50,7 +50,7 @@ static void set_state(struct via_qp *qp, enum via_qp_state state)
 {
     qp->attr.state = state;
     qp->is_draining = state == VIA_QP_DRAINING;
-    qp->is_unusual = qp->is_draining || qp->options.type != VIA_QP_RELIABLE;
+    qp->is_unusual = qp->is_draining || qp->options.type != VIA_QP_RELIABLE || qp->object.nic->taps;
 }
 
 void qp_check_drained(struct via_qp *qp)

@@ -69,7 +69,7 @@ const char *window_bind(struct via_nic *nic, struct qp_rights qp, const struct v
     grant->address = binding->base;
     grant->length = binding->length;
     grant->shift = region->shift + binding->address - binding->base;
-    grant->access = binding->access | (region->access & VIA_ACCESS_ON_DEMAND);
+    grant->access = binding->access | (region->access & GRANT_PROBED);
     grant->qp_number = window->type == VIA_WINDOW_QP ? qp.number : 0;
     return NULL;
 }

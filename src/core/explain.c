@@ -1,0 +1,79 @@
+/* Explanations: lines that tell a person why something failed. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clock.h"
+#include "nic.h"
+
+enum { BURST_LINES = 10, KINDS = 64, LINE_BYTES = 512 };
+
+/* Lines of one kind come in a burst, and then at one a second. There is no lock, because a child may be forked at any
+ * moment; threads that race only blur the count. */
+static struct allowance {
+    _Atomic uint64_t spent_until_s;
+    _Atomic uint64_t left_out;
+} allowances[KINDS];
+
+static _Atomic(void (*)(const char *)) listener;
+
+void via_on_explanation(void (*callback)(const char *line))
+{
+    listener = callback;
+}
+
+bool is_explaining(void)
+{
+    const char *wanted = secure_getenv("VIADUCT_EXPLAIN");
+
+    return listener || (wanted && !strcmp(wanted, "1"));
+}
+
+static bool is_allowed(struct allowance *allowance)
+{
+    uint64_t now_s = read_clock_ns(CLOCK_MONOTONIC) / NS_PER_S, until_s = allowance->spent_until_s;
+
+    if (until_s >= now_s + BURST_LINES) {
+        allowance->left_out++;
+        return false;
+    }
+    allowance->spent_until_s = (until_s > now_s ? until_s : now_s) + 1;
+    return true;
+}
+
+void explain_as(const char *kind, const char *text)
+{
+    struct allowance *allowance = &allowances[checksum(kind, strlen(kind)) % KINDS];
+    void (*callback)(const char *) = listener;
+    char line[LINE_BYTES];
+    int cancellable, saved_errno = errno;
+
+    if (!is_explaining() || !is_allowed(allowance))
+        return;
+
+    unsigned long long left_out = atomic_exchange(&allowance->left_out, 0);
+    if (left_out)
+        (void)snprintf(line, sizeof line, "%s (and %llu more like it)", text, left_out);
+    else
+        (void)snprintf(line, sizeof line, "%s", text);
+    make_printable(line);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    if (callback)
+        callback(line);
+    else
+        dprintf(STDERR_FILENO, "viaduct: %s\n", line); /* not stdio, whose lock the program may hold */
+    pthread_setcancelstate(cancellable, NULL);
+    errno = saved_errno;
+}
+
+void via_explain(const char *format, ...)
+{
+    char text[LINE_BYTES];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    explain_as(format, text);
+}

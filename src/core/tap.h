@@ -1,0 +1,90 @@
+/* Taps: how the checker, fault injection and capture watch a NIC, and interfere with it.
+ *
+ * They are attached when the NIC opens, and run under its lock. A tapped NIC takes the general way everywhere: it makes
+ * and allows no direct access, and leaves no notes. That is how the short ways stay free of tests for taps. */
+#ifndef VIADUCT_TAP_H
+#define VIADUCT_TAP_H
+
+#include "nic.h"
+
+/* Each says which members of the sighting are set, and after "->" which a tap may set. */
+enum sighting_kind {
+    SEEN_CALL,       /* call -> error, from via_fail(). Only calls off the fast path. */
+    SEEN_CREATE,     /* object, of which only that first member is filled in */
+    SEEN_DESTROY,    /* object, still whole */
+    SEEN_REGISTER,   /* grant, without its key -> error, from via_fail() */
+    SEEN_GRANT,      /* grant: a region's comes into force */
+    SEEN_REVOKE,     /* grant: and ends, by deregistration or a change */
+    SEEN_ACCESS,     /* grant, bytes, length: about to be read or written -> error, for a protection fault */
+    SEEN_POST,       /* qp, work, position: accepted, and not yet sent -> work->hold and work->status */
+    SEEN_FULL,       /* qp: its send queue had no room for a request */
+    SEEN_RETIRE,     /* qp, work, position, status: signalled or not */
+    SEEN_RECEIVE,    /* rq, position: posted */
+    SEEN_FRAME,      /* qp, frame: a connected peer's, about to be executed -> refusal */
+    SEEN_REFUSAL,    /* peer, qp or NULL, refusal: of a request */
+    SEEN_COMPLETION, /* cq, entry -> due_ns, before which it does not show. Those of a queue keep their order. */
+    SEEN_POLL,       /* cq, entry: given to the program */
+    SEEN_RESERVE,    /* peer, lane -> verdict: LINK_BLOCKED for no room, until the tap asks for another pass */
+    SEEN_SEND,       /* peer, lane, bytes, length: a packet -> verdict: LINK_BLOCKED for the link never to get it */
+    SEEN_ARRIVAL,    /* the same, and untrusted -> verdict: LINK_BLOCKED to leave it, and so see it again */
+    SEEN_TIME,       /* now_ns: chores are being done -> due_ns, by which they are to be done again */
+    SEEN_CLOSE,      /* the NIC's objects are about to be destroyed */
+    SEEN_END,        /* the last: the tap frees itself */
+    SEEN_EXIT,       /* the process ends with the NIC open. Without the lock, which this thread may hold. */
+    SEEN_FORK,       /* the last, in a child: close descriptors, and touch nothing that the parent shares */
+};
+
+struct sighting {
+    enum sighting_kind kind;
+    const char *call;
+    struct object *object;
+    const struct grant *grant;
+    struct via_qp *qp;
+    struct work *work;
+    struct receive_queue *rq;
+    uint32_t position; /* in its queue */
+    enum via_status status;
+    struct frame frame;
+    struct via_cq *cq;
+    const struct cq_entry *entry;
+    struct peer *peer;
+    enum link_lane lane;
+    const void *bytes;
+    size_t length;
+    uint64_t now_ns;
+
+    int error;
+    enum refusal refusal;
+    enum link_verdict verdict;
+    uint64_t due_ns;
+};
+
+/* The first member of a tap's own state. */
+struct tap {
+    void (*see)(struct tap *tap, struct sighting *sighting);
+    struct via_nic *nic;
+    struct tap *next;
+};
+
+/* tap.c */
+/* Attaches those that the options or the environment ask for. */
+int taps_open(struct via_nic *nic);
+void tap_attach(struct via_nic *nic, struct tap *tap);
+/* Returns `sighting`. */
+__attribute__((cold)) struct sighting *taps_show(struct via_nic *nic, struct sighting *sighting);
+/* What a tapped NIC's peers have in place of their links' own. */
+extern const struct link_ops tapped_link_ops;
+
+/* Arguments: the NIC, the kind, and the sighting's members. */
+#define TAP(nic, ...)                                                                                                  \
+    do {                                                                                                               \
+        if (UNLIKELY((nic)->taps))                                                                                     \
+            taps_show(nic, &(struct sighting){.kind = __VA_ARGS__});                                                   \
+    } while (0)
+
+/* debug/. Each attaches its tap if it is wanted, and otherwise only returns 0. */
+int fault_open(struct via_nic *nic);
+int check_open(struct via_nic *nic);
+int capture_open(struct via_nic *nic);
+
+#endif
