@@ -9,7 +9,8 @@
 #include "text.h"
 #include "viaduct.h"
 
-enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, QUIET, DEVICES, DEVICE_NAME, COUNTERS };
+enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, FABRIC, NIC_SETTINGS };
+enum { QUIET = NIC_SETTINGS, DEVICES, DEVICE_NAME, COUNTERS, CHECK, FAULT, SEED, CAPTURE };
 enum { DEVICES_MAX = 16, DEVICE_NAME_MAX = 32 }; /* as the verbs library has them */
 enum { FIRST_KEY = 0x1000 };                     /* beyond the characters: there are no short options */
 
@@ -26,15 +27,23 @@ const struct setting settings[] = {
                "The UDP ports that NICs pick from; default 24001-25022 (VIADUCT_PORTS)"},
     [ADVERTISE] = {"advertise", "ADDRESS", "VIADUCT_ADVERTISE", NULL,
                    "Give peers this address, because a NAT hides ours (VIADUCT_ADVERTISE)"},
+    [FABRIC] = {"fabric", "PROVIDER", "VIADUCT_FABRIC", NULL,
+                "Reach other hosts through this libfabric provider, not UDP (VIADUCT_FABRIC)"},
     [QUIET] = {"quiet", NULL, "VIADUCT_EXPLAIN", "0", "Do not explain failures on stderr (VIADUCT_EXPLAIN=0)"},
     [DEVICES] = {"devices", "N", "VIADUCT_DEVICES", NULL, "Offer this many devices; default 1 (VIADUCT_DEVICES)"},
     [DEVICE_NAME] = {"device-name", "NAME", "VIADUCT_DEVICE_NAME", NULL,
                      "Give the first device this name; default viaduct0 (VIADUCT_DEVICE_NAME)"},
     [COUNTERS] = {"counters", "FILE", "VIADUCT_COUNTERS", NULL,
                   "Have each process append what it exchanged with its peers to this file (VIADUCT_COUNTERS)"},
+    [CHECK] = {"check", NULL, "VIADUCT_CHECK", "1", "Report misuse of RDMA, with stacks (VIADUCT_CHECK=1)"},
+    [FAULT] = {"fault", "RULE", "VIADUCT_FAULTS", NULL,
+               "Inject a fault, such as wr-error:nth=100; may be repeated (VIADUCT_FAULTS)"},
+    [SEED] = {"seed", "N", "VIADUCT_SEED", NULL, "The same seed gives the same faults (VIADUCT_SEED)"},
+    [CAPTURE] = {"capture", "FILE", "VIADUCT_CAPTURE", NULL,
+                 "Write the traffic to this file, as RoCE v2 packets (VIADUCT_CAPTURE)"},
 };
 
-static bool network_option_given;
+static bool is_given[SETTING_COUNT]; /* as an option, and not only by its variable */
 
 void set_variable(const char *name, const char *value)
 {
@@ -51,6 +60,15 @@ static void set_path(const char *variable, const char *path)
     set_variable(variable, absolute);
     free(absolute);
     free(directory);
+}
+
+static void append(const char *variable, const char *item)
+{
+    char *joined;
+    if (asprintf(&joined, "%s;%s", getenv(variable), item) < 0)
+        err(EXIT_OWN_FAILURE, "cannot set %s", variable);
+    set_variable(variable, joined);
+    free(joined);
 }
 
 /* The library would otherwise complain only once the program looks for a device, or ends. */
@@ -79,11 +97,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         argp_error(state, "--%s needs a value", setting->option);
     if (argument)
         check_value(state, which, argument);
-    if ((which == KEY_FILE || which == COUNTERS) && argument && *argument != '/' && access(argument, F_OK) == 0)
+    if (!argument)
+        set_variable(setting->variable, setting->value);
+    else if (which == FAULT && is_given[which])
+        append(setting->variable, argument);
+    else if (*argument != '/' &&
+             (which == COUNTERS || which == CAPTURE || (which == KEY_FILE && !access(argument, F_OK))))
         set_path(setting->variable, argument);
     else
-        set_variable(setting->variable, argument ? argument : setting->value);
-    network_option_given |= which >= KEY_FILE && which <= ADVERTISE;
+        set_variable(setting->variable, argument);
+    is_given[which] = true;
     return 0;
 }
 
@@ -100,7 +123,7 @@ static const struct argp_child *first_settings(int count)
 
 const struct argp_child *nic_settings(void)
 {
-    return first_settings(QUIET);
+    return first_settings(NIC_SETTINGS);
 }
 
 const struct argp_child *program_settings(void)
@@ -111,7 +134,7 @@ const struct argp_child *program_settings(void)
 void check_network_settings(void)
 {
     struct via_nic *nic;
-    if (!network_option_given)
+    if (!memchr(&is_given[KEY_FILE], true, NIC_SETTINGS - KEY_FILE))
         return;
     if (via_nic_open(NULL, &nic))
         errx(EXIT_OWN_FAILURE, "%s", printable(via_last_error()));
