@@ -112,9 +112,27 @@ static int read_advertised(const char *text, struct via_address *address)
     return error;
 }
 
+static int read_key(const struct via_nic_options *options, struct network_plan *plan)
+{
+    _Static_assert(VIA_KEY_BYTES == sizeof plan->config.key, "one key");
+    struct key_file file;
+
+    if (options->key) {
+        memcpy(plan->config.key, options->key, sizeof plan->config.key);
+        plan->has_key = true;
+        return 0;
+    }
+    int found = key_load(options->key_file, plan->config.key, &file);
+    if (found < 0)
+        return via_fail(found, "%s", file.reason);
+    plan->has_key = found;
+    if (found)
+        snprintf(plan->key_file, sizeof plan->key_file, "%.*s", (int)sizeof plan->key_file - 1, file.path);
+    return 0;
+}
+
 int network_plan(const struct via_nic_options *options, struct network_plan *plan)
 {
-    struct key_file file;
     const char *reason;
 
     *plan = (struct network_plan){0};
@@ -125,19 +143,17 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
         error = read_ports(setting(options->ports, "VIADUCT_PORTS"), plan);
     if (!error)
         error = read_advertised(setting(options->advertise, "VIADUCT_ADVERTISE"), &plan->advertised);
-    if (error)
+    if (!error)
+        error = read_key(options, plan);
+    if (error || !plan->has_key)
         return error;
+    error = crypto_load(&reason);
+    return error ? via_fail(error, "%s", reason) : 0;
+}
 
-    int found = key_load(options->key_file, plan->config.key, &file);
-    if (found < 0)
-        return via_fail(found, "%s", file.reason);
-    error = found ? crypto_load(&reason) : 0;
-    if (error)
-        return via_fail(error, "%s", reason);
-    plan->has_key = found;
-    if (found)
-        snprintf(plan->key_file, sizeof plan->key_file, "%.*s", (int)sizeof plan->key_file - 1, file.path);
-    return 0;
+void network_on_end(void (*last_call)(void))
+{
+    crypto_on_end(last_call);
 }
 
 static uint64_t fingerprint_of(const uint8_t key[CRYPTO_KEY_BYTES])

@@ -16,6 +16,8 @@ struct network_plan {
 
 /* Reads the options, the environment and the key. It may load libraries, so hold no lock. */
 int network_plan(const struct via_nic_options *options, struct network_plan *plan);
+/* Names what to call when the process ends, just before a library that the link needs cleans itself up. */
+void network_on_end(void (*last_call)(void));
 /* Opens both links, on one slot. Only with a key. */
 int network_open(struct via_nic *nic, struct network_plan *plan);
 /* Waits, for a second at most, until peers have all that was committed to them. Without the lock. */

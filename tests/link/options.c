@@ -92,6 +92,17 @@ static void options_come_before_the_environment(void **state)
     assert_int_equal(network_plan(&(struct via_nic_options){.peer_timeout_ms = -2, .ports = "7"}, &plan), -EINVAL);
 }
 
+static void a_given_key_needs_no_file(void **state)
+{
+    const uint8_t key[VIA_KEY_BYTES] = {1, [VIA_KEY_BYTES - 1] = 2};
+
+    (void)state;
+    assert_int_equal(network_plan(&(struct via_nic_options){.key = key, .key_file = "/nonexistent"}, &plan), 0);
+    assert_true(plan.has_key);
+    assert_memory_equal(plan.config.key, key, sizeof key);
+    assert_string_equal(plan.key_file, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +110,7 @@ int main(void)
         cmocka_unit_test(ports_narrow_the_slots_or_move_the_base),
         cmocka_unit_test(only_a_plain_one_turns_protection_off),
         cmocka_unit_test(a_wildcard_cannot_be_advertised),
+        cmocka_unit_test(a_given_key_needs_no_file),
         cmocka_unit_test(options_come_before_the_environment),
     };
 
