@@ -47,6 +47,8 @@ __attribute__((cold, format(printf, 2, 3))) int via_fail(int error, const char *
 void via_on_explanation(void (*callback)(const char *line));
 /* Adds one of your own. Those of one format are limited to a burst of 10, and then one a second. */
 __attribute__((cold, format(printf, 1, 2))) void via_explain(const char *format, ...);
+/* With 0, refused calls are no longer explained in this process: for a front end that does so in its own terms. */
+void via_explain_refusals(int on);
 
 /* ---- Addresses ---- */
 

@@ -138,6 +138,7 @@ static __attribute__((cold)) bool take_refusal(struct via_qp *qp, struct frame f
     if (!sq->refusal || (sq->refusal == REFUSAL_NO_RECEIVE) != (refusal == REFUSAL_NO_RECEIVE))
         sq->refused_ns = now_ns;
     sq->refusal = refusal;
+    sq->hint = frame.value;
     if (now_ns - sq->refused_ns >=
         (refusal == REFUSAL_NO_QP ? mourning_ns(qp) : patience_ns(&qp->attr, refusal, frame.value))) {
         qp_fail_request(qp, verdicts[refusal].status, verdicts[refusal].reason);

@@ -27,6 +27,8 @@ static void overrun(struct via_cq *cq)
     thread_summon(nic);
     if (cq_is_overrun(cq))
         return;
+    via_explain("a completion queue of %u entries overran, and has lost completions: poll it sooner, or make it deeper",
+                cq->depth);
     cq_show_late(cq);
     cq->depth = cq->plain_depth = 0;
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_CQ_OVERRUN,

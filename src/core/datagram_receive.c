@@ -4,6 +4,7 @@
 
 #include "copy.h"
 #include "datagram.h"
+#include "diagnosis.h"
 #include "receive.h"
 
 enum { IPV4_AT = 12, HOP_LIMIT = 64, TRANSPORT_BYTES = 32 /* UDP's and InfiniBand's headers, and the checksum */ };
@@ -182,6 +183,8 @@ enum link_verdict datagrams_receive(struct peer *peer, struct packet_header head
         struct datagram datagram = {header, frame, packet + start, &peer->last_header};
         if (UNLIKELY(datagram.ip->total != VIA_DATAGRAM_HEADER + (uint32_t)frame.length))
             make_header(datagram.ip, &peer->info.address, &peer->nic->info.address, frame.length);
+        if (UNLIKELY(!to_group && !is_for(qp, &datagram)))
+            explain_stray(peer, qp, header);
         if (UNLIKELY(to_group) ? !deliver_to_group(peer, packet, datagram) : !deliver(qp, &datagram, true)) {
             peer->bookmark.offset = (uint32_t)at;
             return LINK_BLOCKED;

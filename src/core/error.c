@@ -6,6 +6,7 @@
 #include "nic.h"
 
 static _Thread_local char last_error[256];
+static atomic_bool leaves_refusals;
 
 const char *via_last_error(void)
 {
@@ -20,6 +21,18 @@ void make_printable(char *text)
             *text = '?';
 }
 
+void via_explain_refusals(int on)
+{
+    leaves_refusals = !on;
+}
+
+/* Programs wait, retry and probe, and expect these. */
+static bool is_routine(int error)
+{
+    return error >= 0 || error == -ETIMEDOUT || error == -EINTR || error == -EAGAIN || error == -ENOSPC ||
+           error == -ECANCELED || error == -EOPNOTSUPP;
+}
+
 int via_fail(int error, const char *format, ...)
 {
     va_list arguments;
@@ -28,6 +41,8 @@ int via_fail(int error, const char *format, ...)
     (void)vsnprintf(last_error, sizeof last_error, format, arguments);
     va_end(arguments);
     make_printable(last_error);
+    if (!leaves_refusals && !is_routine(error))
+        explain_as(format, last_error);
     return error;
 }
 

@@ -1,20 +1,29 @@
 /* Writes, reads, atomics, and sends of more than one frame. */
 #include "execute.h"
+#include "diagnosis.h"
 
-int fail_request(struct via_qp *qp, enum refusal refusal, const char *reason)
+static int refuse(struct via_qp *qp, enum refusal refusal, const char *reason)
 {
     if (qp->options.type != VIA_QP_UNRELIABLE)
         qp_fail(qp, refusal == REFUSAL_ACCESS ? VIA_EVENT_ACCESS_VIOLATION : VIA_EVENT_INVALID_REQUEST, reason);
     return (int)refusal;
 }
 
-static __attribute__((cold)) int fail_access(struct via_qp *qp, enum refusal refusal, enum fault fault)
+int fail_request(struct via_qp *qp, enum refusal refusal, const char *reason)
 {
+    explain_refusal(qp, reason);
+    return refuse(qp, refusal, reason);
+}
+
+static __attribute__((cold)) int fail_access(struct via_qp *qp, unsigned op, struct frame_extent extent,
+                                             enum refusal refusal, enum fault fault)
+{
+    qp->inbound.hint = explain_access(qp, op, &extent, refusal, fault);
     if (refusal == REFUSAL_ACCESS)
-        return fail_request(qp, refusal, fault_text(fault, true));
+        return refuse(qp, refusal, fault_text(fault, true));
     if (refusal == REFUSAL_QP_ACCESS)
-        return fail_request(qp, refusal, "the peer asked for an operation that this queue pair does not allow");
-    return fail_request(qp, refusal, "the peer asked for an atomic at an address that is no multiple of 8");
+        return refuse(qp, refusal, "the peer asked for an operation that this queue pair does not allow");
+    return refuse(qp, refusal, "the peer asked for an atomic at an address that is no multiple of 8");
 }
 
 static inline uint8_t *target_of(const struct order *order)
@@ -89,7 +98,7 @@ static inline int execute_one_sided(struct via_qp *qp, struct order *order, size
         (fault = grant_probe(nic, grant, extent->address, extent->length, order->frame.op != VIA_OP_READ)))
         refusal = REFUSAL_ACCESS;
     if (UNLIKELY(refusal))
-        return fail_access(qp, refusal, fault);
+        return fail_access(qp, order->frame.op, *extent, refusal, fault);
     extent->address += grant->shift;
     if (!op_fetches(order->frame.op))
         return execute_write(qp, order);

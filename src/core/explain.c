@@ -7,7 +7,7 @@
 #include "clock.h"
 #include "nic.h"
 
-enum { BURST_LINES = 10, KINDS = 64, LINE_BYTES = 512 };
+enum { BURST_LINES = 10, KINDS = 64 };
 
 /* Lines of one kind come in a burst, and then at one a second. There is no lock, because a child may be forked at any
  * moment; threads that race only blur the count. */
@@ -46,7 +46,7 @@ void explain_as(const char *kind, const char *text)
 {
     struct allowance *allowance = &allowances[checksum(kind, strlen(kind)) % KINDS];
     void (*callback)(const char *) = listener;
-    char line[LINE_BYTES];
+    char line[EXPLANATION_BYTES];
     int cancellable, saved_errno = errno;
 
     if (!is_explaining() || !is_allowed(allowance))
@@ -69,7 +69,7 @@ void explain_as(const char *kind, const char *text)
 
 void via_explain(const char *format, ...)
 {
-    char text[LINE_BYTES];
+    char text[EXPLANATION_BYTES];
     va_list arguments;
 
     va_start(arguments, format);

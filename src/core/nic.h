@@ -83,6 +83,7 @@ struct via_nic {
     bool closing;
     struct grant_table grants;
     enum fault fault;                      /* why pieces_resolve() last failed */
+    struct via_piece faulty_piece;         /* and on what */
     struct via_piece resolved[PIECES_MAX]; /* what it last returned, unless that was its argument */
     struct via_qp **qps;                   /* by index */
     struct peer *holding;                  /* whose acknowledgement waits for a request to ride in */
@@ -169,6 +170,7 @@ __attribute__((cold)) int fail_to(int error, const char *action);
 void make_printable(char *text);
 
 /* explain.c */
+enum { EXPLANATION_BYTES = 512 };
 bool is_explaining(void);
 /* Lines of one `kind` share an allowance. */
 void explain_as(const char *kind, const char *text);

@@ -176,6 +176,12 @@ static void detach(struct peer *peer, int error, const char *reason)
     datagrams_forget_peer(peer);
 }
 
+static void report_link_fault(struct via_nic *nic, const char *reason)
+{
+    explain_as(reason, reason);
+    event_raise(nic, (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
+}
+
 /* As on hardware, a queue pair with nothing outstanding does not notice, and its receives stay posted. */
 static void closed(struct link_channel *channel, int error, const char *reason)
 {
@@ -184,7 +190,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
 
     detach(peer, error, reason);
     if (error != -ECONNRESET && error != -ECONNREFUSED)
-        event_raise(peer->nic, (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
+        report_link_fault(peer->nic, reason);
     LIST_FOREACH(qp, &peer->qps, peer_entry) {
         qp_post_notice(qp);
         qp_transmit_to_nobody(qp);
@@ -235,7 +241,7 @@ static void refused(struct link_host *host, int error, const char *reason)
 {
     if (error == -EACCES && nic_of(host)->network)
         return; /* it tries the network next */
-    event_raise(nic_of(host), (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
+    report_link_fault(nic_of(host), reason);
 }
 
 void peers_init(struct via_nic *nic)

@@ -7,8 +7,8 @@ enum { FIRST_GRANTS = 64 };
 const char *fault_text(enum fault fault, bool remote)
 {
     static const char *const texts[FAULTS][2] = {
-        [FAULT_KEY] = {"a piece's key names no region; it may have been deregistered",
-                       "the peer used a key that names no region; it may have been deregistered"},
+        [FAULT_KEY] = {"a piece's key names no region", "the peer used a key that names no region"},
+        [FAULT_REVOKED] = {"a piece's key was deregistered", "the peer used a key that was deregistered"},
         [FAULT_DOMAIN] = {"a piece's region is in another domain than its queue",
                           "the peer used a region of another domain than the queue pair's"},
         [FAULT_RIGHT] = {"a piece's region lacks local write", "the peer used a region that lacks the right it needed"},
@@ -46,8 +46,9 @@ const struct via_piece *pieces_resolve_slowly(struct via_nic *nic, uint32_t doma
         length -= part;
         if (!part)
             continue;
-        nic->fault =
-            grant->access & GRANT_REGION ? grant_check(grant, pieces[i].key, domain, right, address, part) : FAULT_KEY;
+        bool is_window = grant->domain && !(grant->access & GRANT_REGION);
+        nic->faulty_piece = (struct via_piece){pieces[i].address, part, pieces[i].key};
+        nic->fault = is_window ? FAULT_KEY : grant_check(grant, pieces[i].key, domain, right, address, part);
         if (!nic->fault)
             nic->fault = grant_probe(nic, grant, address, part, right);
         if (nic->fault)
@@ -97,6 +98,6 @@ void grant_add(struct grant_table *table, const struct grant *grant)
 
 void grant_remove(struct grant_table *table, uint32_t key)
 {
-    *grant_find(table, key) = (struct grant){0};
+    *grant_find(table, key) = (struct grant){.key = grant_find(table, key)->key};
     table->count--;
 }

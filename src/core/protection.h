@@ -18,7 +18,7 @@ enum {
 struct grant {
     uint64_t address, length;
     uint32_t key;
-    uint32_t domain; /* never 0, so an empty grant permits nothing */
+    uint32_t domain; /* never 0, so an empty grant permits nothing; it keeps its last key, for explanations */
     uint32_t access;
     uint32_t qp_number;   /* the only queue pair that it serves, or 0 */
     uint64_t shift;       /* from its addresses to where the memory lies */
@@ -34,13 +34,13 @@ struct grant_table {
     uint32_t mask, count;
 };
 
-enum fault { FAULT_NONE, FAULT_KEY, FAULT_DOMAIN, FAULT_RIGHT, FAULT_RANGE, FAULT_UNMAPPED, FAULTS };
+enum fault { FAULT_NONE, FAULT_KEY, FAULT_REVOKED, FAULT_DOMAIN, FAULT_RIGHT, FAULT_RANGE, FAULT_UNMAPPED, FAULTS };
 
 static inline enum fault grant_check(const struct grant *grant, uint32_t key, uint32_t domain, unsigned right,
                                      uint64_t address, uint64_t length)
 {
     if (UNLIKELY(grant->key != key || grant->domain != domain))
-        return grant->key != key || !grant->domain ? FAULT_KEY : FAULT_DOMAIN;
+        return grant->key != key || !key ? FAULT_KEY : grant->domain ? FAULT_DOMAIN : FAULT_REVOKED;
     if (UNLIKELY((grant->access & right) != right))
         return FAULT_RIGHT;
     /* An address below the region wraps to a huge offset. */

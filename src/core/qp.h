@@ -14,6 +14,7 @@ struct inbound {
     bool has_claimed;
     bool is_established; /* VIA_EVENT_ESTABLISHED has been raised */
     uint16_t attempt;    /* the peer's, in its latest requests */
+    uint32_t hint;       /* for the peer, once the queue pair has failed on it */
     unsigned kind;       /* the operation and flags that its other frames must have too */
 };
 

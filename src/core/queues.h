@@ -51,6 +51,7 @@ struct send_queue {
     bool direct; /* `offset` counts a direct access */
     enum pace pace;
     enum refusal refusal; /* why nothing has moved since refused_ns */
+    uint32_t hint;        /* that came with it */
     uint64_t refused_ns, retry_ns;
     const struct peer *awaited; /* whom the datagram at `next` waits for, or NULL */
     bool awaited_is_lost;

@@ -1,6 +1,7 @@
 /* Receive queues, and what happens when a message finds no good receive. */
 #include <stdlib.h>
 
+#include "diagnosis.h"
 #include "receive.h"
 
 enum {
@@ -100,17 +101,24 @@ int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int co
     return plain ? 1 : receive_in_general(qp, receives, count);
 }
 
-void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason)
+void qp_fail_receive(struct via_qp *qp, uint32_t length)
 {
     struct inbound *inbound = &qp->inbound;
-    uint64_t id = inbound->has_claimed ? inbound->claimed->id : receive_at(qp->rq, qp->rq->head)->id;
+    const struct posted_receive *receive = inbound->has_claimed ? inbound->claimed : receive_at(qp->rq, qp->rq->head);
+    bool too_long = length > receive->capacity;
 
+    explain_receive(qp, receive, length);
     if (!inbound->has_claimed)
         receive_take(qp->rq);
     inbound->has_claimed = false;
+    inbound->hint = hint_pack(FAULT_NONE, too_long ? receive->capacity : 0);
     qp->counters.failures++;
-    qp_complete_receive(qp, (struct via_completion){.id = id, .status = status, .op = VIA_OP_RECEIVE});
-    qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
+    qp_complete_receive(
+        qp, (struct via_completion){.id = receive->id,
+                                    .status = too_long ? VIA_STATUS_LOCAL_LENGTH : VIA_STATUS_LOCAL_PROTECTION,
+                                    .op = VIA_OP_RECEIVE});
+    qp_fail(qp, VIA_EVENT_QP_FAILED,
+            too_long ? "a message was longer than the receive that it met" : fault_text(qp->object.nic->fault, false));
 }
 
 /* Whether the program has collected its completions, and is polling or waiting for more. If not, it may be just about

@@ -17,22 +17,21 @@ int check_queue_shape(uint32_t depth, uint32_t pieces);
 int post_receives(struct via_nic *nic, struct receive_queue *rq, const struct via_receive *receives, int count);
 int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces, uint32_t domain);
 
-/* Completes the receive that the arriving message has, or would take, with `status`, and fails the queue pair. */
-__attribute__((cold)) void qp_fail_receive(struct via_qp *qp, enum via_status status, const char *reason);
+/* Completes the receive that a message of `length` bytes has, or would take, as too short or else by nic->fault, and
+ * fails the queue pair. */
+__attribute__((cold)) void qp_fail_receive(struct via_qp *qp, uint32_t length);
 /* Checks the next receive, or the claimed one, for a message of `length` bytes. Returns as pieces_resolve() does, and
  * on failure has called qp_fail_receive(). */
 ALWAYS_INLINE const struct via_piece *receive_pieces(struct via_qp *qp, const struct posted_receive *receive,
                                                      uint32_t length)
 {
-    if (UNLIKELY(length > receive->capacity)) {
-        qp_fail_receive(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
-        return NULL;
-    }
-
     const struct via_piece *pieces =
-        pieces_resolve(qp->object.nic, qp->rq->domain, VIA_ACCESS_LOCAL_WRITE, receive->pieces, length);
+        UNLIKELY(length > receive->capacity)
+            ? NULL
+            : pieces_resolve(qp->object.nic, qp->rq->domain, VIA_ACCESS_LOCAL_WRITE, receive->pieces, length);
+
     if (UNLIKELY(!pieces))
-        qp_fail_receive(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
+        qp_fail_receive(qp, length);
     return pieces;
 }
 /* For an unreliable queue pair with no receive: whether to leave the packet where it is, rather than drop it. */

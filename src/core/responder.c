@@ -36,8 +36,9 @@ static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, str
     }
     TAP(peer->nic, SEEN_REFUSAL, .peer = peer, .qp = qp, .refusal = (enum refusal)step);
     peer->bookmark = (struct bookmark){0};
-    peer->reply.refusal =
-        (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)step, .value = qp ? qp->attr.rnr_delay_us : 0};
+    peer->reply.refusal = (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)step};
+    if (qp)
+        peer->reply.refusal.value = step > REFUSAL_NO_QP ? qp->inbound.hint : qp->attr.rnr_delay_us;
     return LINK_CONSUMED;
 }
 

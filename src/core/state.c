@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "connection.h"
+#include "diagnosis.h"
 
 enum {
     NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
@@ -112,6 +113,7 @@ void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason)
 
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason)
 {
+    explain_request(qp, status, reason);
     qp->counters.failures++;
     qp_retire(qp, status);
     qp_fail(qp, VIA_EVENT_QP_FAILED, reason);

@@ -57,7 +57,7 @@ struct frame {
     uint8_t op;
     uint8_t flags;   /* of a refusal: enum refusal */
     uint16_t length; /* of the payload; for a read, of the part that it asks for */
-    uint32_t value;  /* the immediate; for data, its request's sequence number; for a refusal, rnr_delay_us */
+    uint32_t value;  /* the immediate; for data, its request's sequence number; for a refusal, rnr_delay_us or a hint */
 };
 
 /* Follows a request's frame, and describes the whole message. */
@@ -90,6 +90,15 @@ enum refusal {
     REFUSAL_NO_SRQ,
     REFUSALS,
 };
+
+/* What a refusal for good may say of its cause, to be explained: an enum fault, and a number of bytes. */
+enum { HINT_NUMBER_BITS = 28, HINT_NUMBER_MAX = (1 << HINT_NUMBER_BITS) - 1 };
+#define HINT_GIVEN (UINT32_C(1) << 31)
+
+static inline uint32_t hint_pack(unsigned fault, uint32_t bytes)
+{
+    return bytes > HINT_NUMBER_MAX ? 0 : HINT_GIVEN | fault << HINT_NUMBER_BITS | bytes;
+}
 
 enum control_type { CONTROL_CALL, CONTROL_ANSWER, CONTROL_CONFIRM, CONTROL_HANG_UP };
 enum rejection { REJECTION_BY_PROGRAM, REJECTION_NO_LISTENER, REJECTION_FULL, REJECTION_NOT_A_DIAL, REJECTIONS };

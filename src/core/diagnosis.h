@@ -1,0 +1,20 @@
+/* Explains failed work to the side that can see the cause. Each is called while the evidence is still there. */
+#ifndef VIADUCT_DIAGNOSIS_H
+#define VIADUCT_DIAGNOSIS_H
+
+#include "qp.h"
+
+/* The oldest request is about to complete with `status`. */
+__attribute__((cold)) void explain_request(const struct via_qp *qp, enum via_status status, const char *reason);
+/* The receive is about to fail, for a message of `length` bytes. */
+__attribute__((cold)) void explain_receive(const struct via_qp *qp, const struct posted_receive *receive,
+                                           uint32_t length);
+/* The peer's one-sided request is about to be refused. Returns what the peer may know of the cause. */
+__attribute__((cold)) uint32_t explain_access(const struct via_qp *qp, unsigned op, const struct frame_extent *extent,
+                                              enum refusal refusal, enum fault fault);
+/* Any other request of the peer's is. */
+__attribute__((cold)) void explain_refusal(const struct via_qp *qp, const char *reason);
+/* A datagram is about to be dropped for not being meant for `qp`, which may be NULL. */
+__attribute__((cold)) void explain_stray(const struct peer *peer, const struct via_qp *qp, struct packet_header header);
+
+#endif
