@@ -679,7 +679,7 @@ struct via_peer_info {
     uint32_t qps;     /* of ours, connected to it */
     int32_t pid;      /* 0 if unknown */
     int error;        /* 0 while it is reachable, else -errno. A lost peer is listed until nothing refers to it. */
-    const char *link; /* "shm" or "udp" */
+    const char *link; /* "shm", "udp" or "fabric" */
     struct via_peer_counters counters;
     struct via_path_info path;
 };

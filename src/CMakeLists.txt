@@ -2,6 +2,7 @@
 pkg_check_modules(loaded REQUIRED libfabric pmix)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.c link/*.c job/*.c stream/*.c)
+list(FILTER sources EXCLUDE REGEX /link/fabric/guard/)
 
 # Tests of the insides link these objects; everything else links the shared library.
 add_library(viaduct_objects OBJECT ${sources})
@@ -20,3 +21,5 @@ target_link_libraries(viaduct PRIVATE Threads::Threads)
 set_target_properties(viaduct PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # A NIC's thread may outlive dlclose(). Jobs and streams call the API without a detour through the symbol table.
 target_link_options(viaduct PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+
+add_subdirectories(link/fabric/*)

@@ -149,7 +149,7 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     int error = network_plan(&chosen, &plan);
     if (plan.has_key)
-        crypto_on_end(before_exit);
+        network_on_end(before_exit);
     pthread_mutex_lock(&registry_mutex);
     if (!error)
         error = open_nic(chosen.address ? chosen.address : secure_getenv("VIADUCT_ADDRESS"), &plan, nic);

@@ -69,7 +69,8 @@ static void nics_are_independent(struct side *side)
     struct side other = *side;
     int threads = count_threads();
     side_open_nic(&other);
-    assert_int_equal(count_threads(), threads + 1);
+    if (!info_of(other.nic).network.fabric) /* a provider may have threads of its own */
+        assert_int_equal(count_threads(), threads + 1);
     assert_int_equal(info_of(other.nic).host_id, info_of(side->nic).host_id);
     assert_fails(via_qp_create(side->domain, &(struct via_qp_options){.send_cq = other.cq}, &other.qp), -EINVAL);
     assert_works(&other, connect_qp(&other, new_qp(&other, (struct via_qp_options){0})));
