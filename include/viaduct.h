@@ -35,6 +35,7 @@ struct via_qp;
 struct via_listener;
 struct via_call;
 struct via_inbox;
+struct via_handler;
 
 /* Why this thread's last failed call failed, in one line. Valid until its next failure. */
 const char *via_last_error(void);
@@ -133,7 +134,7 @@ struct via_nic_info {
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
 int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
 /* Also destroys everything made through the NIC. Like exit(), it first waits up to a second for peers on other hosts to
- * acknowledge what is on its way. -EDEADLK from its event callback. */
+ * acknowledge what is on its way. -EDEADLK from its event callback or a handler; -EBUSY while a handler is overdue. */
 int via_nic_close(struct via_nic *nic);
 int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
 
@@ -242,7 +243,7 @@ enum via_flag {
     VIA_IMMEDIATE = 1 << 0,   /* send or write: carry `immediate` to the peer's receive completion */
     VIA_SOLICITED = 1 << 1,   /* wake a peer that armed its queue for solicited completions only */
     VIA_UNSIGNALLED = 1 << 2, /* no completion, unless it fails */
-    VIA_INLINE = 1 << 3,      /* send or write: copy the bytes while posting; keys are not looked at */
+    VIA_INLINE = 1 << 3,      /* copy the bytes while posting, and ignore keys; an add drops the old value */
     VIA_FENCE = 1 << 4,       /* start only once earlier reads and atomics have finished */
     VIA_INVALIDATE = 1 << 5,  /* send: unbind the peer's VIA_WINDOW_QP whose key is `immediate` */
     VIA_HEADER = 1 << 6,      /* completions only: the receive starts with a datagram's header */
@@ -328,7 +329,7 @@ struct via_cq_options {
 };
 
 int via_cq_create(struct via_nic *nic, const struct via_cq_options *options, struct via_cq **cq);
-/* -EBUSY while a queue pair uses it. */
+/* -EBUSY while a queue pair or a handler uses it. */
 int via_cq_destroy(struct via_cq *cq);
 /* Keeps the waiting completions; -EINVAL if they would not fit. */
 int via_cq_resize(struct via_cq *cq, uint32_t depth);
@@ -640,6 +641,7 @@ enum via_event_kind {
     VIA_EVENT_ESTABLISHED, /* the first packet of requests has reached it while it is only RECEIVING */
     VIA_EVENT_SRQ_LIMIT,
     VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
+    VIA_EVENT_HANDLER_OVERDUE,
     /* Nor have these, which only injected faults raise. */
     VIA_EVENT_PORT_DOWN,
     VIA_EVENT_PORT_UP,
@@ -648,10 +650,11 @@ enum via_event_kind {
 
 struct via_event {
     enum via_event_kind kind;
-    struct via_qp *qp;   /* or NULL; in error, except after DRAINED and ESTABLISHED */
-    struct via_cq *cq;   /* or NULL */
-    struct via_srq *srq; /* or NULL */
-    const char *reason;  /* a constant string */
+    struct via_qp *qp;           /* or NULL; in error, except after DRAINED and ESTABLISHED */
+    struct via_cq *cq;           /* or NULL */
+    struct via_srq *srq;         /* or NULL */
+    const char *reason;          /* a constant string */
+    struct via_handler *handler; /* or NULL */
 };
 
 /* The callback runs on the NIC's thread, one event at a time, and should not block. It may call the API. Destroying an

@@ -36,6 +36,7 @@ void blob_pack(struct via_blob *blob, enum blob_kind kind, const void *body, siz
 
 int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, size_t length)
 {
+    static const char *const names[] = {[BLOB_REGION] = "region", [BLOB_QP] = "queue pair", [BLOB_SYNC] = "sync event"};
     struct envelope envelope;
 
     memcpy(&envelope, blob, sizeof envelope);
@@ -44,7 +45,7 @@ int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, si
     if (envelope.version != BLOB_VERSION)
         return via_fail(-EBADMSG, "the blob comes from another version of Viaduct");
     if (envelope.kind != kind)
-        return via_fail(-EBADMSG, "the blob is not a %s's", kind == BLOB_QP ? "queue pair" : "region");
+        return via_fail(-EBADMSG, "the blob is not a %s's", names[kind]);
     memcpy(body, envelope.body, length);
     return 0;
 }

@@ -8,12 +8,14 @@ void cq_signal(struct via_cq *cq, bool solicited)
 {
     if (cq->interest & CQ_TIMESTAMPS && !cq_is_overrun(cq))
         cq->entries[(cq->tail - 1) & cq->mask].completion.time_ns = nic_now_ns(cq->object.nic);
+    if (cq->interest & CQ_HANDLED)
+        handler_note_completion(cq->handler);
     if (cq->interest & CQ_SLEEPER) {
         cq->interest &= ~(unsigned)CQ_SLEEPER;
         waitable_set(cq->object.nic, &cq->waitable, true);
     }
     if (cq->interest & CQ_ARMED_ANY || (cq->interest & CQ_ARMED_SOLICITED && solicited)) {
-        cq->interest &= CQ_TIMESTAMPS;
+        cq->interest &= ~(unsigned)(CQ_ARMED_ANY | CQ_ARMED_SOLICITED);
         notifier_add(cq);
     }
 }
@@ -137,7 +139,7 @@ int via_cq_create(struct via_nic *nic, const struct via_cq_options *options, str
 
 int via_cq_destroy(struct via_cq *cq)
 {
-    return object_destroy(&cq->object, "a queue pair still uses the completion queue");
+    return object_destroy(&cq->object, "a queue pair or a handler still uses the completion queue");
 }
 
 static int refuse_overrun(void)

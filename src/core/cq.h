@@ -18,10 +18,16 @@ struct via_notifier {
     bool waits_in_call; /* the program last waited in via_notifier_wait(), not on the descriptor */
 };
 
-enum cq_interest { CQ_SLEEPER = 1 << 0, CQ_ARMED_ANY = 1 << 1, CQ_ARMED_SOLICITED = 1 << 2, CQ_TIMESTAMPS = 1 << 3 };
+enum cq_interest {
+    CQ_SLEEPER = 1 << 0,
+    CQ_ARMED_ANY = 1 << 1,
+    CQ_ARMED_SOLICITED = 1 << 2,
+    CQ_TIMESTAMPS = 1 << 3,
+    CQ_HANDLED = 1 << 4,
+};
 
 struct via_cq {
-    struct object object; /* its users are queue pairs */
+    struct object object; /* its users are queue pairs, and its handler */
     struct cq_entry *entries;
     uint32_t head, tail, mask;
     uint32_t depth;       /* 0 once overrun */
@@ -34,6 +40,8 @@ struct via_cq {
     uint32_t notifications;
     uint32_t no_vacancy; /* for the entries whose queue pair is gone */
     void *context;
+    struct via_handler *handler;
+    LIST_ENTRY(via_cq) handler_entry;
 };
 
 static inline uint32_t power_of_two_from(uint32_t count)

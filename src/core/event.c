@@ -33,7 +33,8 @@ void events_deliver(struct via_nic *nic)
 
 static bool concerns(const struct via_event *event, const void *subject)
 {
-    return !subject || event->qp == subject || event->cq == subject || event->srq == subject;
+    return !subject || event->qp == subject || event->cq == subject || event->srq == subject ||
+           event->handler == subject;
 }
 
 /* A `subject` of NULL stands for all. */

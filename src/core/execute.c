@@ -100,9 +100,13 @@ static inline int execute_one_sided(struct via_qp *qp, struct order *order, size
     if (UNLIKELY(refusal))
         return fail_access(qp, order->frame.op, *extent, refusal, fault);
     extent->address += grant->shift;
-    if (!op_fetches(order->frame.op))
-        return execute_write(qp, order);
-    return order->frame.op == VIA_OP_READ ? execute_read(qp, order, left) : execute_atomic(qp, order, left);
+    if (order->frame.op == VIA_OP_READ)
+        return execute_read(qp, order, left);
+
+    int step = op_is_atomic(order->frame.op) ? execute_atomic(qp, order, left) : execute_write(qp, order);
+    if (UNLIKELY(grant->access & GRANT_SYNC))
+        sync_changed(grant->owner);
+    return step;
 }
 
 int execute_part(struct via_qp *qp, struct frame frame, struct iovec packet, size_t *at)

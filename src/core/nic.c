@@ -64,7 +64,8 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
         [OBJECT_CQ] = "completion queues", [OBJECT_NOTIFIER] = "notifiers",
         [OBJECT_REGION] = "regions",       [OBJECT_BLOCK] = "allocations",
         [OBJECT_INBOX] = "inboxes",        [OBJECT_DOMAIN] = "domains",
-        [OBJECT_WINDOW] = "windows",
+        [OBJECT_WINDOW] = "windows",       [OBJECT_HANDLER] = "handlers",
+        [OBJECT_RUNNER] = "runners",       [OBJECT_SYNC] = "sync events",
     };
     uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
 

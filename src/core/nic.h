@@ -22,6 +22,9 @@ enum {
 
 /* In the order in which closing a NIC destroys them. */
 enum object_kind {
+    OBJECT_HANDLER,
+    OBJECT_RUNNER,
+    OBJECT_SYNC,
     OBJECT_QP,
     OBJECT_CALL,
     OBJECT_LISTENER,
@@ -81,6 +84,7 @@ struct via_nic {
     struct tap *taps; /* NULL unless it is being checked, disturbed or captured */
     bool forked;      /* this is a child's copy */
     bool closing;
+    bool handlers_paused; /* via_nic_close() is waiting for those that run */
     struct grant_table grants;
     enum fault fault;                      /* why pieces_resolve() last failed */
     struct via_piece faulty_piece;         /* and on what */
@@ -216,6 +220,10 @@ void thread_summon(struct via_nic *nic);
 /* Sets the thread's alarm, or puts it off. */
 __attribute__((cold)) void thread_watch(struct via_nic *nic, uint64_t now_ns);
 bool thread_is_current(const struct via_nic *nic);
+/* Starts a thread with all signals blocked. Returns 0 or -errno. */
+int thread_spawn(pthread_t *id, void *(*function)(void *), void *argument);
+/* Frees a new thread from the cores of its creator, if it may. */
+void thread_unpin(pthread_t id);
 
 /* Call after starting anything that must go on even if the program never calls again. */
 static inline void nic_note_activity(struct via_nic *nic)
@@ -248,6 +256,14 @@ void events_deliver(struct via_nic *nic);
 /* Drops the events of a queue pair or another queue. May release the lock, to wait for a running one. */
 void events_forget(struct via_nic *nic, const void *subject);
 
+/* handler/ */
+void handler_note_completion(struct via_handler *handler);
+void sync_changed(struct object *object);
+/* Reports functions that are overdue. Returns `due_ns`, or sooner if it must look again by then. */
+uint64_t runners_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
+/* Ends all runners, or on failure none. Releases the lock to wait for them. */
+int runners_stop(struct via_nic *nic);
+
 /* host.c */
 int host_describe(const char *choice, struct via_nic_info *info);
 /* Makes `address` the one that the NIC gives to peers. */
@@ -270,7 +286,7 @@ int mapping_open(void);
 int mapping_find_gap(int maps_fd, uint64_t address, uint64_t length, bool writable, uint64_t *gap);
 
 /* blob.c */
-enum blob_kind { BLOB_REGION = 1, BLOB_QP };
+enum blob_kind { BLOB_REGION = 1, BLOB_QP, BLOB_SYNC };
 void blob_pack(struct via_blob *blob, enum blob_kind kind, const void *body, size_t length);
 int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, size_t length);
 /* Catches damage, not malice. */

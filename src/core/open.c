@@ -163,11 +163,12 @@ int via_nic_close(struct via_nic *nic)
 {
     int cancellable;
     int error =
-        thread_is_current(nic) ? via_fail(-EDEADLK, "a NIC cannot be closed from its own callback") : nic_lock(nic);
+        thread_is_current(nic) ? via_fail(-EDEADLK, "a NIC cannot be closed from its own callback") : nic_enter(nic);
 
+    if (!error)
+        error = nic_leave(nic, runners_stop(nic));
     if (error)
         return error;
-    lock_release(&nic->lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     datagrams_linger_all(nic);
     network_linger(nic, PARTING_SETTLE);

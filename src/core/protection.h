@@ -10,6 +10,7 @@
 enum {
     GRANT_REGION = 1 << 16, /* not a window, and so good for pieces too */
     GRANT_PLAIN = 1 << 17,  /* a region that is addressed by where it lies, and is known to be mapped */
+    GRANT_SYNC = 1 << 18,   /* a sync event, which must hear of changes */
     GRANT_TAPPED = 1 << 18, /* each access is shown to the NIC's taps */
     GRANT_PROBED = VIA_ACCESS_ON_DEMAND | GRANT_TAPPED,
 };
@@ -22,7 +23,7 @@ struct grant {
     uint32_t access;
     uint32_t qp_number;   /* the only queue pair that it serves, or 0 */
     uint64_t shift;       /* from its addresses to where the memory lies */
-    struct object *owner; /* the region or the window */
+    struct object *owner; /* the region, the window or the sync event */
 };
 
 /* Keys are 32 random bits. Each is drawn so that it has a place of its own, and a look-up is a single probe. The low

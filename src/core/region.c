@@ -29,7 +29,7 @@ int via_domain_create(struct via_nic *nic, struct via_domain **domain)
 int via_domain_destroy(struct via_domain *domain)
 {
     return object_destroy(&domain->object,
-                          "the domain still has regions, windows, queue pairs or shared receive queues");
+                          "the domain still has regions, windows, sync events, queue pairs or shared receive queues");
 }
 
 /* Counts a region in or out of each block that it overlaps. */

@@ -109,6 +109,15 @@ void thread_watch(struct via_nic *nic, uint64_t now_ns)
     nic->watching = true;
 }
 
+/* A program pins the thread that spins, and we would inherit the one core that is never free. */
+void thread_unpin(pthread_t id)
+{
+    cpu_set_t cores;
+
+    memset(&cores, 0xff, sizeof cores);
+    pthread_setaffinity_np(id, sizeof cores, &cores);
+}
+
 /* Each of these is only a wish. */
 static void settle_in(struct nic_thread *thread)
 {
@@ -122,9 +131,7 @@ static void settle_in(struct nic_thread *thread)
     cpu_set_t cores;
 
     prctl(PR_SET_NAME, "viaduct");
-    /* A program pins the thread that spins, and we would inherit the one core that is never free. */
-    memset(&cores, 0xff, sizeof cores);
-    sched_setaffinity(0, sizeof cores, &cores);
+    thread_unpin(pthread_self());
     thread->census.cores = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
     /* Since Linux 6.12, a thread that asks for a short slice preempts a spinning one when it wakes. */
     if (!syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) && scheduling.policy == SCHED_OTHER) {
@@ -237,6 +244,17 @@ static void *run(void *argument)
     return NULL;
 }
 
+int thread_spawn(pthread_t *id, void *(*function)(void *), void *argument)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* the program's signals are for its own threads */
+    int error = pthread_create(id, NULL, function, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return -error;
+}
+
 int thread_start(struct via_nic *nic)
 {
     struct nic_thread *thread = nic->thread = calloc(1, sizeof *thread);
@@ -250,18 +268,11 @@ int thread_start(struct via_nic *nic)
     thread->fds[KICK] = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), .events = POLLIN};
     thread->fds[ALARM] = (struct pollfd){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), .events = POLLIN};
 
-    int error = thread->fds[KICK].fd < 0 || thread->fds[ALARM].fd < 0 ? errno : 0;
-    if (!error) {
-        sigset_t all, before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before); /* the program's signals are for its own threads */
-        error = pthread_create(&thread->id, NULL, run, nic);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    }
+    int error = thread->fds[KICK].fd < 0 || thread->fds[ALARM].fd < 0 ? -errno : thread_spawn(&thread->id, run, nic);
     if (!error)
         return 0;
     thread_forget(nic);
-    return fail_to(-error, "start the NIC's thread");
+    return fail_to(error, "start the NIC's thread");
 }
 
 void thread_stop(struct via_nic *nic)

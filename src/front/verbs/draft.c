@@ -83,7 +83,7 @@ static inline char *make_inline(struct draft *draft, size_t length)
 {
     struct via_request *request = last(draft);
     struct via_piece *piece = extra_of(request);
-    if (UNLIKELY(length > draft->inline_bytes)) {
+    if (UNLIKELY(length > draft->inline_bytes || request->op == VIA_OP_FETCH_ADD)) {
         spoil(draft, -EINVAL);
         return NULL;
     }

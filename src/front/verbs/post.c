@@ -66,7 +66,7 @@ static bool convert_operands(const struct ibv_send_wr *wr, struct via_request *r
         request->remote_key = wr->wr.atomic.rkey;
         request->operand = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
         request->compare = wr->wr.atomic.compare_add;
-        return true;
+        return !(request->flags & VIA_INLINE); /* which would drop the old value */
     case IBV_WR_LOCAL_INV:
         request->piece_count = 0;
         request->flags &= ~(unsigned)VIA_INLINE;

@@ -1,0 +1,201 @@
+/* A handler's life: what makes it due, and what follows a run. */
+#include "handler.h"
+
+#include "core/progress.h"
+
+/* A handler leaves the queue before it runs, so a wake-up during a run brings another. */
+void handler_wake(struct via_handler *handler)
+{
+    struct via_runner *runner = handler->runner;
+
+    if (handler->is_queued || handler->is_finished)
+        return;
+    handler->is_queued = true;
+    TAILQ_INSERT_TAIL(&runner->queue, handler, queue_entry);
+    waitable_set(handler->object.nic, &runner->work, true);
+}
+
+/* One that is running will probably take the completion, and its queues are looked at when it returns. */
+void handler_note_completion(struct via_handler *handler)
+{
+    if (handler->runner->handler != handler)
+        handler_wake(handler);
+}
+
+static void unqueue(struct via_handler *handler)
+{
+    if (handler->is_queued)
+        TAILQ_REMOVE(&handler->runner->queue, handler, queue_entry);
+    handler->is_queued = false;
+}
+
+static void finish(struct via_handler *handler)
+{
+    handler->is_finished = true;
+    unqueue(handler);
+    watch_cancel(&handler->watch);
+}
+
+static bool has_completions(const struct via_handler *handler)
+{
+    const struct via_cq *cq;
+
+    LIST_FOREACH(cq, &handler->cqs, handler_entry)
+        if (cq->head != cq->tail)
+            return true;
+    return false;
+}
+
+void handler_run_next(struct via_runner *runner)
+{
+    struct via_handler *handler = runner->handler = TAILQ_FIRST(&runner->queue);
+    struct via_nic *nic = runner->object.nic;
+
+    unqueue(handler);
+    runner_begin(runner);
+    enum via_next next = handler->function(handler, handler->argument);
+    if (!runner_end(runner) || !runner->handler)
+        return;
+    runner->handler = NULL;
+    if (next == VIA_NEXT_FINISH)
+        finish(handler);
+    else if (next == VIA_NEXT_AGAIN || has_completions(handler))
+        handler_wake(handler);
+    /* It is spinning on something, so we poll for it, and are as ready as any poller to give up the core. */
+    if (next == VIA_NEXT_AGAIN && nic_poll(nic))
+        nic_yield(nic);
+}
+
+static void detach(struct via_cq *cq)
+{
+    LIST_REMOVE(cq, handler_entry);
+    cq->handler = NULL;
+    cq->interest &= ~(unsigned)CQ_HANDLED;
+    cq->object.users--;
+}
+
+static void dispose_handler(struct object *object)
+{
+    struct via_handler *handler = CONTAINER_OF(object, struct via_handler, object);
+
+    finish(handler);
+    if (handler->runner->handler == handler)
+        handler->runner->handler = NULL;
+    events_forget(object->nic, handler);
+    while (!LIST_EMPTY(&handler->cqs))
+        detach(LIST_FIRST(&handler->cqs));
+    handler->runner->object.users--;
+}
+
+int via_handler_create(struct via_runner *runner, enum via_next (*function)(struct via_handler *self, void *argument),
+                       void *argument, struct via_handler **handler)
+{
+    struct via_nic *nic = runner->object.nic;
+    int error = function ? nic_enter(nic) : via_fail(-EINVAL, "a handler needs a function");
+
+    if (error)
+        return error;
+
+    struct via_handler *made = object_create(nic, OBJECT_HANDLER, sizeof *made, dispose_handler);
+    if (!made)
+        return nic_leave(nic, -ENOMEM);
+    made->runner = runner;
+    made->function = function;
+    made->argument = argument;
+    made->watch.handler = made;
+    runner->object.users++;
+    *handler = made;
+    return nic_leave(nic, 0);
+}
+
+static int destroy(struct via_handler *handler)
+{
+    struct via_runner *runner = handler->runner;
+    int error = 0;
+
+    finish(handler);
+    if (runner == runner_current() && handler->is_doomed)
+        return 0; /* it could not know that another thread was at it already */
+    if (runner != runner_current() && runner->handler == handler) {
+        handler->is_doomed = true;
+        error = runner_await_run(runner);
+        handler->is_doomed = false;
+    }
+    if (!error)
+        object_free(&handler->object);
+    return error;
+}
+
+int via_handler_destroy(struct via_handler *handler)
+{
+    struct via_nic *nic = handler->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, destroy(handler));
+}
+
+static int attach(struct via_handler *handler, struct via_cq *cq)
+{
+    if (cq->object.nic != handler->object.nic)
+        return via_fail(-EINVAL, "the completion queue belongs to another NIC");
+    if (cq->handler)
+        return via_fail(-EBUSY, "the completion queue has a handler already");
+    cq->handler = handler;
+    cq->interest |= CQ_HANDLED;
+    cq->object.users++;
+    LIST_INSERT_HEAD(&handler->cqs, cq, handler_entry);
+    if (cq->head != cq->tail)
+        handler_note_completion(handler);
+    return 0;
+}
+
+int via_handler_attach(struct via_handler *handler, struct via_cq *cq)
+{
+    int error = nic_enter(handler->object.nic);
+
+    return error ? error : nic_leave(handler->object.nic, attach(handler, cq));
+}
+
+int via_handler_detach(struct via_handler *handler, struct via_cq *cq)
+{
+    struct via_nic *nic = handler->object.nic;
+    int error = nic_enter(nic);
+
+    if (error)
+        return error;
+    if (cq->object.nic != nic || cq->handler != handler)
+        return nic_leave(nic, via_fail(-EINVAL, "the completion queue is not attached to this handler"));
+    detach(cq);
+    return nic_leave(nic, 0);
+}
+
+int via_handler_await(struct via_handler *handler, struct via_sync *sync, uint64_t threshold, uint64_t mask)
+{
+    struct via_nic *nic = handler->object.nic;
+
+    if (sync && sync_nic(sync) != nic)
+        return via_fail(-EINVAL, "the sync event belongs to another NIC");
+    if (sync && check_threshold(threshold, mask))
+        return -EINVAL;
+
+    int error = nic_lock(nic);
+    if (error)
+        return error;
+    watch_cancel(&handler->watch);
+    if (sync && !handler->is_finished)
+        watch_start(&handler->watch, sync, threshold, mask);
+    lock_release(&nic->lock);
+    return 0;
+}
+
+int via_handler_wake(struct via_handler *handler)
+{
+    struct via_nic *nic = handler->object.nic;
+    int error = nic_lock(nic);
+
+    if (error)
+        return error;
+    handler_wake(handler);
+    lock_release(&nic->lock);
+    return 0;
+}

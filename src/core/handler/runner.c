@@ -1,0 +1,319 @@
+/* A runner: a thread for the program's functions, apart from the one that serves peers, which they could hold up. It
+ * waits as a program does: it makes the NIC's passes itself while work keeps coming, and then sleeps. */
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "handler.h"
+
+enum { DEFAULT_LIMIT_MS = 1000, NS_PER_MS = 1000000 };
+
+static _Thread_local struct via_runner *current;
+
+struct via_runner *runner_current(void)
+{
+    return current;
+}
+
+/* ---- The thread ---- */
+
+static void run_errand(struct via_runner *runner)
+{
+    struct errand *errand = runner->errand = TAILQ_FIRST(&runner->errands);
+    uint64_t (*function)(void *) = errand->function;
+    void *argument = errand->argument;
+
+    TAILQ_REMOVE(&runner->errands, errand, entry);
+    runner_begin(runner);
+    uint64_t result = function(argument);
+    if (!runner_end(runner) || !runner->errand)
+        return;
+    runner->errand = NULL;
+    errand->result = result;
+    waitable_set(runner->object.nic, &errand->done, true);
+}
+
+/* A fault that is blocked kills the process, without a word from the program's own crash handler. */
+static void unblock_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigaddset(&set, faults[i]);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void *run(void *argument)
+{
+    struct via_runner *runner = current = argument;
+    struct via_nic *nic = runner->object.nic;
+
+    prctl(PR_SET_NAME, "viaduct-runner");
+    unblock_faults();
+    lock_acquire(&nic->lock);
+    /* Errands and handlers take turns, so that neither can starve the other. */
+    for (bool after_errand = false; !nic->forked && !runner->is_stopping;) {
+        bool has_handler = !TAILQ_EMPTY(&runner->queue) && !nic->handlers_paused;
+
+        after_errand = !TAILQ_EMPTY(&runner->errands) && !(after_errand && has_handler);
+        if (after_errand) {
+            run_errand(runner);
+        } else if (has_handler) {
+            handler_run_next(runner);
+        } else {
+            waitable_set(nic, &runner->work, false);
+            waitable_wait(nic, &runner->work, LINK_NEVER);
+        }
+    }
+    runner->has_stopped = true;
+    lock_release(&nic->lock);
+    return NULL;
+}
+
+/* ---- Runs that do not end ---- */
+
+static bool is_overdue(const struct via_runner *runner)
+{
+    return runner->is_busy && runner->overdue_run == runner->runs;
+}
+
+/* Returns when to look again. */
+static uint64_t tend(struct via_runner *runner, uint64_t now_ns)
+{
+    if (!runner->is_busy || is_overdue(runner) || runner->limit_ns == LINK_NEVER)
+        return LINK_NEVER;
+    if (runner->seen_run != runner->runs) {
+        runner->seen_run = runner->runs;
+        runner->seen_ns = now_ns;
+    }
+    if (now_ns < runner->seen_ns + runner->limit_ns)
+        return runner->seen_ns + runner->limit_ns;
+    runner->overdue_run = runner->runs;
+    event_raise(runner->object.nic,
+                (struct via_event){.kind = VIA_EVENT_HANDLER_OVERDUE,
+                                   .handler = runner->handler,
+                                   .reason = "a function has run for longer than its runner's limit"});
+    return LINK_NEVER;
+}
+
+static struct via_runner *runner_of(struct object *object)
+{
+    return CONTAINER_OF(object, struct via_runner, object);
+}
+
+uint64_t runners_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
+{
+    struct object *object;
+
+    LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry) {
+        uint64_t again_ns = tend(runner_of(object), now_ns);
+        due_ns = again_ns < due_ns ? again_ns : due_ns;
+    }
+    return due_ns;
+}
+
+/* We look for ourselves, since we may be the very thread that does the chores. */
+static int check_in_time(struct via_runner *runner)
+{
+    tend(runner, nic_now_ns(runner->object.nic));
+    return is_overdue(runner) ? via_fail(-EBUSY, "a function is overdue on its runner, and is still running") : 0;
+}
+
+int runner_await_run(struct via_runner *runner)
+{
+    struct via_nic *nic = runner->object.nic;
+    struct via_runner *self = current && current->object.nic == nic ? current : NULL;
+    int error = 0;
+
+    for (const struct via_runner *other = runner; other; other = other->awaited)
+        if (other == self)
+            return via_fail(-EDEADLK, "the function that would have to return first is the caller, or waits for it");
+    if (self)
+        self->awaited = runner;
+    for (uint64_t run = runner->runs; runner->is_busy && runner->runs == run && !(error = check_in_time(runner));)
+        nic_nap(nic);
+    if (self)
+        self->awaited = NULL;
+    return error;
+}
+
+/* ---- Beginning and end ---- */
+
+static void ask_to_stop(struct via_runner *runner)
+{
+    runner->is_stopping = true;
+    waitable_set(runner->object.nic, &runner->work, true);
+}
+
+static void dispose_runner(struct object *object)
+{
+    struct via_runner *runner = runner_of(object);
+
+    ask_to_stop(runner);
+    while (runner->has_started && !runner->has_stopped)
+        nic_nap(object->nic);
+    if (runner->has_started)
+        pthread_join(runner->id, NULL);
+    waitable_fini(&runner->work);
+}
+
+/* No pointer is kept across a nap, since the event callback may destroy a runner meanwhile. */
+int runners_stop(struct via_nic *nic)
+{
+    struct object *object;
+    int error = 0;
+
+    if (current && current->object.nic == nic)
+        return via_fail(-EDEADLK, "a NIC cannot be closed from one of its own runners");
+    nic->handlers_paused = true;
+    for (bool waiting = true; waiting && !error;) {
+        waiting = false;
+        LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry) {
+            waiting |= runner_of(object)->is_busy || !TAILQ_EMPTY(&runner_of(object)->errands);
+            error = error ? error : check_in_time(runner_of(object));
+        }
+        if (waiting)
+            nic_nap(nic);
+    }
+    if (error) {
+        nic->handlers_paused = false;
+        LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry)
+            waitable_set(nic, &runner_of(object)->work, true);
+        return error;
+    }
+    for (bool waiting = true; waiting;) {
+        waiting = false;
+        LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry) {
+            ask_to_stop(runner_of(object));
+            waiting |= !runner_of(object)->has_stopped;
+        }
+        if (waiting)
+            nic_nap(nic);
+    }
+    return 0;
+}
+
+static int refuse_closing(void)
+{
+    return via_fail(-ESHUTDOWN, "the NIC is being closed");
+}
+
+static int start(struct via_runner *runner, const struct via_runner_options *options)
+{
+    int error = thread_spawn(&runner->id, run, runner);
+    cpu_set_t cores;
+
+    if (error)
+        return fail_to(error, "start a runner's thread");
+    runner->has_started = true;
+    if (!options->pinned) {
+        thread_unpin(runner->id);
+        return 0;
+    }
+    CPU_ZERO(&cores);
+    CPU_SET(options->core, &cores);
+    error = pthread_setaffinity_np(runner->id, sizeof cores, &cores);
+    if (error == EINVAL)
+        return via_fail(-EINVAL, "there is no core %u that this process may use", options->core);
+    return error ? fail_to(-error, "pin a runner") : 0;
+}
+
+static int create(struct via_nic *nic, struct via_runner_options options, struct via_runner **result)
+{
+    if (nic->handlers_paused)
+        return refuse_closing();
+
+    struct via_runner *runner = object_create(nic, OBJECT_RUNNER, sizeof *runner, dispose_runner);
+    if (!runner)
+        return -ENOMEM;
+    TAILQ_INIT(&runner->queue);
+    TAILQ_INIT(&runner->errands);
+    waitable_init(&runner->work);
+    runner->limit_ns = options.limit_ms < 0
+                           ? LINK_NEVER
+                           : (uint64_t)(options.limit_ms ? options.limit_ms : DEFAULT_LIMIT_MS) * NS_PER_MS;
+
+    int error = start(runner, &options);
+    if (error)
+        object_free(&runner->object);
+    else
+        *result = runner;
+    return error;
+}
+
+int via_runner_create(struct via_nic *nic, const struct via_runner_options *options, struct via_runner **runner)
+{
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, create(nic, options ? *options : (struct via_runner_options){0}, runner));
+}
+
+static int destroy(struct via_runner *runner)
+{
+    int error = runner == current || !runner->object.users ? runner_await_run(runner) : 0;
+
+    if (error)
+        return error;
+    if (runner->object.users)
+        return via_fail(-EBUSY, "the runner still has handlers, or a call is waiting for it");
+    object_free(&runner->object);
+    return 0;
+}
+
+int via_runner_destroy(struct via_runner *runner)
+{
+    struct via_nic *nic = runner->object.nic;
+    int error = nic_enter(nic);
+
+    return error ? error : nic_leave(nic, destroy(runner));
+}
+
+/* ---- Calls ---- */
+
+static int send_errand(struct via_runner *runner, struct errand *errand, int timeout_ms)
+{
+    struct via_nic *nic = runner->object.nic;
+    uint64_t deadline_ns = deadline_after(nic, timeout_ms);
+    int error = -EINTR;
+
+    if (runner->is_stopping)
+        return refuse_closing();
+    waitable_init(&errand->done);
+    TAILQ_INSERT_TAIL(&runner->errands, errand, entry);
+    waitable_set(nic, &runner->work, true);
+    runner->object.users++;
+    while (error == -EINTR)
+        error = waitable_wait(nic, &errand->done, deadline_ns);
+    runner->object.users--;
+    waitable_fini(&errand->done);
+    if (error && runner->errand == errand) {
+        runner->errand = NULL;
+        return via_fail(-EINPROGRESS, "the wait timed out while the function was running");
+    }
+    if (error)
+        TAILQ_REMOVE(&runner->errands, errand, entry);
+    return error;
+}
+
+int via_runner_call(struct via_runner *runner, uint64_t (*function)(void *argument), void *argument, int timeout_ms,
+                    uint64_t *result)
+{
+    struct via_nic *nic = runner->object.nic;
+    struct errand errand = {.function = function, .argument = argument};
+
+    if (!function)
+        return via_fail(-EINVAL, "a call needs a function");
+
+    int error = nic_enter(nic);
+    if (!error)
+        error = nic_leave(nic, runner == current ? 0 : send_errand(runner, &errand, timeout_ms));
+    if (error)
+        return error;
+    if (runner == current)
+        errand.result = function(argument);
+    if (result)
+        *result = errand.result;
+    return 0;
+}
