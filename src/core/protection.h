@@ -11,7 +11,7 @@ enum {
     GRANT_REGION = 1 << 16, /* not a window, and so good for pieces too */
     GRANT_PLAIN = 1 << 17,  /* a region that is addressed by where it lies, and is known to be mapped */
     GRANT_SYNC = 1 << 18,   /* a sync event, which must hear of changes */
-    GRANT_TAPPED = 1 << 18, /* each access is shown to the NIC's taps */
+    GRANT_TAPPED = 1 << 19, /* each access is shown to the NIC's taps */
     GRANT_PROBED = VIA_ACCESS_ON_DEMAND | GRANT_TAPPED,
 };
 
