@@ -46,8 +46,9 @@ __attribute__((cold, format(printf, 2, 3))) int via_fail(int error, const char *
  * $VIADUCT_EXPLAIN is 1, which prints them on stderr, or a callback takes them. That runs on any thread, perhaps under
  * a NIC's lock, so it must not call this API. NULL removes it. */
 void via_on_explanation(void (*callback)(const char *line));
-/* Adds one of your own. Those of one format are limited to a burst of 10, and then one a second. */
+/* Adds one of your own. Those of one format, or of one `kind`, are limited to a burst of 10, and then one a second. */
 __attribute__((cold, format(printf, 1, 2))) void via_explain(const char *format, ...);
+__attribute__((cold, format(printf, 2, 3))) void via_explain_as(const char *kind, const char *format, ...);
 /* With 0, refused calls are no longer explained in this process: for a front end that does so in its own terms. */
 void via_explain_refusals(int on);
 

@@ -70,6 +70,8 @@ static void print_network(const struct via_network_info *network)
     printf("Key           %s\n", printable(network->key_file));
     printf("Fingerprint   %016" PRIx64 "\n", network->key_fingerprint);
     printf("Cipher        AES-256-GCM, from %s\n", network->cipher);
+    if (network->fabric)
+        printf("Fabric        %s\n", printable(network->fabric));
     printf("UDP port      %u; each NIC picks its own\n", network->port);
     printf("UDP buffer    %u KiB; net.core.rmem_max limits it\n", network->buffer_bytes / 1024);
 }
@@ -80,9 +82,9 @@ static json_t *network_as_json(const struct via_network_info *network)
         return json_null();
     char fingerprint[sizeof "0123456789abcdef"];
     snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, network->key_fingerprint);
-    json_t *object =
-        json_pack("{ss ss ss si sI}", "key_file", network->key_file, "key_fingerprint", fingerprint, "cipher",
-                  network->cipher, "port", network->port, "buffer_bytes", (json_int_t)network->buffer_bytes);
+    json_t *object = json_pack("{ss ss ss si sI ss?}", "key_file", network->key_file, "key_fingerprint", fingerprint,
+                               "cipher", network->cipher, "port", network->port, "buffer_bytes",
+                               (json_int_t)network->buffer_bytes, "fabric", network->fabric);
     if (!object)
         errx(EXIT_FAILURE, "the key file's name is not UTF-8, which --json cannot show");
     return object;

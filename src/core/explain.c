@@ -67,13 +67,29 @@ void explain_as(const char *kind, const char *text)
     errno = saved_errno;
 }
 
-void via_explain(const char *format, ...)
+static __attribute__((format(printf, 2, 0))) void explain_formatted(const char *kind, const char *format,
+                                                                    va_list arguments)
 {
     char text[EXPLANATION_BYTES];
+
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    explain_as(kind, text);
+}
+
+void via_explain(const char *format, ...)
+{
     va_list arguments;
 
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    explain_formatted(format, format, arguments);
     va_end(arguments);
-    explain_as(format, text);
+}
+
+void via_explain_as(const char *kind, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    explain_formatted(kind, format, arguments);
+    va_end(arguments);
 }

@@ -19,10 +19,17 @@ struct options {
     uint32_t count;
 };
 
+static bool is_fabric(const struct via_peer_info *peer)
+{
+    return !strcmp(peer->link, "fabric");
+}
+
 static uint32_t mtu_of(const struct via_peer_info *peer)
 {
     enum { UDP_OVER_IPV4 = 28, UDP_OVER_IPV6 = 48 };
     struct in6_addr address;
+    if (is_fabric(peer))
+        return peer->path.datagram_bytes;
     memcpy(&address, peer->address.bytes, sizeof address);
     return peer->path.datagram_bytes + (IN6_IS_ADDR_V4MAPPED(&address) ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
 }
@@ -42,10 +49,13 @@ static void print_text(const struct findings *findings)
 {
     const struct via_peer_info *peer = &findings->peer;
     char text[VIA_ADDRESS_TEXT_MAX];
-    printf("Peer        %s, over %s\n", via_address_format(&peer->address, text),
-           !is_network(peer)        ? "shared memory"
-           : peer->path.unprotected ? "UDP, unprotected"
-                                    : "UDP, encrypted");
+    printf("Peer        %s, over %s%s\n", via_address_format(&peer->address, text),
+           !is_network(peer) ? "shared memory"
+           : is_fabric(peer) ? "the fabric"
+                             : "UDP",
+           !is_network(peer)        ? ""
+           : peer->path.unprotected ? ", unprotected"
+                                    : ", encrypted");
     printf("Round trip  %.1f us (median of %u; least %.1f, most %.1f)\n", findings->median_us, findings->round_trips,
            findings->least_us, findings->most_us);
     if (!is_network(peer))

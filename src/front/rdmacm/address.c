@@ -180,10 +180,11 @@ static int bind_to(struct id *id, const struct sockaddr *address)
 {
     struct via_endpoint source;
 
-    if (id->state != ID_IDLE || !address)
-        return -EINVAL;
-    if (!endpoint_from_socket(address, &source))
-        return address->sa_family == AF_IB ? -EAFNOSUPPORT : -EINVAL;
+    if (id->state != ID_IDLE)
+        return id_refuse_state(id);
+    if (!address || !endpoint_from_socket(address, &source))
+        return via_fail(address && address->sa_family == AF_IB ? -EAFNOSUPPORT : -EINVAL,
+                        "the address must be IPv4 or IPv6");
 
     int error = claim(id, source, false);
     if (!error)
@@ -207,7 +208,7 @@ int rdma_listen(struct rdma_cm_id *id, int backlog)
 
     (void)backlog;
     if (!result && ours->state > ID_LISTENING)
-        result = -EINVAL;
+        result = id_refuse_state(ours);
     if (!result)
         result = ours->listener ? via_listener_start(ours->listener) : id_claim(ours, true);
     if (!result)
@@ -253,7 +254,7 @@ static int find_way(struct via_address *source, struct via_endpoint *destination
 
     int error = via_nic_reaches(device->nic, far);
     if (error)
-        explain("cannot resolve an address: %s", via_last_error());
+        via_explain("cannot resolve an address: %s", via_last_error());
     return error ? error : ask_routes(destination, source);
 }
 
@@ -272,8 +273,10 @@ static int resolve(struct id *id, const struct sockaddr *from, const struct sock
     struct via_endpoint source = {0}, destination;
     bool has_source = from && from->sa_family != AF_UNSPEC;
 
-    if (id->state > ID_BOUND || !endpoint_from_socket(to, &destination))
-        return -EINVAL;
+    if (id->state > ID_BOUND)
+        return id_refuse_state(id);
+    if (!endpoint_from_socket(to, &destination))
+        return via_fail(-EINVAL, "the destination must be IPv4 or IPv6");
     if (id->state == ID_IDLE && has_source) {
         bool is_label = endpoint_from_socket(from, &source) && !source.port &&
                         (is_wildcard(&source.address) || is_known_as_ours(&source.address));
@@ -284,7 +287,7 @@ static int resolve(struct id *id, const struct sockaddr *from, const struct sock
     if (id->state == ID_BOUND)
         endpoint_from_socket(&id->cm.route.addr.src_addr, &source);
     if (!is_wildcard(&source.address) && is_ipv4(&source.address) != is_ipv4(&destination.address))
-        return -EINVAL;
+        return via_fail(-EINVAL, "of the source and the destination, one is IPv4 and the other IPv6");
 
     int status = find_way(&source.address, &destination);
     int error = event_post(id, status ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED, status);
@@ -312,7 +315,8 @@ int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 
     (void)timeout_ms;
     if (!result)
-        result = ours->state == ID_ADDRESSED ? event_post(ours, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) : -EINVAL;
+        result =
+            ours->state == ID_ADDRESSED ? event_post(ours, RDMA_CM_EVENT_ROUTE_RESOLVED, 0) : id_refuse_state(ours);
     if (!result) {
         id_set_route(ours);
         ours->state = ID_ROUTED;

@@ -64,9 +64,9 @@ void channel_destroy(struct channel *channel)
 struct rdma_event_channel *rdma_create_event_channel(void)
 {
     struct channel *channel = NULL;
+    int result = cm_enter(__func__);
 
-    cm_lock();
-    return cm_unlock(channel_create(&channel)) ? NULL : &channel->cm;
+    return cm_unlock(result ? result : channel_create(&channel)) ? NULL : &channel->cm;
 }
 
 void rdma_destroy_event_channel(struct rdma_event_channel *channel)
@@ -120,10 +120,11 @@ static int refuse_channel(const struct rdma_event_channel *channel)
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-    int result = event ? 0 : -EINVAL;
-
     pthread_testcancel();
-    cm_lock();
+
+    int result = cm_enter(__func__);
+    if (!event)
+        result = via_fail(-EINVAL, "it needs a place for the event");
     while (!result) {
         struct channel *ours = channel_find(channel);
 

@@ -16,6 +16,7 @@
 #pragma GCC visibility push(default)
 #include <rdma/rdma_verbs.h>
 #pragma GCC visibility pop
+#include <viaduct/fault.h>
 
 enum { CM_PORT = 1, CM_HOP_LIMIT = 64, PRIVATE_DATA_MAX = 196 };
 
@@ -40,6 +41,8 @@ struct cm_device {
 
 /* Both hold off cancellation too. The second turns 0 or -errno into librdmacm's 0 or -1. */
 void cm_lock(void);
+/* cm_lock() on entering `call`, whose failure cm_unlock() then explains. Returns the fault to inject, or 0. */
+int cm_enter(const char *call);
 int cm_unlock(int result);
 /* Release and retake the lock, with cancellation still held off. */
 void cm_step_out(void);
@@ -128,7 +131,10 @@ void id_destroy(struct id *id);
 /* Lets go of the call, the port and the channel. */
 void id_close(struct id *id);
 /* Takes the lock, even when it fails. */
-int id_enter(struct rdma_cm_id *cm, struct id **id);
+#define id_enter(cm, id) id_enter_as(__func__, cm, id)
+int id_enter_as(const char *call, struct rdma_cm_id *cm, struct id **id);
+/* Returns -EINVAL, having said that the call does not fit the id's state. */
+int id_refuse_state(const struct id *id);
 /* cm_unlock(), after which a synchronous id that has not failed waits for its event. */
 int id_complete(struct id *id, int result);
 

@@ -24,7 +24,8 @@ static int write_greeting(struct id *id, enum message message, const void *data,
 {
     length = data ? length : 0;
     if (length > room_in(id, message))
-        return -EINVAL;
+        return via_fail(-EINVAL, "%zu bytes of private data exceed the limit of %zu", length,
+                        (size_t)room_in(id, message));
     id->ours.mark = TERMS_MARK;
     greeting->length = (uint32_t)(sizeof id->ours + length);
     memcpy(greeting->bytes, &id->ours, sizeof id->ours);
@@ -81,7 +82,8 @@ static int set_terms(struct id *id, const struct rdma_conn_param *param)
         terms.initiator_depth = param->initiator_depth;
     if (!id_is_datagram(id) && (terms.responder_resources > cm_device()->read_depth_max ||
                                 terms.initiator_depth > cm_device()->read_depth_max))
-        return -EINVAL;
+        return via_fail(-EINVAL, "responder_resources and initiator_depth can be at most %u",
+                        cm_device()->read_depth_max);
     terms.flow_control = !!param->flow_control;
     terms.retry_count = least(param->retry_count, RETRY_MAX);
     terms.rnr_retry_count = least(param->rnr_retry_count, RETRY_MAX);
@@ -100,7 +102,7 @@ static int prepare(struct id *id, enum message message, const struct rdma_conn_p
                                                     .rnr_retry_count = RETRY_MAX};
 
     if (!param && !id->cm.qp && !id_is_datagram(id))
-        return -EINVAL;
+        return via_fail(-EINVAL, "an id without a queue pair needs parameters that name one");
     param = param ? param : &defaults;
 
     int error = set_terms(id, param);
@@ -116,7 +118,7 @@ static int send_request(struct id *id, const struct rdma_conn_param *param)
     char host[VIA_ADDRESS_TEXT_MAX];
 
     if (id->state != ID_ROUTED)
-        return -EINVAL;
+        return id_refuse_state(id);
     id->ours.responder_resources = id->ours.initiator_depth = cm_device()->read_depth_max;
 
     int number = prepare(id, MESSAGE_REQUEST, param, &greeting);
@@ -133,9 +135,7 @@ static int send_request(struct id *id, const struct rdma_conn_param *param)
     endpoint_from_socket(&id->cm.route.addr.src_addr, &dial.source);
 
     int error = via_call_dial(id->call, (uint32_t)number, &dial);
-    if (error)
-        explain("cannot connect: %s", via_last_error());
-    else
+    if (!error)
         id->state = ID_CONNECTING;
     return error;
 }
@@ -157,7 +157,7 @@ bool take_request(struct id *listener, struct via_call *call, struct event *even
         return false;
     via_call_query(call, &info);
     if (!read_greeting(id, MESSAGE_REQUEST, &info.greeting, &id->theirs, event)) {
-        explain("rejected a caller that does not speak rdma_cm");
+        via_explain("rejected a caller that does not speak rdma_cm");
         id_destroy(id);
         return false;
     }
@@ -178,7 +178,7 @@ bool take_request(struct id *listener, struct via_call *call, struct event *even
 static int send_response(struct id *id, const struct rdma_conn_param *param)
 {
     struct via_greeting greeting;
-    int number = id->state == ID_REQUESTED ? prepare(id, MESSAGE_RESPONSE, param, &greeting) : -EINVAL;
+    int number = id->state == ID_REQUESTED ? prepare(id, MESSAGE_RESPONSE, param, &greeting) : id_refuse_state(id);
     int error = number < 0 ? number : id_is_datagram(id) ? 0 : id_ready_qp(id);
 
     if (error)
@@ -221,7 +221,7 @@ int rdma_establish(struct rdma_cm_id *id)
     int result = id_enter(id, &ours);
 
     if (!result)
-        result = !id->qp && ours->state == ID_RESPONDED ? establish(ours) : -EINVAL;
+        result = !id->qp && ours->state == ID_RESPONDED ? establish(ours) : id_refuse_state(ours);
     return cm_unlock(result);
 }
 
@@ -282,7 +282,7 @@ static void describe_failure(struct id *id, const struct via_call_info *info, st
 
     int reason = reject_reason(id, info->error, &terms);
     if (reason != REJECT_CONSUMER && reason != REJECT_TIMEOUT) /* those are the programs' own choices */
-        explain("a connection was not made: %s", info->reason);
+        via_explain("a connection was not made: %s", info->reason);
     event->cm.event = reason && !id_is_datagram(id) ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_UNREACHABLE;
     if (!reason)
         event->cm.status = info->error == -EHOSTUNREACH ? -ETIMEDOUT : info->error;
@@ -315,10 +315,10 @@ static int reject(struct rdma_cm_id *cm, uint8_t reason, const void *data, size_
 {
     struct via_greeting greeting;
     struct id *id;
-    int result = id_enter(cm, &id);
+    int result = id_enter_as("rdma_reject", cm, &id);
 
     if (!result && id->state != ID_REQUESTED && id->state != ID_RESPONDED)
-        result = -EINVAL;
+        result = id_refuse_state(id);
     if (result)
         return cm_unlock(result);
     id->ours.reject_reason = reason;
@@ -347,9 +347,9 @@ int rdma_disconnect(struct rdma_cm_id *id)
     int result = id_enter(id, &ours);
 
     if (!result)
-        result = id->verbs ? id_stop_qp(ours) : -EINVAL;
+        result = id->verbs ? id_stop_qp(ours) : id_refuse_state(ours);
     if (!result && ours->state < ID_CONNECTING)
-        result = -EINVAL;
+        result = id_refuse_state(ours);
     if (result || ours->state < ID_ACCEPTED || ours->state == ID_FINISHED)
         return cm_unlock(result);
     result = via_call_hang_up(ours->call, NULL, 0);

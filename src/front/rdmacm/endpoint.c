@@ -48,11 +48,11 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
                      struct rdma_addrinfo **res)
 {
     static const struct rdma_addrinfo no_hints;
+    int result = cm_enter(__func__);
 
-    if (!res || (!node && !service && !hints)) {
-        errno = EINVAL;
+    if (cm_unlock(res && (node || service || hints) ? result
+                                                    : via_fail(-EINVAL, "it needs a node, a service or hints")))
         return -1;
-    }
     hints = hints ? hints : &no_hints;
 
     struct rdma_addrinfo *info = malloc(sizeof *info);
@@ -122,7 +122,7 @@ int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv
 {
     struct rdma_cm_id *made;
 
-    if (rdma_create_id(NULL, &made, NULL, (enum rdma_port_space)res->ai_port_space))
+    if (cm_unlock(cm_enter(__func__)) || rdma_create_id(NULL, &made, NULL, (enum rdma_port_space)res->ai_port_space))
         return -1;
     if (res->ai_qp_type && res->ai_qp_type != (int)made->qp_type) {
         errno = EOPNOTSUPP;
@@ -141,7 +141,7 @@ int rdma_get_request(struct rdma_cm_id *listen, struct rdma_cm_id **id)
     int result = id_enter(listen, &listener);
 
     if (!result && (!listener->is_synchronous || listener->state != ID_LISTENING))
-        result = -EINVAL;
+        result = via_fail(-EINVAL, "it needs a listening id that has no event channel");
     if (id_complete(listener, result))
         return -1;
 

@@ -62,7 +62,7 @@ static int acknowledge(struct rdma_cm_event *cm)
     struct event *event = (struct event *)cm;
 
     if (!handle_find(HANDLE_EVENT, cm))
-        return -EINVAL;
+        return via_fail(-EINVAL, "the event is NULL, or acknowledged already");
     event->owner->unacknowledged--;
     if (event->owner->unacknowledged_before)
         event->owner->unacknowledged_before--;
@@ -81,6 +81,6 @@ void event_release(struct id *id)
 
 int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
-    cm_lock();
+    cm_enter(__func__);
     return cm_unlock(acknowledge(event));
 }

@@ -86,13 +86,34 @@ int id_create(struct channel *channel, struct via_call *call, enum rdma_port_spa
     return error;
 }
 
-int id_enter(struct rdma_cm_id *cm, struct id **id)
+int id_enter_as(const char *call, struct rdma_cm_id *cm, struct id **id)
 {
-    cm_lock();
+    int result = cm_enter(call);
+
     *id = (struct id *)cm;
     if (!handle_find(HANDLE_ID, cm))
-        return -EINVAL;
-    return (*id)->channel ? 0 : -EBADF;
+        return via_fail(-EINVAL, "the id is NULL or destroyed");
+    return (*id)->channel ? result : via_fail(-EBADF, "the id's event channel is destroyed");
+}
+
+int id_refuse_state(const struct id *id)
+{
+    static const char *const states[] = {
+        [ID_IDLE] = "has no address yet",
+        [ID_BOUND] = "is bound to an address",
+        [ID_LISTENING] = "is listening",
+        [ID_ADDRESSED] = "has resolved its address, but not its route",
+        [ID_ROUTED] = "has resolved its route",
+        [ID_CONNECTING] = "is connecting",
+        [ID_REQUESTED] = "has a request to accept or reject",
+        [ID_RESPONDED] = "has a response to confirm",
+        [ID_ACCEPTED] = "has accepted a request",
+        [ID_CONNECTED] = "is connected",
+        [ID_DISCONNECTED] = "is disconnected",
+        [ID_FINISHED] = "was rejected, or has finished",
+    };
+
+    return via_fail(-EINVAL, "the call does not fit an id that %s", states[id->state]);
 }
 
 int id_complete(struct id *id, int result)
@@ -114,13 +135,15 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
     struct id *made = NULL;
     int result = 0;
 
-    cm_lock();
+    result = cm_enter(__func__);
+    if (result)
+        return cm_unlock(result);
     if (ps == RDMA_PS_IB || ps == RDMA_PS_IPOIB)
         result = -EOPNOTSUPP;
     else if (!id || (ps != RDMA_PS_TCP && ps != RDMA_PS_UDP))
-        result = -EINVAL;
+        result = via_fail(-EINVAL, "it needs a place for the id, and RDMA_PS_TCP or RDMA_PS_UDP");
     else if (channel && !channel_find(channel))
-        result = -EBADF;
+        result = via_fail(-EBADF, "the event channel is destroyed");
     else
         result = id_create((struct channel *)channel, NULL, ps, &made);
     if (made) {

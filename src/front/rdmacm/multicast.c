@@ -29,9 +29,9 @@ static int add_group(struct id *id, const struct sockaddr *address, bool receive
 
     if (!id_is_datagram(id) || !id->cm.verbs || !endpoint_from_socket(address, &endpoint) ||
         !is_multicast(&endpoint.address))
-        return -EINVAL;
+        return via_fail(-EINVAL, "it needs an RDMA_PS_UDP id with an address, and a multicast group");
     if (find_group(id, &endpoint.address))
-        return -EADDRINUSE;
+        return via_fail(-EADDRINUSE, "the id has joined that group already");
 
     struct group *group = malloc(sizeof *group);
     if (!group)
@@ -51,7 +51,7 @@ int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex
 {
     const struct rdma_cm_join_mc_attr_ex *attr = mc_join_attr;
     struct id *ours;
-    int result = id_enter(id, &ours);
+    int result = id_enter_as("rdma_join_multicast", id, &ours);
 
     if (!result && attr->comp_mask >= RDMA_CM_JOIN_MC_ATTR_RESERVED)
         result = -EOPNOTSUPP;
@@ -114,7 +114,7 @@ static int leave(struct id *id, const struct sockaddr *address)
 
     struct group *group = find_group(id, &endpoint.address);
     if (!group)
-        return -EADDRNOTAVAIL;
+        return via_fail(-EADDRNOTAVAIL, "the id has not joined that group");
     if (id->cm.qp && group->receives)
         ibv_detach_mcast(id->cm.qp, &group->gid, 0);
     LIST_REMOVE(group, entry);

@@ -13,10 +13,20 @@ static struct ibv_context **contexts; /* ends with NULL */
 static int context_count;
 static struct cm_device device; /* the first, which has every address */
 
+static _Thread_local const char *current_call = "rdma_cm";
+
 void cm_lock(void)
 {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
+}
+
+int cm_enter(const char *call)
+{
+    via_explain_refusals(0);
+    cm_lock();
+    current_call = call;
+    return via_fault_call(call);
 }
 
 int cm_unlock(int result)
@@ -25,7 +35,7 @@ int cm_unlock(int result)
     pthread_setcancelstate(cancel_state, NULL);
     if (!result)
         return 0;
-    errno = -result;
+    errno = -refusal_explain(current_call, result);
     return -1;
 }
 

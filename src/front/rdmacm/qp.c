@@ -102,12 +102,14 @@ void id_forget_qp(struct ibv_qp *qp)
 
 /* The rest runs without the lock, since destroying a verbs object may wait, and calls id_forget_qp(). */
 
-static int check_id(struct rdma_cm_id *cm, bool (*is_fit)(const struct rdma_cm_id *))
+static int check_id(const char *call, struct rdma_cm_id *cm, bool (*is_fit)(const struct rdma_cm_id *))
 {
     struct id *id;
-    int result = id_enter(cm, &id);
+    int result = id_enter_as(call, cm, &id);
 
-    return cm_unlock(result ? result : cm->verbs && is_fit(cm) ? 0 : -EINVAL);
+    if (!result && !cm->verbs)
+        result = id_refuse_state(id);
+    return cm_unlock(result || is_fit(cm) ? result : via_fail(-EINVAL, "the id has one already"));
 }
 
 static bool is_id(struct rdma_cm_id *cm)
@@ -187,14 +189,15 @@ int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *qp_init
     struct ibv_qp_init_attr_ex *attr = qp_init_attr;
     struct ibv_qp *qp = NULL;
 
-    if (check_id(id, lacks_qp))
+    if (check_id("rdma_create_qp", id, lacks_qp))
         return -1;
     if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd)
         attr->pd = id->pd;
     attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
     attr->srq = attr->srq ? attr->srq : id->srq;
     if (attr->pd->context != id->verbs)
-        errno = EINVAL;
+        errno =
+            -refusal_explain("rdma_create_qp", via_fail(-EINVAL, "the protection domain is not of the id's context"));
     else if (provide_cq(id, attr->cap.max_recv_wr, &attr->recv_cq, &id->recv_cq, &id->recv_cq_channel) &&
              provide_cq(id, attr->cap.max_send_wr, &attr->send_cq, &id->send_cq, &id->send_cq_channel))
         qp = ibv_create_qp_ex(id->verbs, attr);
@@ -240,7 +243,7 @@ static bool lacks_srq(const struct rdma_cm_id *id)
 
 int rdma_create_srq_ex(struct rdma_cm_id *id, struct ibv_srq_init_attr_ex *attr)
 {
-    if (check_id(id, lacks_srq))
+    if (check_id("rdma_create_srq", id, lacks_srq))
         return -1;
     if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) || attr->srq_type != IBV_SRQT_BASIC) {
         errno = attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? EOPNOTSUPP : EINVAL;

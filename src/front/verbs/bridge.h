@@ -11,8 +11,10 @@
 
 #include "viaduct.h"
 
-/* Prints one line on stderr, if the user asked for that with VIADUCT_EXPLAIN=1. */
-__attribute__((format(printf, 1, 2))) void explain(const char *format, ...);
+/* Explains why `call` fails with `result`, by via_last_error(), and forgets that reason. Returns `result`. */
+__attribute__((cold)) int refusal_explain(const char *call, int result);
+/* A refusal that programs use to find out what the device has, and so needs no explanation. */
+__attribute__((cold)) int refusal_probe(int result);
 
 /* The same for all of a process's contexts. The GID table is the info's `addresses`. */
 struct via_nic *bridge_nic(struct ibv_context *context);

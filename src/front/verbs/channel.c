@@ -115,6 +115,8 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
     pthread_testcancel();
     struct bell *bell = ((struct channel *)channel)->bell;
     int fd = channel->fd, result;
+    if (verbs_fault("ibv_get_cq_event"))
+        return -1;
     atomic_fetch_add(&bell->holders, 1);
     pthread_cleanup_push(bell_release, bell);
     result = await_event(bell, fcntl(fd, F_GETFL) & O_NONBLOCK ? 0 : VIA_FOREVER, cq);

@@ -63,7 +63,7 @@ void counters_report(struct via_nic *nic)
         return;
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (fd < 0 || !report_peers(fd, nic))
-        explain("cannot write to the file in VIADUCT_COUNTERS: %s", strerror(errno));
+        via_explain("cannot write to the file in VIADUCT_COUNTERS: %s", strerror(errno));
     if (fd >= 0)
         close(fd);
 }

@@ -5,10 +5,12 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
 {
     const uint64_t timed = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
     bool has_parent = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
-    if (!attr->cqe || attr->comp_vector >= COMPLETION_VECTORS ||
-        (attr->channel && !object_is(attr->channel, OBJECT_CHANNEL, context)) ||
+    if (!attr->cqe || attr->comp_vector >= COMPLETION_VECTORS)
+        return verbs_null_in("ibv_create_cq", via_fail(-EINVAL, "it needs at least 1 entry and vector 0, not %u and %u",
+                                                       attr->cqe, attr->comp_vector));
+    if ((attr->channel && !object_is(attr->channel, OBJECT_CHANNEL, context)) ||
         (has_parent && !object_is(attr->parent_domain, OBJECT_PARENT, context)))
-        return verbs_null(-EINVAL);
+        return verbs_null_in("ibv_create_cq", -EINVAL);
     struct cq *cq = object_new(context, OBJECT_CQ, sizeof *cq);
     if (!cq)
         return NULL;
@@ -18,6 +20,7 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         .cq_context = attr->cq_context,
         .cqe = (int)attr->cqe,
     };
+    cq->is_faulty = is_faulty(context);
     object_use(cq, attr->channel);
     object_use(cq, has_parent ? attr->parent_domain : NULL);
     const struct via_cq_options options = {
@@ -43,9 +46,11 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-    if (!object_is(cq, OBJECT_CQ, NULL) || cqe < 1)
+    if (!object_is(cq, OBJECT_CQ, NULL))
         return verbs_error(-EINVAL);
-    int result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
+    int result = via_fault_call("ibv_resize_cq");
+    if (!result)
+        result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
     if (!result)
         cq->cqe = cqe;
     return verbs_error(result);
@@ -82,15 +87,6 @@ static const enum ibv_wc_opcode opcodes[] = {
     [VIA_OP_RECEIVE_WRITE] = IBV_WC_RECV_RDMA_WITH_IMM,
 };
 
-static __attribute__((cold, noinline)) void convert_failure(struct ibv_cq *cq, const struct via_completion *from,
-                                                            struct ibv_wc *to)
-{
-    to->status = statuses[from->status];
-    /* Many programs exit on seeing a failure, before the NIC's thread could explain it. */
-    if (from->status != VIA_STATUS_FLUSHED)
-        qp_explain(context_of(cq->context), from->qp);
-}
-
 static inline void convert_flags(unsigned flags, struct ibv_wc *to)
 {
     enum { ROCE_V2_IPV6 = 1, ROCE_V2_IPV4 = 2 }; /* RoCE has no service level, and cards give the header's kind there */
@@ -102,7 +98,7 @@ static inline void convert_flags(unsigned flags, struct ibv_wc *to)
     }
 }
 
-static inline void convert(struct ibv_cq *cq, const struct via_completion *from, struct ibv_wc *to)
+static inline void convert(const struct via_completion *from, struct ibv_wc *to)
 {
     *to = (struct ibv_wc){
         .wr_id = from->id,
@@ -115,7 +111,7 @@ static inline void convert(struct ibv_cq *cq, const struct via_completion *from,
     if (UNLIKELY(from->flags))
         convert_flags(from->flags, to);
     if (UNLIKELY(from->status != VIA_STATUS_SUCCESS))
-        convert_failure(cq, from, to);
+        to->status = statuses[from->status];
 }
 
 int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns)
@@ -123,7 +119,7 @@ int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns)
     struct via_completion native;
     int taken = via_cq_poll(object_of(cq)->native.cq, &native, 1);
     if (taken > 0) {
-        convert(cq, &native, completion);
+        convert(&native, completion);
         *time_ns = native.time_ns;
     }
     return taken;
@@ -134,8 +130,8 @@ static inline int poll_batch(struct ibv_cq *cq, int count, struct ibv_wc *comple
     struct via_completion batch[BATCH];
     int taken = via_cq_poll(object_of(cq)->native.cq, batch, count);
     for (int i = 0; i < taken; i++)
-        convert(cq, &batch[i], &completions[i]);
-    return UNLIKELY(taken < 0) ? -verbs_error(taken) : taken;
+        convert(&batch[i], &completions[i]);
+    return UNLIKELY(taken < 0) ? -verbs_error_in("ibv_poll_cq", taken) : taken;
 }
 
 static __attribute__((noinline)) int poll_batches(struct ibv_cq *cq, int count, struct ibv_wc *completions)

@@ -8,7 +8,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
     struct cq *cq = (struct cq *)verbs;
     int taken = cq_take(ibv_cq_ex_to_cq(verbs), &cq->current, &cq->time_ns);
     if (taken <= 0)
-        return taken ? verbs_error(taken) : ENOENT;
+        return taken ? verbs_error_in("ibv_next_poll", taken) : ENOENT;
     verbs->wr_id = cq->current.wr_id;
     verbs->status = cq->current.status;
     return 0;
@@ -22,9 +22,12 @@ static void end_poll(struct ibv_cq_ex *verbs)
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
     if (attr && attr->comp_mask)
-        return verbs_error(-EINVAL);
+        return verbs_error(via_fail(-EINVAL, "comp_mask must be 0"));
+    int error = UNLIKELY(((struct cq *)verbs)->is_faulty) ? verbs_fault("ibv_poll_cq") : 0;
+    if (error)
+        return error;
     favour_lock(&((struct cq *)verbs)->lock);
-    int error = next_poll(verbs);
+    error = next_poll(verbs);
     if (error)
         end_poll(verbs);
     return error;

@@ -15,16 +15,13 @@ static struct via_address address_of(const union ibv_gid *gid)
 /* A path names its end by GID or, with no global route, by a LID, and we know only our own. */
 int path_resolve(const struct nic *nic, const struct ibv_ah_attr *path, struct via_address *address)
 {
-    if (path->port_num != PORT_NUMBER || (path->is_global && path->grh.sgid_index >= nic->info.address_count)) {
-        explain("cannot use a path: the device has no port %u with a GID at index %u", path->port_num,
-                path->is_global ? path->grh.sgid_index : 0);
-        return -EINVAL;
-    }
-    if (!path->is_global && path->dlid != devices_lid(&nic->info)) {
-        explain("cannot use a path: LID 0x%04x is not this host's (0x%04x), and other hosts need a GID", path->dlid,
-                devices_lid(&nic->info));
-        return path->dlid ? -ENETUNREACH : -EINVAL;
-    }
+    if (path->port_num != PORT_NUMBER || (path->is_global && path->grh.sgid_index >= nic->info.address_count))
+        return via_fail(-EINVAL, "the path is bad: the device has no port %u with a GID at index %u", path->port_num,
+                        path->is_global ? path->grh.sgid_index : 0);
+    if (!path->is_global && path->dlid != devices_lid(&nic->info))
+        return via_fail(path->dlid ? -ENETUNREACH : -EINVAL,
+                        "the path is bad: LID 0x%04x is not this host's (0x%04x), and other hosts need a GID",
+                        path->dlid, devices_lid(&nic->info));
     *address = path->is_global ? address_of(&path->grh.dgid) : nic->info.address;
     return 0;
 }
@@ -40,11 +37,8 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     object_use(ah, pd);
     const struct nic *nic = context_of(pd->context)->nic;
     int result = path_resolve(nic, attr, &ah->address);
-    if (!result) {
+    if (!result)
         result = via_nic_reaches(nic->native, &ah->address);
-        if (result)
-            explain("cannot make an address handle: %s", via_last_error());
-    }
     return object_finish(ah, result);
 }
 
@@ -59,7 +53,7 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
     struct via_address source, destination;
     if (port_num != PORT_NUMBER || !(wc->wc_flags & IBV_WC_GRH) || !grh ||
         via_datagram_addresses(grh, &source, &destination))
-        return verbs_minus_one(-EINVAL);
+        return verbs_minus_one(via_fail(-EINVAL, "it needs port 1, and the GRH that a datagram's receive starts with"));
     int index = devices_gid_index(&context_of(context)->nic->info, &destination);
     *ah_attr = (struct ibv_ah_attr){
         .grh.sgid_index = index < 0 ? CHOSEN_GID : (uint8_t)index, /* a group's address is none of ours */
@@ -111,36 +105,40 @@ static int leave(struct qp *qp, const struct via_address *group)
 {
     struct membership *membership = find_membership(qp, group);
     if (!membership)
-        return -EINVAL;
+        return via_fail(-EINVAL, "the queue pair is not attached to that group");
     int result = via_qp_leave(object_of(qp)->native.qp, group);
     LIST_REMOVE(membership, entry);
     free(membership);
     return result;
 }
 
-static int change_membership(struct ibv_qp *qp, const union ibv_gid *gid,
+static int change_membership(const char *call, struct ibv_qp *qp, const union ibv_gid *gid,
                              int (*change)(struct qp *, const struct via_address *))
 {
-    if (!object_is(qp, OBJECT_QP, NULL) || qp->qp_type != IBV_QPT_UD)
-        return verbs_error(-EINVAL);
+    if (!object_is(qp, OBJECT_QP, NULL))
+        return verbs_error_in(call, -EINVAL);
+    int result =
+        qp->qp_type == IBV_QPT_UD ? via_fault_call(call) : via_fail(-EINVAL, "only a UD queue pair has groups");
+    if (result)
+        return verbs_error_in(call, result);
     const struct via_address group = address_of(gid);
     pthread_mutex_lock(&qp->mutex);
-    int result = change((struct qp *)qp, &group);
+    result = change((struct qp *)qp, &group);
     pthread_mutex_unlock(&qp->mutex);
-    return verbs_error(result);
+    return verbs_error_in(call, result);
 }
 
 /* As on RoCE, the LID is not looked at. */
 int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     (void)lid;
-    return change_membership(qp, gid, join);
+    return change_membership("ibv_attach_mcast", qp, gid, join);
 }
 
 int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     (void)lid;
-    return change_membership(qp, gid, leave);
+    return change_membership("ibv_detach_mcast", qp, gid, leave);
 }
 
 void qp_leave_groups(struct qp *qp)

@@ -39,6 +39,9 @@ struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_devices);
+    via_explain_refusals(0);
+    if (verbs_fault("ibv_get_device_list"))
+        return NULL;
     unsigned count = devices_list()->count;
     struct ibv_device **list = calloc(count + 1, sizeof(struct ibv_device *));
     for (unsigned i = 0; list && i < count; i++)
@@ -106,7 +109,9 @@ static void fill_verbs(struct verbs_context *verbs, struct ibv_device *device, c
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     if (device_number(device) >= devices_list()->count)
-        return verbs_null(-ENODEV);
+        return verbs_null(via_fail(-ENODEV, "the device is not from ibv_get_device_list()"));
+    if (verbs_fault("ibv_open_device"))
+        return NULL;
     struct context *context = calloc(1, sizeof *context);
     if (!context)
         return NULL;
@@ -115,14 +120,15 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
         goto free_context;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
-        result = -errno;
-        explain("cannot open the device: %s", strerror(errno));
+        result = via_fail(-errno, "%s", strerror(errno));
         goto release_nic;
     }
     TAILQ_INIT(&context->events);
     pthread_cond_init(&context->acknowledged, NULL);
     context->event_bell = ends[1];
     fill_verbs(&context->verbs, device, ends);
+    faulty_prepare(&context->verbs.context.ops);
+    nic_add_context(context);
     return &context->verbs.context;
 
 release_nic:
@@ -137,7 +143,9 @@ int ibv_close_device(struct ibv_context *context)
     struct context *ours = context_of(context);
     if (ours->nic->inherited) /* one of the parent's threads may have held it */
         pthread_mutex_init(&context->mutex, NULL);
+    nic_remove_context(ours);
     object_destroy_all(ours);
+    event_drop_rest(ours);
     nic_release(ours->nic);
     close(context->async_fd);
     close(ours->event_bell);

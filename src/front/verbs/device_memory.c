@@ -21,8 +21,11 @@ static int check_copy(const struct dm *dm, uint64_t offset, size_t length)
     if (dm->nic->inherited)
         return verbs_error(-ENODEV);
     if (!holds(dm, offset, length))
-        return verbs_error(-EFAULT);
-    return verbs_error((offset | length) % COPY_ALIGNMENT ? -EINVAL : 0);
+        return verbs_error_in("ibv_memcpy_*_dm", via_fail(-EFAULT, "the range reaches outside the device memory"));
+    return verbs_error_in("ibv_memcpy_*_dm",
+                          (offset | length) % COPY_ALIGNMENT
+                              ? via_fail(-EINVAL, "the offset and length must be multiples of %d", COPY_ALIGNMENT)
+                              : 0);
 }
 
 static int copy_to(struct ibv_dm *verbs, uint64_t offset, const void *from, size_t length)
@@ -55,7 +58,8 @@ static int allocate(struct dm *dm)
     if (result)
         return result;
     bool fits = atomic_fetch_add(&dm->nic->device_memory_bytes, dm->length) + dm->length <= DEVICE_MEMORY_BYTES;
-    result = fits ? via_alloc(dm->nic->native, dm->length, &dm->bytes) : -ENOMEM;
+    result = fits ? via_alloc(dm->nic->native, dm->length, &dm->bytes)
+                  : via_fail(-ENOMEM, "the device's %d bytes are used up", DEVICE_MEMORY_BYTES);
     if (result)
         give_back(dm);
     return result;
@@ -64,7 +68,8 @@ static int allocate(struct dm *dm)
 struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
 {
     if (attr->comp_mask || attr->length > DEVICE_MEMORY_BYTES || attr->log_align_req > LOG_ALIGNMENT_MAX)
-        return verbs_null(-EINVAL);
+        return verbs_null(via_fail(-EINVAL, "it takes up to %d bytes, a log_align_req of up to %d, and no comp_mask",
+                                   DEVICE_MEMORY_BYTES, LOG_ALIGNMENT_MAX));
     struct dm *dm = object_new(context, OBJECT_DM, sizeof *dm);
     if (!dm)
         return NULL;
@@ -97,6 +102,7 @@ struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *verbs, uint64_t offse
     const struct dm *dm = (struct dm *)verbs;
     if (!object_is(dm, OBJECT_DM, NULL) || !holds(dm, offset, length) || !(access & IBV_ACCESS_ZERO_BASED) ||
         access & IBV_ACCESS_ON_DEMAND)
-        return verbs_null(-EINVAL);
+        return verbs_null(
+            via_fail(-EINVAL, "the region must lie within the device memory, and be zero-based and not on demand"));
     return mr_create(pd, verbs, (char *)dm->bytes + offset, length, 0, access);
 }

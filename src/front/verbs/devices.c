@@ -37,9 +37,10 @@ static void read_environment(void)
     char *end;
     unsigned long count = strtoul(setting("VIADUCT_DEVICES", "1"), &end, 10);
     if (count < 1 || count > DEVICES_MAX || end[strspn(end, " \t\r\n")])
-        explain("there is no device: VIADUCT_DEVICES must be a number from 1 to %d", DEVICES_MAX);
+        via_explain("there is no device: VIADUCT_DEVICES must be a number from 1 to %d", DEVICES_MAX);
     else if (strlen(name) > FIRST_NAME_MAX || name[strspn(name, NAME_CHARACTERS)])
-        explain("there is no device: VIADUCT_DEVICE_NAME must be up to %d letters, digits, _ and -", FIRST_NAME_MAX);
+        via_explain("there is no device: VIADUCT_DEVICE_NAME must be up to %d letters, digits, _ and -",
+                    FIRST_NAME_MAX);
     else
         name_devices(name, (unsigned)count);
 }

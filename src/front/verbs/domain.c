@@ -41,7 +41,8 @@ struct ibv_pd *alloc_parent_domain(struct ibv_context *context, struct ibv_paren
     if (attr->comp_mask & ~known || !object_is(attr->pd, OBJECT_PD, context) ||
         object_of(attr->pd)->kind == OBJECT_PARENT || (attr->td && !object_is(attr->td, OBJECT_TD, context)) ||
         (allocates && (!attr->alloc || !attr->free)))
-        return verbs_null(-EINVAL);
+        return verbs_null(
+            via_fail(-EINVAL, "it needs a protection domain of this context, and both allocators or none"));
     struct pd *pd = object_new(context, OBJECT_PARENT, sizeof *pd);
     if (!pd)
         return NULL;

@@ -38,9 +38,9 @@ ALWAYS_INLINE struct via_request *begin(struct ibv_qp_ex *verbs, enum ibv_wr_opc
     struct draft *draft = &qp->draft;
     struct via_request *request = draft->next;
     if (UNLIKELY(!may_post(qp, opcode) || !(draft->opcodes >> opcode & 1)))
-        return spoil(draft, -EINVAL);
+        return spoil(draft, post_refuse_opcode(qp, opcode));
     if (UNLIKELY(request == draft->end))
-        return spoil(draft, -ENOSPC);
+        return spoil(draft, via_fail(-ENOSPC, "there are more requests than the send queue holds"));
     draft->next = request + 1;
     request->id = verbs->wr_id;
     request->op = operations[opcode].op;
@@ -71,7 +71,7 @@ static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
 {
     struct draft *draft = draft_of(qp);
     if (count > draft->pieces) {
-        spoil(draft, -EINVAL);
+        spoil(draft, via_fail(-EINVAL, "a request has %zu pieces, and max_send_sge is %u", count, draft->pieces));
     } else if (count) {
         last(draft)->piece_count = (uint32_t)count;
         memcpy(extra_of(last(draft)), pieces, count * sizeof *pieces);
@@ -84,7 +84,7 @@ static inline char *make_inline(struct draft *draft, size_t length)
     struct via_request *request = last(draft);
     struct via_piece *piece = extra_of(request);
     if (UNLIKELY(length > draft->inline_bytes || request->op == VIA_OP_FETCH_ADD)) {
-        spoil(draft, -EINVAL);
+        spoil(draft, via_fail(-EINVAL, "only sends and writes of up to %u bytes can be inline", draft->inline_bytes));
         return NULL;
     }
     piece->address = piece + 1;
@@ -118,7 +118,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t num
     if (ah && qp->qp_base.qp_type == IBV_QPT_UD)
         address_datagram(last(draft_of(qp)), ah, number, qkey);
     else
-        spoil(draft_of(qp), -EINVAL);
+        spoil(draft_of(qp), via_fail(-EINVAL, "only a UD queue pair takes an address handle, and not NULL"));
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t number)
@@ -205,6 +205,8 @@ static int wr_complete(struct ibv_qp_ex *qp)
 {
     struct draft *draft = draft_of(qp);
     int result = draft->error, count = (int)(draft->next - draft->first);
+    if (UNLIKELY(draft->is_faulty) && !result)
+        result = via_fault_call("ibv_post_send");
     if (!result && count) {
         if (count > 1)
             draft->first->flags |= VIA_TOGETHER;
@@ -255,6 +257,7 @@ int draft_prepare(struct qp *qp, uint64_t operation_flags)
     size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
     struct draft *draft = &qp->draft;
     draft->opcodes = (uint32_t)opcodes;
+    draft->is_faulty = is_faulty(qp->verbs.context);
     draft->pieces = cap->max_send_sge;
     draft->inline_bytes = cap->max_inline_data;
     draft->extra_pieces = inline_pieces > draft->pieces ? inline_pieces : draft->pieces;

@@ -1,46 +1,29 @@
 /* How failures reach the program, and its user. */
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "front.h"
 
-int verbs_error(int result)
+int refusal_explain(const char *call, int result)
 {
-    if (result >= 0)
-        return 0;
+    bool routine = result == -EAGAIN || result == -EINTR || result == -EOPNOTSUPP;
+    bool has_prefix = !strncmp(call, "ibv_", 4) || !strncmp(call, "rdma_", 5);
+
+    if (!routine && *via_last_error())
+        via_explain_as(call, "%s%s: %s", has_prefix ? "" : "ibv_", call, via_last_error());
+    return refusal_probe(result);
+}
+
+int refusal_probe(int result)
+{
+    return via_fail(result, "%s", "");
+}
+
+int verbs_refuse(const char *call, int result)
+{
+    refusal_explain(call, result);
     if (result == -ENOSPC)
         return errno = ENOMEM;
     if (result == -ENOTCONN)
         return errno = EINVAL;
     return errno = -result;
-}
-
-void *verbs_null(int result)
-{
-    verbs_error(result);
-    return NULL;
-}
-
-int verbs_minus_one(int result)
-{
-    return verbs_error(result) ? -1 : 0;
-}
-
-void explain(const char *format, ...)
-{
-    const char *wanted = getenv("VIADUCT_EXPLAIN");
-    if (!wanted || strcmp(wanted, "1"))
-        return;
-    char line[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-
-    int cancel_state; /* callers hold locks */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    fprintf(stderr, "viaduct: %s\n", line);
-    pthread_setcancelstate(cancel_state, NULL);
 }

@@ -12,64 +12,60 @@ struct event {
     enum ibv_event_type type;
 };
 
-static void enqueue(void *handle, enum ibv_event_type type)
+/* `object` is NULL for an event of the port or the device. */
+static void enqueue_in(struct context *context, struct object *object, enum ibv_event_type type)
 {
     struct event *event = malloc(sizeof *event);
     if (!event) {
-        explain("out of memory: the event '%s' is lost", ibv_event_type_str(type));
+        via_explain("out of memory: the event '%s' is lost", ibv_event_type_str(type));
         return;
     }
-    *event = (struct event){.object = object_of(handle), .type = type};
-    struct context *context = event->object->context;
+    *event = (struct event){.object = object, .type = type};
     int cancel_state = context_lock(context);
-    if (event->object->closing) {
+    if (object && object->closing) {
         free(event);
     } else {
         if (TAILQ_EMPTY(&context->events))
             send(context->event_bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         TAILQ_INSERT_TAIL(&context->events, event, in_context);
-        LIST_INSERT_HEAD(&event->object->events, event, in_object);
+        if (object)
+            LIST_INSERT_HEAD(&object->events, event, in_object);
     }
     context_unlock(context, cancel_state);
+}
+
+static void enqueue(void *handle, enum ibv_event_type type)
+{
+    enqueue_in(object_of(handle)->context, object_of(handle), type);
+}
+
+static void enqueue_general(struct context *context, enum ibv_event_type type)
+{
+    enqueue_in(context, NULL, type);
 }
 
 static void dequeue(struct context *context, struct event *event)
 {
     TAILQ_REMOVE(&context->events, event, in_context);
-    LIST_REMOVE(event, in_object);
+    if (event->object)
+        LIST_REMOVE(event, in_object);
     free(event);
     char byte;
     if (TAILQ_EMPTY(&context->events) && !context->nic->inherited) /* a child shares the socket with its parent */
         recv(context->verbs.context.async_fd, &byte, 1, MSG_DONTWAIT);
 }
 
-/* A peer that is refused may well try again, and need not fill the terminal. */
-static bool repeats_link_fault(const struct via_event *event)
-{
-    static _Atomic(const char *) last;
-    return event->kind == VIA_EVENT_LINK_FAULT && atomic_exchange(&last, event->reason) == event->reason;
-}
-
-static void report_failure(struct qp *qp, enum ibv_event_type type)
-{
-    qp_explain(object_of(qp)->context, object_of(qp)->native.qp);
-    enqueue(qp, type);
-}
-
 static void deliver_to_qp(struct qp *qp, const struct via_event *event)
 {
     switch (event->kind) {
-    case VIA_EVENT_QP_FAILED: /* as on hardware, a failure that has a completion has no event */
-        qp_explain(object_of(qp)->context, event->qp);
-        break;
     case VIA_EVENT_ACCESS_VIOLATION:
-        report_failure(qp, IBV_EVENT_QP_ACCESS_ERR);
+        enqueue(qp, IBV_EVENT_QP_ACCESS_ERR);
         break;
     case VIA_EVENT_INVALID_REQUEST:
-        report_failure(qp, IBV_EVENT_QP_REQ_ERR);
+        enqueue(qp, IBV_EVENT_QP_REQ_ERR);
         break;
     case VIA_EVENT_QP_OVERRUN:
-        report_failure(qp, IBV_EVENT_QP_FATAL);
+        enqueue(qp, IBV_EVENT_QP_FATAL);
         break;
     case VIA_EVENT_ESTABLISHED:
         enqueue(qp, IBV_EVENT_COMM_EST);
@@ -81,14 +77,13 @@ static void deliver_to_qp(struct qp *qp, const struct via_event *event)
         if (qp->owner->wants_drained)
             enqueue(qp, IBV_EVENT_SQ_DRAINED);
         break;
-    default:
+    default: /* as on hardware, a failure that has a completion has no event */
         break;
     }
 }
 
-void event_deliver(const struct via_event *event, void *unused)
+void event_deliver(const struct via_event *event, void *nic)
 {
-    (void)unused;
     if (event->qp) {
         struct qp *qp = via_qp_context(event->qp);
         if (qp && qp->verbs.qp_type == IBV_QPT_XRC_RECV)
@@ -97,10 +92,21 @@ void event_deliver(const struct via_event *event, void *unused)
             deliver_to_qp(qp, event);
     } else if (event->kind == VIA_EVENT_SRQ_LIMIT) {
         enqueue(via_srq_context(event->srq), IBV_EVENT_SRQ_LIMIT_REACHED);
-    } else if (!repeats_link_fault(event)) {
-        explain("%s", event->reason);
-        if (event->kind == VIA_EVENT_CQ_OVERRUN)
-            enqueue(via_cq_context(event->cq), IBV_EVENT_CQ_ERR);
+    } else if (event->kind == VIA_EVENT_CQ_OVERRUN) {
+        enqueue(via_cq_context(event->cq), IBV_EVENT_CQ_ERR);
+    } else if (event->kind == VIA_EVENT_PORT_DOWN || event->kind == VIA_EVENT_PORT_UP) {
+        nic_visit_contexts(nic, enqueue_general,
+                           event->kind == VIA_EVENT_PORT_UP ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+    } else if (event->kind == VIA_EVENT_NIC_FAILED) {
+        nic_visit_contexts(nic, enqueue_general, IBV_EVENT_DEVICE_FATAL);
+    }
+}
+
+void event_drop_rest(struct context *context)
+{
+    for (struct event *event = TAILQ_FIRST(&context->events), *next; event; event = next) {
+        next = TAILQ_NEXT(event, in_context);
+        dequeue(context, event);
     }
 }
 
@@ -117,12 +123,15 @@ static bool take(struct context *context, struct ibv_async_event *taken)
     int cancel_state = context_lock(context);
     struct event *event = TAILQ_FIRST(&context->events);
     bool found = event;
-    if (found) {
+    if (found && event->object) {
         /* Every member of `element` that we use is a handle, so any of them will do. */
         *taken = (struct ibv_async_event){.element.qp = (void *)(event->object + 1), .event_type = event->type};
         event->object->unacknowledged++;
-        dequeue(context, event);
+    } else if (found) {
+        *taken = (struct ibv_async_event){.element.port_num = PORT_NUMBER, .event_type = event->type};
     }
+    if (found)
+        dequeue(context, event);
     context_unlock(context, cancel_state);
     return found;
 }
@@ -143,5 +152,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
-    object_acknowledge(event->element.qp, 1);
+    enum ibv_event_type type = event->event_type;
+    if (type != IBV_EVENT_PORT_ERR && type != IBV_EVENT_PORT_ACTIVE && type != IBV_EVENT_DEVICE_FATAL)
+        object_acknowledge(event->element.qp, 1);
 }

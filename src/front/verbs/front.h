@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
+#include <viaduct/fault.h>
 
 #include "bridge.h"
 #include "devices.h"
@@ -35,11 +36,39 @@ enum {
 
 /* ---- error.c ---- */
 
-/* Turns a native result into the errno value that verbs has for it, or 0. On failure it also sets errno. */
-int verbs_error(int result);
-/* The same for verbs that fail with NULL, or with -1. */
-void *verbs_null(int result);
-int verbs_minus_one(int result);
+__attribute__((cold)) int verbs_refuse(const char *call, int result);
+
+/* Turns a native result into the errno value that verbs has for it, or 0. On failure it sets errno, and explains. */
+static inline int verbs_error_in(const char *call, int result)
+{
+    return UNLIKELY(result < 0) ? verbs_refuse(call, result) : 0;
+}
+
+static inline void *verbs_null_in(const char *call, int result)
+{
+    verbs_error_in(call, result);
+    return NULL;
+}
+
+/* False, for a test that has just set via_last_error(). */
+static inline bool refused_by(int error)
+{
+    (void)error;
+    return false;
+}
+
+/* verbs_error_in() for a function that has its verb's name, with or without "ibv_"; and for those that fail with NULL
+ * or -1. */
+#define verbs_error(result) verbs_error_in(__func__, result)
+#define verbs_null(result) verbs_null_in(__func__, result)
+#define verbs_minus_one(result) (verbs_error(result) ? -1 : 0)
+
+/* ---- faulty.c ---- */
+
+/* As verbs_error(), of the fault that is to be injected into this call, if any. */
+int verbs_fault(const char *call);
+void faulty_prepare(struct ibv_context_ops *ops);
+bool is_faulty(const struct ibv_context *context);
 
 /* ---- bridge.c ---- */
 
@@ -47,10 +76,13 @@ const struct bridge_hooks *bridge_hooks(void);
 
 /* ---- nic.c: the NIC that all of a process's contexts share ---- */
 
+struct context;
+
 struct nic {
     struct via_nic *native;
     struct via_nic_info info;
     unsigned users;
+    LIST_HEAD(, context) contexts;      /* for the events that concern them all */
     _Atomic size_t device_memory_bytes; /* in use */
     pthread_mutex_t xrc_lock; /* guards the domains, their targets and their handles; taken before a context's lock */
     LIST_HEAD(, xrc_domain) xrc_domains;
@@ -61,6 +93,10 @@ int nic_acquire(struct nic **nic);
 /* One more user for a NIC that has one. */
 void nic_hold(struct nic *nic);
 void nic_release(struct nic *nic);
+void nic_add_context(struct context *context);
+void nic_remove_context(struct context *context);
+void nic_visit_contexts(struct nic *nic, void (*visit)(struct context *, enum ibv_event_type),
+                        enum ibv_event_type type);
 
 /* ---- counters.c ---- */
 
@@ -71,6 +107,7 @@ void counters_report(struct via_nic *nic);
 
 struct context {
     struct nic *nic;
+    LIST_ENTRY(context) entry;
     /* The context's lock guards these, and the lists and counts in its objects. */
     struct object *objects; /* a hash table by key */
     uint32_t last_number;
@@ -145,14 +182,16 @@ static inline struct object *object_of(const void *handle)
     return (struct object *)handle - 1;
 }
 
-/* Returns a zeroed handle, or NULL. Create its native object next, and give the result to object_finish(). */
+/* Returns a zeroed handle, or NULL with errno set. Create its native object next, and give the result to
+ * object_finish(). */
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size);
 /* `used`, which may be NULL, is busy until the object goes. */
 void object_use(void *handle, void *used);
 void object_drop_uses(void *handle);
 /* Returns the handle; or, on failure, frees it and returns NULL with errno set. */
 void *object_finish(void *handle, int result);
-/* Whether it is a handle of this kind and context (NULL: any), with the number that we gave it. */
+/* Whether it is a handle of this kind and context (NULL: any), with the number that we gave it. If not, sets
+ * via_last_error(). */
 bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context);
 /* The handle for something that another thread may have destroyed, or NULL. Hold the context's lock. */
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key);
@@ -165,9 +204,11 @@ void object_destroy_all(struct context *context);
 /* ---- event.c ---- */
 
 /* The NIC's event callback. */
-void event_deliver(const struct via_event *event, void *unused);
+void event_deliver(const struct via_event *event, void *nic);
 /* Forgets the events that the program has not taken. Hold the context's lock. */
 void event_drop_all(struct object *object);
+/* The same for those of the port and the device, which no object has. */
+void event_drop_rest(struct context *context);
 
 /* ---- domain.c ---- */
 
@@ -214,6 +255,7 @@ struct cq {
     struct favour lock;     /* from ibv_start_poll() to ibv_end_poll(), and guards the rest */
     struct ibv_wc current;
     uint64_t time_ns;
+    bool is_faulty;
 };
 
 /* Takes and converts one completion, and returns as via_cq_poll() does. */
@@ -248,6 +290,7 @@ struct draft {
     uint32_t pieces, inline_bytes;
     uint32_t opcodes; /* those that the program asked for */
     int error;
+    bool is_faulty;
 };
 
 struct qp {
@@ -259,7 +302,6 @@ struct qp {
     _Atomic uint32_t opcodes;      /* a bit for each ibv_wr_opcode that may be posted */
     uint8_t flags[SEND_FLAGS + 1]; /* the native ones, by ibv_send_flags */
     bool signal_all;
-    bool explained; /* its failure has been printed; under the context's lock */
     struct draft draft;
 
     /* Itself, or the XRC target that it is a handle of. The owner's verbs.mutex guards its state and what follows. */
@@ -278,13 +320,12 @@ struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex 
 int qp_create_native(struct qp *qp, struct via_domain *domain, struct via_cq *send_cq, const struct ibv_qp_cap *cap);
 int qp_release(struct qp *qp);
 void qp_leave_groups(struct qp *qp);
-/* Says why a queue pair failed, once. It may have been destroyed meanwhile. */
-void qp_explain(struct context *context, struct via_qp *native);
-void qp_set_explained(struct qp *qp, bool explained);
 
 /* ---- post.c, draft.c ---- */
 
 uint32_t post_opcodes(enum ibv_qp_type type, bool may_fetch);
+/* Returns -EINVAL, having said why. */
+__attribute__((cold)) int post_refuse_opcode(const struct qp *qp, unsigned opcode);
 void post_prepare(struct qp *qp);
 /* -EOPNOTSUPP unless its type has all these ibv_qp_create_send_ops_flags. */
 int draft_prepare(struct qp *qp, uint64_t operation_flags);

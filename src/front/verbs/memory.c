@@ -17,9 +17,9 @@ static int convert_access(unsigned access)
     const unsigned known = VIA_ACCESS_ALL | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
                            IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
     if (access & ~known)
-        return -EINVAL;
+        return via_fail(-EINVAL, "access bits 0x%x are unknown", access & ~known);
     if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE))
-        return -EINVAL;
+        return via_fail(-EINVAL, "remote write and remote atomic need IBV_ACCESS_LOCAL_WRITE too");
     return (int)(access & VIA_ACCESS_ALL) | (access & IBV_ACCESS_MW_BIND ? VIA_ACCESS_BIND : 0) |
            (access & IBV_ACCESS_ON_DEMAND ? VIA_ACCESS_ON_DEMAND : 0);
 }
@@ -29,7 +29,7 @@ struct ibv_mr *mr_create(struct ibv_pd *pd, struct ibv_dm *dm, void *address, si
 {
     int native_access = convert_access(access);
     if (native_access < 0 || !object_is(pd, OBJECT_PD, dm ? dm->context : NULL))
-        return verbs_null(-EINVAL);
+        return verbs_null_in("ibv_reg_mr", -EINVAL);
     struct mr *mr = object_new(pd->context, OBJECT_MR, sizeof *mr);
     if (!mr)
         return NULL;
@@ -59,7 +59,7 @@ static uintptr_t page_offset(uintptr_t address)
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
 {
     if (page_offset(iova) != page_offset((uintptr_t)addr)) /* hardware translates whole pages */
-        return verbs_null(-EINVAL);
+        return verbs_null(via_fail(-EINVAL, "the iova and the address must lie equally far into their pages"));
     return mr_create(pd, NULL, addr, length, iova, access);
 }
 
@@ -79,19 +79,25 @@ static int change(struct mr *mr, int flags, struct ibv_pd *pd, void *address, si
     int native_access = flags & IBV_REREG_MR_CHANGE_ACCESS ? convert_access((unsigned)access) : (int)options.access;
     if (!(flags & IBV_REREG_MR_CHANGE_PD))
         pd = mr->verbs.pd;
-    if (!flags || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || mr->dm || native_access < 0 ||
-        (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) || !object_is(pd, OBJECT_PD, mr->verbs.context))
+    if (native_access < 0 || !object_is(pd, OBJECT_PD, mr->verbs.context))
         return -EINVAL;
+    if (!flags || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)))
+        return via_fail(-EINVAL, "flags 0x%x name no change, an unknown one, or not that of the access",
+                        (unsigned)flags);
+    if (mr->dm)
+        return via_fail(-EINVAL, "a region of device memory cannot change");
     if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
         if (!address || !length)
-            return -EINVAL;
+            return via_fail(-EINVAL, "the new address and length must not be 0");
         options = (struct via_region_options){.address = address, .length = length, .base = (uintptr_t)address};
     }
     if (access & IBV_ACCESS_ZERO_BASED)
         options.base = 0;
     options.domain = object_of(pd)->native.domain;
     options.access = (unsigned)native_access;
-    int result = via_region_change(object_of(mr)->native.region, &options);
+    int result = via_fault_call("ibv_rereg_mr");
+    if (!result)
+        result = via_region_change(object_of(mr)->native.region, &options);
     if (result)
         return result;
     mr->options = options;
@@ -131,14 +137,14 @@ static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, const s
     bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
     struct via_region_options region;
     if (!find_region(pd->context, range->lkey, &region))
-        return -ENOENT;
+        return via_fail(-ENOENT, "key 0x%08x names no region", range->lkey);
     if (!(region.access & VIA_ACCESS_ON_DEMAND))
-        return -EINVAL;
+        return via_fail(-EINVAL, "the region is not on demand");
     if (region.domain != object_of(pd)->native.domain || (writes && !(region.access & VIA_ACCESS_LOCAL_WRITE)))
-        return -EPERM;
+        return via_fail(-EPERM, "the region is of another protection domain, or lacks local write");
     uint64_t offset = range->addr - region.base;
     if (offset > region.length || range->length > region.length - offset)
-        return -EFAULT;
+        return via_fail(-EFAULT, "the range reaches outside its region");
     if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) /* pages that are present are as ready as can be */
         return 0;
     uintptr_t start = (uintptr_t)region.address + offset, slack = page_offset(start);

@@ -27,13 +27,12 @@ static int open_current(void)
         return -ENOMEM;
     int result = via_nic_open(NULL, &nic->native);
     if (result) {
-        explain("cannot open the device: %s", via_last_error());
         free(nic);
         return result;
     }
     pthread_mutex_init(&nic->xrc_lock, NULL);
     via_nic_query(nic->native, &nic->info);
-    via_nic_on_event(nic->native, event_deliver, NULL);
+    via_nic_on_event(nic->native, event_deliver, nic);
     current = nic;
     return 0;
 }
@@ -73,6 +72,29 @@ void nic_release(struct nic *nic)
         via_nic_close(nic->native);
         free(nic);
     }
+}
+
+void nic_add_context(struct context *context)
+{
+    pthread_mutex_lock(&lock);
+    LIST_INSERT_HEAD(&context->nic->contexts, context, entry);
+    pthread_mutex_unlock(&lock);
+}
+
+void nic_remove_context(struct context *context)
+{
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE(context, entry);
+    pthread_mutex_unlock(&lock);
+}
+
+void nic_visit_contexts(struct nic *nic, void (*visit)(struct context *, enum ibv_event_type), enum ibv_event_type type)
+{
+    struct context *context;
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH(context, &nic->contexts, entry)
+        visit(context, type);
+    pthread_mutex_unlock(&lock);
 }
 
 /* Many programs exit with their device open. One may do so from a signal handler, while it holds the lock. */

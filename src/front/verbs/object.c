@@ -12,6 +12,23 @@ static const size_t number_offsets[OBJECT_KINDS] = {
     [OBJECT_PARENT] = offsetof(struct ibv_pd, handle),
 };
 
+static const struct {
+    const char *noun, *creator, *destroyer;
+} names[OBJECT_KINDS] = {
+    [OBJECT_MW] = {"memory window", "ibv_alloc_mw", "ibv_dealloc_mw"},
+    [OBJECT_QP] = {"queue pair", "ibv_create_qp", "ibv_destroy_qp"},
+    [OBJECT_SRQ] = {"shared receive queue", "ibv_create_srq", "ibv_destroy_srq"},
+    [OBJECT_AH] = {"address handle", "ibv_create_ah", "ibv_destroy_ah"},
+    [OBJECT_MR] = {"memory region", "ibv_reg_mr", "ibv_dereg_mr"},
+    [OBJECT_DM] = {"device memory", "ibv_alloc_dm", "ibv_free_dm"},
+    [OBJECT_CQ] = {"completion queue", "ibv_create_cq", "ibv_destroy_cq"},
+    [OBJECT_CHANNEL] = {"completion channel", "ibv_create_comp_channel", "ibv_destroy_comp_channel"},
+    [OBJECT_PARENT] = {"parent domain", "ibv_alloc_parent_domain", "ibv_dealloc_pd"},
+    [OBJECT_TD] = {"thread domain", "ibv_alloc_td", "ibv_dealloc_td"},
+    [OBJECT_PD] = {"protection domain", "ibv_alloc_pd", "ibv_dealloc_pd"},
+    [OBJECT_XRCD] = {"XRC domain", "ibv_open_xrcd", "ibv_close_xrcd"},
+};
+
 static uint32_t *number_in_handle(struct object *object)
 {
     size_t offset = number_offsets[object->kind];
@@ -20,9 +37,11 @@ static uint32_t *number_in_handle(struct object *object)
 
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size)
 {
+    if (verbs_fault(names[kind].creator))
+        return NULL;
     struct object *object = calloc(1, sizeof *object + handle_size);
     if (!object)
-        return NULL;
+        return verbs_null_in(names[kind].creator, via_fail(-ENOMEM, "out of memory"));
     object->context = context_of(context);
     object->kind = kind;
     return object + 1;
@@ -30,12 +49,18 @@ void *object_new(struct ibv_context *context, enum object_kind kind, size_t hand
 
 bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context)
 {
-    if (!handle)
-        return false;
-    struct object *object = object_of(handle);
-    if (object->kind != kind && !(object->kind == OBJECT_PARENT && kind == OBJECT_PD))
-        return false;
-    return (!context || context == &object->context->verbs.context) && *number_in_handle(object) == object->number;
+    struct object *object = handle ? object_of(handle) : NULL;
+    const char *objection = NULL;
+    if (!object)
+        objection = "NULL";
+    else if ((object->kind != kind && !(object->kind == OBJECT_PARENT && kind == OBJECT_PD)) ||
+             *number_in_handle(object) != object->number)
+        objection = "damaged, destroyed or something else";
+    else if (context && context != &object->context->verbs.context)
+        objection = "of another device context";
+    if (objection)
+        via_fail(-EINVAL, "the %s is %s", names[kind].noun, objection);
+    return !objection;
 }
 
 void object_use(void *handle, void *used)
@@ -124,9 +149,10 @@ void *object_finish(void *handle, int result)
         result = remember(object_of(handle));
     if (!result)
         return handle;
+    const char *call = names[object_of(handle)->kind].creator;
     object_drop_uses(handle);
     free(object_of(handle));
-    return verbs_null(result);
+    return verbs_null_in(call, result);
 }
 
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key)
@@ -147,16 +173,25 @@ void object_acknowledge(void *handle, unsigned events)
     int cancel_state = context_lock(context);
     object->unacknowledged -= (int)events;
     if (object->unacknowledged < 0) {
-        explain("more events were acknowledged than were taken: with a card, destroying their queue would hang");
+        via_explain("more events were acknowledged than were taken: with a card, destroying their queue would hang");
         object->unacknowledged = 0;
     }
     pthread_cond_broadcast(&context->acknowledged);
     context_unlock(context, cancel_state);
 }
 
-static bool is_busy(const struct object *object)
+static int check_unused(const struct object *object)
 {
-    return object->users || (object->kind == OBJECT_QP && !LIST_EMPTY(&((const struct qp *)(object + 1))->groups));
+    if (object->kind == OBJECT_QP && !LIST_EMPTY(&((const struct qp *)(object + 1))->groups))
+        return via_fail(-EBUSY, "the queue pair is still attached to a multicast group");
+    if (!object->users)
+        return 0;
+    for (const struct object *user = object->context->objects; user; user = user->hh.next)
+        for (int i = 0; i < OBJECT_USES_MAX; i++)
+            if (user->uses[i] == object + 1)
+                return via_fail(-EBUSY, "a %s still uses the %s, and must go first", names[user->kind].noun,
+                                names[object->kind].noun);
+    return via_fail(-EBUSY, "the %s is still in use", names[object->kind].noun);
 }
 
 /* The thread that took an event may go on using the object until it acknowledges that. */
@@ -173,18 +208,24 @@ static void await_acknowledgements(struct object *object)
 
 int object_destroy(void *handle, enum object_kind kind)
 {
+    const char *call = names[kind].destroyer;
     if (!object_is(handle, kind, NULL))
-        return verbs_error(-ENOENT);
+        return verbs_error_in(call, -ENOENT);
     struct object *object = object_of(handle);
-    if (is_busy(object))
-        return verbs_error(-EBUSY);
+    int cancel_state = context_lock(object->context);
+    int result = check_unused(object);
+    context_unlock(object->context, cancel_state);
+    if (!result)
+        result = via_fault_call(call);
+    if (result)
+        return verbs_error_in(call, result);
     await_acknowledgements(object);
     /* Without the lock: this waits for a running event callback, which takes it. No kind that has events refuses now.
      */
-    int result = release(object);
+    result = release(object);
     if (!result)
         forget(object);
-    return verbs_error(result);
+    return verbs_error_in(call, result);
 }
 
 static int later_kinds_first(const struct object *left, const struct object *right)

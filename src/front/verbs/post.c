@@ -47,6 +47,14 @@ uint32_t post_opcodes(enum ibv_qp_type type, bool may_fetch)
     }
 }
 
+int post_refuse_opcode(const struct qp *qp, unsigned opcode)
+{
+    if (opcode < OPCODES && post_opcodes(qp->verbs.qp_type, true) >> opcode & 1 && !may_post(qp, opcode))
+        return via_fail(-EINVAL, "queue pair 0x%06x cannot read or do atomics, as its max_rd_atomic is 0",
+                        qp->verbs.qp_num);
+    return via_fail(-EINVAL, "queue pair 0x%06x is not made for opcode %u", qp->verbs.qp_num, opcode);
+}
+
 void post_prepare(struct qp *qp)
 {
     qp->opcodes = post_opcodes(qp->verbs.qp_type, true);
@@ -66,7 +74,8 @@ static bool convert_operands(const struct ibv_send_wr *wr, struct via_request *r
         request->remote_key = wr->wr.atomic.rkey;
         request->operand = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
         request->compare = wr->wr.atomic.compare_add;
-        return !(request->flags & VIA_INLINE); /* which would drop the old value */
+        /* It would drop the old value. */
+        return !(request->flags & VIA_INLINE) || refused_by(via_fail(-EINVAL, "an atomic cannot be inline"));
     case IBV_WR_LOCAL_INV:
         request->piece_count = 0;
         request->flags &= ~(unsigned)VIA_INLINE;
@@ -88,7 +97,7 @@ ALWAYS_INLINE bool convert_request(const struct qp *qp, const struct ibv_send_wr
 {
     unsigned opcode = wr->opcode;
     if (UNLIKELY(opcode >= OPCODES || !may_post(qp, opcode)))
-        return false;
+        return refused_by(post_refuse_opcode(qp, opcode));
     request->id = wr->wr_id;
     request->op = operations[opcode].op;
     request->flags = operations[opcode].flags | qp->flags[wr->send_flags & SEND_FLAGS];
@@ -97,7 +106,7 @@ ALWAYS_INLINE bool convert_request(const struct qp *qp, const struct ibv_send_wr
     request->immediate = wr->imm_data;
     if (qp->verbs.qp_type == IBV_QPT_UD) {
         if (UNLIKELY(!wr->wr.ud.ah))
-            return false;
+            return refused_by(via_fail(-EINVAL, "a datagram needs an address handle"));
         address_datagram(request, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
         return true;
     }
@@ -123,7 +132,7 @@ static __attribute__((noinline)) int post_list(struct ibv_qp *qp, struct ibv_sen
         int taken = count ? via_qp_post(object_of(qp)->native.qp, batch, count) : -EINVAL;
         if (taken < 0) {
             *refused = list;
-            return verbs_error(taken);
+            return verbs_error_in("ibv_post_send", taken);
         }
         if (taken == count)
             list = rest;
@@ -153,6 +162,11 @@ static inline struct via_receive convert_receive(const struct ibv_recv_wr *wr)
     return (struct via_receive){wr->wr_id, (const struct via_piece *)wr->sg_list, (uint32_t)wr->num_sge};
 }
 
+static const char *receive_call(enum object_kind kind)
+{
+    return kind == OBJECT_QP ? "ibv_post_recv" : "ibv_post_srq_recv";
+}
+
 ALWAYS_INLINE int receive(const struct object *queue, enum object_kind kind, const struct via_receive *batch, int count)
 {
     return kind == OBJECT_QP ? via_qp_receive(queue->native.qp, batch, count)
@@ -171,7 +185,7 @@ static __attribute__((noinline)) int receive_list(const struct object *queue, st
         int taken = receive(queue, queue->kind, batch, count);
         if (taken < 0) {
             *refused = list;
-            return verbs_error(taken);
+            return verbs_error_in(receive_call(queue->kind), taken);
         }
         if (taken == count)
             list = rest;
@@ -192,14 +206,14 @@ ALWAYS_INLINE int post_receives(const struct object *queue, enum object_kind kin
     if (!UNLIKELY(taken < 0))
         return 0;
     *refused = list;
-    return verbs_error(taken);
+    return verbs_error_in(receive_call(kind), taken);
 }
 
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    if (UNLIKELY(!qp->recv_cq)) { /* an XRC queue pair has no receive queue */
+    if (UNLIKELY(!qp->recv_cq)) {
         *refused = list;
-        return verbs_error(-EINVAL);
+        return verbs_error(via_fail(-EINVAL, "an XRC queue pair has no receive queue"));
     }
     return post_receives(object_of(qp), OBJECT_QP, list, refused);
 }

@@ -14,18 +14,22 @@ static int check_features(const struct ibv_qp_init_attr_ex *init)
         return -EOPNOTSUPP;
     if (init->qp_type == IBV_QPT_RAW_PACKET || init->qp_type == IBV_QPT_DRIVER)
         return -EOPNOTSUPP;
-    return init->qp_type == IBV_QPT_XRC_RECV || post_opcodes(init->qp_type, true) ? 0 : -EINVAL;
+    return init->qp_type == IBV_QPT_XRC_RECV || post_opcodes(init->qp_type, true)
+               ? 0
+               : via_fail(-EINVAL, "%d is no type of queue pair", init->qp_type);
 }
 
 static bool has_good_handles(const struct ibv_context *context, const struct ibv_qp_init_attr_ex *init)
 {
-    if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !object_is(init->pd, OBJECT_PD, context) ||
+    if (!object_is(init->comp_mask & IBV_QP_INIT_ATTR_PD ? init->pd : NULL, OBJECT_PD, context) ||
         !object_is(init->send_cq, OBJECT_CQ, context))
         return false;
     if (init->qp_type == IBV_QPT_XRC_SEND)
         return true;
-    return object_is(init->recv_cq, OBJECT_CQ, context) &&
-           (!init->srq || (object_is(init->srq, OBJECT_SRQ, context) && !srq_is_xrc(init->srq)));
+    if (!object_is(init->recv_cq, OBJECT_CQ, context) || (init->srq && !object_is(init->srq, OBJECT_SRQ, context)))
+        return false;
+    return !init->srq || !srq_is_xrc(init->srq) ||
+           refused_by(via_fail(-EINVAL, "an XRC shared receive queue serves only XRC"));
 }
 
 struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init)
@@ -70,8 +74,10 @@ int qp_create_native(struct qp *qp, struct via_domain *domain, struct via_cq *se
     };
     struct via_qp **native = &object_of(qp)->native.qp;
     int result = via_qp_create(domain, &options, native);
+    /* No query gives the most inline bytes, so programs try. */
     if (result)
-        return result;
+        return options.inline_bytes > object_of(qp)->context->nic->info.limits.inline_bytes ? refusal_probe(result)
+                                                                                            : result;
 
     /* Neither call can fail on a queue pair that was just made. */
     struct via_qp_info info;
@@ -93,11 +99,11 @@ struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr
 {
     int result = check_features(init);
     if (result)
-        return verbs_null(result);
+        return verbs_null_in("ibv_create_qp", result);
     if (init->qp_type == IBV_QPT_XRC_RECV)
         return xrc_create_target(context, init);
     if (!has_good_handles(context, init))
-        return verbs_null(-EINVAL);
+        return verbs_null_in("ibv_create_qp", -EINVAL);
     struct qp *qp = qp_new(context, init);
     if (!qp)
         return NULL;
@@ -134,7 +140,6 @@ int qp_release(struct qp *qp)
         return -ENODEV;
     if (bridge_hooks()->destroying)
         bridge_hooks()->destroying(&qp->verbs);
-    qp_set_explained(qp, true); /* keeps qp_explain() off the native queue pair from now on */
     if (qp->owner != qp) {
         xrc_release_handle(qp);
         return 0;
@@ -148,25 +153,4 @@ int qp_release(struct qp *qp)
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
     return object_destroy(qp, OBJECT_QP);
-}
-
-void qp_set_explained(struct qp *qp, bool explained)
-{
-    struct context *context = object_of(qp)->context;
-    int cancel_state = context_lock(context);
-    qp->explained = explained;
-    context_unlock(context, cancel_state);
-}
-
-/* Prints under the lock, so that whichever thread comes second returns only once the line is out. */
-void qp_explain(struct context *context, struct via_qp *native)
-{
-    int cancel_state = context_lock(context);
-    struct qp *qp = object_find(context, OBJECT_QP, (uintptr_t)native);
-    struct via_qp_info info;
-    if (qp && !qp->explained && !via_qp_query(native, &info) && info.reason) {
-        qp->explained = true;
-        explain("queue pair 0x%06x failed: %s", info.number, info.reason);
-    }
-    context_unlock(context, cancel_state);
 }

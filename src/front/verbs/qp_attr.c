@@ -1,4 +1,5 @@
 /* A queue pair's states and attributes, checked as the InfiniBand specification asks. */
+#include <stdio.h>
 #include <string.h>
 
 #include "front.h"
@@ -84,19 +85,60 @@ static const struct attribute {
     {MEMBER(qkey), IBV_QP_QKEY, VIA_QP_QKEY},
 };
 
+static const char *const state_names[] = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+
+/* Of the lowest bit in `mask`. */
+static const char *attribute_name(int mask)
+{
+    static const char *const names[] = {"STATE",
+                                        "CUR_STATE",
+                                        "EN_SQD_ASYNC_NOTIFY",
+                                        "ACCESS_FLAGS",
+                                        "PKEY_INDEX",
+                                        "PORT",
+                                        "QKEY",
+                                        "AV",
+                                        "PATH_MTU",
+                                        "TIMEOUT",
+                                        "RETRY_CNT",
+                                        "RNR_RETRY",
+                                        "RQ_PSN",
+                                        "MAX_QP_RD_ATOMIC",
+                                        "ALT_PATH",
+                                        "MIN_RNR_TIMER",
+                                        "SQ_PSN",
+                                        "MAX_DEST_RD_ATOMIC",
+                                        "PATH_MIG_STATE",
+                                        "CAP",
+                                        "DEST_QPN"};
+    size_t bit = (size_t)__builtin_ctz((unsigned)mask);
+    return bit < sizeof names / sizeof *names ? names[bit] : mask & IBV_QP_RATE_LIMIT ? "RATE_LIMIT" : "(unknown)";
+}
+
+static int check_attributes(const struct move *move, int has, int mask)
+{
+    int missing = move->required & has & ~mask, extra = mask & ~((move->required | move->optional) & has);
+    char list[256] = "";
+    for (int wrong = missing ? missing : extra; wrong; wrong &= wrong - 1)
+        snprintf(list + strlen(list), sizeof list - strlen(list), "%sIBV_QP_%s", *list ? ", " : "",
+                 attribute_name(wrong));
+    if (*list)
+        return via_fail(-EINVAL, "the move to %s %s %s", state_names[move->to], missing ? "lacks" : "does not take",
+                        list);
+    return mask & UNSUPPORTED ? -EOPNOTSUPP : 0;
+}
+
 static int check_move(int has, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
 {
     mask &= ~IBV_QP_STATE;
+    if (to > IBV_QPS_ERR)
+        return via_fail(-EINVAL, "%d is no state", to);
     if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
-        return mask ? -EINVAL : 0;
-    for (const struct move *move = moves; move < moves + sizeof moves / sizeof *moves; move++) {
-        if (move->from != from || move->to != to)
-            continue;
-        if ((mask & ~(move->optional & has)) != (move->required & has))
-            return -EINVAL;
-        return mask & UNSUPPORTED ? -EOPNOTSUPP : 0;
-    }
-    return -EINVAL;
+        return check_attributes(&(struct move){.to = to}, has, mask);
+    for (const struct move *move = moves; move < moves + sizeof moves / sizeof *moves; move++)
+        if (move->from == from && move->to == to)
+            return check_attributes(move, has, mask);
+    return via_fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
 }
 
 /* Copies the attributes that `mask` names, and returns the native fields that they set. */
@@ -115,15 +157,28 @@ static unsigned merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, in
     return fields;
 }
 
-static bool values_fit(const struct ibv_qp_attr *attr, int mask)
+static int check_values(const struct ibv_qp_attr *attr, int mask)
 {
-    if (mask & IBV_QP_PORT && attr->port_num != PORT_NUMBER)
-        return false;
-    if (mask & IBV_QP_PATH_MTU && (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > IBV_MTU_4096))
-        return false;
-    return !attr->pkey_index && attr->dest_qp_num <= NUMBER_MASK && attr->timeout <= TIMER_MAX &&
-           attr->min_rnr_timer <= TIMER_MAX && attr->retry_cnt <= RETRY_MAX && attr->rnr_retry <= RETRY_MAX &&
-           attr->max_rd_atomic <= READ_DEPTH_MAX && attr->max_dest_rd_atomic <= READ_DEPTH_MAX;
+    const struct {
+        const char *name;
+        unsigned value, least, most;
+    } ranges[] = {
+        {"port_num", mask & IBV_QP_PORT ? attr->port_num : PORT_NUMBER, PORT_NUMBER, PORT_NUMBER},
+        {"path_mtu", mask & IBV_QP_PATH_MTU ? attr->path_mtu : IBV_MTU_256, IBV_MTU_256, IBV_MTU_4096},
+        {"pkey_index", attr->pkey_index, 0, 0},
+        {"dest_qp_num", attr->dest_qp_num, 0, NUMBER_MASK},
+        {"timeout", attr->timeout, 0, TIMER_MAX},
+        {"min_rnr_timer", attr->min_rnr_timer, 0, TIMER_MAX},
+        {"retry_cnt", attr->retry_cnt, 0, RETRY_MAX},
+        {"rnr_retry", attr->rnr_retry, 0, RETRY_MAX},
+        {"max_rd_atomic", attr->max_rd_atomic, 0, READ_DEPTH_MAX},
+        {"max_dest_rd_atomic", attr->max_dest_rd_atomic, 0, READ_DEPTH_MAX},
+    };
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
+        if (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most)
+            return via_fail(-EINVAL, "%s is %u, and must be from %u to %u", ranges[i].name, ranges[i].value,
+                            ranges[i].least, ranges[i].most);
+    return 0;
 }
 
 /* 4.096 us times a power of two; 0 never expires. */
@@ -179,8 +234,10 @@ static int modify(struct qp *qp, const struct via_qp_attr *now, const struct ibv
         return result;
     struct ibv_qp_attr attr = to == IBV_QPS_RESET ? (struct ibv_qp_attr){.cap = owner->attr.cap} : owner->attr;
     unsigned fields = merge(&attr, change, mask) | (to == from ? 0 : VIA_QP_STATE);
-    if (!values_fit(&attr, mask) || (mask & IBV_QP_CUR_STATE && change->cur_qp_state != from))
+    if (check_values(&attr, mask))
         return -EINVAL;
+    if (mask & IBV_QP_CUR_STATE && change->cur_qp_state != from)
+        return via_fail(-EINVAL, "cur_qp_state is wrong: the queue pair is in %s", state_names[from]);
 
     struct via_qp_attr native = native_attr(&attr, to);
     if (mask & IBV_QP_AV) {
@@ -193,16 +250,12 @@ static int modify(struct qp *qp, const struct via_qp_attr *now, const struct ibv
     if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) /* first, as the event may come at once */
         owner->wants_drained = mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && change->en_sqd_async_notify;
     result = via_qp_modify(object_of(qp)->native.qp, &native, fields);
-    if (result && fields & VIA_QP_REMOTE)
-        explain("cannot connect a queue pair: %s", via_last_error());
     if (result)
         return result;
     owner->attr = attr;
     qp->verbs.state = to;
     if (mask & IBV_QP_MAX_QP_RD_ATOMIC || to == IBV_QPS_RESET)
         qp->opcodes = post_opcodes(type, attr.max_rd_atomic || to == IBV_QPS_RESET);
-    if (to == IBV_QPS_RESET)
-        qp_set_explained(qp, false);
     return 0;
 }
 
@@ -213,7 +266,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     struct qp *ours = (struct qp *)qp;
     struct via_qp_info info;
     pthread_mutex_lock(&ours->owner->verbs.mutex);
-    int result = via_qp_query(object_of(qp)->native.qp, &info);
+    int result = via_fault_call("ibv_modify_qp");
+    if (!result)
+        result = via_qp_query(object_of(qp)->native.qp, &info);
     if (!result)
         result = modify(ours, &info.attr, attr, attr_mask);
     pthread_mutex_unlock(&ours->owner->verbs.mutex);
@@ -224,8 +279,9 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask, struct ibv_qp_init_attr *init_attr)
 {
     (void)attr_mask;
-    if (!object_is(qp, OBJECT_QP, NULL))
-        return verbs_error(-EINVAL);
+    int error = object_is(qp, OBJECT_QP, NULL) ? verbs_fault("ibv_query_qp") : verbs_error(-EINVAL);
+    if (error)
+        return error;
     struct qp *ours = (struct qp *)qp;
     struct via_qp_info info;
     pthread_mutex_lock(&ours->owner->verbs.mutex);

@@ -9,6 +9,7 @@ enum {
     /* The InfiniBand specification's codes. The width and the speed are nominal. */
     WIDTH_4X = 2,
     SPEED_25_GBPS = 32,
+    PHYSICAL_POLLING = 2,
     PHYSICAL_LINK_UP = 5,
     CLOCK_KHZ = 1000000, /* timestamps count nanoseconds */
     PLENTY = 1 << 16,    /* of things that only memory limits */
@@ -33,6 +34,9 @@ static int as_int(uint64_t limit)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
+    int error = verbs_fault("ibv_query_device");
+    if (error)
+        return error;
     const struct nic *nic = context_of(context)->nic;
     const struct via_limits *limits = &nic->info.limits;
     *attr = (struct ibv_device_attr){
@@ -86,7 +90,9 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
         .max_dm_size = DEVICE_MEMORY_BYTES,
         .phys_port_cnt_ex = 1,
     };
-    ibv_query_device(context, &ours.orig_attr);
+    int error = ibv_query_device(context, &ours.orig_attr);
+    if (error)
+        return error;
     ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
     copy_out(attr, size, &ours, sizeof ours);
     return 0;
@@ -95,10 +101,15 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
 {
     if (port != PORT_NUMBER)
-        return verbs_error(-EINVAL);
+        return verbs_error(via_fail(-EINVAL, "the device's only port is 1, not %u", port));
+    int error = verbs_fault("ibv_query_port");
+    if (error)
+        return error;
     const struct nic *nic = context_of(context)->nic;
+    struct via_nic_info now;
+    bool is_down = is_faulty(context) && !via_nic_query(nic->native, &now) && now.is_down;
     const struct ibv_port_attr ours = {
-        .state = IBV_PORT_ACTIVE,
+        .state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
         .active_mtu = IBV_MTU_4096,
         .gid_tbl_len = VIA_NIC_ADDRESSES_MAX,
@@ -109,7 +120,7 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
         .max_vl_num = 1,
         .active_width = WIDTH_4X,
         .active_speed = SPEED_25_GBPS,
-        .phys_state = PHYSICAL_LINK_UP,
+        .phys_state = is_down ? PHYSICAL_POLLING : PHYSICAL_LINK_UP,
         .link_layer = IBV_LINK_LAYER_ETHERNET,
     };
     copy_out(attr, size, &ours, sizeof ours);
@@ -129,9 +140,9 @@ static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index, 
     const struct via_nic_info *info = &context_of(context)->nic->info;
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = port, .gid_type = IBV_GID_TYPE_ROCE_V2};
     if (port != PORT_NUMBER || index >= VIA_NIC_ADDRESSES_MAX)
-        return -EINVAL;
+        return refusal_probe(-EINVAL);
     if (index >= info->address_count)
-        return -ENODATA;
+        return refusal_probe(-ENODATA);
     memcpy(entry->gid.raw, info->addresses[index].address.bytes, sizeof entry->gid.raw);
     entry->ndev_ifindex = info->addresses[index].interface_index;
     return 0;
@@ -139,6 +150,8 @@ static int find_gid(struct ibv_context *context, uint32_t port, uint32_t index, 
 
 int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
 {
+    if (verbs_fault("ibv_query_gid"))
+        return -1;
     struct ibv_gid_entry entry;
     int result = find_gid(context, port_num, (uint32_t)index, &entry);
     *gid = entry.gid;

@@ -18,11 +18,13 @@ struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_a
     bool is_xrc = type == IBV_SRQT_XRC;
     if (init->comp_mask >= IBV_SRQ_INIT_ATTR_TM || (type != IBV_SRQT_BASIC && !is_xrc))
         return verbs_null(-EOPNOTSUPP);
-    if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !object_is(init->pd, OBJECT_PD, context) || !init->attr.max_wr)
-        return verbs_null(-EINVAL);
-    if (is_xrc && ((init->comp_mask & for_xrc) != for_xrc || !object_is(init->xrcd, OBJECT_XRCD, context) ||
-                   !object_is(init->cq, OBJECT_CQ, context)))
-        return verbs_null(-EINVAL);
+    bool has_xrc_parts = (init->comp_mask & for_xrc) == for_xrc;
+    if (!object_is(init->comp_mask & IBV_SRQ_INIT_ATTR_PD ? init->pd : NULL, OBJECT_PD, context) ||
+        (is_xrc && !(object_is(has_xrc_parts ? init->xrcd : NULL, OBJECT_XRCD, context) &&
+                     object_is(init->cq, OBJECT_CQ, context))))
+        return verbs_null_in("ibv_create_srq", -EINVAL);
+    if (!init->attr.max_wr)
+        return verbs_null_in("ibv_create_srq", via_fail(-EINVAL, "max_wr must not be 0"));
     struct srq *srq = object_new(context, OBJECT_SRQ, sizeof *srq);
     if (!srq)
         return NULL;
@@ -83,13 +85,15 @@ int get_srq_num(struct ibv_srq *srq, uint32_t *number)
 int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
     struct via_srq_info before;
-    int result = query(srq, &before);
+    int result = via_fault_call("ibv_modify_srq");
+    if (!result)
+        result = query(srq, &before);
     if (result)
         return verbs_error(result);
     bool resizes = srq_attr_mask & IBV_SRQ_MAX_WR, arms = srq_attr_mask & IBV_SRQ_LIMIT;
     uint32_t depth = resizes ? srq_attr->max_wr : before.options.depth;
     if (srq_attr_mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT) || !depth || (arms && srq_attr->srq_limit > depth))
-        return verbs_error(-EINVAL);
+        return verbs_error(via_fail(-EINVAL, "it takes a max_wr above 0, and a srq_limit of at most that (%u)", depth));
     struct via_srq *native = object_of(srq)->native.srq;
     if (resizes && arms) /* the old limit need not fit the new depth */
         via_srq_arm(native, 0);

@@ -10,8 +10,10 @@ enum { TAG_MASK = 0xff }; /* the part of a window's key that each bind chooses *
 
 struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-    if (!object_is(pd, OBJECT_PD, NULL) || (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2))
+    if (!object_is(pd, OBJECT_PD, NULL))
         return verbs_null(-EINVAL);
+    if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
+        return verbs_null(via_fail(-EINVAL, "%d is no type of window", type));
     struct ibv_mw *mw = object_new(pd->context, OBJECT_MW, sizeof *mw);
     if (!mw)
         return NULL;
@@ -34,7 +36,8 @@ bool window_binding(const struct ibv_mw *mw, enum ibv_mw_type type, uint32_t key
 {
     bool zero_based = info->mw_access_flags & IBV_ACCESS_ZERO_BASED;
     if (!mw || mw->type != type || (zero_based && type == IBV_MW_TYPE_1) || (!info->mr && info->length))
-        return false;
+        return refused_by(via_fail(-EINVAL, "this bind needs a window of type %d%s, and a region", type,
+                                   type == IBV_MW_TYPE_1 ? " that is not zero-based" : ""));
     *binding = (struct via_binding){
         .key = (mw->rkey & ~(uint32_t)TAG_MASK) | (key & TAG_MASK),
         .region_key = info->mr ? info->mr->lkey : 0,
@@ -51,8 +54,9 @@ int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
     const struct qp *ours = (struct qp *)qp;
     struct via_binding binding;
-    if (!(ours->opcodes & 1 << IBV_WR_BIND_MW) ||
-        !window_binding(mw, IBV_MW_TYPE_1, ibv_inc_rkey(mw->rkey), &bind->bind_info, &binding))
+    if (!(ours->opcodes & 1 << IBV_WR_BIND_MW))
+        return verbs_error(post_refuse_opcode(ours, IBV_WR_BIND_MW));
+    if (!window_binding(mw, IBV_MW_TYPE_1, ibv_inc_rkey(mw->rkey), &bind->bind_info, &binding))
         return verbs_error(-EINVAL);
     const struct via_request request = {
         .id = bind->wr_id,

@@ -59,13 +59,13 @@ static int find_or_create_domain(struct nic *nic, int fd, int flags, struct xrc_
 {
     struct stat file = {0};
     if (fd != -1 && fstat(fd, &file))
-        return -EBADF;
+        return via_fail(-EBADF, "descriptor %d is not open", fd);
     struct xrc_domain *domain = fd == -1 ? NULL : LIST_FIRST(&nic->xrc_domains);
     while (domain && (domain->fd < 0 || domain->file.st_dev != file.st_dev || domain->file.st_ino != file.st_ino))
         domain = LIST_NEXT(domain, entry);
     *found = domain;
     if (domain)
-        return flags & O_EXCL ? -EINVAL : 0;
+        return flags & O_EXCL ? via_fail(-EINVAL, "the file has a domain already, and O_EXCL was given") : 0;
     return flags & O_CREAT ? create_domain(nic, fd, &file, found) : -EAGAIN; /* the kernel's choices */
 }
 
@@ -73,7 +73,7 @@ struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_att
 {
     struct nic *nic = context_of(context)->nic;
     if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
-        return verbs_null(-EINVAL);
+        return verbs_null(via_fail(-EINVAL, "comp_mask must name the descriptor and the flags"));
     if (nic->inherited)
         return verbs_null(-ENODEV);
     struct xrcd *xrcd = object_new(context, OBJECT_XRCD, sizeof *xrcd);
@@ -169,7 +169,8 @@ struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *att
     if (target)
         attach_handle(handle, target, attr->xrcd);
     pthread_mutex_unlock(&nic->xrc_lock);
-    return object_finish(handle, target ? 0 : -EINVAL);
+    return object_finish(handle,
+                         target ? 0 : via_fail(-EINVAL, "the XRC domain has no queue pair 0x%06x", attr->qp_num));
 }
 
 void xrc_release_handle(struct qp *handle)

@@ -187,6 +187,6 @@ bool tree_find(char root[FILES_PATH_MAX])
         if (is_present(store, fingerprint, root))
             return true;
     }
-    explain("/sys/class/infiniband is absent: set TMPDIR to a directory that can be written");
+    via_explain("/sys/class/infiniband is absent: set TMPDIR to a directory that can be written");
     return false;
 }
