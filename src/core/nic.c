@@ -4,15 +4,20 @@
 
 #include "connection.h"
 #include "datagram.h"
+#include "debug/status.h"
 
 enum { NAP_NS = 50000, PATIENT_LOOKS = 64, PATIENT_NAPS = 20 };
 
 static _Thread_local int cancel_state;
 
-void nic_refuse_child(struct via_nic *nic)
+int nic_greet(struct via_nic *nic)
 {
+    if (!nic->forked) {
+        status_stir(nic);
+        return 0;
+    }
     lock_release(&nic->lock);
-    via_fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
+    return via_fail(-ENODEV, "this NIC belongs to the parent process; after fork(), open another");
 }
 
 int nic_enter_as(struct via_nic *nic, const char *call)
@@ -155,6 +160,7 @@ void nic_destroy(struct via_nic *nic)
             next = LIST_NEXT(object, entry);
             object_free(object);
         }
+    status_close(nic);
     groups_fini(nic);
     peers_fini(nic);
     TAP(nic, SEEN_END);

@@ -81,8 +81,9 @@ struct via_nic {
     struct link *link;    /* within this host */
     struct link *network; /* NULL without a key */
     struct link_host host;
-    struct tap *taps; /* NULL unless it is being checked, disturbed or captured */
-    bool forked;      /* this is a child's copy */
+    struct tap *taps;  /* NULL unless it is being checked, disturbed or captured */
+    bool forked;       /* this is a child's copy */
+    bool status_rests; /* its snapshot is up to date, and no chores are due for it */
     bool closing;
     bool handlers_paused; /* via_nic_close() is waiting for those that run */
     struct grant_table grants;
@@ -131,6 +132,7 @@ struct via_nic {
     void *srqs;                         /* another, by number */
     uint32_t randoms[64], randoms_left; /* drawn together, since each draw is a system call */
     int maps_fd;
+    struct status *status; /* or NULL */
     struct via_nic_info info;
     bool (*has_address)(const struct via_nic_info *info, const struct via_address *address);
     bool is_behind_nat;      /* info.address is not really this host's, and others may share it */
@@ -187,7 +189,8 @@ void nic_destroy(struct via_nic *nic);
 int nic_enter_as(struct via_nic *nic, const char *call);
 /* Returns `result`. */
 int nic_leave(struct via_nic *nic, int result);
-__attribute__((cold)) void nic_refuse_child(struct via_nic *nic);
+/* The rest of nic_lock(), in a forked child or after a silence. */
+__attribute__((cold)) int nic_greet(struct via_nic *nic);
 /* Lets other threads at the NIC for a moment. */
 void nic_nap(struct via_nic *nic);
 /* Returns once no peer is inside a direct access that matches. May release the lock meanwhile. */
@@ -202,11 +205,8 @@ int object_destroy(struct object *object, const char *busy_reason);
 static inline int nic_lock(struct via_nic *nic)
 {
     lock_acquire(&nic->lock);
-    if (UNLIKELY(!nic->lock.holder && nic->forked)) {
-        nic_refuse_child(nic);
-        return -ENODEV;
-    }
-    return 0;
+    /* In neither case has the lock a favourite. */
+    return UNLIKELY(!nic->lock.holder && (nic->forked || nic->status_rests)) ? nic_greet(nic) : 0;
 }
 
 /* thread.c */

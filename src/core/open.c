@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "datagram.h"
+#include "debug/status.h"
 #include "network.h"
 
 /* Held across opening, closing and fork, so that a child finds every descriptor listed. */
@@ -60,6 +61,7 @@ static void after_fork_in_child(void)
             nic->network->ops->abandon(nic->network);
         TAP(nic, SEEN_FORK);
         nic->taps = NULL;
+        status_close(nic);
         thread_forget(nic);
         close(nic->maps_fd);
         LIST_FOREACH(waitable, &nic->waitables, entry)
@@ -111,6 +113,7 @@ static int equip(struct via_nic *nic, struct network_plan *plan)
     nic->maps_fd = mapping_open();
     if (nic->maps_fd < 0)
         return nic->maps_fd;
+    status_open(nic);
     error = thread_start(nic);
     if (error)
         close(nic->maps_fd);

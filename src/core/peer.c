@@ -23,6 +23,7 @@ static struct peer *adopt(struct via_nic *nic, struct link_channel *channel)
     STAILQ_INIT(&peer->letters);
     LIST_INSERT_HEAD(&nic->peers, peer, entry);
     channel->owner = peer;
+    TAP(nic, SEEN_PEER, .peer = peer);
     return peer;
 }
 
@@ -144,7 +145,7 @@ enum link_verdict peer_receive(struct link_channel *channel, enum link_lane lane
     return verdict;
 }
 
-static void note_channel(struct peer *peer)
+void peer_note_channel(struct peer *peer)
 {
     if (!peer->channel)
         return;
@@ -166,7 +167,7 @@ static void note_channel(struct peer *peer)
 
 static void detach(struct peer *peer, int error, const char *reason)
 {
-    note_channel(peer);
+    peer_note_channel(peer);
     peer->channel = NULL;
     peer->info.error = error;
     peer->reason = reason;
@@ -277,7 +278,7 @@ int via_nic_peers(struct via_nic *nic, struct via_peer_info *peers, int count)
     if (total)
         return total;
     LIST_FOREACH(peer, &nic->peers, entry) {
-        note_channel(peer);
+        peer_note_channel(peer);
         if (total < count)
             peers[total] = peer->info;
         total++;

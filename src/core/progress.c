@@ -2,6 +2,7 @@
 
 #include "connection.h"
 #include "datagram.h"
+#include "debug/status.h"
 #include "progress.h"
 
 enum {
@@ -48,6 +49,7 @@ uint64_t nic_do_chores(struct via_nic *nic, uint64_t now_ns)
     uint64_t network_ns = nic->network ? nic->network->ops->tend(nic->network, now_ns) : LINK_NEVER;
     due_ns = calls_tend(nic, now_ns, network_ns < due_ns ? network_ns : due_ns);
     due_ns = runners_tend(nic, now_ns, due_ns);
+    due_ns = status_tend(nic, now_ns, due_ns);
     /* Unreliable messages that wait are retried by a pass, and only then ask for their next time. */
     due_ns = retrying ? now_ns : due_ns;
     return nic->next_retry_ns < due_ns ? nic->next_retry_ns : due_ns;

@@ -43,7 +43,8 @@ struct via_qp {
     LIST_ENTRY(via_qp) peer_entry;
     const char *reason;
     struct dial *dial;
-    struct via_call *call; /* if it dials, or was dialled or accepted */
+    struct via_call *call;    /* if it dials, or was dialled or accepted */
+    uint32_t mark, marked_ms; /* the snapshot's: how far it had got, and since when */
 };
 
 /* Where the responder stopped within a packet, for want of room for its responses. */
@@ -87,6 +88,9 @@ struct peer {
     uint64_t full_packets; /* how many it had been sent by then */
     bool has_unreliable;   /* such a queue pair has waited for a turn */
     uint32_t references;
+    uint32_t listed_as;    /* its place in the snapshot, from 1 */
+    bool shares_capture;   /* it writes what it sends to the same file as we do */
+    bool was_blocked;      /* on a tapped NIC: peer_receive() has seen the next packet of requests before */
     void *reserved[LANES]; /* on a tapped NIC: the link's last offers */
     TAILQ_ENTRY(peer) backlog_entry;
     LIST_HEAD(, via_qp) qps;
@@ -246,6 +250,8 @@ bool is_shared_address(const struct via_nic *nic, const uint8_t ip[16]);
 /* Returns without a reference. */
 int peer_find(struct via_nic *nic, const struct link_address *address, struct peer **peer);
 void peer_release(struct peer *peer);
+/* Brings `info` up to date with the channel. */
+void peer_note_channel(struct peer *peer);
 
 /* schedule.c */
 void qp_schedule(struct via_qp *qp);

@@ -58,9 +58,15 @@ const struct link_ops tapped_link_ops = {.reserve = reserve, .commit = commit, .
 
 static enum link_verdict received(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length)
 {
-    enum link_verdict verdict = channel->owner ? show_packet(SEEN_ARRIVAL, channel->owner, lane, packet, length) : 0;
+    struct peer *peer = channel->owner;
+    enum link_verdict verdict = peer ? show_packet(SEEN_ARRIVAL, peer, lane, packet, length) : LINK_MALFORMED;
 
-    return verdict ? verdict : peer_receive(channel, lane, packet, length);
+    if (verdict)
+        return verdict;
+    verdict = peer_receive(channel, lane, packet, length);
+    if (lane == LANE_REQUEST)
+        peer->was_blocked = verdict == LINK_BLOCKED;
+    return verdict;
 }
 
 void tap_attach(struct via_nic *nic, struct tap *tap)

@@ -24,6 +24,7 @@ enum sighting_kind {
     SEEN_REFUSAL,    /* peer, qp or NULL, refusal: of a request */
     SEEN_COMPLETION, /* cq, entry -> due_ns, before which it does not show. Those of a queue keep their order. */
     SEEN_POLL,       /* cq, entry: given to the program */
+    SEEN_PEER,       /* peer: a new one */
     SEEN_RESERVE,    /* peer, lane -> verdict: LINK_BLOCKED for no room, until the tap asks for another pass */
     SEEN_SEND,       /* peer, lane, bytes, length: a packet -> verdict: LINK_BLOCKED for the link never to get it */
     SEEN_ARRIVAL,    /* the same, and untrusted -> verdict: LINK_BLOCKED to leave it, and so see it again */

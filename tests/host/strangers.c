@@ -27,7 +27,7 @@ static void assert_kept_apart(struct side *side, bool can_tell)
         }
         if (can_tell)
             assert_contains(asking ? query(qp).reason : next_event(side).reason, "user");
-        assert_soon(count_mappings(CHANNEL_FILE) == 0 && count_mappings("memfd:viaduct") == 1); /* our own */
+        assert_soon(count_mappings(CHANNEL_FILE) == 0 && count_mappings("memfd:viaduct-arena") == 1); /* our own */
         assert_ok(via_qp_destroy(qp));
         meet(side);
         while (has_event(side, 0))

@@ -1,0 +1,17 @@
+/* Each NIC keeps a snapshot of itself in a memory file, which outsiders find through /proc. status.c writes it, and
+ * status_survey.c reads it. */
+#ifndef VIADUCT_DEBUG_STATUS_H
+#define VIADUCT_DEBUG_STATUS_H
+
+#include "core/qp.h"
+
+/* A NIC that cannot have a snapshot does without. */
+void status_open(struct via_nic *nic);
+/* Also right in a forked child. */
+void status_close(struct via_nic *nic);
+/* A chore. Returns when to call it next, or `due_ns` if that is sooner. */
+uint64_t status_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
+/* Ends nic->status_rests. */
+void status_stir(struct via_nic *nic);
+
+#endif
