@@ -32,3 +32,32 @@ void print_json(json_t *value)
     putchar('\n');
     json_decref(value);
 }
+
+const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t");
+}
+
+const char *read_size(const char **text, uint32_t *size)
+{
+    const char *at = skip_blanks(*text);
+    if (!isdigit((unsigned char)*at))
+        return SIZE_ADVICE;
+    char *end;
+    double bytes = strtod(at, &end);
+    at = skip_blanks(end[-1] == '.' ? end - 1 : end); /* in "8..64" the dots are the range's */
+
+    static const char units[] = "kmgt";
+    const char *unit = *at ? strchr(units, tolower((unsigned char)*at)) : NULL;
+    if (unit) {
+        bytes *= (double)(UINT64_C(1024) << (10 * (unit - units)));
+        at += tolower((unsigned char)at[1]) == 'i' ? 2 : 1;
+    }
+    if (tolower((unsigned char)*at) == 'b')
+        at++;
+    if (bytes < 1 || bytes > UINT32_C(1) << 31)
+        return "a size must be from 1 byte to 2 GiB";
+    *size = (uint32_t)bytes;
+    *text = skip_blanks(at);
+    return *size == bytes ? NULL : "a size must be a whole number of bytes";
+}

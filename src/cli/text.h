@@ -9,6 +9,10 @@
 const char *printable(const char *text);
 /* The value of --`option`; exits if it is not within the bounds. */
 uint32_t parse_number(struct argp_state *state, const char *option, const char *text, long least, long most);
+const char *skip_blanks(const char *text);
+#define SIZE_ADVICE "write a size as 8, 4k, 64KiB or 1.5M"
+/* Reads a size, and moves *text past it. Every unit is a power of 1024. Returns what is wrong with it, or NULL. */
+const char *read_size(const char **text, uint32_t *size);
 /* Prints a value on stdout, and frees it. */
 void print_json(json_t *value);
 

@@ -183,5 +183,6 @@ int via_nic_query(struct via_nic *nic, struct via_nic_info *info)
     if (error)
         return error;
     *info = nic->info;
+    info->thread_cpu_ns = thread_cpu_ns(nic);
     return nic_leave(nic, 0);
 }

@@ -220,6 +220,7 @@ void thread_summon(struct via_nic *nic);
 /* Sets the thread's alarm, or puts it off. */
 __attribute__((cold)) void thread_watch(struct via_nic *nic, uint64_t now_ns);
 bool thread_is_current(const struct via_nic *nic);
+uint64_t thread_cpu_ns(const struct via_nic *nic);
 /* Starts a thread with all signals blocked. Returns 0 or -errno. */
 int thread_spawn(pthread_t *id, void *(*function)(void *), void *argument);
 /* Frees a new thread from the cores of its creator, if it may. */

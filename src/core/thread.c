@@ -44,6 +44,13 @@ struct nic_thread {
 
 static _Thread_local const struct via_nic *served_nic;
 
+uint64_t thread_cpu_ns(const struct via_nic *nic)
+{
+    clockid_t clock;
+
+    return nic->thread && !pthread_getcpuclockid(nic->thread->id, &clock) ? read_clock_ns(clock) : 0;
+}
+
 bool thread_is_current(const struct via_nic *nic)
 {
     return served_nic == nic;
