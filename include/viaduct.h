@@ -648,6 +648,7 @@ enum via_event_kind {
     VIA_EVENT_PORT_DOWN,
     VIA_EVENT_PORT_UP,
     VIA_EVENT_NIC_FAILED,
+    VIA_EVENT_QP_BROKEN, /* injected too, but has its `qp` */
 };
 
 struct via_event {

@@ -10,7 +10,8 @@ static const struct {
     const char *reason;
 } verdicts[REFUSALS] = {
     [REFUSAL_NO_RECEIVE] = {VIA_STATUS_RNR_RETRY_EXCEEDED, "the peer had no receive posted"},
-    [REFUSAL_NOT_READY] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair was not connected in time"},
+    [REFUSAL_NOT_READY] = {VIA_STATUS_RETRY_EXCEEDED,
+                           "the peer's queue pair was not connected in time, or its port is down"},
     [REFUSAL_IN_ERROR] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair is in the error state"},
     [REFUSAL_WRONG_SOURCE] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair is connected to another than this one"},
     [REFUSAL_WRONG_SEQUENCE] = {VIA_STATUS_RETRY_EXCEEDED, "the peer's queue pair expects another sequence number"},
@@ -84,11 +85,16 @@ static uint64_t patience_ns(const struct via_qp_attr *attr, enum refusal refusal
     return total_ns;
 }
 
+uint64_t qp_patience_ns(const struct via_qp *qp)
+{
+    return patience_ns(&qp->attr, REFUSAL_NOT_READY, 0);
+}
+
 /* Nothing will come of waiting for a peer that is gone. But programs that end with requests to spare rely on the time
  * that hardware takes to notice, unless they were going to be told of a disconnection anyway. */
 static uint64_t mourning_ns(const struct via_qp *qp)
 {
-    uint64_t patience = qp->call ? 0 : patience_ns(&qp->attr, REFUSAL_NOT_READY, 0);
+    uint64_t patience = qp->call ? 0 : qp_patience_ns(qp);
 
     return patience < MOURNING_NS ? patience : MOURNING_NS;
 }

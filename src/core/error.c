@@ -5,7 +5,7 @@
 
 #include "nic.h"
 
-static _Thread_local char last_error[256];
+static _Thread_local char last_error[1024]; /* some list the valid words */
 static atomic_bool leaves_refusals;
 
 const char *via_last_error(void)

@@ -25,18 +25,20 @@ static const char *act_locally(struct via_qp *qp, const struct work *work)
 enum turn qp_resolve_hold(struct via_qp *qp)
 {
     struct send_queue *sq = &qp->sq;
-    const struct work *work = work_at(sq, sq->next);
+    struct work *work = work_at(sq, sq->next);
 
     if (sq->head != sq->next)
         return TURN_IDLE;
+    if (work->hold == HOLD_TAPPED) {
+        TAP(qp->object.nic, SEEN_HELD, .qp = qp, .work = work, .position = sq->next);
+        return qp_is_sending(qp) && work->hold != HOLD_TAPPED ? TURN_MORE : TURN_IDLE;
+    }
 
     const char *objection = work->hold == HOLD_LOCAL ? act_locally(qp, work) : NULL;
     if (work->hold == HOLD_NONE)
         qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
     else if (work->hold == HOLD_BAD_LENGTH)
         qp_fail_request(qp, VIA_STATUS_LOCAL_LENGTH, length_objection(qp, work));
-    else if (work->hold == HOLD_INJECTED)
-        qp_fail_request(qp, work->status, "a fault was injected");
     else if (objection)
         qp_fail_request(qp, VIA_STATUS_BIND, objection);
     if (qp->attr.state == VIA_QP_ERROR)

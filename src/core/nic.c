@@ -27,9 +27,8 @@ int nic_enter_as(struct via_nic *nic, const char *call)
     if (error)
         return error;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    if (nic->taps && (error = taps_show(nic, &(struct sighting){SEEN_CALL, .call = call})->error))
-        return nic_leave(nic, error);
-    return 0;
+    error = taps_ask_call(nic, call);
+    return error ? nic_leave(nic, error) : 0;
 }
 
 int nic_leave(struct via_nic *nic, int result)

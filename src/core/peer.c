@@ -189,6 +189,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
     struct peer *peer = channel->owner;
     struct via_qp *qp;
 
+    TAP(peer->nic, SEEN_PARTING, .peer = peer);
     detach(peer, error, reason);
     if (error != -ECONNRESET && error != -ECONNREFUSED)
         report_link_fault(peer->nic, reason);

@@ -28,8 +28,9 @@ enum fault grant_probe(struct via_nic *nic, const struct grant *grant, uint64_t 
 
     if (!unmapped && length && grant->access & GRANT_TAPPED) {
         const void *bytes = (const void *)(uintptr_t)(address + grant->shift);
-        unmapped =
-            taps_show(nic, &(struct sighting){SEEN_ACCESS, .grant = grant, .bytes = bytes, .length = length})->error;
+        unmapped = taps_show(nic, &(struct sighting){SEEN_ACCESS, .grant = grant, .bytes = bytes, .length = length,
+                                                     .writing = writing})
+                       ->error;
     }
     return unmapped ? FAULT_UNMAPPED : FAULT_NONE;
 }

@@ -219,6 +219,8 @@ enum link_verdict completer_receive(struct peer *peer, struct packet_header head
 /* Returns false if the peer cannot have executed that much. */
 bool completer_acknowledge(struct via_qp *qp, const struct peer *peer, uint16_t attempt, uint32_t sequence);
 void completer_take_note(struct link_channel *channel, uint64_t word);
+/* How long it retries a request that does not get through, or LINK_NEVER. */
+uint64_t qp_patience_ns(const struct via_qp *qp);
 /* Fails the oldest request because the peer is gone: now, or after a short rest. */
 void qp_mourn(struct via_qp *qp, const char *reason);
 void qp_stop_resting(struct via_qp *qp);

@@ -5,7 +5,7 @@
 #include "wire.h"
 
 /* Why a request is not simply sent. It is dealt with once all before it have finished. */
-enum hold { HOLD_NONE, HOLD_BAD_LENGTH, HOLD_LOCAL, HOLD_INJECTED };
+enum hold { HOLD_NONE, HOLD_BAD_LENGTH, HOLD_LOCAL, HOLD_TAPPED };
 
 /* A posted request. */
 struct work {
@@ -16,7 +16,6 @@ struct work {
     uint32_t immediate;
     uint8_t op, flags;
     uint8_t hold;
-    uint8_t status; /* with HOLD_INJECTED */
     union {
         struct frame_operands operands;
         struct via_address destination;

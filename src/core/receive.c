@@ -78,7 +78,7 @@ static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const
         result = via_fail(-EINVAL, "this queue pair takes its receives from a shared queue");
     else if (UNLIKELY(qp->attr.state == VIA_QP_RESET))
         result = via_fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
-    else
+    else if (!(result = taps_ask_call(nic, "via_qp_receive")))
         result = post_receives(nic, &qp->own_rq, receives, count);
     if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))
         qp_flush(qp);
@@ -101,24 +101,34 @@ int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int co
     return plain ? 1 : receive_in_general(qp, receives, count);
 }
 
+static const struct posted_receive *current_receive(const struct via_qp *qp)
+{
+    return qp->inbound.has_claimed ? qp->inbound.claimed : receive_at(qp->rq, qp->rq->head);
+}
+
+void qp_fail_receive_as(struct via_qp *qp, enum via_status status, const char *reason)
+{
+    uint64_t id = current_receive(qp)->id;
+
+    if (!qp->inbound.has_claimed)
+        receive_take(qp->rq);
+    qp->inbound.has_claimed = false;
+    qp->counters.failures++;
+    qp_complete_receive(qp, (struct via_completion){.id = id, .status = status, .op = VIA_OP_RECEIVE});
+    qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
+}
+
 void qp_fail_receive(struct via_qp *qp, uint32_t length)
 {
-    struct inbound *inbound = &qp->inbound;
-    const struct posted_receive *receive = inbound->has_claimed ? inbound->claimed : receive_at(qp->rq, qp->rq->head);
+    const struct posted_receive *receive = current_receive(qp);
     bool too_long = length > receive->capacity;
 
     explain_receive(qp, receive, length);
-    if (!inbound->has_claimed)
-        receive_take(qp->rq);
-    inbound->has_claimed = false;
-    inbound->hint = hint_pack(FAULT_NONE, too_long ? receive->capacity : 0);
-    qp->counters.failures++;
-    qp_complete_receive(
-        qp, (struct via_completion){.id = receive->id,
-                                    .status = too_long ? VIA_STATUS_LOCAL_LENGTH : VIA_STATUS_LOCAL_PROTECTION,
-                                    .op = VIA_OP_RECEIVE});
-    qp_fail(qp, VIA_EVENT_QP_FAILED,
-            too_long ? "a message was longer than the receive that it met" : fault_text(qp->object.nic->fault, false));
+    qp->inbound.hint = hint_pack(FAULT_NONE, too_long ? receive->capacity : 0);
+    if (too_long)
+        qp_fail_receive_as(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
+    else
+        qp_fail_receive_as(qp, VIA_STATUS_LOCAL_PROTECTION, fault_text(qp->object.nic->fault, false));
 }
 
 /* Whether the program has collected its completions, and is polling or waiting for more. If not, it may be just about

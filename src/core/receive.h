@@ -20,6 +20,7 @@ int receive_queue_init(struct receive_queue *rq, uint32_t depth, uint32_t pieces
 /* Completes the receive that a message of `length` bytes has, or would take, as too short or else by nic->fault, and
  * fails the queue pair. */
 __attribute__((cold)) void qp_fail_receive(struct via_qp *qp, uint32_t length);
+__attribute__((cold)) void qp_fail_receive_as(struct via_qp *qp, enum via_status status, const char *reason);
 /* Checks the next receive, or the claimed one, for a message of `length` bytes. Returns as pieces_resolve() does, and
  * on failure has called qp_fail_receive(). */
 ALWAYS_INLINE const struct via_piece *receive_pieces(struct via_qp *qp, const struct posted_receive *receive,

@@ -194,7 +194,9 @@ int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int
 
     if (UNLIKELY(result))
         return result;
-    result = post_receives(srq->object.nic, &srq->queue, receives, count);
+    result = taps_ask_call(nic, __func__);
+    if (!result)
+        result = post_receives(nic, &srq->queue, receives, count);
     lock_release(&nic->lock);
     return result;
 }

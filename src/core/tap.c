@@ -12,31 +12,18 @@ int taps_open(struct via_nic *nic)
 
 struct sighting *taps_show(struct via_nic *nic, struct sighting *sighting)
 {
-    int cancellable;
-
-    /* Taps write to files, also on the fast path. */
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     for (struct tap *tap = nic->taps, *next; tap; tap = next) {
         next = tap->next;
         tap->see(tap, sighting);
     }
-    pthread_setcancelstate(cancellable, NULL);
     return sighting;
-}
-
-static enum link_verdict show_packet(enum sighting_kind kind, struct peer *peer, enum link_lane lane, const void *bytes,
-                                     size_t length)
-{
-    struct sighting sighting = {kind, .peer = peer, .lane = lane, .bytes = bytes, .length = length};
-
-    return taps_show(peer->nic, &sighting)->verdict;
 }
 
 static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
 {
     struct peer *peer = channel->owner;
 
-    if (show_packet(SEEN_RESERVE, peer, lane, NULL, 0))
+    if (taps_show(peer->nic, &(struct sighting){SEEN_RESERVE, .peer = peer, .lane = lane})->verdict)
         return NULL;
     return peer->reserved[lane] = channel->link->ops->reserve(channel, lane, length, part);
 }
@@ -45,8 +32,8 @@ static void commit(struct link_channel *channel, enum link_lane lane, size_t len
 {
     struct peer *peer = channel->owner;
 
-    if (!show_packet(SEEN_SEND, peer, lane, peer->reserved[lane], length))
-        channel->link->ops->commit(channel, lane, length);
+    TAP(peer->nic, SEEN_SEND, .peer = peer, .lane = lane, .bytes = peer->reserved[lane], .length = length);
+    channel->link->ops->commit(channel, lane, length);
 }
 
 static void flush(struct link_channel *channel)
@@ -59,14 +46,25 @@ const struct link_ops tapped_link_ops = {.reserve = reserve, .commit = commit, .
 static enum link_verdict received(struct link_channel *channel, enum link_lane lane, const void *packet, size_t length)
 {
     struct peer *peer = channel->owner;
-    enum link_verdict verdict = peer ? show_packet(SEEN_ARRIVAL, peer, lane, packet, length) : LINK_MALFORMED;
+    struct sighting sighting = {SEEN_ARRIVAL, .peer = peer, .lane = lane, .bytes = packet, .length = length};
 
-    if (verdict)
-        return verdict;
-    verdict = peer_receive(channel, lane, packet, length);
+    if (!peer)
+        return LINK_MALFORMED;
+    if (taps_show(peer->nic, &sighting)->verdict || sighting.is_taken)
+        return sighting.verdict;
+
+    enum link_verdict verdict = peer_receive(channel, lane, packet, length);
     if (lane == LANE_REQUEST)
         peer->was_blocked = verdict == LINK_BLOCKED;
     return verdict;
+}
+
+static void noted(struct link_channel *channel, uint64_t word)
+{
+    struct peer *peer = channel->owner;
+
+    if (peer && !taps_show(peer->nic, &(struct sighting){SEEN_NOTE, .peer = peer, .note = word})->is_taken)
+        completer_take_note(channel, word);
 }
 
 void tap_attach(struct via_nic *nic, struct tap *tap)
@@ -78,5 +76,6 @@ void tap_attach(struct via_nic *nic, struct tap *tap)
     *place = tap;
     tap->nic = nic;
     nic->host.received = received;
+    nic->host.noted = noted;
     nic->lock.can_favour = false; /* which closes via_qp_receive()'s short cut */
 }

@@ -65,6 +65,7 @@ static void deliver_to_qp(struct qp *qp, const struct via_event *event)
         enqueue(qp, IBV_EVENT_QP_REQ_ERR);
         break;
     case VIA_EVENT_QP_OVERRUN:
+    case VIA_EVENT_QP_BROKEN:
         enqueue(qp, IBV_EVENT_QP_FATAL);
         break;
     case VIA_EVENT_ESTABLISHED:
