@@ -145,16 +145,16 @@ static void refused_calls_are_rationed(struct side *side)
     struct via_cq *cq;
 
     via_on_explanation(keep);
-    expect_nothing(side->cq);
+    assert_returns(via_cq_wait(side->cq, &(struct via_completion){0}, 1, 0), -ETIMEDOUT);
     assert_string_equal(said(), "");
 
     uint64_t start_ns = now_ns();
     for (int i = 0; i < 1000; i++)
-        assert_fails(via_cq_create(side->nic, &(struct via_cq_options){.depth = UINT32_MAX}, &cq), -EINVAL);
+        assert_returns(via_cq_create(side->nic, &(struct via_cq_options){.depth = UINT32_MAX}, &cq), -EINVAL);
 
     const char *text = said();
     assert_contains(text, "not 4294967295");
-    assert_in_range(count_lines(text), 10, 2 * (12 + (now_ns() - start_ns) / 1000000000));
+    assert_in_range(count_lines(text), 10, 11 + (now_ns() - start_ns) / 1000000000);
 }
 
 static void text_stays_text(struct side *side)
