@@ -68,6 +68,14 @@ void connection_end(struct via_qp *qp)
     object_free(&qp->call->object);
 }
 
+void connection_starve(struct via_qp *qp)
+{
+    if (!qp->call)
+        return;
+    qp->call->has_starved = true;
+    qp->call->starved_sequence = qp->inbound.sequence;
+}
+
 void connection_lost(struct via_call *call)
 {
     struct via_qp *qp = call->qp;

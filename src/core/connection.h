@@ -71,6 +71,8 @@ struct via_call {
     bool is_guess;                 /* `peer` held the name earlier, but may not now */
     bool may_try_loopback;         /* the dial named no host */
     bool may_settle;
+    bool has_starved;          /* a message found no receive... */
+    uint32_t starved_sequence; /* ...and this was the number of the latest such */
     uint64_t patient_until_ns;
     uint64_t due_ns; /* when it looks again, or settles; else 0 */
 
@@ -161,6 +163,8 @@ void dials_forget_peer(struct peer *peer);
 /* connection.c: calls that belong to a queue pair */
 void connection_begin(struct via_call *call);
 void connection_lost(struct via_call *call);
+/* A message has found no receive. */
+void connection_starve(struct via_qp *qp);
 /* Hangs up, if the queue pair has a call. */
 void connection_end(struct via_qp *qp);
 bool dial_is_pending(const struct via_qp *qp);
