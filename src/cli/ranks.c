@@ -1,0 +1,246 @@
+/* The launcher for jobs on one host.
+ *
+ * Each rank inherits a socket, on which it sends a 32-bit length and that many bytes. Once all have, each gets all the
+ * bytes, in the order of ranks. If one hangs up instead, so do we, and those that wait fail to join. */
+#include "ranks.h"
+
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "settings.h"
+#include "text.h"
+
+enum { CARD_MAX = 1024, SIGNALLED = 128, CANNOT_RUN = 126, NOT_FOUND = 127, CHILDREN_MAX = 1024 };
+
+struct rank {
+    pid_t pid; /* 0 once it has ended */
+    int socket;
+    size_t received;
+    struct {
+        uint32_t length;
+        uint8_t bytes[CARD_MAX];
+    } card;
+};
+
+struct launch {
+    unsigned count, running, cards;
+    int status;
+    bool interrupted;
+    struct rank ranks[RANKS_MAX];
+};
+
+static long must(long result, const char *what)
+{
+    if (result < 0)
+        err(EXIT_OWN_FAILURE, "cannot %s", what);
+    return result;
+}
+
+static void export_number(const char *name, unsigned long number)
+{
+    char text[24];
+
+    snprintf(text, sizeof text, "%lu", number);
+    must(setenv(name, text, 1), "set the environment");
+}
+
+/* The inode tells the socket from whatever a rank's own children may have under that number. */
+static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, char **program)
+{
+    struct stat status;
+
+    must(fstat(socket, &status), "look at a rank's socket");
+    must(fcntl(socket, F_SETFD, 0), "pass on a rank's socket");
+    export_number("VIADUCT_RANK", rank);
+    export_number("VIADUCT_LAUNCHER_FD", (unsigned long)socket);
+    export_number("VIADUCT_LAUNCHER_INODE", status.st_ino);
+    if (rank && !freopen("/dev/null", "r", stdin))
+        err(EXIT_OWN_FAILURE, "cannot open /dev/null");
+    execvp(program[0], program);
+
+    int error = errno;
+    _exit(write(failure_pipe, &error, sizeof error) < 0 ? EXIT_OWN_FAILURE : CANNOT_RUN);
+}
+
+/* Ranks that have started die with us, so a failure here only has to exit. */
+static void start(struct launch *launch, unsigned number, const sigset_t *mask, char **program)
+{
+    int sockets[2], failure[2], error;
+    pid_t parent = getpid();
+
+    must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets), "make a rank's socket");
+    must(pipe2(failure, O_CLOEXEC), "make a pipe");
+
+    pid_t pid = (pid_t)must(fork(), "start a rank");
+    if (!pid) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() != parent)
+            _exit(EXIT_OWN_FAILURE);
+        sigprocmask(SIG_SETMASK, mask, NULL);
+        become_rank(number, sockets[1], failure[1], program);
+    }
+    close(sockets[1]);
+    close(failure[1]);
+    if (read(failure[0], &error, sizeof error) == sizeof error)
+        errx(error == ENOENT ? NOT_FOUND : CANNOT_RUN, "cannot run '%s': %s", printable(program[0]), strerror(error));
+    close(failure[0]);
+    launch->ranks[number].pid = pid;
+    launch->ranks[number].socket = sockets[0];
+    launch->running++;
+}
+
+static void hang_up(struct launch *launch)
+{
+    for (struct rank *rank = launch->ranks; rank < launch->ranks + launch->count && rank->socket >= 0; rank++) {
+        close(rank->socket);
+        rank->socket = -1;
+    }
+}
+
+static void deal_cards(struct launch *launch)
+{
+    static uint8_t table[RANKS_MAX * CARD_MAX];
+    size_t length = 0;
+
+    for (struct rank *rank = launch->ranks; rank < launch->ranks + launch->count; rank++) {
+        memcpy(table + length, rank->card.bytes, rank->card.length);
+        length += rank->card.length;
+        rank->received = 0;
+    }
+    launch->cards = 0;
+    for (unsigned i = 0; i < launch->count; i++)
+        (void)send(launch->ranks[i].socket, table, length, MSG_NOSIGNAL); /* the others will hear of its death */
+}
+
+static void take_card(struct launch *launch, struct rank *rank)
+{
+    ssize_t got = read(rank->socket, (uint8_t *)&rank->card + rank->received, sizeof rank->card - rank->received);
+
+    if (got <= 0) {
+        hang_up(launch);
+        return;
+    }
+    rank->received += (size_t)got;
+    if (rank->received == sizeof rank->card.length + rank->card.length && ++launch->cards == launch->count)
+        deal_cards(launch);
+}
+
+static void note_end(struct launch *launch, unsigned number, int status)
+{
+    launch->ranks[number].pid = 0;
+    launch->running--;
+    hang_up(launch); /* its children may still hold its socket */
+    if (WIFSIGNALED(status) && !launch->interrupted && WTERMSIG(status) != SIGPIPE)
+        warnx("rank %u was ended by signal %d (%s)", number, WTERMSIG(status), strsignal(WTERMSIG(status)));
+    /* Ranks give up when one dies, and may be gone before it is. */
+    if (WIFSIGNALED(status) && launch->status < SIGNALLED)
+        launch->status = SIGNALLED + WTERMSIG(status);
+    else if (WIFEXITED(status) && !launch->status)
+        launch->status = WEXITSTATUS(status);
+}
+
+static void take_signal(struct launch *launch, int signals)
+{
+    struct signalfd_siginfo signal;
+    int status;
+
+    must(read(signals, &signal, sizeof signal), "read a signal");
+    if (signal.ssi_signo != SIGCHLD) {
+        launch->interrupted = true;
+        /* What the terminal sends, the ranks have had too. */
+        for (unsigned i = 0; i < launch->count && signal.ssi_code != SI_KERNEL; i++)
+            if (launch->ranks[i].pid)
+                kill(launch->ranks[i].pid, (int)signal.ssi_signo);
+    }
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (unsigned i = 0; i < launch->count; i++)
+            if (launch->ranks[i].pid == pid)
+                note_end(launch, i, status);
+}
+
+static void serve(struct launch *launch, int signals)
+{
+    struct pollfd fds[RANKS_MAX + 1];
+
+    for (unsigned i = 0; i <= launch->count; i++)
+        fds[i] = (struct pollfd){.fd = i < launch->count ? launch->ranks[i].socket : signals, .events = POLLIN};
+    if (poll(fds, launch->count + 1, -1) < 0 && errno != EINTR)
+        err(EXIT_OWN_FAILURE, "cannot wait for the ranks");
+    for (unsigned i = 0; i < launch->count; i++)
+        if (fds[i].revents && launch->ranks[i].socket >= 0)
+            take_card(launch, &launch->ranks[i]);
+    if (fds[launch->count].revents)
+        take_signal(launch, signals);
+}
+
+static size_t list_children(pid_t children[CHILDREN_MAX])
+{
+    FILE *file = fopen("/proc/thread-self/children", "re");
+    char word[16];
+    size_t count = 0;
+
+    while (file && count < CHILDREN_MAX && fscanf(file, "%15s", word) == 1)
+        children[count++] = (pid_t)strtol(word, NULL, 10);
+    if (file)
+        (void)fclose(file);
+    return count;
+}
+
+/* What the ranks left behind has become ours. Children from before the job, such as a shell's `>(tee)`, are spared. */
+static void end_orphans(const pid_t *spared, size_t spared_count)
+{
+    pid_t children[CHILDREN_MAX];
+
+    for (bool found = true; found;) {
+        found = false;
+        for (size_t i = list_children(children); i--;) {
+            size_t at = 0;
+            while (at < spared_count && spared[at] != children[i])
+                at++;
+            if (at == spared_count && !kill(children[i], SIGKILL))
+                found |= waitpid(children[i], NULL, 0) > 0;
+        }
+    }
+}
+
+int run_ranks(unsigned count, char **program)
+{
+    static const int taken[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    static struct launch launch;
+    pid_t earlier[CHILDREN_MAX];
+    size_t earlier_count = list_children(earlier);
+    sigset_t set, before;
+
+    if (!count || count > RANKS_MAX)
+        errx(EXIT_OWN_FAILURE, "a job on one host has 1 to %d ranks, not %u", RANKS_MAX, count);
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof taken / sizeof *taken; i++)
+        sigaddset(&set, taken[i]);
+    (void)signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &set, &before);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    export_number("VIADUCT_RANKS", count);
+
+    int signals = (int)must(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals");
+    launch.count = count;
+    for (unsigned i = 0; i < count; i++)
+        start(&launch, i, &before, program);
+    while (launch.running)
+        serve(&launch, signals);
+    end_orphans(earlier, earlier_count);
+    close(signals);
+    return launch.status;
+}
