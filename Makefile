@@ -1,5 +1,6 @@
 # The everyday commands. CMake and CTest do the work.
 BUILD ?= build
+PREFIX ?= /usr/local
 WERROR ?= OFF
 FUZZ_SECONDS ?= 60
 export CMAKE_GENERATOR ?= Ninja
@@ -13,7 +14,7 @@ asan = $(sanitized)=address,undefined
 tsan = $(sanitized)=thread
 fuzzing = $(sanitized)=fuzzer-no-link,address,undefined -DCMAKE_C_COMPILER=clang
 
-.PHONY: all demo test test-plain test-asan test-tsan test-fuzz fuzz lint compare clean
+.PHONY: all demo install package test test-plain test-asan test-tsan test-fuzz fuzz lint compare clean
 .NOTPARALLEL:
 
 all:
@@ -24,6 +25,19 @@ demo:
 	@scripts/install-packages build demo
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 	@scripts/demo $(BUILD)
+
+# Takes DESTDIR too. Its own build directory keeps root's files out of the everyday one.
+install:
+	@scripts/install-packages --check build manual
+	$(call build,$(BUILD)/install,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=OFF)
+	cmake --install $(BUILD)/install --prefix "$(PREFIX)"
+
+package:
+	@scripts/install-packages build manual
+	$(call build,$(BUILD)/install,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=ON)
+	cpack --config $(BUILD)/install/CPackConfig.cmake -G TGZ -B $(BUILD)/package
+	$(call build,$(BUILD)/install,-DVIADUCT_STANDALONE=OFF)
+	cpack --config $(BUILD)/install/CPackConfig.cmake -G DEB -B $(BUILD)/package
 
 test: test-plain test-asan test-tsan test-fuzz
 

@@ -16,10 +16,13 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 
 add_library(viaduct SHARED $<TARGET_OBJECTS:viaduct_objects>)
-target_include_directories(viaduct PUBLIC ${PROJECT_SOURCE_DIR}/include)
+add_library(viaduct::viaduct ALIAS viaduct)
+target_include_directories(viaduct PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(viaduct PRIVATE Threads::Threads)
-set_target_properties(viaduct PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(viaduct PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # A NIC's thread may outlive dlclose(). Jobs and streams call the API without a detour through the symbol table.
-target_link_options(viaduct PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+target_link_options(viaduct PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 add_subdirectories(link/fabric/*)

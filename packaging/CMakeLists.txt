@@ -1,0 +1,59 @@
+# What `make install` and `make package` deliver. The layout is fixed and every path in it is relative: the command
+# finds the libraries in ../lib, and they find each other in their own folder.
+include(CMakePackageConfigHelpers)
+
+install(TARGETS viaduct vipl viaduct-cli EXPORT viaduct RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS viaduct-verbs viaduct-check viaduct-fabric LIBRARY DESTINATION lib)
+set_target_properties(vipl viaduct-verbs viaduct-check PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(viaduct-cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
+
+install(EXPORT viaduct NAMESPACE viaduct:: FILE viaduct-config.cmake DESTINATION lib/cmake/viaduct)
+write_basic_package_version_file(viaduct-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/viaduct-config-version.cmake DESTINATION lib/cmake/viaduct)
+
+function(install_pkg_config name description)
+  configure_file(viaduct.pc.in ${name}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
+endfunction()
+install_pkg_config(viaduct "An RDMA network card made of software")
+install_pkg_config(vipl "The Virtual Interface Provider Library, on Viaduct")
+
+find_program(SCDOC scdoc REQUIRED)
+foreach(page viaduct.1 viaduct.7)
+  add_custom_command(OUTPUT ${page} COMMAND ${SCDOC} < ${CMAKE_CURRENT_SOURCE_DIR}/${page}.scd > ${page} DEPENDS ${page}.scd)
+  cmake_path(GET page EXTENSION section)
+  string(REPLACE . man section ${section})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION share/man/${section})
+endforeach()
+add_custom_target(manual ALL DEPENDS viaduct.1 viaduct.7)
+
+install(FILES viaduct.bash RENAME viaduct DESTINATION share/bash-completion/completions)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/LICENSE
+        DESTINATION share/doc/viaduct)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/viaduct
+        PATTERN CMakeLists.txt EXCLUDE)
+
+if(VIADUCT_STANDALONE)
+  foreach(package libjansson4 libtinfo6)
+    install(FILES /usr/share/doc/${package}/copyright RENAME LICENSE.${package} DESTINATION share/doc/viaduct)
+  endforeach()
+endif()
+
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RDMA network card made of software")
+set(CPACK_PACKAGE_DESCRIPTION "Runs RDMA programs, unmodified, with no hardware, kernel module, daemon or root:
+over shared memory on one host, and over encrypted UDP or libfabric between hosts.")
+set(CPACK_PACKAGE_CONTACT "The Viaduct project")
+set(CPACK_PACKAGE_FILE_NAME viaduct-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+# Not dpkg-shlibdeps, which would make everyone install libfabric.
+execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc)
+string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libjansson4, libncursesw6, libtinfo6")
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+# Each is loaded, or run, only when it is first needed.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libssl3 | libssl3t64, binutils")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libipsec-mb1 | libipsec-mb2, libfabric1, libpmix2 | libpmix2t64, perftest")
+include(CPack)
