@@ -400,6 +400,7 @@ struct via_qp_options {
     unsigned access;                      /* the VIA_ACCESS_REMOTE_ operations that the peer may ask for */
     int leaves_completions;               /* not 0: successful ones outlast it, with a NULL `qp` */
     void *context;
+    int reports_no_receive; /* not 0: if dialled or accepted, it raises VIA_EVENT_NO_RECEIVE */
 };
 
 enum via_qp_state {
@@ -513,6 +514,13 @@ enum via_space {
     VIA_SPACE_DATAGRAMS, /* a call only asks for a queue pair's number, and is over once it is answered */
 };
 
+/* Any bytes, in place of a port; none if `bytes` is NULL. A name serves all of a host's addresses, and any number of
+ * listeners may have the same one: a call goes to one that has room. */
+struct via_name {
+    const void *bytes;
+    size_t length;
+};
+
 struct via_listener_options {
     const char *host;         /* one of this host's addresses; "0.0.0.0" or "::" for one family's; default: all */
     uint16_t port;            /* 0 picks a free one */
@@ -521,6 +529,7 @@ struct via_listener_options {
     int paused;              /* only hold the port, until via_listener_start() */
     struct via_inbox *inbox; /* calls come here, instead of to via_listener_wait() */
     void *context;           /* for the news of its calls */
+    struct via_name name;    /* instead of `host` and `port` */
 };
 
 /* -EADDRINUSE if the port is taken on any of those addresses. */
@@ -553,8 +562,9 @@ struct via_dial {
     const void *greeting;
     size_t greeting_length;
     enum via_space space;
-    uint32_t patience_ms;       /* keep trying for this long while nobody listens */
-    struct via_endpoint source; /* only shown to the listener. The default is the NIC's address, and port 0. */
+    uint32_t patience_ms;           /* keep trying for this long while nobody listens */
+    struct via_endpoint source;     /* only shown to the listener. The default is the NIC's address, and port 0. */
+    struct via_name name, own_name; /* instead of `port` and `own_port`; dials may share an own_name */
 };
 
 /* Starts to connect an idle queue pair, and returns at once. Resetting the queue pair gives up, with -ECANCELED. */
@@ -644,6 +654,8 @@ enum via_event_kind {
     VIA_EVENT_SRQ_LIMIT,
     VIA_EVENT_LINK_FAULT, /* a peer was refused, or broke the protocol; has neither qp nor cq */
     VIA_EVENT_HANDLER_OVERDUE,
+    /* Unreliable: it has begun to drop messages, and lives on. Reliable: the peer left while a message waited. */
+    VIA_EVENT_NO_RECEIVE,
     /* Nor have these, which only injected faults raise. */
     VIA_EVENT_PORT_DOWN,
     VIA_EVENT_PORT_UP,
@@ -658,6 +670,7 @@ struct via_event {
     struct via_srq *srq;         /* or NULL */
     const char *reason;          /* a constant string */
     struct via_handler *handler; /* or NULL */
+    enum via_op op; /* of an ACCESS_VIOLATION or INVALID_REQUEST: the write, read or atomic; else VIA_OP_SEND */
 };
 
 /* The callback runs on the NIC's thread, one event at a time, and should not block. It may call the API. Destroying an

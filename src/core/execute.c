@@ -18,6 +18,7 @@ int fail_request(struct via_qp *qp, enum refusal refusal, const char *reason)
 static __attribute__((cold)) int fail_access(struct via_qp *qp, unsigned op, struct frame_extent extent,
                                              enum refusal refusal, enum fault fault)
 {
+    qp->inbound.refused_op = (uint8_t)op;
     qp->inbound.hint = explain_access(qp, op, &extent, refusal, fault);
     if (refusal == REFUSAL_ACCESS)
         return refuse(qp, refusal, fault_text(fault, true));

@@ -16,6 +16,7 @@ struct inbound {
     uint16_t attempt;    /* the peer's, in its latest requests */
     uint32_t hint;       /* for the peer, once the queue pair has failed on it */
     unsigned kind;       /* the operation and flags that its other frames must have too */
+    uint8_t refused_op;  /* the one-sided operation that it failed on */
 };
 
 struct via_qp {

@@ -1,6 +1,7 @@
 /* The responder: admits a peer's packets, and executes their frames in order. reply.c sends what it has to say.
  *
  * It keeps no backlog: a read is answered on the spot, and if there is no room for that, the packet waits. */
+#include "connection.h"
 #include "execute.h"
 
 static __attribute__((cold)) void establish(struct via_qp *qp)
@@ -35,6 +36,8 @@ static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, str
         return LINK_BLOCKED;
     }
     TAP(peer->nic, SEEN_REFUSAL, .peer = peer, .qp = qp, .refusal = (enum refusal)step);
+    if (step == REFUSAL_NO_RECEIVE)
+        connection_starve(qp);
     peer->bookmark = (struct bookmark){0};
     peer->reply.refusal = (struct frame){.op = FRAME_REFUSAL, .flags = (uint8_t)step};
     if (qp)
@@ -140,6 +143,8 @@ enum link_verdict responder_receive_unreliable(struct peer *peer, struct packet_
             return LINK_MALFORMED;
         if (step == REFUSAL_NO_RECEIVE && qp_awaits_receive(qp))
             return stop_short(peer, qp, STEP_BLOCKED, start);
+        if (step == REFUSAL_NO_RECEIVE)
+            connection_starve(qp);
         qp->counters.drops += first || qp->inbound.offset;
         abandon_message(qp);
     }

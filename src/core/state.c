@@ -108,7 +108,7 @@ void qp_stop(struct via_qp *qp, const char *reason)
 
 void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason)
 {
-    stop(qp, reason, &(struct via_event){.kind = kind, .qp = qp, .reason = reason});
+    stop(qp, reason, &(struct via_event){.kind = kind, .qp = qp, .reason = reason, .op = qp->inbound.refused_op});
 }
 
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason)
@@ -150,6 +150,7 @@ void qp_clear(struct via_qp *qp)
                               .attempt = (uint16_t)(sq->attempt + 1)};
     qp->reason = NULL;
     set_state(qp, qp->attr.state);
+    TAP(qp->object.nic, SEEN_CLEAR, .qp = qp);
 }
 
 /* Once the program has stopped a queue pair, it may reuse the memory that the peer was writing. */

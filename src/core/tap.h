@@ -13,6 +13,7 @@ enum sighting_kind {
     SEEN_CALL,       /* call -> error, from via_fail(). Posts too, but not polls. */
     SEEN_CREATE,     /* object, of which only that first member is filled in */
     SEEN_DESTROY,    /* object, still whole */
+    SEEN_CLEAR,      /* qp: it is new or being reset, and its queues are empty */
     SEEN_REGISTER,   /* grant, without its key -> error, from via_fail() */
     SEEN_GRANT,      /* grant: a region's comes into force */
     SEEN_REVOKE,     /* grant: and ends, by deregistration or a change */
