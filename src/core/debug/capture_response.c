@@ -1,0 +1,158 @@
+/* Acknowledgements, refusals and data, as RoCE would carry them. */
+#include "capture_flow.h"
+
+enum {
+    SYNDROME_ACK = 0x1f, /* without credits */
+    SYNDROME_NOT_READY = 0x20,
+    SYNDROME_SEQUENCE = 0x60,
+    SYNDROME_INVALID,
+    SYNDROME_ACCESS,
+    SYNDROME_OPERATION,
+};
+
+/* Where a card would stay silent until the requester times out, we show the error that also makes it try again. */
+static const struct {
+    uint8_t syndrome;
+    const char *comment;
+} refusals[REFUSALS] = {
+    [REFUSAL_NO_RECEIVE] = {SYNDROME_NOT_READY, "no receive is posted"},
+    [REFUSAL_NOT_READY] = {SYNDROME_SEQUENCE, "the queue pair has not moved to RTR; a card would not answer"},
+    [REFUSAL_IN_ERROR] = {SYNDROME_SEQUENCE, "the queue pair is in the error state; a card would not answer"},
+    [REFUSAL_WRONG_SOURCE] = {SYNDROME_SEQUENCE, "the queue pair is connected to another; a card would not answer"},
+    [REFUSAL_WRONG_SEQUENCE] = {SYNDROME_SEQUENCE, "the queue pair expects another sequence number"},
+    [REFUSAL_NO_QP] = {SYNDROME_SEQUENCE, "there is no such queue pair; a card would not answer"},
+    [REFUSAL_ACCESS] = {SYNDROME_ACCESS, "the key, range, right or domain is wrong"},
+    [REFUSAL_QP_ACCESS] = {SYNDROME_INVALID, "the queue pair does not allow this operation"},
+    [REFUSAL_TOO_LONG] = {SYNDROME_INVALID, "the message is longer than the receive"},
+    [REFUSAL_MISALIGNED] = {SYNDROME_INVALID, "the address is no multiple of 8"},
+    [REFUSAL_BAD_RECEIVE] = {SYNDROME_OPERATION, "the receive has a piece that may not be written"},
+    [REFUSAL_NO_SRQ] = {SYNDROME_INVALID, "there is no such shared receive queue"},
+};
+
+/* The caller adds the operation. */
+static struct roce response(const struct flow *flow)
+{
+    return (struct roce){.opcode = flow->transport, .source_qp = flow->responder, .target_qp = flow->requester};
+}
+
+/* With the count of the messages before `sequence`. */
+static void add_syndrome(struct roce *roce, const struct flow *flow, unsigned syndrome, uint32_t sequence)
+{
+    roce_add(roce, syndrome, 1);
+    roce_add(roce, sequence - flow->origin, 3);
+}
+
+/* Data for the oldest message. */
+static void answer(struct capture *capture, struct flow *flow, struct iovec rest)
+{
+    static const uint8_t operations[] = {[ROCE_FIRST] = ROCE_DATA_FIRST,
+                                         [ROCE_MIDDLE] = ROCE_DATA_MIDDLE,
+                                         [ROCE_LAST] = ROCE_DATA_LAST,
+                                         [ROCE_ONLY] = ROCE_DATA_ONLY};
+    struct cutter *cutter = &flow->response;
+    const struct message *message = message_at(flow, flow->head);
+
+    cutter->message = *message;
+    if (!op_fetches(message->op) || rest.iov_len > message->length - cutter->offset)
+        return;
+    do {
+        struct roce roce = response(flow);
+        int place = cutter_cut(cutter, &rest, &roce);
+        uint64_t old;
+
+        if (place < 0)
+            continue;
+        if (place != ROCE_MIDDLE)
+            add_syndrome(&roce, flow, SYNDROME_ACK, flow->head + 1);
+        if (op_is_atomic(message->op) && roce.length == sizeof old) {
+            memcpy(&old, roce.payload, sizeof old);
+            roce_add(&roce, old, sizeof old);
+            roce.length = 0;
+        }
+        roce.opcode |= op_is_atomic(message->op) ? ROCE_ATOMIC_ACKNOWLEDGE : operations[place];
+        capture_write(capture, &roce);
+    } while (rest.iov_len);
+    if (cutter->offset < message->length)
+        return;
+    cutter->offset = 0;
+    flow->executed -= !!flow->executed;
+    flow->head++;
+}
+
+/* One acknowledgement covers a run of sends and writes. It may have overtaken the data of a read, and then waits. */
+static void acknowledge(struct capture *capture, struct flow *flow, uint32_t sequence)
+{
+    uint32_t count = sequence - flow->head;
+
+    if (count <= flow->tail - flow->head && count > flow->executed)
+        flow->executed = count;
+    while (flow->executed) {
+        const struct message *message = message_at(flow, flow->head);
+
+        if (op_fetches(message->op)) {
+            if (message->length)
+                return;
+            answer(capture, flow, (struct iovec){flow, 0});
+            continue;
+        }
+        flow->head++;
+        if (--flow->executed && !op_fetches(message_at(flow, flow->head)->op))
+            continue;
+
+        struct roce roce = response(flow);
+        roce.opcode |= ROCE_ACKNOWLEDGE;
+        roce.psn = message->psn + packets_in(message->length) - 1;
+        add_syndrome(&roce, flow, SYNDROME_ACK, flow->head);
+        capture_write(capture, &roce);
+    }
+}
+
+/* InfiniBand's codes go 10, 20, 30, 40, 60, 80, 120 us and so on; 0 is the longest. */
+static unsigned timer_code(uint32_t delay_us)
+{
+    unsigned code = 1;
+
+    while (code < 32 && (code == 1 ? 10U : (code % 2 ? 15U : 10U) << code / 2) < delay_us)
+        code++;
+    return code % 32;
+}
+
+static void refuse(struct capture *capture, struct flow *flow, struct frame frame)
+{
+    struct roce roce = response(flow);
+    enum refusal refusal =
+        frame.flags < REFUSALS && refusals[frame.flags].comment ? frame.flags : REFUSAL_WRONG_SEQUENCE;
+    unsigned timer = refusal == REFUSAL_NO_RECEIVE ? timer_code(frame.value) : 0;
+
+    roce.opcode |= ROCE_ACKNOWLEDGE;
+    roce.psn = flow->head != flow->tail ? message_at(flow, flow->head)->psn : flow->next_psn;
+    roce.comment = refusals[refusal].comment;
+    add_syndrome(&roce, flow, refusals[refusal].syndrome | timer, flow->head);
+    capture_write(capture, &roce);
+    flow->is_refused = true;
+}
+
+/* The flow that a packet with this header answers, unless that is of an earlier attempt. */
+static struct flow *answered_flow(struct capture *capture, struct packet_header header)
+{
+    struct flow *flow = flow_find(capture, header.target_qp, header.source_qp, !capture->is_outbound);
+
+    return flow && flow->attempt == header.attempt && !flow->is_refused ? flow : NULL;
+}
+
+void capture_responses(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length)
+{
+    struct flow *flow = answered_flow(capture, header);
+    struct part part = {0};
+
+    if (!flow)
+        return;
+    for (size_t at = sizeof header; part_take(packet, length, &at, &part) && part.frame.op == FRAME_DATA;) {
+        acknowledge(capture, flow, part.frame.value);
+        if (flow->head == part.frame.value && flow->head != flow->tail)
+            answer(capture, flow, part.payload);
+    }
+    acknowledge(capture, flow, header.sequence);
+    if (part.frame.op == FRAME_REFUSAL)
+        refuse(capture, flow, part.frame);
+}
