@@ -1,0 +1,86 @@
+/* A survey of this user's running NICs, taken from outside their processes. See docs/stat.md. */
+#ifndef VIADUCT_STATUS_H
+#define VIADUCT_STATUS_H
+
+#include <viaduct.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* What a queue pair that has got nowhere for a while waits for. */
+enum via_wait {
+    VIA_WAIT_NOTHING,
+    VIA_WAIT_RECEIVE,    /* one at the peer's queue pair */
+    VIA_WAIT_PEER_READY, /* the peer's queue pair is not connected yet */
+    VIA_WAIT_PEER_WRONG, /* it is in error, destroyed, connected to another, or expects another sequence number */
+    VIA_WAIT_PEER_GONE,  /* the peer's NIC is */
+    VIA_WAIT_CHANNEL,    /* for that to come up, or to have room */
+    VIA_WAIT_RESPONSE,   /* to what it has sent */
+    VIA_WAIT_ANSWER,     /* to its dial */
+    VIA_WAIT_RESUME,     /* it has drained, and holds requests back */
+    VIA_WAIT_POLL,       /* completions that nobody polls hold every place of one of its queues */
+    VIA_WAIT_SIGNAL,     /* unsignalled requests hold every place of its send queue, for good */
+};
+
+/* Each rate is for a second, since the earlier survey; without one it is 0. */
+struct via_qp_rates {
+    double requests, request_bytes, served, served_bytes;
+};
+
+struct via_peer_status {
+    struct via_peer_info info;                    /* `pid` is that of the peer's NIC in this survey, if it is in it */
+    const char *reason;                           /* why it is lost, else NULL */
+    int is_stopped;                               /* its process is known to be */
+    double sent_rate, received_rate, direct_rate; /* of bytes */
+};
+
+struct via_qp_status {
+    uint32_t number, remote_number;
+    enum via_qp_type type;
+    enum via_qp_state state;
+    const struct via_peer_status *peer; /* or NULL */
+    /* Of the send queue's places, `sends` hold unfinished requests, and `unpolled` wait for a completion's poll. */
+    uint32_t send_depth, sends, unpolled;
+    uint32_t receive_depth, receives; /* its shared queue's, if it has one */
+    struct via_qp_counters counters;  /* the last four stop at UINT32_MAX */
+    struct via_qp_rates rates;
+    const char *reason; /* why it is in error, else NULL */
+    enum via_wait wait;
+    uint32_t waited_ms;
+    const char *waits_for; /* the same in words, else NULL */
+};
+
+struct via_nic_status {
+    uint64_t id; /* no other NIC on this host has it at the same time */
+    int32_t pid;
+    char name[16];  /* the process's, which may hold any bytes; all other text is printable */
+    int is_stopped; /* by a signal or a debugger */
+    int is_idle;    /* nothing has happened since its last snapshot */
+    int is_torn;    /* it stopped while it wrote one, so queue pairs may be missing, or older than the rest */
+    int is_down;
+    uint64_t time_ns; /* on CLOCK_MONOTONIC: when all this was true */
+    uint64_t host_id;
+    struct via_address address;
+    uint32_t slot, regions, cqs;
+    uint32_t peer_count, qp_count;
+    const struct via_peer_status *peers;
+    const struct via_qp_status *qps; /* by number */
+};
+
+struct via_survey {
+    uint32_t nic_count;
+    const struct via_nic_status *nics; /* by process */
+};
+
+/* Needs no NIC, and disturbs none. `earlier` may be NULL. */
+int via_survey_take(const struct via_survey *earlier, struct via_survey **survey);
+/* Takes NULL too. */
+void via_survey_free(struct via_survey *survey);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
