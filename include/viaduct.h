@@ -84,6 +84,7 @@ struct via_nic_options {
     const char *advertise; /* the address to give to peers, if a NAT hides ours. NULL: $VIADUCT_ADVERTISE. */
     const uint8_t *key;    /* VIA_KEY_BYTES to use instead of any key file; copied */
     const char *fabric;    /* the libfabric provider that carries data. NULL: $VIADUCT_FABRIC, else none, and so UDP. */
+    int host_only;         /* not 0: look for no key, and so open no network socket */
 };
 
 struct via_limits {

@@ -145,12 +145,12 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct via_nic_options chosen = options ? *options : (struct via_nic_options){0};
-    struct network_plan plan;
+    struct network_plan plan = {0};
     int cancellable;
 
     pthread_once(&once, prepare_for_fork);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-    int error = network_plan(&chosen, &plan);
+    int error = chosen.host_only ? 0 : network_plan(&chosen, &plan);
     if (plan.has_key)
         network_on_end(before_exit);
     pthread_mutex_lock(&registry_mutex);
