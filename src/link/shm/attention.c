@@ -274,7 +274,8 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
         return now_ns;
     if (!requests_lie && !responses_lie && !atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) {
         unwatch(channel);
-        return LINK_NEVER;
+        /* Room may have come since our last pass, and the peer's look at `starved` can be stale too. */
+        return atomic_load_explicit(&channel->ours->starved, memory_order_relaxed) ? now_ns : LINK_NEVER;
     }
 
     if (requests_lie && is_dying(channel)) {
