@@ -25,6 +25,30 @@ static const struct {
     [REFUSAL_NO_SRQ] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the peer has no shared receive queue of that number"},
 };
 
+/* Whether the oldest request is executed and has all its data; if so, the caller retires it. */
+ALWAYS_INLINE bool take_executed(struct send_queue *sq)
+{
+    const struct work *work = work_at(sq, sq->head);
+
+    if (!sq->executed)
+        return false;
+    if (op_fetches(work->op)) {
+        if (sq->fetched != work->length)
+            return false;
+        sq->fetched = 0;
+    }
+    sq->refusal = REFUSAL_NONE;
+    sq->head_sequence++;
+    sq->executed--;
+    return true;
+}
+
+static __attribute__((noinline)) void retire_unusually(struct via_qp *qp)
+{
+    while (take_executed(&qp->sq))
+        qp_retire(qp, VIA_STATUS_SUCCESS);
+}
+
 /* Completes the requests before `sequence`, as far as their data has come. Acknowledgements travel by three ways, and
  * may overtake both data and each other. Returns false if the peer cannot have executed that much. */
 ALWAYS_INLINE bool retire_before(struct via_qp *qp, uint32_t sequence)
@@ -36,18 +60,11 @@ ALWAYS_INLINE bool retire_before(struct via_qp *qp, uint32_t sequence)
         return false;
     if (count > (int32_t)sq->executed)
         sq->executed = (uint32_t)count;
-    for (; sq->executed; sq->executed--) {
-        const struct work *work = work_at(sq, sq->head);
-
-        if (op_fetches(work->op)) {
-            if (sq->fetched != work->length)
-                break;
-            sq->fetched = 0;
-        }
-        sq->refusal = REFUSAL_NONE;
-        sq->head_sequence++;
-        qp_retire(qp, VIA_STATUS_SUCCESS);
-    }
+    if (UNLIKELY(qp->is_unusual))
+        retire_unusually(qp);
+    else
+        while (take_executed(sq))
+            qp_retire_plainly(qp, VIA_STATUS_SUCCESS);
     return true;
 }
 

@@ -53,17 +53,26 @@ ALWAYS_INLINE void enqueue(struct receive_queue *rq, const struct via_receive *r
     rq->vacancy--;
 }
 
+static __attribute__((cold)) void show_receives(struct via_nic *nic, struct receive_queue *rq, uint32_t count)
+{
+    for (uint32_t position = rq->tail - count; position != rq->tail; position++)
+        TAP(nic, SEEN_RECEIVE, .rq = rq, .position = position);
+}
+
 int post_receives(struct via_nic *nic, struct receive_queue *rq, const struct via_receive *receives, int count)
 {
-    for (int posted = 0; posted < count; posted++) {
+    int posted = 0, error = 0;
+
+    for (; posted < count; posted++) {
         if (UNLIKELY(!rq->vacancy || receives[posted].piece_count > rq->pieces_max)) {
-            int error = refuse(rq, &receives[posted]);
-            return posted ? posted : error;
+            error = refuse(rq, &receives[posted]);
+            break;
         }
         enqueue(rq, &receives[posted], receives[posted].piece_count);
-        TAP(nic, SEEN_RECEIVE, .rq = rq, .position = rq->tail - 1);
     }
-    return count > 0 ? count : 0;
+    if (UNLIKELY(nic->taps))
+        show_receives(nic, rq, (uint32_t)posted);
+    return posted ? posted : error;
 }
 
 static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const struct via_receive *receives,
