@@ -8,10 +8,9 @@
 
 #include "settings.h"
 #include "text.h"
+#include "viaduct/fault.h"
 
-#define LIBRARY "libviaduct-verbs.so"
-
-enum { OTHER_VARIABLES = 4 }; /* as many as there are calls of add() */
+enum { OTHER_VARIABLES = 4 }; /* as many as add() is called for */
 
 static struct variable variables[SETTING_COUNT + OTHER_VARIABLES + 1];
 static size_t variable_count;
@@ -21,7 +20,12 @@ enum place { FIRST, LAST };
 /* Adds an item to a variable's list, unless it is there. The first of the separators joins them. */
 static void add(const char *name, const char *item, const char *separators, enum place place)
 {
-    variables[variable_count++].name = name;
+    size_t index = 0;
+    while (index < variable_count && strcmp(variables[index].name, name))
+        index++;
+    variables[index].name = name;
+    variable_count += index == variable_count;
+
     const char *list = getenv(name);
     if (!list || !*list) {
         set_variable(name, item);
@@ -41,10 +45,10 @@ static void add(const char *name, const char *item, const char *separators, enum
 }
 
 /* It is in ../lib, seen from this program's own file. */
-static char *find_library(void)
+static char *find_library(const char *name)
 {
     char *self = realpath("/proc/self/exe", NULL), *expected;
-    if (!self || asprintf(&expected, "%s/../lib/" LIBRARY, dirname(self)) < 0)
+    if (!self || asprintf(&expected, "%s/../lib/%s", dirname(self), name) < 0)
         err(EXIT_OWN_FAILURE, "cannot find this program's own file through /proc/self/exe");
     char *path = realpath(expected, NULL);
     if (!path)
@@ -56,8 +60,9 @@ static char *find_library(void)
 
 /* The dynamic loader has no quoting. It splits LD_PRELOAD at colons and spaces, and LD_LIBRARY_PATH at colons and
  * semicolons, and in both it expands words that start with a dollar. */
-static void preload(char *path)
+static void preload(const char *name)
 {
+    char *path = find_library(name);
     static const char *const hopeless[] = {":", "${", "$ORIGIN", "$LIB", "$PLATFORM"};
     const char *obstacle = strchr(path, ' ') && strchr(path, ';') ? ";" : NULL;
     for (size_t i = 0; i < sizeof hopeless / sizeof *hopeless; i++)
@@ -69,18 +74,23 @@ static void preload(char *path)
 
     /* Last in the list, because some libraries, such as ASan's, must be first. */
     if (strchr(path, ' ')) {
-        add("LD_PRELOAD", LIBRARY, ": ", LAST);
+        add("LD_PRELOAD", name, ": ", LAST);
         add("LD_LIBRARY_PATH", dirname(path), ":;", FIRST);
     } else {
         add("LD_PRELOAD", path, ": ", LAST);
     }
+    free(path);
 }
 
 const struct variable *environment_complete(void)
 {
-    char *library = find_library();
-    preload(library);
-    free(library);
+    const char *faults = getenv("VIADUCT_FAULTS");
+    if (faults && via_fault_validate(faults) < 0)
+        errx(EXIT_OWN_FAILURE, "%s", printable(via_last_error()));
+
+    preload("libviaduct-verbs.so");
+    if (environment_is_checking())
+        preload("libviaduct-check.so");
 
     /* First in their lists, so that the user's own choices win. ASan would refuse to start behind a preloaded library.
      * Valgrind runs one thread at a time, and by default lets one that spins starve the NIC's. */
@@ -97,8 +107,18 @@ const struct variable *environment_complete(void)
     return variables;
 }
 
+static bool is_on(const char *name)
+{
+    const char *value = getenv(name);
+    return value && !strcmp(value, "1");
+}
+
 bool environment_is_quiet(void)
 {
-    const char *explain = getenv("VIADUCT_EXPLAIN");
-    return !explain || strcmp(explain, "1");
+    return !is_on("VIADUCT_EXPLAIN");
+}
+
+bool environment_is_checking(void)
+{
+    return is_on("VIADUCT_CHECK");
 }

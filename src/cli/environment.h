@@ -11,5 +11,6 @@ struct variable {
 /* Sets the variables that no option sets, or exits. Returns them all, ending with one that has no name. */
 const struct variable *environment_complete(void);
 bool environment_is_quiet(void);
+bool environment_is_checking(void);
 
 #endif

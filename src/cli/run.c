@@ -1,46 +1,92 @@
-/* viaduct run: becomes the program, so its exit status and its signals are its own. */
+/* viaduct run: becomes the program, so its exit status and its signals are its own. Only if there is something to
+ * say at the end does it stay behind, as a parent. */
 #include <err.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "commands.h"
 #include "environment.h"
+#include "ranks.h"
 #include "reach.h"
 #include "settings.h"
+#include "supervise.h"
 #include "text.h"
+#include "viaduct/capture.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 }; /* as shells have them */
 
+enum { REQUIRE_TRAFFIC = 0x100 };
+
+struct plan {
+    char **program;
+    unsigned ranks; /* 0 for a program that is no job */
+    bool requires_traffic;
+};
+
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    (void)argument;
-    if (key == ARGP_KEY_NO_ARGS)
+    struct plan *plan = state->input;
+    switch (key) {
+    case 'n':
+        plan->ranks = parse_number(state, "ranks", argument, 1, RANKS_MAX);
+        return 0;
+    case REQUIRE_TRAFFIC:
+        plan->requires_traffic = true;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
         argp_error(state, "name a program to run");
-    if (key != ARGP_KEY_ARG)
+        return 0;
+    case ARGP_KEY_ARG:
+        plan->program = &state->argv[state->next - 1];
+        state->next = state->argc; /* the rest are the program's */
+        return 0;
+    default:
         return ARGP_ERR_UNKNOWN;
-    *(char ***)state->input = &state->argv[state->next - 1];
-    state->next = state->argc; /* the rest are the program's */
-    return 0;
+    }
+}
+
+/* Variables count as options do, unless a `run` around us has set them. */
+static bool has_last_word(const struct plan *plan)
+{
+    const char *faults = getenv("VIADUCT_FAULTS");
+    if (plan->requires_traffic || setting_is_given("check") || setting_is_given("fault"))
+        return true;
+    return !getenv("VIADUCT_TALLY") && (environment_is_checking() || (faults && *faults));
 }
 
 int run_command(int argc, char **argv)
 {
+    static const struct argp_option options[] = {
+        {.name = "ranks", .key = 'n', .arg = "N", .doc = "Run N copies of the program, as the ranks of a job"},
+        {.name = "require-traffic", .key = REQUIRE_TRAFFIC, .doc = "Fail if no RDMA request completes"},
+        {0},
+    };
     const struct argp parser = {
+        .options = options,
         .parser = parse_option,
         .args_doc = "PROGRAM [ARGUMENT...]",
         .doc = "Run a verbs program, and its children, on the device viaduct0.\v"
                "The exit status is the program's; 127 if it is not found, 126 if it cannot be run, "
-               "and 125 if this command fails.",
+               "and 125 if this command fails. In place of 0, it is 66 if --check finds an error, and 67 if "
+               "--require-traffic sees none.",
         .children = program_settings(),
     };
-    char **program;
+    struct plan plan = {0};
     argp_err_exit_status = EXIT_OWN_FAILURE;
-    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &program);
+    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &plan);
+    char **program = plan.program;
     check_network_settings();
     environment_complete();
+    if (setting_is_given("capture") && via_capture_start(getenv("VIADUCT_CAPTURE")))
+        errx(EXIT_OWN_FAILURE, "%s", printable(via_last_error()));
     if (!environment_is_quiet())
         warn_if_out_of_reach(program[0]);
+    if (has_last_word(&plan))
+        supervise(plan.requires_traffic);
+    if (plan.ranks)
+        return run_ranks(plan.ranks, program);
 
     execvp(program[0], program);
     /* execvp() also blames a folder in PATH that we may not search. Shells pass over those. */

@@ -1,16 +1,15 @@
 #include "settings.h"
 
 #include <err.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "text.h"
-#include "viaduct.h"
+#include "viaduct/fault.h"
 
 enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, FABRIC, NIC_SETTINGS };
-enum { QUIET = NIC_SETTINGS, DEVICES, DEVICE_NAME, COUNTERS, CHECK, FAULT, SEED, CAPTURE };
+enum { QUIET = NIC_SETTINGS, DEVICES, DEVICE_NAME, COUNTERS, CHECK, IGNORE, NO_POISON, FAULT, SEED, CAPTURE };
 enum { DEVICES_MAX = 16, DEVICE_NAME_MAX = 32 }; /* as the verbs library has them */
 enum { FIRST_KEY = 0x1000 };                     /* beyond the characters: there are no short options */
 
@@ -36,6 +35,10 @@ const struct setting settings[] = {
     [COUNTERS] = {"counters", "FILE", "VIADUCT_COUNTERS", NULL,
                   "Have each process append what it exchanged with its peers to this file (VIADUCT_COUNTERS)"},
     [CHECK] = {"check", NULL, "VIADUCT_CHECK", "1", "Report misuse of RDMA, with stacks (VIADUCT_CHECK=1)"},
+    [IGNORE] = {"ignore", "TEXT", "VIADUCT_IGNORE", NULL,
+                "With --check, drop the reports that contain this text; may be repeated (VIADUCT_IGNORE)"},
+    [NO_POISON] = {"no-poison", NULL, "VIADUCT_POISON", "0",
+                   "With --check, leave receive buffers as they are (VIADUCT_POISON=0)"},
     [FAULT] = {"fault", "RULE", "VIADUCT_FAULTS", NULL,
                "Inject a fault, such as wr-error:nth=100; may be repeated (VIADUCT_FAULTS)"},
     [SEED] = {"seed", "N", "VIADUCT_SEED", NULL, "The same seed gives the same faults (VIADUCT_SEED)"},
@@ -43,7 +46,15 @@ const struct setting settings[] = {
                  "Write the traffic to this file, as RoCE v2 packets (VIADUCT_CAPTURE)"},
 };
 
-static bool is_given[SETTING_COUNT]; /* as an option, and not only by its variable */
+static bool is_given[SETTING_COUNT];
+
+bool setting_is_given(const char *option)
+{
+    for (int i = 0; i < SETTING_COUNT; i++)
+        if (!strcmp(settings[i].option, option))
+            return is_given[i];
+    return false;
+}
 
 void set_variable(const char *name, const char *value)
 {
@@ -99,7 +110,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         check_value(state, which, argument);
     if (!argument)
         set_variable(setting->variable, setting->value);
-    else if (which == FAULT && is_given[which])
+    else if ((which == FAULT || which == IGNORE) && is_given[which])
         append(setting->variable, argument);
     else if (*argument != '/' &&
              (which == COUNTERS || which == CAPTURE || (which == KEY_FILE && !access(argument, F_OK))))
@@ -136,6 +147,7 @@ void check_network_settings(void)
     struct via_nic *nic;
     if (!memchr(&is_given[KEY_FILE], true, NIC_SETTINGS - KEY_FILE))
         return;
+    via_fault_set(NULL, 0); /* they are for the program */
     if (via_nic_open(NULL, &nic))
         errx(EXIT_OWN_FAILURE, "%s", printable(via_last_error()));
     via_nic_close(nic);

@@ -3,9 +3,10 @@
 #define VIADUCT_CLI_SETTINGS_H
 
 #include <argp.h>
+#include <stdbool.h>
 
 enum { EXIT_OWN_FAILURE = 125 }; /* as env(1) has it, apart from a program's own statuses */
-enum { SETTING_COUNT = 15 };
+enum { SETTING_COUNT = 17 };
 
 /* An option sets its variable to its argument or, if it takes none, to `value`. */
 extern const struct setting {
@@ -15,6 +16,8 @@ extern const struct setting {
 /* Child parsers: for a command that opens a NIC, and for one that sets up another program. A process uses only one. */
 const struct argp_child *nic_settings(void);
 const struct argp_child *program_settings(void);
+/* As an option of that name, and not only by its variable. */
+bool setting_is_given(const char *option);
 /* Exits if a NIC would refuse a network option that was given. A program might hide that, or not say why. */
 void check_network_settings(void);
 /* Exits on failure. */

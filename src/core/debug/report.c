@@ -17,9 +17,11 @@ static void map_tally(void)
 {
     const char *path = secure_getenv("VIADUCT_TALLY");
     struct stat file;
+    int cancellable;
 
     if (!path || !*path)
         return;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable); /* our caller holds a NIC's lock */
 
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
     bool fits = fd >= 0 && !fstat(fd, &file) && file.st_size == sizeof *tally;
@@ -32,9 +34,10 @@ static void map_tally(void)
         tally = mapping;
     if (fd >= 0)
         close(fd);
+    pthread_setcancelstate(cancellable, NULL);
 }
 
-bool report_is_wanted(void)
+static bool has_tally(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -42,21 +45,26 @@ bool report_is_wanted(void)
     return tally;
 }
 
+bool report_awaits_traffic(void)
+{
+    return has_tally() && __atomic_load_n(&tally->awaits_traffic, __ATOMIC_RELAXED);
+}
+
 void report_finding(void)
 {
-    if (report_is_wanted())
+    if (has_tally())
         __atomic_fetch_add(&tally->findings, 1, __ATOMIC_RELAXED);
 }
 
 void report_traffic(void)
 {
     /* Looking first keeps the cache line shared. */
-    if (report_is_wanted() && !__atomic_load_n(&tally->has_traffic, __ATOMIC_RELAXED))
-        __atomic_store_n(&tally->has_traffic, 1, __ATOMIC_RELAXED);
+    if (report_awaits_traffic())
+        __atomic_store_n(&tally->awaits_traffic, 0, __ATOMIC_RELAXED);
 }
 
 void report_firing(size_t rule)
 {
-    if (report_is_wanted() && rule < VIA_TALLY_RULES)
+    if (has_tally() && rule < VIA_TALLY_RULES)
         __atomic_fetch_add(&tally->fired[rule], 1, __ATOMIC_RELAXED);
 }

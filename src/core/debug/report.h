@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-bool report_is_wanted(void);
+/* Whether traffic is asked for, and no process has had any yet. */
+bool report_awaits_traffic(void);
 void report_finding(void);
 void report_traffic(void);
 /* `rule` counts from 0, in the order of $VIADUCT_FAULTS. */

@@ -1,0 +1,16 @@
+/* Staying behind as the program's parent, to say at its end what it and its descendants did. */
+#ifndef VIADUCT_CLI_SUPERVISE_H
+#define VIADUCT_CLI_SUPERVISE_H
+
+#include <stdbool.h>
+
+/* Forks, and returns only in the child. The parent stands in for it, and ends as it does. */
+void supervise(bool requires_traffic);
+
+/* supervise_tally.c */
+/* Makes the file that descendants report to, and names it in the environment. */
+void tally_open(bool requires_traffic);
+/* Removes it, and says what is in it. Returns 0, or the exit status that it calls for. */
+int tally_close(void);
+
+#endif

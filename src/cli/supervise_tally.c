@@ -1,0 +1,90 @@
+/* The file in which a program's processes count their findings, their traffic and their faults. */
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "settings.h"
+#include "supervise.h"
+#include "text.h"
+#include "viaduct/check.h"
+#include "viaduct/fault.h"
+
+enum { EXIT_FINDINGS = 66, EXIT_NO_TRAFFIC = 67 };
+
+_Static_assert((int)VIA_FAULT_RULES_MAX <= VIA_TALLY_RULES, "every rule has a count");
+
+static char *path;
+static struct via_tally *tally, *outer; /* ours, and that of a `run` around us */
+static bool needs_traffic;
+
+/* Closes `fd`. NULL on failure. */
+static struct via_tally *map_tally(int fd)
+{
+    void *mapping = lseek(fd, 0, SEEK_END) == sizeof *tally
+                        ? mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                        : MAP_FAILED;
+
+    if (fd >= 0)
+        close(fd);
+    return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+/* A name, since descriptors do not get through launchers. */
+void tally_open(bool requires_traffic)
+{
+    const char *wanted = getenv("TMPDIR"), *outer_path = getenv("VIADUCT_TALLY");
+    const char *folder = wanted && *wanted == '/' ? wanted : P_tmpdir;
+
+    outer = outer_path ? map_tally(open(outer_path, O_RDWR | O_NOCTTY)) : NULL;
+    needs_traffic = requires_traffic;
+
+    struct via_tally first = {.awaits_traffic = requires_traffic || (outer && outer->awaits_traffic)};
+    int fd = asprintf(&path, "%s/viaduct-tally-XXXXXX", folder) < 0 ? -1 : mkstemp(path);
+    if (fd < 0 || write(fd, &first, sizeof first) != sizeof first || !(tally = map_tally(fd))) {
+        warn("cannot make a file in %s; set TMPDIR to another folder", printable(folder));
+        if (fd >= 0)
+            unlink(path);
+        exit(EXIT_OWN_FAILURE);
+    }
+    set_variable("VIADUCT_TALLY", path);
+}
+
+static void tell_of_faults(void)
+{
+    struct via_fault_info rules[VIA_FAULT_RULES_MAX];
+    const char *text = getenv("VIADUCT_FAULTS");
+    int count = !text || via_fault_set(text, 0) ? 0 : via_fault_query(rules, VIA_FAULT_RULES_MAX);
+
+    for (int i = 0; i < count; i++) {
+        uint64_t fired = tally->fired[i];
+
+        if (outer && !setting_is_given("fault"))
+            __atomic_fetch_add(&outer->fired[i], fired, __ATOMIC_RELAXED);
+        else if (fired)
+            warnx("fault %s fired %" PRIu64 " time%s", printable(rules[i].rule), fired, fired > 1 ? "s" : "");
+        else
+            warnx("fault %s never fired", printable(rules[i].rule));
+    }
+}
+
+int tally_close(void)
+{
+    uint64_t findings = tally->findings;
+    bool lacks_traffic = needs_traffic && tally->awaits_traffic;
+
+    unlink(path);
+    tell_of_faults();
+    if (outer)
+        __atomic_fetch_add(&outer->findings, findings, __ATOMIC_RELAXED);
+    if (outer && !tally->awaits_traffic)
+        __atomic_store_n(&outer->awaits_traffic, 0, __ATOMIC_RELAXED);
+    if (findings)
+        warnx("the checker found %" PRIu64 " error%s", findings, findings > 1 ? "s" : "");
+    if (lacks_traffic)
+        warnx("no RDMA request completed, though --require-traffic was given: did the tests skip?");
+    return findings ? EXIT_FINDINGS : lacks_traffic ? EXIT_NO_TRAFFIC : 0;
+}

@@ -1,0 +1,223 @@
+/* Every malloc() and free() of a checked program comes here. So nothing here allocates, and a filter keeps most calls
+ * away from the lock. The entries form a treap by address, in which each knows how far those below it reach. */
+#include "check_memory.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "viaduct/check.h"
+
+enum { CHUNK_BITS = 18, CHUNKS = 4096, LOWER = 0, HIGHER = 1 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pid_t owner;
+static struct ledger_entry *root;
+static atomic_uint chunks[CHUNKS]; /* how many entries touch each, with addresses taken modulo the table */
+static atomic_uint total_holes;
+static atomic_bool is_told;
+
+/* Returns whether any of the range's chunks is in use. */
+static bool count_chunks(struct range range, int change)
+{
+    uintptr_t first = range.start >> CHUNK_BITS;
+    unsigned used = 0;
+
+    for (uintptr_t chunk = first; chunk <= (range.end - 1) >> CHUNK_BITS && chunk < first + CHUNKS; chunk++)
+        used |= change ? chunks[chunk % CHUNKS] += (unsigned)change : chunks[chunk % CHUNKS];
+    return used;
+}
+
+static uint64_t priority(const struct ledger_entry *entry)
+{
+    uint64_t bits = (uintptr_t)entry * UINT64_C(0x9e3779b97f4a7c15);
+
+    return (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static int side_for(const struct ledger_entry *tree, const struct ledger_entry *entry)
+{
+    if (entry->range.start != tree->range.start)
+        return entry->range.start > tree->range.start;
+    return (uintptr_t)entry > (uintptr_t)tree;
+}
+
+static struct ledger_entry *with_child(struct ledger_entry *tree, int side, struct ledger_entry *child)
+{
+    tree->children[side] = child;
+    tree->furthest_end = tree->range.end;
+    for (side = LOWER; side <= HIGHER; side++)
+        if (tree->children[side] && tree->children[side]->furthest_end > tree->furthest_end)
+            tree->furthest_end = tree->children[side]->furthest_end;
+    return tree;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): a treap is shallow */
+static struct ledger_entry *insert(struct ledger_entry *tree, struct ledger_entry *entry)
+{
+    if (!tree)
+        return with_child(entry, LOWER, NULL);
+
+    int side = side_for(tree, entry);
+    struct ledger_entry *child = insert(tree->children[side], entry);
+    if (priority(child) <= priority(tree))
+        return with_child(tree, side, child);
+    return with_child(child, !side, with_child(tree, side, child->children[!side]));
+}
+
+static struct ledger_entry *join(struct ledger_entry *lower, struct ledger_entry *higher)
+{
+    if (!lower || !higher)
+        return lower ? lower : higher;
+    if (priority(lower) > priority(higher))
+        return with_child(lower, HIGHER, join(lower->children[HIGHER], higher));
+    return with_child(higher, LOWER, join(lower, higher->children[LOWER]));
+}
+
+static struct ledger_entry *without(struct ledger_entry *tree, const struct ledger_entry *entry)
+{
+    if (tree == entry)
+        return join(tree->children[LOWER], tree->children[HIGHER]);
+
+    int side = side_for(tree, entry);
+    return with_child(tree, side, without(tree->children[side], entry));
+}
+
+/* Calls `act`, unless it is NULL, on each entry that overlaps. Returns whether there is one. */
+static bool visit(struct ledger_entry *tree, const struct hole *hole,
+                  void (*act)(struct ledger_entry *, const struct hole *))
+{
+    if (!tree || tree->furthest_end <= hole->range.start)
+        return false;
+
+    bool below = visit(tree->children[LOWER], hole, act), here = ranges_overlap(tree->range, hole->range);
+    if (here && act)
+        act(tree, hole);
+    return (tree->range.start < hole->range.end && visit(tree->children[HIGHER], hole, act)) || below || here;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+static void forget_hole(struct ledger_entry *entry, unsigned index)
+{
+    memmove(&entry->holes[index], &entry->holes[index + 1], (--entry->hole_count - index) * sizeof *entry->holes);
+    total_holes--;
+}
+
+/* With no room, the oldest that is only freed gives way. */
+static void dig(struct ledger_entry *entry, const struct hole *hole)
+{
+    for (unsigned i = 0; entry->hole_count == HOLES_MAX && i < HOLES_MAX; i++)
+        if (!entry->holes[i].is_unmapped)
+            forget_hole(entry, i);
+    if (entry->hole_count == HOLES_MAX)
+        return;
+    entry->holes[entry->hole_count++] = *hole;
+    total_holes++;
+}
+
+/* Of a hole that this splits, the longer part stays. */
+static void fill(struct ledger_entry *entry, const struct hole *filling)
+{
+    for (unsigned i = entry->hole_count; i--;) {
+        struct range *range = &entry->holes[i].range;
+
+        if (entry->holes[i].is_unmapped || !ranges_overlap(*range, filling->range))
+            continue;
+        if ((intptr_t)(filling->range.start - range->start) > (intptr_t)(range->end - filling->range.end))
+            range->end = filling->range.start;
+        else
+            range->start = filling->range.end;
+        if (range->start >= range->end || !ranges_overlap(*range, entry->range))
+            forget_hole(entry, i);
+    }
+}
+
+static bool visit_all(const struct hole *hole, void (*act)(struct ledger_entry *, const struct hole *))
+{
+    if (pthread_mutex_trylock(&mutex)) {
+        /* Another fork handler may run before ours, while a thread that the child lacks has the lock. */
+        if (owner != getpid())
+            return false;
+        pthread_mutex_lock(&mutex);
+    }
+
+    bool found = visit(root, hole, act);
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+void via_check_memory(enum via_memory_change change, const void *address, size_t length)
+{
+    struct hole hole = {.range = range_at(address, length), .is_unmapped = change == VIA_MEMORY_UNMAPPED};
+
+    if (!is_told)
+        is_told = true;
+    if (!length || (change == VIA_MEMORY_ALLOCATED && !total_holes) || !count_chunks(hole.range, 0))
+        return;
+    if (change == VIA_MEMORY_ALLOCATED) {
+        visit_all(&hole, fill);
+    } else if (visit_all(&hole, NULL)) {
+        int saved_errno = errno;
+
+        hole.stack = stack_take(); /* without the lock, since the unwinder may call free() */
+        visit_all(&hole, dig);
+        errno = saved_errno;
+    }
+}
+
+bool ledger_is_told(void)
+{
+    return is_told;
+}
+
+/* A child has none of its parent's regions. */
+static void start_afresh(void)
+{
+    pthread_mutex_init(&mutex, NULL);
+    root = NULL;
+    memset(chunks, 0, sizeof chunks);
+    total_holes = 0;
+    owner = getpid();
+}
+
+static void watch_forks(void)
+{
+    owner = getpid();
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
+void ledger_add(struct ledger_entry *entry)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&mutex);
+    root = insert(root, entry);
+    count_chunks(entry->range, 1);
+    pthread_mutex_unlock(&mutex);
+}
+
+void ledger_remove(struct ledger_entry *entry)
+{
+    pthread_mutex_lock(&mutex);
+    root = without(root, entry);
+    count_chunks(entry->range, -1);
+    total_holes -= entry->hole_count;
+    pthread_mutex_unlock(&mutex);
+}
+
+bool ledger_find_hole(struct ledger_entry *entry, struct range range, struct hole *hole)
+{
+    bool found = false;
+
+    if (!entry->hole_count)
+        return false;
+    pthread_mutex_lock(&mutex);
+    for (unsigned i = 0; i < entry->hole_count && !found; i++) {
+        *hole = entry->holes[i];
+        found = ranges_overlap(hole->range, range);
+    }
+    pthread_mutex_unlock(&mutex);
+    return found;
+}

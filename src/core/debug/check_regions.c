@@ -1,0 +1,139 @@
+/* Whether the memory behind a key is still there. */
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static struct checked_region *find_region(struct checker *checker, uint32_t key)
+{
+    if (!checker->last_region || checker->last_region->key != key)
+        HASH_FIND_BYHASHVALUE(hh, checker->regions, &key, sizeof key, key, checker->last_region); /* keys are random */
+    return checker->last_region;
+}
+
+/* A region that there is no memory to note goes unchecked. */
+void check_grant(struct checker *checker, const struct grant *grant)
+{
+    struct checked_region *region =
+        grant->length && !(grant->access & VIA_ACCESS_ON_DEMAND) ? calloc(1, sizeof *region) : NULL;
+
+    if (!region)
+        return;
+    region->key = grant->key;
+    region->registered = stack_take();
+    region->memory.range = range_at((const void *)(uintptr_t)(grant->address + grant->shift), grant->length);
+    HASH_ADD_BYHASHVALUE(hh, checker->regions, key, sizeof region->key, region->key, region);
+    if (region->hh.tbl)
+        ledger_add(&region->memory);
+    else
+        free(region);
+}
+
+/* Programs deregister before they destroy their queue pairs all the time, so only a later use is a mistake. */
+void check_revoke(struct checker *checker, const struct grant *grant)
+{
+    struct checked_region *region = find_region(checker, grant->key);
+
+    checker->revocations[checker->revocation_count++ % REVOCATIONS_KEPT] =
+        (struct revocation){grant->key, stack_take()};
+    if (!region)
+        return;
+    ledger_remove(&region->memory);
+    HASH_DEL(checker->regions, region);
+    checker->last_region = NULL;
+    free(region);
+}
+
+struct stack *revocation_of(const struct checker *checker, uint32_t key)
+{
+    const struct grant *grant = grant_find(&checker->tap.nic->grants, key);
+
+    if (grant->key == key && grant->domain)
+        return NULL;
+    for (uint64_t age = 1; age <= REVOCATIONS_KEPT; age++) {
+        const struct revocation *each = &checker->revocations[(checker->revocation_count - age) % REVOCATIONS_KEPT];
+        if (each->key == key)
+            return each->stack;
+    }
+    return NULL;
+}
+
+struct checked_region *region_of_piece(struct checker *checker, const struct via_piece *piece, uint32_t domain,
+                                       uint8_t **bytes)
+{
+    const struct grant *grant = grant_find(&checker->tap.nic->grants, piece->key);
+
+    if (!piece->length ||
+        grant_check(grant, piece->key, domain, GRANT_REGION, (uintptr_t)piece->address, piece->length))
+        return NULL;
+    *bytes = (uint8_t *)((uintptr_t)piece->address + grant->shift);
+    return find_region(checker, piece->key);
+}
+
+/* Not libc's msync(), which is a cancellation point. */
+static bool is_unmapped(struct range range)
+{
+    uintptr_t page = range.start & -(uintptr_t)getpagesize();
+    int saved_errno = errno;
+    bool unmapped = syscall(SYS_msync, page, range.end - page, MS_ASYNC) && errno == ENOMEM;
+
+    errno = saved_errno;
+    return unmapped;
+}
+
+/* Asking the kernel is slow. While the ledger is kept up, that is only for what goes round libc, and so is rare. */
+static bool may_be_stale(const struct checker *checker, struct checked_region *region)
+{
+    if (!region || !ledger_is_told())
+        return true;
+    if (region->probed_tick == checker->tick)
+        return false;
+    region->probed_tick = checker->tick;
+    return true;
+}
+
+bool memory_is_gone(struct checker *checker, struct checked_region *region, const void *bytes, size_t length,
+                    const char *user, struct stack *posted)
+{
+    struct range range = range_at(bytes, length);
+    struct hole hole;
+
+    if (!region || !ledger_find_hole(&region->memory, range, &hole)) {
+        if (!may_be_stale(checker, region) || !is_unmapped(range))
+            return false;
+        hole = (struct hole){.is_unmapped = true};
+        if (region)
+            region->probed_tick = 0;
+    }
+
+    struct stack *registered = region ? region->registered : NULL;
+    const char *fate = hole.is_unmapped ? "unmapped" : "freed";
+    finding(MISTAKE_GONE,
+            (struct evidence){{{"posted", posted}, {fate, hole.stack}, {"registered", registered}},
+                              hole.stack ? hole.stack : registered},
+            "%s uses %zu bytes at %p, which were %s while registered", user, length, bytes, fate);
+    return true;
+}
+
+int check_nic_access(struct checker *checker, const struct sighting *access)
+{
+    if (access->writing)
+        note_nic_write(checker, range_at(access->bytes, access->length));
+    if (access->grant->access & VIA_ACCESS_ON_DEMAND)
+        return 0;
+    return memory_is_gone(checker, find_region(checker, access->grant->key), access->bytes, access->length,
+                          "a peer, or work that was posted earlier,", NULL)
+               ? -EFAULT
+               : 0;
+}
+
+bool nic_has_written(const struct checker *checker, struct range range, uint64_t since)
+{
+    if (checker->write_count - since > WRITES_KEPT)
+        return true;
+    for (uint64_t i = checker->write_count; i != since; i--)
+        if (ranges_overlap(checker->writes[(i - 1) % WRITES_KEPT], range))
+            return true;
+    return false;
+}

@@ -1,0 +1,30 @@
+/* Call stacks, cheap enough to take one for every request. They last as long as the process. */
+#ifndef VIADUCT_CHECK_STACK_H
+#define VIADUCT_CHECK_STACK_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { STACK_FRAMES_MAX = 24 };
+
+struct stack {
+    struct stack *next; /* in its bucket */
+    const uintptr_t *bottom;
+    uint32_t depth;
+    uint32_t found;                      /* how many of `places` are known */
+    _Atomic unsigned reported;           /* a bit for each kind of mistake */
+    uintptr_t returns[STACK_FRAMES_MAX]; /* innermost first */
+    uint32_t places[STACK_FRAMES_MAX];   /* where each lay, in words above `bottom` */
+};
+
+/* check_stack.c */
+/* Before the first stack_take(). Returns 0, or fails as via_fail() does. */
+int stacks_init(void);
+/* Takes no lock and allocates nothing. Once there is no room for more, new ones come out empty. */
+struct stack *stack_take(void);
+
+/* check_symbols.c. One line a frame, from the program's call of Viaduct outwards. */
+void stack_print(FILE *out, const struct stack *stack);
+
+#endif

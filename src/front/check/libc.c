@@ -1,0 +1,170 @@
+/* Preloaded by `viaduct run --check`: tells the checker what the program frees, unmaps and allocates. Each function
+ * goes on to the next definition of its own name, so sanitizers and other allocators still do the work. */
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "viaduct/check.h"
+
+static struct {
+    __typeof__(malloc) *malloc, *valloc, *pvalloc;
+    __typeof__(calloc) *calloc, *memalign, *aligned_alloc;
+    __typeof__(posix_memalign) *posix_memalign;
+    __typeof__(realloc) *realloc;
+    __typeof__(free) *free;
+    __typeof__(munmap) *munmap;
+    __typeof__(mremap) *mremap;
+} next;
+
+/* Other allocators have ways in that we do not see, such as their own operator new, so what they free and hand out
+ * again would look freed for good. */
+static bool follows_heap;
+static size_t page_size;
+
+#define FIND(function) (next.function = dlsym(RTLD_NEXT, #function))
+
+/* At the first call, which comes before any second thread. dlsym() allocates only if it fails. */
+static void find_next(void)
+{
+    if (next.free)
+        return;
+    FIND(malloc), FIND(valloc), FIND(pvalloc), FIND(calloc), FIND(memalign), FIND(aligned_alloc);
+    FIND(posix_memalign), FIND(realloc), FIND(munmap), FIND(mremap), FIND(free);
+}
+
+static __attribute__((constructor)) void start(void)
+{
+    Dl_info allocator, libc;
+
+    find_next();
+    page_size = (size_t)getpagesize();
+    follows_heap = dladdr(next.free, &allocator) && dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc) &&
+                   allocator.dli_fbase == libc.dli_fbase;
+}
+
+static void *allocated(void *block)
+{
+    if (follows_heap && block)
+        via_check_memory(VIA_MEMORY_ALLOCATED, block, malloc_usable_size(block));
+    return block;
+}
+
+static size_t whole_pages(size_t length)
+{
+    return (length + page_size - 1) & -page_size;
+}
+
+/* The kernel refuses any other address. */
+static bool starts_page(const void *address)
+{
+    return page_size && !((uintptr_t)address & (page_size - 1));
+}
+
+#pragma GCC visibility push(default)
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+
+void *malloc(size_t size)
+{
+    find_next();
+    return allocated(next.malloc(size));
+}
+
+void *valloc(size_t size)
+{
+    find_next();
+    return allocated(next.valloc(size));
+}
+
+void *pvalloc(size_t size)
+{
+    find_next();
+    return allocated(next.pvalloc(size));
+}
+
+void *calloc(size_t count, size_t size)
+{
+    find_next();
+    return allocated(next.calloc(count, size));
+}
+
+void *memalign(size_t alignment, size_t size)
+{
+    find_next();
+    return allocated(next.memalign(alignment, size));
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    find_next();
+    return allocated(next.aligned_alloc(alignment, size));
+}
+
+int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    find_next();
+
+    int error = next.posix_memalign(block, alignment, size);
+    if (!error)
+        allocated(*block);
+    return error;
+}
+
+/* Freed first: afterwards, another thread might have the old block already. */
+void *realloc(void *block, size_t size)
+{
+    find_next();
+    if (follows_heap && block)
+        via_check_memory(VIA_MEMORY_FREED, block, malloc_usable_size(block));
+
+    void *resized = next.realloc(block, size);
+    allocated(resized || !size ? resized : block);
+    return resized;
+}
+
+/* Only a block that glibc has mapped by itself ends with a page, and such a block is unmapped at once. */
+void free(void *block)
+{
+    find_next();
+    if (follows_heap && block) {
+        size_t size = malloc_usable_size(block);
+        via_check_memory(starts_page((char *)block + size) ? VIA_MEMORY_UNMAPPED : VIA_MEMORY_FREED, block, size);
+    }
+    next.free(block);
+}
+
+int munmap(void *address, size_t length)
+{
+    find_next();
+    if (starts_page(address))
+        via_check_memory(VIA_MEMORY_UNMAPPED, address, whole_pages(length));
+    return next.munmap(address, length);
+}
+
+void *mremap(void *address, size_t length, size_t new_length, int flags, ...)
+{
+    va_list arguments;
+
+    find_next();
+    va_start(arguments, flags);
+    void *target = flags & MREMAP_FIXED ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+
+    size_t old_size = whole_pages(length), new_size = whole_pages(new_length);
+    bool may_move = flags & MREMAP_FIXED || (flags & MREMAP_MAYMOVE && new_size > old_size);
+    if (starts_page(address) && may_move)
+        via_check_memory(VIA_MEMORY_FREED, address, old_size);
+    else if (starts_page(address) && new_size && new_size < old_size)
+        via_check_memory(VIA_MEMORY_UNMAPPED, (char *)address + new_size, old_size - new_size);
+
+    void *result = next.mremap(address, length, new_length, flags, target);
+    if (starts_page(address) && may_move && (result == address || result == MAP_FAILED))
+        via_check_memory(VIA_MEMORY_ALLOCATED, address, old_size);
+    return result;
+}
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+#pragma GCC visibility pop

@@ -1,0 +1,25 @@
+viaduct_add_test(checker)
+if(VIADUCT_SANITIZE)
+  return()
+endif()
+
+pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs)
+add_library(mistakes_pair OBJECT pair.c)
+target_include_directories(mistakes_pair PUBLIC .)
+target_link_libraries(mistakes_pair PUBLIC PkgConfig::rdma)
+# As a program is built while it is being debugged.
+target_compile_options(mistakes_pair PUBLIC -O0 -g)
+add_custom_target(mistakes)
+
+file(GLOB sources CONFIGURE_DEPENDS checked/*.c explained/*.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(mistake_${name} ${source})
+  target_link_libraries(mistake_${name} PRIVATE mistakes_pair)
+  set_target_properties(mistake_${name} PROPERTIES OUTPUT_NAME ${name})
+  set_target_properties(mistake_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin/mistakes)
+  add_dependencies(mistakes mistake_${name})
+  add_test(NAME mistake_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check $<TARGET_FILE:viaduct-cli>
+                                        $<TARGET_FILE:mistake_${name}> ${source})
+  set_tests_properties(mistake_${name} PROPERTIES TIMEOUT 120 LABELS mistakes)
+endforeach()
