@@ -13,4 +13,4 @@ else()
   target_link_libraries(viaduct-cli PRIVATE PkgConfig::jansson PkgConfig::ncurses)
 endif()
 target_link_libraries(viaduct-cli PRIVATE viaduct Threads::Threads m)
-add_dependencies(viaduct-cli viaduct-verbs) # `run` preloads it
+add_dependencies(viaduct-cli viaduct-verbs viaduct-check) # `run` preloads them
