@@ -1,0 +1,252 @@
+/* Latency and bandwidth. Arriving packets are copied into a delay line, so that any number are under way at once.
+ *
+ * The line is at the receiver, because one at the sender would lose its acknowledgements when the process ends. */
+#include <stdlib.h>
+
+#include "core/clock.h"
+#include "fault_tap.h"
+
+enum {
+    HELD_BYTES_MAX = 64 << 20, /* beyond that, requests wait in the link */
+    SLACK_NS = 2000000,        /* a busy wire is given this much work ahead, since a sleeping thread wakes late */
+    AGAIN_NS = 100000,         /* for a packet that the core cannot take yet */
+};
+
+struct parcel {
+    STAILQ_ENTRY(parcel) entry;
+    uint64_t due_ns;
+    size_t length; /* 0 for a note */
+    uint64_t words[];
+};
+
+/* What is under way from one peer. It exists only while there is something. */
+struct delay_line {
+    LIST_ENTRY(delay_line) entry;
+    struct peer *peer;
+    STAILQ_HEAD(, parcel) lanes[LANES];
+    bool is_broken; /* by a malformed packet; only the link can close the channel, when the next one comes */
+};
+
+/* Returns when the wire has carried them. */
+static uint64_t carry(struct wire *wire, uint64_t start_ns, size_t length)
+{
+    wire->bandwidth->seen++;
+    rule_fire(wire->bandwidth);
+    return start_ns + length * 8 * NS_PER_S / wire->bandwidth->limit;
+}
+
+/* Responses never wait, or two NICs could deadlock. Instead, the requests that ask for more of them do. */
+enum link_verdict wire_reserve(struct fault_tap *faults, enum link_lane lane)
+{
+    struct via_nic *nic = faults->tap.nic;
+
+    if (!faults->wire.bandwidth || lane != LANE_REQUEST || faults->wire.out_free_ns <= nic_now_ns(nic) + SLACK_NS)
+        return LINK_CONSUMED;
+    nic_retry_by(nic, faults->wire.out_free_ns - SLACK_NS);
+    return LINK_BLOCKED;
+}
+
+void wire_send(struct fault_tap *faults, enum link_lane lane, size_t length)
+{
+    struct wire *wire = &faults->wire;
+
+    if (!wire->bandwidth)
+        return;
+    wire->out_free_ns = carry(wire, later(wire->out_free_ns, nic_now_ns(faults->tap.nic)), length);
+    if (lane == LANE_RESPONSE && length > sizeof(struct packet_header))
+        wire->answered_ns = wire->out_free_ns;
+}
+
+static struct delay_line *find_line(const struct wire *wire, const struct peer *peer)
+{
+    struct delay_line *line = LIST_FIRST(&wire->lines);
+
+    while (line && line->peer != peer)
+        line = LIST_NEXT(line, entry);
+    return line;
+}
+
+static struct delay_line *open_line(struct wire *wire, struct peer *peer)
+{
+    struct delay_line *line = calloc(1, sizeof *line);
+
+    if (!line)
+        return NULL;
+    line->peer = peer;
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        STAILQ_INIT(&line->lanes[lane]);
+    LIST_INSERT_HEAD(&wire->lines, line, entry);
+    return line;
+}
+
+static void drop_first(struct wire *wire, struct delay_line *line, enum link_lane lane)
+{
+    struct parcel *parcel = STAILQ_FIRST(&line->lanes[lane]);
+
+    STAILQ_REMOVE_HEAD(&line->lanes[lane], entry);
+    wire->held_bytes -= sizeof *parcel + parcel->length;
+    free(parcel);
+}
+
+static void close_line(struct wire *wire, struct delay_line *line)
+{
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        while (!STAILQ_EMPTY(&line->lanes[lane]))
+            drop_first(wire, line, lane);
+    LIST_REMOVE(line, entry);
+    free(line);
+}
+
+static uint64_t arrival_ns(struct wire *wire, size_t length, uint64_t now_ns)
+{
+    if (wire->bandwidth)
+        now_ns = wire->in_free_ns = carry(wire, later(wire->in_free_ns, now_ns), length);
+    if (!wire->latency)
+        return now_ns;
+    wire->latency->seen++;
+    rule_fire(wire->latency);
+    return now_ns + wire->latency->time_ns;
+}
+
+/* Returns false if the packet is to stay with the link for now. */
+static bool enter_line(struct fault_tap *faults, struct delay_line *line, const struct sighting *sighting)
+{
+    struct wire *wire = &faults->wire;
+    uint64_t now_ns = nic_now_ns(faults->tap.nic);
+    bool is_note = sighting->kind == SEEN_NOTE;
+    size_t size = is_note ? sizeof sighting->note : sighting->length;
+
+    if (sighting->lane == LANE_REQUEST && wire->bandwidth && wire->in_free_ns > now_ns + SLACK_NS) {
+        nic_retry_by(faults->tap.nic, wire->in_free_ns - SLACK_NS);
+        return false;
+    }
+    if (wire->held_bytes > (size_t)(sighting->lane == LANE_REQUEST ? 1 : 2) * HELD_BYTES_MAX)
+        return false;
+    line = line ? line : open_line(wire, sighting->peer);
+
+    struct parcel *parcel = line ? malloc(sizeof *parcel + size) : NULL;
+    if (!parcel) {
+        nic_retry_by(faults->tap.nic, now_ns + AGAIN_NS);
+        return false;
+    }
+    parcel->length = sighting->length;
+    parcel->due_ns = arrival_ns(wire, size, now_ns);
+    memcpy(parcel->words, is_note ? &sighting->note : sighting->bytes, size);
+    STAILQ_INSERT_TAIL(&line->lanes[sighting->lane], parcel, entry);
+    wire->held_bytes += sizeof *parcel + parcel->length;
+    nic_retry_by(faults->tap.nic, parcel->due_ns);
+    return true;
+}
+
+void wire_arrive(struct fault_tap *faults, struct sighting *sighting)
+{
+    struct wire *wire = &faults->wire;
+    struct delay_line *line = find_line(wire, sighting->peer);
+
+    if (!line && !wire->latency && !wire->bandwidth)
+        sighting->is_taken = outage_swallows(faults, sighting->peer, sighting->bytes, sighting->length);
+    else if (sighting->kind == SEEN_ARRIVAL && (!sighting->length || (line && line->is_broken)))
+        sighting->verdict = LINK_MALFORMED;
+    else if (enter_line(faults, line, sighting))
+        sighting->is_taken = true;
+    else
+        sighting->verdict = LINK_BLOCKED;
+}
+
+static enum link_verdict hand_over(struct fault_tap *faults, struct peer *peer, enum link_lane lane,
+                                   const struct parcel *parcel)
+{
+    if (!parcel->length)
+        completer_take_note(peer->channel, parcel->words[0]);
+    else if (!outage_swallows(faults, peer, parcel->words, parcel->length))
+        return peer_receive(peer->channel, lane, parcel->words, parcel->length);
+    return LINK_CONSUMED;
+}
+
+/* Returns when to look again: at once if anything was delivered, since that may leave work for a pass. */
+static uint64_t deliver_lane(struct fault_tap *faults, struct delay_line *line, enum link_lane lane, uint64_t now_ns)
+{
+    struct wire *wire = &faults->wire;
+    uint64_t due_ns = LINK_NEVER;
+
+    for (const struct parcel *parcel; !line->is_broken && (parcel = STAILQ_FIRST(&line->lanes[lane]));) {
+        if (parcel->due_ns > now_ns)
+            return earlier(due_ns, parcel->due_ns);
+        if (lane == LANE_REQUEST && wire->answered_ns > time_after(now_ns, SLACK_NS))
+            return earlier(due_ns, wire->answered_ns - SLACK_NS);
+
+        enum link_verdict verdict = hand_over(faults, line->peer, lane, parcel);
+        if (verdict == LINK_BLOCKED)
+            return earlier(due_ns, time_after(now_ns, AGAIN_NS));
+        line->is_broken = verdict == LINK_MALFORMED;
+        drop_first(wire, line, lane);
+        due_ns = now_ns;
+    }
+    return due_ns;
+}
+
+static uint64_t deliver_line(struct fault_tap *faults, struct delay_line *line, uint64_t now_ns)
+{
+    uint64_t responses_ns = deliver_lane(faults, line, LANE_RESPONSE, now_ns);
+    uint64_t requests_ns = deliver_lane(faults, line, LANE_REQUEST, now_ns);
+
+    reply_pause(line->peer->channel);
+    return earlier(responses_ns, requests_ns);
+}
+
+uint64_t wire_deliver(struct fault_tap *faults, uint64_t now_ns)
+{
+    uint64_t due_ns = LINK_NEVER;
+
+    for (struct delay_line *line = LIST_FIRST(&faults->wire.lines), *next; line; line = next) {
+        uint64_t line_ns = deliver_line(faults, line, now_ns);
+
+        next = LIST_NEXT(line, entry);
+        if (line_ns == LINK_NEVER && !line->is_broken)
+            close_line(&faults->wire, line);
+        due_ns = earlier(due_ns, line_ns);
+    }
+    return due_ns;
+}
+
+static void *offer_nothing(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
+{
+    const struct peer *peer = channel->owner;
+
+    (void)part;
+    *length = LINK_PACKET_WHOLE;
+    return peer->reserved[lane];
+}
+
+static void commit_nothing(struct link_channel *channel, enum link_lane lane, size_t length)
+{
+    (void)channel, (void)lane, (void)length;
+}
+
+static void flush_nothing(struct link_channel *channel)
+{
+    (void)channel;
+}
+
+/* What a peer sent before it left must come before the news of that, and so comes early. The answers go nowhere. */
+void wire_part(struct fault_tap *faults, struct peer *peer)
+{
+    static const struct link_ops nowhere = {.reserve = offer_nothing, .commit = commit_nothing, .flush = flush_nothing};
+    struct delay_line *line = find_line(&faults->wire, peer);
+
+    if (!line)
+        return;
+    peer->ops = &nowhere;
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        peer->reserved[lane] = faults->wire.discarded;
+    deliver_line(faults, line, LINK_NEVER);
+    close_line(&faults->wire, line);
+}
+
+void wire_fini(struct fault_tap *faults)
+{
+    for (struct delay_line *line = LIST_FIRST(&faults->wire.lines), *next; line; line = next) {
+        next = LIST_NEXT(line, entry);
+        close_line(&faults->wire, line);
+    }
+}
