@@ -1,0 +1,12 @@
+viaduct_add_test(observe SOURCES main.c status.c packets.c files.c wireshark.c LIBRARIES harness)
+viaduct_add_test(observe_garbage SOURCES garbage.c LIBRARIES viaduct_objects)
+
+if(NOT VIADUCT_SANITIZE)
+  foreach(case heavy network stat top program)
+    add_test(NAME observe_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR} ${case})
+    set_tests_properties(observe_${case} PROPERTIES TIMEOUT 300 LABELS cli)
+  endforeach()
+  add_executable(stuck stuck.c)
+  set_target_properties(stuck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(stuck PRIVATE viaduct)
+endif()
