@@ -1,0 +1,288 @@
+/* One lane between two NICs, and how each is woken: link/shm/ring.c and attention.c, core/thread.c and progress.c.
+ * The inlines are named after the functions that they stand for.
+ *
+ * A NIC is one process here, since its program and its thread hold one lock. Time is left out: any timer may ring at
+ * any moment, and in the end does. The claim is that when nothing can move any more, every packet has been consumed.
+ *
+ * Variants:
+ *   with_bytes    packets have contents, which are checked. That multiplies the states, and has no say in who wakes.
+ *   full_lane     the lane has one cell, so that the sender has to be woken too. The receiver never parks.
+ *   gives_notice  a program says when it stops polling
+ *   fresh_looks   a NIC's stores have landed when it looks at its peer. With gives_notice, no_watch and no_alarm,
+ *                 this checks the fast way by itself, which is what the fences are for.
+ * The others are flaws. */
+
+#define THREADS 2
+#define PACKETS 2
+#define SENDER 0
+#define RECEIVER 1
+#define peer (1 - me)
+#define is_in_focus (me == (full_lane -> SENDER : RECEIVER)) /* only that NIC polls and spins */
+#define cells (full_lane -> 1 : PACKETS)
+
+#define PRODUCED 1 /* the cells' headers */
+#define CONSUMED 2
+#define PARKED 3
+#define STARVED 4
+#define SUMMARY 5
+#define SUMMARY_WORDS 6
+#define ATTENTION(nic) (7 + nic)
+#define RUNG(nic) (9 + nic)
+#define CELL(position) (11 + position % cells)
+#define PLACES 12
+
+#define UNATTENDED 0 /* or crowded */
+#define POLLED 1     /* or yielded */
+#define SERVED 2
+
+#include "memory.pml"
+
+hidden byte with_bytes, full_lane, gives_notice, fresh_looks;
+hidden byte no_watch, no_alarm, watch_skips_summary, no_last_pass, no_last_look, no_pass_after_watch;
+hidden byte no_header_release, no_attend_fence, no_park_fence, no_answer_fence, no_starved_fence;
+
+bool doorbell[THREADS];
+
+#define is_attended (load(ATTENTION(peer)) >= POLLED)
+#define is_starving (load(STARVED) && !is_attended)
+#define may_look (!fresh_looks || fence())
+
+inline mark_in_summary()
+{
+    fenced(memory[SUMMARY] = true);
+    fenced(memory[SUMMARY_WORDS] = true)
+}
+
+inline shm_ring_doorbell()
+{
+    fenced(was_rung = memory[RUNG(peer)]; memory[RUNG(peer)] = true);
+    d_step { doorbell[peer] = doorbell[peer] || !was_rung; was_rung = false }
+}
+
+/* With nic_note_activity(), which follows it. */
+inline watch()
+{
+    d_step { watched = !no_watch; announced = false; worked = true; alarm = alarm || !no_alarm }
+}
+
+inline shm_flush()
+{
+    if
+    :: may_look && load(PARKED) -> mark_in_summary()
+    :: may_look && !load(PARKED)
+    fi;
+    if
+    :: !is_attended -> shm_ring_doorbell()
+    :: else
+    fi;
+    watch()
+}
+
+#define has_room (position - load(CONSUMED) < cells)
+
+inline write_cell()
+{
+    if
+    :: with_bytes -> store(CELL(position), position + 1)
+    :: else
+    fi
+}
+
+/* find_room(), publish() and the flush. */
+inline send()
+{
+    if
+    :: position < posted ->
+        if
+        :: !has_room && !load(STARVED) -> exchange(STARVED, true, no_starved_fence)
+        :: else
+        fi;
+        if
+        :: atomic { has_room -> write_cell(); position++ };
+            buffer_store(PRODUCED, position, !no_header_release);
+            shm_flush()
+        :: else
+        fi
+    :: else
+    fi
+}
+
+inline shm_heat()
+{
+    if
+    :: atomic { !hot -> store(PARKED, false); hot = true }
+    :: else
+    fi
+}
+
+#define has_news (load(PRODUCED) > position)
+
+/* shm_poll(). A pass takes a bounded number of packets: here, one. */
+inline receive()
+{
+    if
+    :: load(SUMMARY_WORDS) ->
+        fenced(memory[SUMMARY_WORDS] = false);
+        if
+        :: d_step { fence() && memory[SUMMARY]; memory[SUMMARY] = false }; shm_heat()
+        :: fence() && !memory[SUMMARY]
+        fi
+    :: else
+    fi;
+    if
+    :: hot && has_news ->
+        d_step { assert(!with_bytes || load(CELL(position)) == position + 1); position++ };
+        store_release(CONSUMED, position);
+        if
+        :: may_look && is_starving -> store(STARVED, false); shm_ring_doorbell()
+        :: may_look && !is_starving
+        fi;
+        watch()
+    :: else
+    fi
+}
+
+inline nic_pass()
+{
+    if
+    :: d_step { me == SENDER; worked = false }; send()
+    :: d_step { me == RECEIVER; worked = false }; receive()
+    fi
+}
+
+inline nic_attend(new)
+{
+    if
+    :: atomic { attention != new -> attention = new; exchange(ATTENTION(me), new, no_attend_fence) }
+    :: else
+    fi
+}
+
+inline sweep()
+{
+    if
+    :: me == RECEIVER && hot && !full_lane ->
+        exchange(PARKED, true, no_park_fence);
+        hot = false;
+        if
+        :: !no_last_look && has_news -> shm_heat()
+        :: else
+        fi
+    :: true
+    fi
+}
+
+#define requests_lie (me == SENDER && load(CONSUMED) < position)
+
+inline look_after()
+{
+    if
+    :: d_step {
+            watched && !requests_lie && (me == SENDER || !load(STARVED));
+            watched = false;
+            announced = false;
+            summoned = summoned || (load(STARVED) && attention != POLLED && !no_pass_after_watch)
+        }
+    :: watched && (me == SENDER -> requests_lie && !announced : load(STARVED)) ->
+        if
+        :: me == RECEIVER -> store(STARVED, false); watched = false
+        :: me == SENDER && !watch_skips_summary -> mark_in_summary()
+        :: else
+        fi;
+        fenced(doorbell[peer] = true; announced = watched)
+    :: !watched || requests_lie || (me == RECEIVER && load(STARVED)) /* it is still patient, or has rung already */
+    fi
+}
+
+inline nic_do_chores()
+{
+    sweep();
+    look_after()
+}
+
+/* Each turn of its loop is a stint here, so that the program can get the lock between any two. */
+inline take_over()
+{
+    nic_pass();
+    if
+    :: rung || attention == SERVED ->
+        if
+        :: is_in_focus -> nic_attend(SERVED)
+        :: true -> nic_attend(UNATTENDED)
+        fi
+    :: else -> nic_attend(UNATTENDED)
+    fi;
+    if
+    :: !no_last_pass -> nic_pass()
+    :: else
+    fi;
+    summoned = worked || attention == SERVED
+}
+
+inline work()
+{
+    d_step { fence(); rung = doorbell[me]; doorbell[me] = false; summoned = false };
+    if
+    :: rung -> exchange(RUNG(me), false, no_answer_fence)
+    :: else
+    fi;
+    if
+    :: attention == POLLED && polled_lately -> nic_pass()
+    :: true -> take_over()
+    fi;
+    d_step { rung = false; worked = false; polled_lately = false };
+    nic_do_chores();
+    alarm = attention == POLLED || watched
+}
+
+inline nic_hand_over()
+{
+    nic_attend(UNATTENDED);
+    nic_pass();
+    if
+    :: worked -> nic_pass(); summoned = summoned || worked
+    :: else
+    fi
+}
+
+/* An alarm that could only find again what it found before counts as silent. Otherwise a lost packet would not show
+ * as a standstill. */
+#define watch_is_spent (watched && announced && requests_lie)
+#define alarm_rings (alarm && (attention == POLLED || !watch_is_spent))
+
+proctype nic(byte me)
+{
+    byte position, posted, attention;
+    bool hot = true, calls = true, watched, announced, alarm, summoned, polled_lately, worked, rung, was_rung;
+
+end:
+    do
+    /* The program. */
+    :: d_step { calls && me == SENDER && posted < PACKETS; posted++ };
+        send();
+        d_step { alarm = alarm || !no_alarm; worked = false }
+    :: calls && is_in_focus ->
+        nic_pass();
+        d_step { worked = false; polled_lately = true };
+        nic_attend(POLLED);
+        nic_do_chores()
+    :: calls && attention == POLLED -> nic_hand_over(); d_step { worked = false; polled_lately = false }
+    :: d_step { calls && (me == RECEIVER || posted == PACKETS) && !(gives_notice && attention == POLLED); calls = false }
+    /* The thread. */
+    :: doorbell[me] || summoned || alarm_rings -> work()
+    od
+}
+
+init
+{
+    atomic {
+        choose(with_bytes); choose(full_lane); choose(gives_notice); choose(fresh_looks);
+        choose(no_watch); choose(no_alarm); choose(watch_skips_summary); choose(no_last_pass); choose(no_last_look);
+        choose(no_header_release); choose(no_attend_fence); choose(no_park_fence); choose(no_answer_fence);
+        choose(no_starved_fence); choose(no_pass_after_watch);
+        run nic(SENDER); run drain(SENDER);
+        run nic(RECEIVER); run drain(RECEIVER)
+    }
+    timeout;
+    assert(memory[CONSUMED] == PACKETS)
+}
