@@ -1,0 +1,328 @@
+/* A frame's way to one receiver: it waits in its track for room, is written on a lane, and finishes exactly once. */
+#include "sender.h"
+
+/* Each write's completion shows that the frame moves. */
+enum { WRITE_BYTES = 1 << 20 };
+
+static bool is_large(const struct delivery *delivery)
+{
+    return delivery->message.length > VIA_FRAME_SMALL_BYTES;
+}
+
+static const char *reason_for(int error)
+{
+    switch (error) {
+    case -ENOTCONN:
+        return "the receiver was not connected";
+    case -ENOBUFS:
+        return "the receiver's queue was full";
+    case -EMSGSIZE:
+        return "the frame is larger than the receiver's memory";
+    case -EFAULT:
+        return "the frame's memory cannot be read";
+    case -ECANCELED:
+        return "the sender was closed";
+    case -ECONNRESET:
+        return "the connection ended";
+    default:
+        return "the frame's memory could not be registered";
+    }
+}
+
+static void call_back(struct via_sender *sender, struct frame *frame)
+{
+    struct via_frame_result result = frame->result;
+
+    result.outcome = result.failed ? VIA_FRAME_FAILED : result.late ? VIA_FRAME_LATE : VIA_FRAME_DELIVERED;
+    frame_free(frame);
+    sender->on_frame(&result, sender->worker.context);
+    pthread_mutex_lock(&sender->worker.lock);
+    sender->lost |= result.failed != 0;
+    sender_unsettle(sender, -1);
+    pthread_mutex_unlock(&sender->worker.lock);
+}
+
+/* The delivery is on no list. If it was its frame's last, both are gone afterwards. */
+static void finish(struct route *route, struct delivery *delivery, int error)
+{
+    struct frame *frame = delivery->frame;
+    struct via_frame_result *result = &frame->result;
+    uint32_t bit = UINT32_C(1) << route->index;
+
+    if (error && !result->failed) {
+        result->error = error;
+        result->reason = reason_for(error);
+    }
+    result->failed |= error ? bit : 0;
+    result->unsure |= error && delivery->is_sent ? bit : 0;
+    pthread_mutex_lock(&route->sender->worker.lock);
+    route->tracks[delivery->message.slot].queued -= !delivery->refusal;
+    tally_frames(&route->tally, !error, error ? 0 : delivery->message.length, error != 0);
+    if (!error)
+        tally_timing(&route->tally, result->latency_ns, result->late & bit);
+    pthread_mutex_unlock(&route->sender->worker.lock);
+    frame->unfinished &= ~bit;
+    if (!frame->unfinished)
+        call_back(route->sender, frame);
+}
+
+/* ---- Waiting ---- */
+
+static void line_up(struct route *route, struct delivery *delivery, int error)
+{
+    struct track *track = &route->tracks[delivery->message.slot];
+
+    if (delivery->refusal)
+        error = delivery->refusal;
+    else if (!error && delivery->message.length > route->terms.memory_bytes)
+        error = -EMSGSIZE;
+    if (error) {
+        finish(route, delivery, error);
+        return;
+    }
+    if (STAILQ_EMPTY(&track->waiting))
+        TAILQ_INSERT_TAIL(&route->waiting, track, entry);
+    STAILQ_INSERT_TAIL(&track->waiting, delivery, entry);
+    route->may_advance = true;
+}
+
+bool deliveries_admit(struct via_sender *sender)
+{
+    pthread_mutex_lock(&sender->worker.lock);
+    struct frame *frame = STAILQ_FIRST(&sender->submitted), *next;
+    bool closing = sender->worker.closing;
+    STAILQ_INIT(&sender->submitted);
+    pthread_mutex_unlock(&sender->worker.lock);
+
+    for (; frame; frame = next) {
+        int error = frame_register(frame, sender->worker.domain);
+
+        next = STAILQ_NEXT(frame, entry);
+        for (uint32_t left = frame->unfinished; left; left &= left - 1)
+            line_up(&sender->routes[__builtin_ctz(left)], &frame->deliveries[__builtin_ctz(left)], error);
+    }
+    return closing;
+}
+
+static struct delivery *leave_track(struct route *route, struct track *track)
+{
+    struct delivery *delivery = STAILQ_FIRST(&track->waiting);
+
+    STAILQ_REMOVE_HEAD(&track->waiting, entry);
+    if (STAILQ_EMPTY(&track->waiting))
+        TAILQ_REMOVE(&route->waiting, track, entry);
+    return delivery;
+}
+
+/* Returns LANES if the frame has to wait until its stream may change lanes. */
+static uint32_t choose_lane(const struct route *route, const struct track *track, bool large)
+{
+    uint32_t emptiest = EXPRESS_LANE + 1;
+
+    if (track->flying && track->lane == EXPRESS_LANE)
+        return large ? LANES : EXPRESS_LANE;
+    if (track->flying)
+        return large || track->flying == route->flights[track->lane].count ? track->lane : LANES;
+    if (!large)
+        return EXPRESS_LANE;
+    for (uint32_t lane = emptiest; lane < LANES; lane++)
+        if (route->flights[lane].bytes < route->flights[emptiest].bytes)
+            emptiest = lane;
+    return emptiest;
+}
+
+/* Small frames go to the far end, where they do not break up the room for large ones. */
+static bool take_place(struct route *route, bool large, uint64_t length, struct span *place)
+{
+    uint64_t limit = arena_bytes(route->terms.memory_bytes) - SMALL_AREA_BYTES;
+
+    if (!(large ? space_find_low(&route->room, place_bytes(length), limit, place)
+                : space_find_high(&route->room, place_bytes(length), place)))
+        return false;
+    lanes_refuse(&route->lanes, space_take(&route->room, *place));
+    return !route->lanes.error;
+}
+
+static void hold(struct route *route, struct track *track, int64_t change, bool lost)
+{
+    track->held += (uint32_t)change;
+    pthread_mutex_lock(&route->sender->worker.lock);
+    route->sender->lost |= lost;
+    sender_unsettle(route->sender, change);
+    pthread_mutex_unlock(&route->sender->worker.lock);
+}
+
+static bool start_next(struct route *route, struct track *track)
+{
+    struct delivery *delivery = STAILQ_FIRST(&track->waiting);
+    const struct format *format = delivery->frame->format;
+    uint32_t format_length = format && format->version != track->format_told ? format->length : 0;
+    uint32_t lane = choose_lane(route, track, is_large(delivery));
+    struct span place;
+
+    if (lane == LANES || track->held >= route->terms.depth ||
+        !take_place(route, is_large(delivery), delivery->message.length + format_length, &place))
+        return false;
+    leave_track(route, track);
+    hold(route, track, 1, false);
+    track->flying++;
+    track->lane = lane;
+    track->format_told = format ? format->version : 0;
+    delivery->message.offset = place.start;
+    delivery->message.format_length = (uint16_t)format_length;
+    STAILQ_INSERT_TAIL(&route->flights[lane].posting, delivery, entry);
+    route->flights[lane].count++;
+    route->flights[lane].bytes += delivery->message.length;
+    route->sender->large_flying += is_large(delivery);
+    return true;
+}
+
+/* ---- Flying ---- */
+
+static void write_more(struct route *route, uint32_t lane, struct delivery *delivery, uint64_t left)
+{
+    struct via_piece pieces[REQUEST_PIECES];
+    struct via_request request = {.op = VIA_OP_WRITE,
+                                  .pieces = pieces,
+                                  .remote_address = route->terms.address + delivery->message.offset + delivery->written,
+                                  .remote_key = route->terms.key};
+
+    for (left = left < WRITE_BYTES ? left : WRITE_BYTES; left && request.piece_count < REQUEST_PIECES;) {
+        const struct via_piece *piece = &delivery->frame->pieces[delivery->piece];
+        uint32_t rest = piece->length - delivery->piece_offset, length = rest < left ? rest : (uint32_t)left;
+
+        pieces[request.piece_count++] =
+            (struct via_piece){(char *)piece->address + delivery->piece_offset, length, piece->key};
+        delivery->piece += length == rest;
+        delivery->piece_offset = length == rest ? 0 : delivery->piece_offset + length;
+        delivery->written += length;
+        left -= length;
+    }
+    lanes_post(&route->lanes, lane, &request);
+}
+
+/* Returns whether it posted anything. */
+static bool post_next(struct route *route, uint32_t lane)
+{
+    struct flight *flight = &route->flights[lane];
+    struct delivery *delivery = STAILQ_FIRST(&flight->posting);
+
+    if (!delivery || !lanes_have_room(&route->lanes, lane))
+        return false;
+
+    uint64_t left = delivery->message.length + delivery->message.format_length - delivery->written;
+    if (left) {
+        write_more(route, lane, delivery, left);
+        return true;
+    }
+    STAILQ_REMOVE_HEAD(&flight->posting, entry);
+    STAILQ_INSERT_TAIL(&flight->posted, delivery, entry);
+    delivery->is_sent = true;
+    lanes_send(&route->lanes, lane, flight, &delivery->message);
+    return true;
+}
+
+/* Streams take turns of one frame, so that they share the receiver's room. */
+static void start_all(struct route *route)
+{
+    for (bool started = true; started;) {
+        started = false;
+        for (struct track *track = TAILQ_FIRST(&route->waiting), *next; track; track = next) {
+            next = TAILQ_NEXT(track, entry);
+            started |= start_next(route, track);
+        }
+    }
+}
+
+/* Posting may itself copy a write's bytes. So a call posts only one on each lane of large frames, and a small frame
+ * that is submitted meanwhile gets its turn. */
+void deliveries_advance(struct route *route)
+{
+    if (!route->may_advance || route->lanes.error)
+        return;
+    route->may_advance = false;
+    start_all(route);
+    while (post_next(route, EXPRESS_LANE)) {
+    }
+    for (uint32_t lane = EXPRESS_LANE + 1; lane < LANES; lane++)
+        route->may_advance |= post_next(route, lane);
+    if (route->may_advance)
+        route->sender->moved_ns = time_now();
+}
+
+static struct delivery *leave_lane(struct route *route, struct flight *flight, struct deliveries *list)
+{
+    struct delivery *delivery = STAILQ_FIRST(list);
+
+    STAILQ_REMOVE_HEAD(list, entry);
+    flight->count--;
+    flight->bytes -= delivery->message.length;
+    route->tracks[delivery->message.slot].flying--;
+    route->sender->large_flying -= is_large(delivery);
+    return delivery;
+}
+
+static void land(struct route *route, struct flight *flight)
+{
+    struct delivery *delivery = leave_lane(route, flight, &flight->posted);
+    struct frame *frame = delivery->frame;
+    uint64_t latency_ns = frame->result.latency_ns = time_now() - frame->submitted_ns;
+    bool late = latency_ns > frame->deadline_ns;
+    uint32_t lane = (uint32_t)(flight - route->flights);
+
+    frame->result.late |= (uint32_t)late << route->index;
+    /* The message that has just completed made the room. */
+    if (lanes_have_room(&route->lanes, lane))
+        lanes_send(&route->lanes, lane, NULL,
+                   &(struct message){.kind = MESSAGE_TIMING, .late = late, .latency_ns = latency_ns});
+    finish(route, delivery, 0);
+}
+
+static int take_room(struct route *route, const struct message *message)
+{
+    struct track *track = &route->tracks[message->slot];
+    struct span room = {message->offset, message->offset + message->length};
+
+    if (!(message->kind == MESSAGE_ROOM || (message->kind == MESSAGE_RELEASE && track->held)) ||
+        (room.start | room.end) % PLACE_UNIT || room.end > arena_bytes(route->terms.memory_bytes))
+        return -EPROTO;
+    if (message->kind == MESSAGE_RELEASE)
+        hold(route, track, -1, false);
+    return space_give(&route->room, room);
+}
+
+void deliveries_complete(struct worker *worker, const struct via_completion *completion)
+{
+    struct route *route = via_qp_context(completion->qp);
+    struct message message;
+    enum lane_news news = lanes_read(&route->lanes, completion, &message);
+
+    route->may_advance = true;
+    if (news == LANE_MESSAGE)
+        lanes_refuse(&route->lanes, take_room(route, &message));
+    else if (news == LANE_SENT && completion->id)
+        land(route, (struct flight *)(uintptr_t)completion->id);
+    else if (news == LANE_SENT && completion->qp != route->lanes.qps[EXPRESS_LANE])
+        ((struct via_sender *)worker)->moved_ns = time_now();
+}
+
+void deliveries_abandon(struct route *route)
+{
+    int error = route->lanes.error == -ECANCELED ? -ECANCELED : -ECONNRESET;
+
+    /* Some may have been accepted just before the route was known to be down. */
+    deliveries_admit(route->sender);
+    for (struct flight *flight = route->flights; flight < route->flights + LANES; flight++) {
+        STAILQ_CONCAT(&flight->posted, &flight->posting);
+        while (!STAILQ_EMPTY(&flight->posted))
+            finish(route, leave_lane(route, flight, &flight->posted), error);
+    }
+    while (!TAILQ_EMPTY(&route->waiting))
+        finish(route, leave_track(route, TAILQ_FIRST(&route->waiting)), error);
+    for (struct track *track = route->tracks; track < route->tracks + VIA_STREAMS_MAX; track++) {
+        track->format_told = 0;
+        if (track->held)
+            hold(route, track, -(int64_t)track->held, true);
+    }
+    space_clear(&route->room);
+}

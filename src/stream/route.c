@@ -1,0 +1,168 @@
+/* The sender's thread, and how it keeps each route connected. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "sender.h"
+
+enum {
+    PAUSE_MAX_NS = 100000000, /* between tries to connect */
+    /* While a large frame moves, we do the NIC's work, which is faster than handing it to the NIC's thread and back. */
+    SPIN_NS = 500000,
+};
+
+int route_init(struct route *route, const struct via_destination *destination)
+{
+    struct worker *worker = &route->sender->worker;
+    struct via_address address;
+
+    tally_init(&route->tally);
+    TAILQ_INIT(&route->waiting);
+    for (uint32_t i = 0; i < LANES; i++) {
+        STAILQ_INIT(&route->flights[i].posting);
+        STAILQ_INIT(&route->flights[i].posted);
+    }
+    for (uint32_t i = 0; i < VIA_STREAMS_MAX; i++)
+        STAILQ_INIT(&route->tracks[i].waiting);
+    route->hello.magic = WIRE_MAGIC;
+    route->port = destination->port;
+    if (!route->port)
+        return via_fail(-EINVAL, "a destination needs a port");
+    if (getrandom(&route->hello.sender, sizeof route->hello.sender, 0) < 0)
+        return via_fail(-errno, "cannot get a random number: %m");
+    if (destination->host) {
+        int error = via_address_parse(destination->host, &address);
+        if (!error)
+            error = via_nic_reaches(worker->nic, &address);
+        if (error)
+            return error;
+        via_address_format(&address, route->host);
+    }
+    return lanes_init(&route->lanes, worker);
+}
+
+static void set_connected(struct route *route, bool connected)
+{
+    pthread_mutex_lock(&route->sender->worker.lock);
+    tally_connection(&route->tally, connected);
+    pthread_mutex_unlock(&route->sender->worker.lock);
+}
+
+/* Ends the connection, or the try for one. */
+static void hang_up(struct route *route, int error, const char *reason)
+{
+    bool is_news = strcmp(route->reason, reason) != 0;
+
+    snprintf(route->reason, sizeof route->reason, "%s", reason);
+    lanes_break(&route->lanes, error, "the connection ended");
+    set_connected(route, false);
+    lanes_end(&route->lanes);
+    deliveries_abandon(route);
+    route->lanes.error = 0;
+    route->dialled = route->answered = 0;
+    route->hello.attempt++;
+    route->pause_ns = route->pause_ns < PAUSE_MAX_NS / 2 ? 2 * route->pause_ns + NS_PER_MS / 4 : PAUSE_MAX_NS;
+    route->retry_ns = time_now() + route->pause_ns;
+    if (is_news && error != -ECANCELED)
+        worker_tell(&route->sender->worker, VIA_STREAM_DISCONNECTED, route->index, error, route->reason);
+}
+
+static int dial_lanes(struct route *route, uint32_t count)
+{
+    struct via_dial dial = {.host = *route->host ? route->host : NULL,
+                            .port = route->port,
+                            .greeting = &route->hello,
+                            .greeting_length = sizeof route->hello};
+    int error = 0;
+
+    for (; !error && route->dialled < count; route->dialled++) {
+        route->hello.lane = route->dialled;
+        error = lanes_add(&route->lanes, route->dialled, 0);
+        if (!error)
+            error = via_qp_dial(route->lanes.qps[route->dialled], &dial);
+    }
+    return error;
+}
+
+static int take_answer(struct route *route)
+{
+    struct via_greeting answer = {0};
+    struct terms terms;
+    int error = via_qp_dial_wait(route->lanes.qps[route->answered], 0, &answer);
+
+    if (error && error != -ECONNABORTED)
+        return error;
+    memcpy(&terms, answer.bytes, sizeof terms);
+    if (answer.length != sizeof terms || terms.magic != WIRE_MAGIC)
+        return via_fail(-EPROTO, "what listens on that port is no receiver of streams, or one of another version");
+    if (error)
+        return terms.busy ? via_fail(-EBUSY, "the receiver is busy with another sender") : error;
+    if (terms.memory_bytes > MEMORY_BYTES_MAX || !terms.depth || terms.depth > DEPTH_MAX)
+        return via_fail(-EPROTO, "the receiver offers terms that make no sense");
+    if (!route->answered++)
+        route->terms = terms;
+    return 0;
+}
+
+/* The first lane goes alone, so that a try which fails is cheap. Returns a descriptor to wait for, or -1. */
+static int connect_lanes(struct route *route)
+{
+    int error = 0;
+
+    while (!error && route->answered < LANES) {
+        error = dial_lanes(route, route->answered ? LANES : 1);
+        if (!error)
+            error = take_answer(route);
+    }
+    if (error == -ETIMEDOUT)
+        error = via_qp_dial_fd(route->lanes.qps[route->answered]);
+    if (error < 0)
+        hang_up(route, error, via_last_error());
+    if (route->answered < LANES)
+        return error < 0 ? -1 : error;
+    route->pause_ns = 0;
+    *route->reason = '\0';
+    set_connected(route, true);
+    worker_tell(&route->sender->worker, VIA_STREAM_CONNECTED, route->index, 0, NULL);
+    return -1;
+}
+
+/* Returns as connect_lanes() does. */
+static int tend(struct route *route, uint64_t now_ns)
+{
+    if (route->lanes.error)
+        hang_up(route, route->lanes.error, route->lanes.reason);
+    return route->answered < LANES && now_ns >= route->retry_ns ? connect_lanes(route) : -1;
+}
+
+static uint64_t next_duty_ns(const struct via_sender *sender)
+{
+    uint64_t due_ns = NEVER;
+
+    for (const struct route *route = sender->routes; route < sender->routes + sender->route_count; route++) {
+        if (route->lanes.error || route->may_advance)
+            return 0;
+        if (!route->dialled && route->retry_ns < due_ns)
+            due_ns = route->retry_ns;
+    }
+    return due_ns;
+}
+
+void routes_run(struct worker *worker)
+{
+    struct via_sender *sender = (struct via_sender *)worker;
+    int fds[VIA_RECEIVERS_MAX];
+
+    while (!(worker_was_kicked(worker) && deliveries_admit(sender))) {
+        uint64_t now_ns = time_now();
+
+        for (uint32_t i = 0; i < sender->route_count; i++) {
+            fds[i] = tend(&sender->routes[i], now_ns);
+            deliveries_advance(&sender->routes[i]);
+        }
+        if (!worker_poll(worker) && (!sender->large_flying || time_now() > sender->moved_ns + SPIN_NS))
+            worker_rest(worker, fds, sender->route_count, next_duty_ns(sender));
+    }
+    for (uint32_t i = 0; i < sender->route_count; i++)
+        hang_up(&sender->routes[i], -ECANCELED, "the sender was closed");
+}

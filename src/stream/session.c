@@ -1,0 +1,237 @@
+/* The receiver's thread: it admits a sender, checks what that says, and lends it room. */
+#include <string.h>
+
+#include "receiver.h"
+
+enum { LINGER_MS = 1000 }; /* for the last releases to reach the sender */
+
+/* ---- Frames ---- */
+
+/* A frame is due as long after the previous one as their timestamps say. Keeping that between now and twice the delay
+ * makes up for drifting clocks, and for jumps. */
+static uint64_t schedule(struct inflow *inflow, uint64_t timestamp_ns, uint64_t delay_ns)
+{
+    uint64_t now_ns = time_now(), latest_ns = now_ns + 2 * delay_ns, due_ns = now_ns + delay_ns;
+
+    if (inflow->due_ns && timestamp_ns > inflow->timestamp_ns) {
+        uint64_t step_ns = timestamp_ns - inflow->timestamp_ns;
+        due_ns = step_ns < latest_ns - inflow->due_ns ? inflow->due_ns + step_ns : latest_ns;
+    }
+    due_ns = due_ns < now_ns ? now_ns : due_ns;
+    inflow->timestamp_ns = timestamp_ns;
+    return inflow->due_ns = due_ns < inflow->due_ns ? inflow->due_ns : due_ns;
+}
+
+static int take_frame(struct via_receiver *receiver, const struct message *message)
+{
+    struct inflow *inflow = &receiver->inflows[message->slot];
+    struct span place = {message->offset, message->offset + place_bytes(message->length + message->format_length)};
+
+    if (message->length > VIA_FRAME_BYTES_MAX || message->format_length > VIA_FORMAT_BYTES_MAX ||
+        place.start % PLACE_UNIT || message->sequence < inflow->sequence || message->sequence == UINT64_MAX ||
+        inflow->held == receiver->terms.depth)
+        return -EPROTO;
+
+    struct arrival *arrival = malloc(sizeof *arrival);
+    int error = arrival ? space_take(&receiver->lent, place) : -ENOMEM;
+    if (error) {
+        free(arrival);
+        return error;
+    }
+
+    uint8_t *data = receiver->arena + place.start;
+    *arrival = (struct arrival){
+        .frame = {.data = data,
+                  .length = message->length,
+                  .stream = message->stream,
+                  .timestamp_ns = message->timestamp_ns,
+                  .user_data = message->user_data,
+                  .sequence = message->sequence,
+                  .missed = message->sequence - inflow->sequence,
+                  .format = message->format_length ? data + message->length : NULL,
+                  .format_length = message->format_length},
+        .place = place,
+        .slot = message->slot,
+        .session = receiver->session,
+        .due_ns = receiver->delay_ns ? schedule(inflow, message->timestamp_ns, receiver->delay_ns) : 0};
+    inflow->sequence = message->sequence + 1;
+    inflow->held++;
+    pthread_mutex_lock(&receiver->worker.lock);
+    tally_frames(&receiver->tally, 1, message->length, arrival->frame.missed);
+    receiver_queue(receiver, arrival);
+    return worker_leave(&receiver->worker, 0);
+}
+
+static int take_timing(struct via_receiver *receiver, const struct message *message)
+{
+    if (message->kind != MESSAGE_TIMING)
+        return -EPROTO;
+    pthread_mutex_lock(&receiver->worker.lock);
+    tally_timing(&receiver->tally, message->latency_ns, message->late);
+    return worker_leave(&receiver->worker, 0);
+}
+
+void session_complete(struct worker *worker, const struct via_completion *completion)
+{
+    struct via_receiver *receiver = (struct via_receiver *)worker;
+    struct message message;
+
+    if (lanes_read(&receiver->lanes, completion, &message) == LANE_MESSAGE && receiver->lanes.error != -EPROTO)
+        lanes_refuse(&receiver->lanes,
+                     message.kind == MESSAGE_FRAME ? take_frame(receiver, &message) : take_timing(receiver, &message));
+}
+
+/* ---- Room ---- */
+
+static bool may_lend(const struct via_receiver *receiver)
+{
+    return receiver->lane_count == LANES && lanes_have_room(&receiver->lanes, EXPRESS_LANE);
+}
+
+static bool lend(struct via_receiver *receiver, enum message_kind kind, uint8_t slot, struct span room)
+{
+    struct message message = {
+        .kind = (uint8_t)kind, .slot = slot, .offset = room.start, .length = room.end - room.start};
+
+    if (!may_lend(receiver))
+        return false;
+    lanes_refuse(&receiver->lanes, space_give(&receiver->lent, room));
+    if (receiver->lanes.error)
+        return false;
+    lanes_send(&receiver->lanes, EXPRESS_LANE, NULL, &message);
+    return true;
+}
+
+static void return_room(struct via_receiver *receiver)
+{
+    struct space *spare = &receiver->spare;
+
+    for (struct arrival *arrival = TAILQ_FIRST(&receiver->to_return), *next; arrival; arrival = next) {
+        bool is_current = arrival->session == receiver->session;
+
+        if (is_current ? !lend(receiver, MESSAGE_RELEASE, arrival->slot, arrival->place)
+                       : space_give(spare, arrival->place) != 0)
+            break;
+        receiver->inflows[arrival->slot].held -= is_current;
+        next = TAILQ_NEXT(arrival, entry);
+        TAILQ_REMOVE(&receiver->to_return, arrival, entry);
+        free(arrival);
+    }
+    while (spare->count && lend(receiver, MESSAGE_ROOM, 0, spare->spans[spare->count - 1]))
+        spare->count--;
+}
+
+/* Returns whether the receiver is closing. */
+static bool collect_releases(struct via_receiver *receiver)
+{
+    pthread_mutex_lock(&receiver->worker.lock);
+    TAILQ_CONCAT(&receiver->to_return, &receiver->released, entry);
+    return worker_leave(&receiver->worker, receiver->worker.closing);
+}
+
+/* ---- Senders ---- */
+
+static void set_state(struct via_receiver *receiver, bool connected)
+{
+    pthread_mutex_lock(&receiver->worker.lock);
+    tally_connection(&receiver->tally, connected);
+    if (!connected)
+        receiver_mark_end(receiver);
+    pthread_mutex_unlock(&receiver->worker.lock);
+    worker_tell(&receiver->worker, connected ? VIA_STREAM_CONNECTED : VIA_STREAM_DISCONNECTED, 0, receiver->lanes.error,
+                connected ? NULL : receiver->lanes.reason);
+}
+
+static void end_session(struct via_receiver *receiver)
+{
+    lanes_end(&receiver->lanes);
+    for (size_t i = 0; i < receiver->lent.count; i++)
+        space_give(&receiver->spare, receiver->lent.spans[i]);
+    space_clear(&receiver->lent);
+    for (struct inflow *inflow = receiver->inflows; inflow < receiver->inflows + VIA_STREAMS_MAX; inflow++)
+        *inflow = (struct inflow){.sequence = inflow->sequence};
+    receiver->session++;
+    if (receiver->lane_count == LANES)
+        set_state(receiver, false);
+    receiver->lane_count = 0;
+    receiver->lanes.error = 0;
+}
+
+static bool admits(struct via_receiver *receiver, const struct hello *hello)
+{
+    bool is_known = hello->sender == receiver->hello.sender;
+
+    if (hello->lane)
+        return is_known && hello->attempt == receiver->hello.attempt && receiver->lane_count && hello->lane < LANES &&
+               !receiver->lanes.qps[hello->lane];
+    if (receiver->lane_count && !is_known)
+        return false;
+    if (receiver->lane_count) {
+        lanes_break(&receiver->lanes, -ECONNRESET, "the sender lost the connection, and is making another");
+        end_session(receiver);
+    }
+    if (!is_known)
+        memset(receiver->inflows, 0, sizeof receiver->inflows);
+    receiver->hello = *hello;
+    return true;
+}
+
+static void answer(struct via_receiver *receiver, struct via_call *call, const struct via_greeting *greeting)
+{
+    struct hello hello;
+
+    memcpy(&hello, greeting->bytes, sizeof hello);
+    if (greeting->length != sizeof hello || hello.magic != WIRE_MAGIC || !admits(receiver, &hello)) {
+        via_call_reject(call, &(struct terms){.magic = WIRE_MAGIC, .busy = receiver->lane_count != 0},
+                        sizeof(struct terms));
+        return;
+    }
+
+    int error = lanes_add(&receiver->lanes, hello.lane, VIA_ACCESS_REMOTE_WRITE);
+    if (!error)
+        error = via_call_accept(call, receiver->lanes.qps[hello.lane], &receiver->terms, sizeof receiver->terms);
+    if (error && error != -ECONNRESET)
+        via_call_reject(call, &(struct terms){.magic = WIRE_MAGIC}, sizeof(struct terms));
+    if (error)
+        lanes_break(&receiver->lanes, error, "a call could not be accepted");
+    else if (++receiver->lane_count == LANES)
+        set_state(receiver, true);
+}
+
+/* Returns whether there was anything to do. */
+static bool mind_sender(struct via_receiver *receiver)
+{
+    struct via_greeting greeting;
+    struct via_call *call;
+
+    if (receiver->lanes.error)
+        end_session(receiver);
+    else if (!via_listener_wait(receiver->listener, 0, &call, &greeting))
+        answer(receiver, call, &greeting);
+    else
+        return false;
+    return true;
+}
+
+static void linger(struct via_receiver *receiver)
+{
+    uint64_t until_ns = time_now() + LINGER_MS * NS_PER_MS;
+
+    worker_was_kicked(&receiver->worker);
+    for (return_room(receiver);
+         receiver->lanes.requests[EXPRESS_LANE] && !receiver->lanes.error && time_now() < until_ns;
+         return_room(receiver))
+        worker_rest(&receiver->worker, NULL, 0, until_ns);
+}
+
+void sessions_run(struct worker *worker)
+{
+    struct via_receiver *receiver = (struct via_receiver *)worker;
+
+    while (!(worker_was_kicked(worker) && collect_releases(receiver))) {
+        return_room(receiver);
+        if (!mind_sender(receiver))
+            worker_rest(worker, &receiver->listener_fd, 1, NEVER);
+    }
+    linger(receiver);
+}

@@ -1,0 +1,26 @@
+/* The parts of an arena that are free, as ranges in order, none of which touch. */
+#ifndef VIADUCT_STREAM_SPACE_H
+#define VIADUCT_STREAM_SPACE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    uint64_t start, end;
+};
+
+struct space {
+    struct span *spans;
+    size_t count, capacity;
+};
+
+/* Both change nothing if they fail: with -ENOMEM, or with -EPROTO unless none of it, or all of it, is free. */
+int space_give(struct space *space, struct span span);
+int space_take(struct space *space, struct span span);
+/* The lowest free place that ends by `limit`: the same few pages then stay in use. */
+bool space_find_low(const struct space *space, uint64_t length, uint64_t limit, struct span *found);
+bool space_find_high(const struct space *space, uint64_t length, struct span *found);
+void space_clear(struct space *space);
+
+#endif

@@ -1,0 +1,98 @@
+#include "tally.h"
+
+#include <string.h>
+
+enum { INTERVAL, TOTAL, PERIODS, STEPS = 1 << STEP_BITS };
+
+void tally_init(struct tally *tally)
+{
+    tally->periods[INTERVAL].start_ns = tally->periods[TOTAL].start_ns = time_now();
+}
+
+void tally_frames(struct tally *tally, uint64_t frames, uint64_t bytes, uint64_t failed)
+{
+    for (struct period *period = tally->periods; period < tally->periods + PERIODS; period++) {
+        period->figures.frames += frames;
+        period->figures.bytes += bytes;
+        period->figures.failed += failed;
+    }
+}
+
+/* Each doubling has STEPS buckets. */
+static size_t bucket_of(uint64_t ns)
+{
+    size_t doublings = 0;
+
+    if (ns >> LATENCY_BITS)
+        return LATENCY_BUCKETS - 1;
+    while (ns >> doublings >= 2 * STEPS)
+        doublings++;
+    return doublings * STEPS + (ns >> doublings);
+}
+
+static uint64_t bottom_of(size_t bucket)
+{
+    return bucket < STEPS ? bucket : (uint64_t)(STEPS + bucket % STEPS) << (bucket / STEPS - 1);
+}
+
+void tally_timing(struct tally *tally, uint64_t latency_ns, bool late)
+{
+    for (struct period *period = tally->periods; period < tally->periods + PERIODS; period++) {
+        period->timings++;
+        period->buckets[bucket_of(latency_ns)]++;
+        period->figures.late += late;
+        if (latency_ns > period->figures.max_ns)
+            period->figures.max_ns = latency_ns;
+    }
+}
+
+void tally_connection(struct tally *tally, bool connected)
+{
+    for (struct period *period = tally->periods; period < tally->periods + PERIODS; period++)
+        period->figures.reconnections += connected && tally->was_connected;
+    tally->connected = connected;
+    tally->was_connected |= connected;
+}
+
+/* Rounded up, but never past the maximum. */
+static uint64_t percentile(const struct period *period, uint64_t percent)
+{
+    size_t end = 0;
+
+    for (uint64_t seen = 0; 100 * seen < percent * period->timings;)
+        seen += period->buckets[end++];
+    return bottom_of(end) < period->figures.max_ns ? bottom_of(end) : period->figures.max_ns;
+}
+
+static struct via_stream_figures figures_of(const struct period *period, uint64_t now_ns, uint64_t cpu_ns)
+{
+    struct via_stream_figures figures = period->figures;
+
+    figures.elapsed_ns = now_ns - period->start_ns;
+    figures.p50_ns = percentile(period, 50);
+    figures.p90_ns = percentile(period, 90);
+    figures.p99_ns = percentile(period, 99);
+    /* Another thread may have read the clocks later, and got the lock first. */
+    if (figures.elapsed_ns && cpu_ns > period->start_cpu_ns)
+        figures.load = (double)(cpu_ns - period->start_cpu_ns) / (double)figures.elapsed_ns;
+    return figures;
+}
+
+int tally_read(struct tally *tally, struct worker *worker, struct via_stream_statistics *statistics)
+{
+    struct period *interval = &tally->periods[INTERVAL];
+    uint64_t cpu_ns;
+    int error = worker_cpu_ns(worker, &cpu_ns);
+
+    if (error)
+        return error;
+    pthread_mutex_lock(&worker->lock);
+
+    uint64_t now_ns = time_now();
+    *statistics = (struct via_stream_statistics){figures_of(interval, now_ns, cpu_ns),
+                                                 figures_of(&tally->periods[TOTAL], now_ns, cpu_ns), tally->connected};
+    memset(interval, 0, sizeof *interval);
+    interval->start_ns = now_ns;
+    interval->start_cpu_ns = cpu_ns;
+    return worker_leave(worker, 0);
+}

@@ -1,0 +1,28 @@
+/* The statistics of one sender's frames to one receiver. Under the worker's lock. */
+#ifndef VIADUCT_STREAM_TALLY_H
+#define VIADUCT_STREAM_TALLY_H
+
+#include "worker.h"
+
+/* Latencies up to 2^40 ns, which is 18 minutes, to within 1.6%. */
+enum { LATENCY_BITS = 40, STEP_BITS = 6, LATENCY_BUCKETS = (LATENCY_BITS - STEP_BITS + 1) << STEP_BITS };
+
+struct period {
+    struct via_stream_figures figures; /* the counts, and the maximum */
+    uint64_t start_ns, start_cpu_ns;
+    uint64_t timings, buckets[LATENCY_BUCKETS];
+};
+
+struct tally {
+    struct period periods[2]; /* the interval, and the total */
+    bool connected, was_connected;
+};
+
+void tally_init(struct tally *tally);
+void tally_frames(struct tally *tally, uint64_t frames, uint64_t bytes, uint64_t failed);
+void tally_timing(struct tally *tally, uint64_t latency_ns, bool late);
+void tally_connection(struct tally *tally, bool connected);
+/* Takes the lock itself, and starts a new interval. */
+int tally_read(struct tally *tally, struct worker *worker, struct via_stream_statistics *statistics);
+
+#endif

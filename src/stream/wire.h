@@ -1,0 +1,69 @@
+/* What a sender and a receiver say to each other, in the byte order of x86-64 and arm64.
+ *
+ * The receiver lends ranges of one block of memory, its arena. The sender picks a place among them, writes a frame
+ * there, and then names the place in a message. So a frame costs no round trip, and wakes the receiver only when it is
+ * whole. Releasing it lends the range again. */
+#ifndef VIADUCT_STREAM_WIRE_H
+#define VIADUCT_STREAM_WIRE_H
+
+#include <stdbool.h>
+#include <viaduct/stream.h>
+
+enum {
+    WIRE_MAGIC = 0x31525453, /* "STR1"; the digit is the version */
+    LANES = 8,        /* queue pairs of a connection. They take turns, so frames on two do not wait for each other. */
+    EXPRESS_LANE = 0, /* for small frames, and all that the receiver says */
+    PLACE_UNIT = 4096,
+    SMALL_AREA_BYTES = 4 << 20, /* at the arena's end, where no large frame goes */
+    DEPTH_MAX = 65536,
+};
+#define MEMORY_BYTES_MAX (UINT64_C(64) << 30)
+
+/* The greeting of each lane's call. */
+struct hello {
+    uint32_t magic, lane;
+    uint64_t sender;  /* random, and the same across reconnections */
+    uint64_t attempt; /* the same for the lanes of one connection */
+};
+
+/* The answer to it. */
+struct terms {
+    uint32_t magic, key;
+    uint64_t address;
+    uint64_t memory_bytes;
+    uint32_t depth;
+    uint32_t busy; /* in a rejection: another sender is connected */
+};
+
+enum message_kind {
+    MESSAGE_FRAME = 1, /* follows the frame's writes on its lane */
+    MESSAGE_TIMING,    /* follows its delivery, which only the sender can time */
+    MESSAGE_ROOM,      /* from the receiver */
+    MESSAGE_RELEASE,   /* the same, when the room was that of a frame of this connection */
+};
+
+struct message {
+    uint8_t kind;
+    uint8_t slot; /* the sender's index for `stream` */
+    uint16_t stream;
+    uint16_t format_length; /* the record lies right after the frame */
+    uint16_t late;
+    uint64_t offset, length; /* in the arena */
+    uint64_t sequence, timestamp_ns, user_data;
+    uint64_t latency_ns;
+};
+
+_Static_assert(VIA_STREAMS_MAX == UINT8_MAX + 1, "any slot that a peer names is within bounds");
+
+/* Even an empty frame has a place, so that the arena bounds their number. */
+static inline uint64_t place_bytes(uint64_t length)
+{
+    return length ? (length + PLACE_UNIT - 1) / PLACE_UNIT * PLACE_UNIT : PLACE_UNIT;
+}
+
+static inline uint64_t arena_bytes(uint64_t memory_bytes)
+{
+    return place_bytes(memory_bytes + VIA_FORMAT_BYTES_MAX) + SMALL_AREA_BYTES;
+}
+
+#endif

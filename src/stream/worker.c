@@ -1,0 +1,265 @@
+#include "worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static _Thread_local const struct worker *current;
+
+static struct timespec as_timespec(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / (1000 * NS_PER_MS)), (long)(ns % (1000 * NS_PER_MS))};
+}
+
+static int poll_until(struct pollfd *fds, size_t count, uint64_t until_ns)
+{
+    uint64_t now_ns = time_now();
+    struct timespec left = as_timespec(until_ns > now_ns ? until_ns - now_ns : 0);
+
+    return ppoll(fds, count, until_ns == NEVER ? NULL : &left, NULL);
+}
+
+/* ---- Life ---- */
+
+int worker_open(struct worker *worker, const struct via_nic_options *options, uint32_t cq_depth)
+{
+    pthread_mutex_init(&worker->lock, NULL);
+    worker->pid = getpid();
+    worker->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    worker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (worker->kick_fd < 0 || worker->timer_fd < 0)
+        return via_fail(-errno, "cannot create a descriptor: %m");
+
+    int error = via_nic_open(options, &worker->nic);
+    if (error)
+        worker->nic = NULL;
+    if (!error)
+        error = via_domain_create(worker->nic, &worker->domain);
+    if (!error)
+        error = via_notifier_create(worker->nic, &worker->notifier);
+    if (!error)
+        error = via_cq_create(worker->nic, &(struct via_cq_options){.depth = cq_depth, .notifier = worker->notifier},
+                              &worker->cq);
+    if (error)
+        return error;
+    worker->notifier_fd = via_notifier_fd(worker->notifier);
+    return worker->notifier_fd < 0 ? worker->notifier_fd : 0;
+}
+
+void worker_destroy(struct worker *worker)
+{
+    if (worker->nic)
+        via_nic_close(worker->nic);
+    if (worker->kick_fd >= 0)
+        close(worker->kick_fd);
+    if (worker->timer_fd >= 0)
+        close(worker->timer_fd);
+    pthread_mutex_destroy(&worker->lock);
+    worker->dispose(worker);
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+
+    current = worker;
+    prctl(PR_SET_NAME, "viaduct-stream");
+    /* Until worker_start() has stored our id. */
+    pthread_mutex_lock(&worker->lock);
+    pthread_mutex_unlock(&worker->lock);
+    worker->run(worker);
+
+    /* By the last callback, the port is free again. */
+    struct via_nic *nic = worker->nic;
+    worker->nic = NULL;
+    via_nic_close(nic);
+    worker_tell(worker, VIA_STREAM_CLOSED, 0, 0, NULL);
+    if (worker->closes_itself) {
+        pthread_detach(pthread_self());
+        worker_destroy(worker);
+    }
+    return NULL;
+}
+
+int worker_start(struct worker *worker)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_mutex_lock(&worker->lock);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* the program's signals are for its own threads */
+    int error = pthread_create(&worker->thread, NULL, work, worker);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return worker_leave(worker, error ? via_fail(-error, "there is no room for another thread") : 0);
+}
+
+int worker_close(struct worker *worker)
+{
+    int error = worker_enter(worker), cancellable;
+
+    if (error)
+        return error;
+    if (worker->closing)
+        return worker_leave(worker, 0);
+    worker->closing = true;
+    worker->closes_itself = current == worker;
+    worker_kick(worker);
+    worker_leave(worker, 0);
+    if (current == worker)
+        return 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    pthread_join(worker->thread, NULL);
+    worker_destroy(worker);
+    pthread_setcancelstate(cancellable, NULL);
+    return 0;
+}
+
+/* ---- The program's side ---- */
+
+static int check_process(const struct worker *worker)
+{
+    return worker->pid == getpid() ? 0 : via_fail(-ENODEV, "this belongs to the parent process; open another");
+}
+
+int worker_enter(struct worker *worker)
+{
+    int error = check_process(worker);
+
+    if (!error)
+        pthread_mutex_lock(&worker->lock);
+    return error;
+}
+
+int worker_leave(struct worker *worker, int result)
+{
+    pthread_mutex_unlock(&worker->lock);
+    return result;
+}
+
+int worker_cpu_ns(struct worker *worker, uint64_t *cpu_ns)
+{
+    struct via_nic_info info;
+    clockid_t clock;
+    int error = check_process(worker);
+
+    if (error)
+        return error;
+    /* The last callback comes after the NIC has closed. */
+    if (worker->nic && !via_nic_query(worker->nic, &info))
+        worker->nic_cpu_ns = info.thread_cpu_ns;
+    *cpu_ns = worker->nic_cpu_ns + (pthread_getcpuclockid(worker->thread, &clock) ? 0 : time_on(clock));
+    return 0;
+}
+
+void worker_kick(struct worker *worker)
+{
+    int cancellable;
+
+    if (atomic_exchange(&worker->kicked, true) || current == worker)
+        return;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    eventfd_write(worker->kick_fd, 1);
+    pthread_setcancelstate(cancellable, NULL);
+}
+
+/* A timer that is set to 0 is off. */
+static void set_timer(struct worker *worker)
+{
+    struct itimerspec when = {.it_value = as_timespec(worker->due_ns == NEVER ? 0 : worker->due_ns + 1)};
+
+    if (worker->watchers)
+        timerfd_settime(worker->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+void worker_set_due(struct worker *worker, uint64_t due_ns)
+{
+    if (worker->due_ns == due_ns)
+        return;
+    worker->due_ns = due_ns;
+    set_timer(worker);
+}
+
+void worker_watch(struct worker *worker)
+{
+    worker->watchers++;
+    set_timer(worker);
+}
+
+/* Unlike poll(), read() goes on under SA_RESTART. */
+static bool is_interrupted(int timer_fd, uint64_t until_ns)
+{
+    uint64_t expiries;
+
+    return (until_ns == NEVER ? read(timer_fd, &expiries, sizeof expiries)
+                              : poll_until(&(struct pollfd){.fd = timer_fd, .events = POLLIN}, 1, until_ns)) < 0;
+}
+
+int worker_await(struct worker *worker, int timeout_ms)
+{
+    uint64_t now_ns = time_now(), until_ns = timeout_ms < 0 ? NEVER : now_ns + (uint64_t)timeout_ms * NS_PER_MS;
+
+    if (timeout_ms && current == worker)
+        return via_fail(-EDEADLK, "a callback cannot wait for its own thread");
+    for (bool interrupted = false; worker->due_ns > now_ns; now_ns = time_now()) {
+        if (interrupted)
+            return via_fail(-EINTR, "a signal interrupted the wait");
+        if (now_ns >= until_ns)
+            return via_fail(-ETIMEDOUT, "the wait timed out");
+        worker_watch(worker);
+        pthread_mutex_unlock(&worker->lock);
+        interrupted = is_interrupted(worker->timer_fd, until_ns);
+        pthread_mutex_lock(&worker->lock);
+        worker->watchers--;
+        set_timer(worker); /* we may have read what other watchers are yet to see */
+    }
+    return 0;
+}
+
+/* ---- The thread's side ---- */
+
+bool worker_was_kicked(struct worker *worker)
+{
+    return atomic_exchange(&worker->kicked, false);
+}
+
+bool worker_poll(struct worker *worker)
+{
+    struct via_completion completions[COMPLETIONS_PER_POLL];
+    int count = via_cq_poll(worker->cq, completions, COMPLETIONS_PER_POLL);
+
+    for (int i = 0; i < count; i++)
+        worker->complete(worker, &completions[i]);
+    return count > 0;
+}
+
+bool worker_rest(struct worker *worker, const int *fds, size_t fd_count, uint64_t until_ns)
+{
+    struct pollfd all[2 + VIA_RECEIVERS_MAX] = {{worker->kick_fd, POLLIN, 0}, {worker->notifier_fd, POLLIN, 0}};
+    struct via_cq *cq;
+    eventfd_t kicks;
+
+    via_cq_arm(worker->cq, VIA_ARM_ANY);
+    if (worker_poll(worker))
+        return true;
+    for (size_t i = 0; i < fd_count; i++)
+        all[2 + i] = (struct pollfd){fds[i], POLLIN, 0};
+    poll_until(all, 2 + fd_count, atomic_load(&worker->kicked) ? 0 : until_ns);
+    if (all[0].revents)
+        eventfd_read(worker->kick_fd, &kicks);
+    if (all[1].revents)
+        via_notifier_wait(worker->notifier, 0, &cq);
+    return false;
+}
+
+void worker_tell(struct worker *worker, enum via_stream_state state, uint32_t destination, int error,
+                 const char *reason)
+{
+    struct via_stream_change change = {state, worker->self.sender, worker->self.receiver, destination, error, reason};
+
+    if (worker->on_state)
+        worker->on_state(&change, worker->context);
+}

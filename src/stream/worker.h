@@ -1,0 +1,92 @@
+/* What a sender and a receiver are both made of: a NIC, a thread that drives it, and a lock.
+ *
+ * The lock guards only what the program's threads share with ours. It is never held during a callback or a call to the
+ * NIC, which is why submitting and releasing do not block. */
+#ifndef VIADUCT_STREAM_WORKER_H
+#define VIADUCT_STREAM_WORKER_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#include "wire.h"
+
+#define NEVER UINT64_MAX
+#define NS_PER_MS UINT64_C(1000000)
+enum { COMPLETIONS_PER_POLL = 32 };
+
+struct worker {
+    /* Set by the owner, whose first member this is. */
+    void (*run)(struct worker *worker); /* returns once it is closing */
+    void (*complete)(struct worker *worker, const struct via_completion *completion);
+    void (*dispose)(struct worker *worker); /* frees the owner, after the NIC has closed */
+    void (*on_state)(const struct via_stream_change *change, void *context);
+    void *context;
+    struct via_stream_change self; /* says who the owner is */
+
+    struct via_nic *nic;
+    struct via_domain *domain;
+    struct via_notifier *notifier;
+    struct via_cq *cq;
+    int notifier_fd, kick_fd, timer_fd;
+    pid_t pid;
+    pthread_t thread;
+    atomic_bool kicked;
+    _Atomic uint64_t nic_cpu_ns; /* as last seen */
+
+    pthread_mutex_t lock; /* for the rest */
+    bool closing, closes_itself;
+    uint64_t due_ns;   /* from when the program's wait has something to return; the timer follows it, */
+    uint32_t watchers; /* while there are any */
+};
+
+static inline uint64_t time_on(clockid_t clock)
+{
+    struct timespec time = {0};
+
+    clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * 1000 * NS_PER_MS + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t time_now(void)
+{
+    return time_on(CLOCK_MONOTONIC);
+}
+
+/* ---- For the program's threads ---- */
+
+/* After this, whatever it returns, only worker_destroy() or a successful worker_start() frees the owner. */
+int worker_open(struct worker *worker, const struct via_nic_options *options, uint32_t cq_depth);
+int worker_start(struct worker *worker);
+void worker_destroy(struct worker *worker);
+int worker_close(struct worker *worker);
+/* Takes the lock, unless this is a forked child. */
+int worker_enter(struct worker *worker);
+/* Releases it, and returns `result`. */
+int worker_leave(struct worker *worker, int result);
+/* The processor time of our thread and the NIC's. Not under the lock. */
+int worker_cpu_ns(struct worker *worker, uint64_t *cpu_ns);
+
+/* ---- Under the lock ---- */
+
+void worker_kick(struct worker *worker);
+void worker_set_due(struct worker *worker, uint64_t due_ns);
+void worker_watch(struct worker *worker);
+/* Waits for due_ns, and meanwhile releases the lock. */
+int worker_await(struct worker *worker, int timeout_ms);
+
+/* ---- For the thread ---- */
+
+/* Whether the program has left something to do since the last call. */
+bool worker_was_kicked(struct worker *worker);
+/* Handles some completions, and returns whether there were any. */
+bool worker_poll(struct worker *worker);
+/* The same, but if there are none it sleeps: until there may be, a kick, `until_ns`, or one of `fds` is readable. */
+bool worker_rest(struct worker *worker, const int *fds, size_t fd_count, uint64_t until_ns);
+void worker_tell(struct worker *worker, enum via_stream_state state, uint32_t destination, int error,
+                 const char *reason);
+
+#endif
