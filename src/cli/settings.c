@@ -1,6 +1,7 @@
 #include "settings.h"
 
 #include <err.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -82,6 +83,14 @@ static void append(const char *variable, const char *item)
     free(joined);
 }
 
+static bool is_seed(const char *text)
+{
+    char *end;
+    errno = 0;
+    (void)strtoull(text, &end, strpbrk(text, "xX") ? 16 : 10);
+    return *text >= '0' && *text <= '9' && !*end && !errno;
+}
+
 /* The library would otherwise complain only once the program looks for a device, or ends. */
 static void check_value(struct argp_state *state, int which, const char *value)
 {
@@ -91,6 +100,8 @@ static void check_value(struct argp_state *state, int which, const char *value)
     if (which == DEVICE_NAME && (strlen(value) > DEVICE_NAME_MAX || value[strspn(value, name_characters)]))
         argp_error(state, "--device-name takes up to %d letters, digits, _ and -, not '%s'", DEVICE_NAME_MAX,
                    printable(value));
+    if (which == SEED && !is_seed(value))
+        argp_error(state, "--seed takes a whole number of up to 64 bits, not '%s'", printable(value));
     if (which == COUNTERS) {
         FILE *file = fopen(value, "ae");
         if (!file || fclose(file))

@@ -23,3 +23,11 @@ foreach(source IN LISTS sources)
                                         $<TARGET_FILE:mistake_${name}> ${source})
   set_tests_properties(mistake_${name} PROPERTIES TIMEOUT 120 LABELS mistakes)
 endforeach()
+
+# A sample of the stock clients, which must pass with no error found. Some do earn warnings.
+function(add_checked_client name)
+  add_test(NAME checked_${name} COMMAND viaduct-cli run --check --require-traffic --ignore warning: ${ARGN})
+  set_tests_properties(checked_${name} PROPERTIES TIMEOUT 300 LABELS clients)
+endfunction()
+add_checked_client(pingpong ${PROJECT_SOURCE_DIR}/tests/verbs/clients ${PROJECT_BINARY_DIR} pingpong)
+add_checked_client(mpi_ucx ${PROJECT_SOURCE_DIR}/tests/clients/check ${PROJECT_BINARY_DIR} mpi_ucx one_host)

@@ -140,6 +140,11 @@ void check_post(struct checker *checker, const struct via_qp *qp, uint32_t posit
 
     struct watched *watched = &watch->requests[position & qp->sq.mask];
     *watched = (struct watched){.posted = stack_take(), .write_count = checker->write_count};
+    /* Harmless if the program has finished, but one that counts its places will now wait for ever. */
+    if (watch->unsignalled == qp->options.send_depth && qp->attr.state != VIA_QP_ERROR)
+        finding(MISTAKE_FILLED, (struct evidence){.exhibits = {{"posted", watched->posted}}},
+                "queue pair 0x%x can take no more requests, and none of its %u is signalled", qp->number,
+                watch->unsignalled);
     if (work->hold || work->flags & VIA_INLINE || qp->attr.state == VIA_QP_ERROR)
         return;
 
