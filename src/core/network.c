@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "link/crypto/key.h"
+#include "link/fabric/fabric.h"
 #include "link/udp/udp.h"
 #include "network.h"
 
@@ -131,6 +132,27 @@ static int read_key(const struct via_nic_options *options, struct network_plan *
     return 0;
 }
 
+static int read_fabric(const char *text, struct network_plan *plan)
+{
+    size_t length = text ? strlen(text) : 0;
+    struct fabric_reason reason;
+
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    if (!length)
+        return 0;
+    for (size_t i = 0; i < length; i++)
+        if (text[i] <= ' ' || text[i] > '~' || length >= sizeof plan->fabric)
+            return via_fail(-EINVAL, "a fabric is one provider's name, such as efa or tcp, not \"%.64s\"", text);
+    if (!plan->has_key)
+        return via_fail(-ENOKEY, "a fabric is set, but no key is set to reach other hosts: "
+                                 "make one with `viaduct keygen`, and copy it to each host");
+    memcpy(plan->fabric, text, length);
+
+    int error = fabric_load(plan->fabric, &reason);
+    return error ? via_fail(error, "%s", reason.text) : 0;
+}
+
 int network_plan(const struct via_nic_options *options, struct network_plan *plan)
 {
     const char *reason;
@@ -145,6 +167,8 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
         error = read_advertised(setting(options->advertise, "VIADUCT_ADVERTISE"), &plan->advertised);
     if (!error)
         error = read_key(options, plan);
+    if (!error)
+        error = read_fabric(setting(options->fabric, "VIADUCT_FABRIC"), plan);
     if (error || !plan->has_key)
         return error;
     error = crypto_load(&reason);
@@ -154,6 +178,7 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
 void network_on_end(void (*last_call)(void))
 {
     crypto_on_end(last_call);
+    fabric_on_end(last_call);
 }
 
 static uint64_t fingerprint_of(const uint8_t key[CRYPTO_KEY_BYTES])
@@ -165,6 +190,17 @@ static uint64_t fingerprint_of(const uint8_t key[CRYPTO_KEY_BYTES])
     if (crypto_hash(label, sizeof label - 1, key, CRYPTO_KEY_BYTES, hash))
         memcpy(&start, hash, sizeof start);
     return be64toh(start);
+}
+
+static int open_fabric(struct via_nic *nic, struct network_plan *plan, const struct carrier *control)
+{
+    struct fabric_reason reason;
+    int error = fabric_open(plan->fabric, nic->info.address.bytes, control->fd, &plan->config.fabric, &reason);
+
+    if (error)
+        return via_fail(error, "%s", reason.text);
+    nic->info.network.fabric = plan->config.fabric->provider;
+    return 0;
 }
 
 /* Takes a slot's port and then its name, or neither. -EUSERS if one is taken. */
@@ -185,6 +221,11 @@ static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t s
     *info = (struct via_network_info){.port = port, .buffer_bytes = carrier->buffer_bytes, .cipher = cipher_library()};
     info->key_fingerprint = fingerprint_of(plan->config.key);
     memcpy(info->key_file, plan->key_file, sizeof info->key_file);
+    error = *plan->fabric ? open_fabric(nic, plan, carrier) : 0;
+    if (error) {
+        carrier->ops->close(carrier);
+        return error;
+    }
     plan->config.slot = slot;
     plan->config.interface_index = nic->info.addresses[1].interface_index;
     error = net_link_open(&nic->host, carrier, &plan->config, &nic->network);

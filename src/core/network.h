@@ -9,6 +9,7 @@
 struct network_plan {
     bool has_key;
     char key_file[VIA_KEY_FILE_MAX];
+    char fabric[64]; /* the provider, or empty */
     struct net_config config;
     struct slot_range slots;
     struct via_address advertised; /* zeroes if none is */

@@ -51,7 +51,7 @@ static struct net_session *start_waiting(struct net_link *link, struct handshake
     link->waiting_count++;
 
     bool ready = write_welcome(link, session, handshake, door, &keys);
-    if (ready && net_speaks_with(link, peer) && !(peer->flags & WIRE_INQUIRY))
+    if (ready && !net_obstacle(link, peer) && !(peer->flags & WIRE_INQUIRY))
         ready = (session->seal = seal_create(&keys, link->config.epoch_bits));
     explicit_bzero(&keys, sizeof keys);
     if (ready)

@@ -202,6 +202,8 @@ static struct net_channel *use_session(struct net_link *link, struct net_call *c
     call->channel = NULL;
     channel->call = NULL;
     net_channel_start(channel, session, path);
+    if (link->fabric)
+        net_send_probe(channel, false);
     net_transmit(channel, NET_EVERYTHING);
     return channel;
 }
@@ -244,9 +246,10 @@ static void welcomed(struct net_link *link, struct net_call *call, const struct 
 {
     const struct wire_introduction *peer = &call->session->peer;
     struct net_channel *channel = call->channel;
+    const char *obstacle = net_obstacle(link, peer);
 
-    if (!net_speaks_with(link, peer) && call->purpose != NET_INQUIRE) {
-        fail(link, call, -EPROTONOSUPPORT, "the peer's version of Viaduct speaks another network protocol than ours");
+    if (obstacle && call->purpose != NET_INQUIRE) {
+        fail(link, call, -EPROTONOSUPPORT, obstacle);
         return;
     }
     if (!net_is_peer(link, peer)) {

@@ -77,4 +77,56 @@ struct carrier {
     uint32_t buffer_bytes;
 };
 
+/* ---- A fabric ----
+ *
+ * A second carrier, for data alone, under the same rules of locking. It has its own addresses and its own congestion
+ * control. It may reorder datagrams, but loses them only when something has gone wrong. */
+
+enum { FABRIC_CARD_BYTES = 208, FABRIC_DATAGRAM_MIN = 1200 };
+
+/* All that a peer needs to reach an endpoint. Only fabrics read it. */
+struct fabric_card {
+    uint8_t bytes[FABRIC_CARD_BYTES];
+};
+
+/* The way to one peer. */
+struct fabric_route {
+    uint32_t datagram_bytes; /* the longest that both ends take: from FABRIC_DATAGRAM_MIN to CARRIER_TRAIN_BYTES */
+};
+
+struct fabric;
+
+struct fabric_ops {
+    void (*close)(struct fabric *fabric);   /* after every route */
+    void (*abandon)(struct fabric *fabric); /* instead, in a forked child */
+    /* Replaces the endpoint, and so the card. Routes stay, but datagrams under way in either direction are lost. If it
+     * fails, the fabric is spoiled. */
+    void (*reopen)(struct fabric *fabric);
+
+    /* -EPROTONOSUPPORT if the card is of another kind of fabric, -EADDRNOTAVAIL if its address is of no use. */
+    int (*open_route)(struct fabric *fabric, const struct fabric_card *card, struct fabric_route **route);
+    void (*close_route)(struct fabric *fabric, struct fabric_route *route);
+
+    /* Room for the next datagram, or NULL until `freed`. The offer binds nobody, and holds until any other call. */
+    uint8_t *(*claim)(struct fabric *fabric, struct fabric_route *route);
+    /* Takes what was written there. It waits for company until flush() or receive(), and then for the fabric to take
+     * it. */
+    void (*queue)(struct fabric *fabric, struct fabric_route *route, size_t length);
+    void (*flush)(struct fabric *fabric, struct fabric_route *route);
+    /* As a carrier's, but each arrival is one datagram, and has no path. It also does the fabric's own work. */
+    size_t (*receive)(struct fabric *fabric, struct carrier_arrival **arrivals);
+    /* Call before sleeping on `fd`. Returns when receive() is due even if that stays quiet, or UINT64_MAX. */
+    uint64_t (*rest)(struct fabric *fabric, uint64_t now_ns);
+};
+
+struct fabric {
+    const struct fabric_ops *ops;
+    const char *provider;
+    struct fabric_card card;
+    int fd;                /* stands for the first carrier's too */
+    uint32_t buffer_bytes; /* the room for datagrams that have arrived */
+    bool freed;            /* there is new room to claim; the caller's to clear */
+    bool spoiled;          /* it should be reopened; the caller may say so too */
+};
+
 #endif

@@ -39,6 +39,7 @@ struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[1
         inbox_init(&channel->inboxes[lane], &link->inbox_budget);
     }
     congestion_init(&channel->congestion, MTU_BASE);
+    channel->congestion.delegated = link->fabric;
     channel->credit = FIRST_CREDIT;
     channel->send_due_ns = channel->report_due_ns = channel->window_probe_ns = channel->probe.due_ns = LINK_NEVER;
     LIST_INSERT_HEAD(&link->channels, channel, entry);
@@ -92,7 +93,7 @@ void net_channel_start(struct net_channel *channel, struct net_session *session,
     channel->next_number = 0;
     channel->heard_ns = link->now_ns;
     channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
-    channel->mtu = (struct mtu){0};
+    channel->mtu = (struct mtu){.fixed = link->fabric};
     net_channel_set_path(channel, path);
     net_search_mtu(channel);
     net_mark_busy(channel);
@@ -143,6 +144,7 @@ void net_channel_free(struct net_channel *channel)
     net_session_free(link, channel->session);
     net_channel_set_path(channel, &(struct carrier_path){.door = CARRIER_HOME});
     net_release_old_door(channel);
+    net_close_route(channel);
     for (enum link_lane lane = 0; lane < LANES; lane++) {
         outbox_free(&channel->outboxes[lane]);
         inbox_free(&channel->inboxes[lane]);

@@ -44,7 +44,8 @@ static uint64_t smallest_window(const struct congestion *control)
 uint64_t congestion_limit(const struct congestion *control, uint64_t credit)
 {
     uint64_t window = control->draining ? control->window / 8 : control->window;
-    return greatest(smallest_window(control), least(window, credit + control->pipe + control->pipe / 4));
+    uint64_t room = credit + control->pipe + control->pipe / 4;
+    return greatest(smallest_window(control), control->delegated ? room : least(window, room));
 }
 
 /* Bytes per round trip. */
@@ -60,8 +61,9 @@ uint64_t congestion_burst(const struct congestion *control)
 
 void congestion_sent(struct congestion *control, uint64_t bytes, uint64_t in_flight, uint64_t now_ns)
 {
-    control->release_ns =
-        greatest(control->release_ns, excess(now_ns, PACING_SLACK_NS)) + bytes * control->rtt_ns / pace(control);
+    if (!control->delegated)
+        control->release_ns =
+            greatest(control->release_ns, excess(now_ns, PACING_SLACK_NS)) + bytes * control->rtt_ns / pace(control);
     control->round.most_in_flight = greatest(control->round.most_in_flight, in_flight);
 }
 

@@ -10,6 +10,7 @@ struct congestion {
     uint64_t window; /* bytes */
     uint64_t pipe;   /* bytes that the path itself held in the last round, not counting queues */
     uint32_t datagram_bytes;
+    bool delegated;   /* to the carrier: only the credit limits, and nothing is paced */
     bool starting;    /* doubling every round */
     uint8_t settling; /* rounds until the delay shows the effect of the last cut */
     uint8_t draining; /* rounds left of sending little, to measure the empty path again */

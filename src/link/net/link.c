@@ -14,6 +14,7 @@ enum {
     UNPOLLED_MAX = 256 << 10,
     COLD_POLLS_PER_LOOK = 64,
     LONELY_POLLS_PER_LOOK = 4096, /* with no peer at all */
+    FABRIC_POLLS_PER_LOOK = 32,   /* at the control channel */
 };
 
 static const char PROLOGUE[] = "viaduct";
@@ -37,7 +38,7 @@ static void commit(struct link_channel *base, enum link_lane lane, size_t length
     channel->crowded = false;
     channel->unpolled_bytes += length;
     if (length >= MTU_SMALL && net_unsent(channel, lane) >= TRAIN_LIKELY)
-        net_transmit(channel, NET_FULL_TRAINS);
+        net_transmit(channel, NET_MORE_TO_COME);
 }
 
 /* A request leaves at once unless earlier ones are unacknowledged. Then it waits for company: until their report
@@ -52,6 +53,8 @@ static void flush(struct link_channel *base)
         net_transmit(channel, NET_EVERYTHING);
         return;
     }
+    if (!channel->crowded)
+        net_flush_fabric(channel);
     channel->posting = !link->polling;
     channel->send_due_ns = least(channel->send_due_ns, link->now_ns + NET_HOLD_NS);
     net_mark_ready(channel);
@@ -86,29 +89,40 @@ static bool send_held(struct net_channel *channel, bool idle)
     return true;
 }
 
+static bool poll_carrier(struct net_link *link)
+{
+    struct carrier_arrival *arrivals;
+
+    if (link->fabric && !link->thorough && ++link->fabric_polls % FABRIC_POLLS_PER_LOOK)
+        return false;
+
+    size_t count = link->carrier->ops->receive(link->carrier, link->thorough || link->fabric, &arrivals);
+    if (count)
+        link->arrival_ns = net_clock(link);
+    else
+        link->thorough = false;
+    for (size_t i = 0; i < count; i++)
+        net_take_arrival(link, &arrivals[i]);
+    return count;
+}
+
 static bool poll_link(struct link *base)
 {
     struct net_link *link = net_link_of(base);
-    struct carrier_arrival *arrivals;
 
     /* Looking costs a system call, which traffic within the host should not pay for an idle network. */
     if (!base->warm && ++link->cold_polls < (link->session_count ? COLD_POLLS_PER_LOOK : LONELY_POLLS_PER_LOOK))
         return false;
     link->cold_polls = 0;
 
-    size_t count = link->carrier->ops->receive(link->carrier, link->thorough, &arrivals);
-    bool worked = count;
-    if (count) {
-        link->base.warm = true;
-        link->arrival_ns = net_clock(link);
-    } else {
-        link->thorough = false;
-    }
     link->polling = true;
-    for (size_t i = 0; i < count; i++)
-        net_take_arrival(link, &arrivals[i]);
+    bool heard = link->fabric && net_poll_fabric(link);
+    heard |= poll_carrier(link);
+    base->warm |= heard;
+
+    bool worked = heard;
     for (struct net_channel *channel = LIST_FIRST(&link->ready), *next; channel; channel = next) {
-        bool held = !channel->error && send_held(channel, !count);
+        bool held = !channel->error && send_held(channel, !heard);
 
         if (channel->blocked && !channel->error && net_deliver(channel))
             worked = held = true;
@@ -162,6 +176,8 @@ static void abandon(struct link *base)
     LIST_FOREACH(call, &link->calls, entry)
         explicit_bzero(&call->handshake, sizeof call->handshake);
     explicit_bzero(&link->keyed, sizeof link->keyed);
+    if (link->fabric)
+        link->fabric->ops->abandon(link->fabric);
     link->carrier->ops->close(link->carrier);
 }
 
@@ -179,6 +195,9 @@ static void close_link(struct link *base)
         net_session_free(link, TAILQ_FIRST(&link->waiting));
     while (!LIST_EMPTY(&link->doors))
         net_unlisten(base, LIST_FIRST(&link->doors));
+    if (link->fabric)
+        link->fabric->ops->close(link->fabric);
+    link->fabric = NULL;
     abandon(base);
     free(link->sessions);
     free(link);
@@ -205,15 +224,22 @@ int net_link_open(struct link_host *host, struct carrier *carrier, const struct 
                   struct link **result)
 {
     struct net_link *link = aligned_alloc(_Alignof(struct net_link), sizeof *link);
+    struct fabric *fabric = config->fabric;
 
     if (!link) {
+        if (fabric)
+            fabric->ops->close(fabric);
         carrier->ops->close(carrier);
         return -ENOMEM;
     }
     memset(link, 0, offsetof(struct net_link, train));
-    link->base =
-        (struct link){.ops = &net_ops, .name = "udp", .host = host, .fds = {carrier->fd, -1}, .slot = config->slot};
+    link->base = (struct link){.ops = &net_ops,
+                               .name = fabric ? "fabric" : "udp",
+                               .host = host,
+                               .fds = {fabric ? fabric->fd : carrier->fd, -1},
+                               .slot = config->slot};
     link->carrier = carrier;
+    link->fabric = fabric;
     link->config = *config;
     explicit_bzero(link->config.key, sizeof link->config.key);
     if (!config->version)

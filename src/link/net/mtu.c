@@ -18,10 +18,17 @@ void mtu_search(struct mtu *mtu, uint32_t route_size)
         mtu->size = mtu->ceiling >= MTU_BASE ? mtu->ceiling : 0;
 }
 
+void mtu_fix(struct mtu *mtu, uint32_t size)
+{
+    *mtu = (struct mtu){.size = (uint32_t)least(mtu->size, size), .ceiling = size, .fixed = true};
+}
+
 uint32_t mtu_next_probe(const struct mtu *mtu)
 {
     if (mtu->probing)
         return 0;
+    if (mtu->fixed)
+        return mtu->size ? 0 : mtu->ceiling;
     if (!mtu->size)
         return MTU_BASE;
     if (mtu->ceiling < mtu->size + CLOSE_ENOUGH)
@@ -45,7 +52,7 @@ void mtu_probe_lost(struct mtu *mtu, uint32_t size, uint64_t now_ns)
         uint64_t pause_ns = least(PAUSE_MAX_NS, PAUSE_MIN_NS + mtu->waited_ns / 4);
         mtu->due_ns = now_ns + pause_ns;
         mtu->waited_ns += pause_ns;
-    } else if (++mtu->failures == STRIKES) {
+    } else if (!mtu->fixed && ++mtu->failures == STRIKES) {
         mtu->failures = 0;
         mtu->ceiling = (uint32_t)least(mtu->ceiling, size - 1);
         mtu->bisecting = true;
@@ -54,7 +61,7 @@ void mtu_probe_lost(struct mtu *mtu, uint32_t size, uint64_t now_ns)
 
 bool mtu_observe(struct mtu *mtu, uint32_t largest_acked, uint32_t smallest_lost)
 {
-    if (smallest_lost) {
+    if (smallest_lost && !mtu->fixed) {
         mtu->suspect_size = mtu->suspicion ? (uint32_t)least(mtu->suspect_size, smallest_lost) : smallest_lost;
         mtu->suspicion++;
     }

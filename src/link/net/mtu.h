@@ -14,6 +14,7 @@ enum {
 struct mtu {
     uint32_t size;    /* proven, or 0: then no data may be sent */
     uint32_t ceiling; /* the most that is still worth trying */
+    bool fixed;       /* the ceiling passes, or nothing does */
     bool bisecting;   /* the route's own size has failed */
     bool probing;     /* a probe is in flight */
     uint8_t failures; /* of this probe, in a row */
@@ -26,6 +27,8 @@ struct mtu {
 
 /* Starts the search again, up to what the local route allows. */
 void mtu_search(struct mtu *mtu, uint32_t route_size);
+/* Instead of any search: one probe of this size is to prove the path. */
+void mtu_fix(struct mtu *mtu, uint32_t size);
 /* The size of the probe to send once `due_ns` has come, or 0. */
 uint32_t mtu_next_probe(const struct mtu *mtu);
 void mtu_probe_acked(struct mtu *mtu, uint32_t size);

@@ -15,12 +15,13 @@ struct net_config {
     uint16_t base_port;       /* a slot's port is this plus the slot */
     uint32_t interface_index; /* for link-local addresses */
     uint64_t timeout_ns;      /* how long a peer may be silent, or LINK_NEVER */
+    struct fabric *fabric;    /* for data, or NULL */
     bool unprotected;         /* send data bare to peers that ask for the same */
     /* For tests; 0 means the real thing. */
     uint8_t version, epoch_bits;
 };
 
-/* Takes the carrier, even on failure. Call crypto_load() first. */
+/* Takes the carrier and the fabric, even on failure. Call crypto_load() first. */
 int net_link_open(struct link_host *host, struct carrier *carrier, const struct net_config *config,
                   struct link **result);
 

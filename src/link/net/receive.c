@@ -114,17 +114,22 @@ static void take_genuine(struct net_channel *channel, const struct carrier_path 
     replay_accept(&channel->replay, header->number);
     channel->base.statistics.datagrams_received++;
     channel->heard_ns = net_owner(channel)->now_ns;
-    channel->heard_door = path->door;
     channel->probe.refusals = 0;
-    /* A NAT may have given the peer a new port. */
-    if (newest && header->type == WIRE_SEALED && memcmp(path, &channel->path, sizeof *path) != 0)
-        net_channel_set_path(channel, path);
+    if (!net_owner(channel)->fabric) {
+        channel->heard_door = path->door;
+        /* A NAT may have given the peer a new port. */
+        if (newest && header->type == WIRE_SEALED && memcmp(path, &channel->path, sizeof *path) != 0)
+            net_channel_set_path(channel, path);
+    }
     if (store(channel, header, body))
         note_number(channel, header);
     if (header->flags & WIRE_REPORT)
         net_take_report(channel, report, newest);
+    if (header->flags & WIRE_CARD)
+        net_take_card(channel, path, header->number, body);
     if (header->flags & WIRE_GOODBYE)
-        net_channel_break(channel, -ECONNRESET, "the peer has closed its NIC, or has given us up");
+        net_channel_break(channel, -ECONNRESET,
+                          net_route_trouble(channel, "the peer has closed its NIC, or has given us up"));
 }
 
 /* The last path counts too: two ends whose datagrams cross can keep swapping theirs. */
@@ -133,7 +138,16 @@ static bool is_from_peer(const struct net_channel *channel, const struct carrier
     return net_same_remote(path, &channel->path) || net_same_remote(path, &channel->old_path);
 }
 
-/* Returns the channel, if the datagram was a genuine one of its. */
+/* With a fabric, cards and goodbyes come by UDP, and all else by the fabric. */
+static bool is_misplaced(const struct net_link *link, const struct wire_header *header, bool by_fabric)
+{
+    if (!link->fabric)
+        return header->flags & WIRE_CARD;
+    return by_fabric == (header->flags == WIRE_CARD || header->flags == WIRE_GOODBYE);
+}
+
+/* Returns the channel, if the datagram was a genuine one of its. `path` is NULL for the fabric, which has checked that
+ * the sender knows our card. */
 static struct net_channel *take_datagram(struct net_link *link, const struct carrier_path *path,
                                          const uint8_t *datagram, size_t length)
 {
@@ -144,7 +158,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     size_t header_bytes = wire_get_header(datagram, end, &header, &report);
     struct net_session *session = header_bytes ? net_session_find(link, header.session) : NULL;
 
-    if (!session)
+    if (!session || is_misplaced(link, &header, !path) || (!path && !session->channel))
         return NULL;
     struct net_channel *channel = session->channel;
     if (channel && (channel->error || !replay_is_fresh(&channel->replay, header.number)))
@@ -153,7 +167,8 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     const uint8_t *body = NULL;
     if (sealed)
         body = open_body(link, session, &header, datagram, header_bytes, end - header_bytes);
-    else if (channel && channel->up && channel->bare && is_from_peer(channel, path) && !(header.flags & WIRE_GOODBYE))
+    else if (channel && channel->up && channel->bare && (!path || is_from_peer(channel, path)) &&
+             !(header.flags & (WIRE_GOODBYE | WIRE_CARD)))
         body = datagram + header_bytes;
     if (!body)
         return NULL;
@@ -213,6 +228,15 @@ static void take_train(struct net_link *link, const struct carrier_arrival *arri
             end_run(link, channel, arrival);
         channel = taker ? taker : channel;
     }
+    if (channel)
+        end_run(link, channel, arrival);
+}
+
+void net_take_message(struct net_link *link, const struct carrier_arrival *arrival)
+{
+    bool known = arrival->bytes[0] == WIRE_SEALED || arrival->bytes[0] == WIRE_BARE;
+    struct net_channel *channel = known ? take_datagram(link, NULL, arrival->bytes, arrival->length) : NULL;
+
     if (channel)
         end_run(link, channel, arrival);
 }

@@ -6,6 +6,8 @@
 enum {
     READ_WINDOW_MIN = 1 << 20,
     READ_BYTES_PER_NS = 4, /* enough to fill 10 Gbit/s, with queues */
+    /* A fabric repairs its own losses, and may take as long as TCP does. Only what it has given up on is ours. */
+    FABRIC_PATIENCE_NS = 500000000,
 };
 
 void net_owe_report(struct net_channel *channel, uint64_t due_ns)
@@ -17,7 +19,9 @@ void net_owe_report(struct net_channel *channel, uint64_t due_ns)
 /* Half of the buffer, because the kernel charges for its own overheads too, and frees late. */
 static uint32_t credit(const struct net_link *link)
 {
-    return link->carrier->buffer_bytes / 2 / (uint32_t)greatest(1, greatest(link->senders, link->senders_before));
+    uint32_t bytes = link->fabric ? link->fabric->buffer_bytes : link->carrier->buffer_bytes;
+
+    return bytes / 2 / (uint32_t)greatest(1, greatest(link->senders, link->senders_before));
 }
 
 void net_fill_report(struct net_channel *channel, struct wire_report *report)
@@ -50,6 +54,9 @@ static void adopt_mtu(struct net_channel *channel)
 void net_search_mtu(struct net_channel *channel)
 {
     struct net_link *link = net_owner(channel);
+
+    if (channel->mtu.fixed)
+        return;
     int limit = link->carrier->ops->datagram_limit(link->carrier, &channel->path);
 
     mtu_search(&channel->mtu, limit < 0 ? (uint32_t)greatest(channel->mtu.size, MTU_BASE) : (uint32_t)limit);
@@ -71,12 +78,23 @@ void net_requeue(struct net_channel *channel, const struct sent *sent)
                           "small packets reach the peer but large ones do not: the path's MTU must be at least 1280");
 }
 
+uint64_t net_loss_due(const struct net_channel *channel)
+{
+    const struct flight *flight = &channel->flight;
+    uint64_t due_ns = flight_loss_due(flight, channel->congestion.rtt_ns);
+
+    if (due_ns == LINK_NEVER || !net_owner(channel)->fabric)
+        return due_ns;
+    return flight_record(flight, flight->pending.at[0].start)->time_ns + channel->congestion.rtt_ns +
+           FABRIC_PATIENCE_NS;
+}
+
 void net_find_losses(struct net_channel *channel, uint32_t largest_acked)
 {
     struct congestion *congestion = &channel->congestion;
     uint32_t smallest_lost = 0;
 
-    while (flight_loss_due(&channel->flight, congestion->rtt_ns) <= net_owner(channel)->now_ns) {
+    while (net_loss_due(channel) <= net_owner(channel)->now_ns) {
         uint64_t number = flight_give_up(&channel->flight);
         const struct sent *sent = flight_record(&channel->flight, number);
 
@@ -135,7 +153,8 @@ static void learn(struct net_channel *channel, const struct news *news, uint32_t
     channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
     net_call_free(net_owner(channel), channel->call);
     /* A bare datagram is acknowledged without being followed, so the report must have come by the new door too. */
-    if (news->number >= channel->moved_number && channel->heard_door == channel->path.door)
+    if (!net_owner(channel)->fabric && news->number >= channel->moved_number &&
+        channel->heard_door == channel->path.door)
         net_release_old_door(channel);
 }
 

@@ -1,4 +1,5 @@
-/* Cuts the lanes into datagrams, seals them into trains, and hands those to the carrier. */
+/* Cuts the lanes into datagrams, seals them into trains, and hands those to the carrier. Over a fabric, a train is
+ * one datagram. */
 #include <errno.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 enum { BACK_OFF_NS = 100000 };
 
 struct train {
+    uint8_t *bytes;
     uint64_t first_number;
     size_t length, datagram_bytes;
     bool bare;
@@ -34,12 +36,17 @@ static bool has_data(const struct net_channel *channel)
     return channel->mtu.size && (unsent(channel) || net_has_losses(channel));
 }
 
-static struct train start_train(const struct net_channel *channel, bool with_data)
+/* A datagram for which the fabric has no room is written all the same, and so looks lost. */
+static struct train start_train(struct net_channel *channel, bool with_data)
 {
+    struct net_link *link = net_owner(channel);
+    uint8_t *room = link->fabric ? net_claim(channel) : NULL;
     /* Keys move on with the numbers, and the peer follows only by opening something now and then. */
-    bool in_step = (channel->next_number - channel->sealed_number) >> (net_owner(channel)->config.epoch_bits - 1) == 0;
+    bool in_step = (channel->next_number - channel->sealed_number) >> (link->config.epoch_bits - 1) == 0;
 
-    return (struct train){.first_number = channel->next_number, .bare = with_data && channel->bare && in_step};
+    return (struct train){.bytes = room ? room : link->train,
+                          .first_number = channel->next_number,
+                          .bare = with_data && channel->bare && in_step};
 }
 
 static size_t overhead(const struct train *train)
@@ -92,7 +99,7 @@ static inline size_t put_header(const struct net_channel *channel, const struct 
     header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
     header->session = channel->session->peer.session;
     header->number = channel->next_number;
-    return wire_put_header(net_owner(channel)->train + train->length, header, report);
+    return wire_put_header(train->bytes + train->length, header, report);
 }
 
 /* Uses up the next number. Fails only if the cipher does. */
@@ -131,7 +138,7 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
                      size_t padding)
 {
     struct net_link *link = net_owner(channel);
-    uint8_t *datagram = link->train + train->length;
+    uint8_t *datagram = train->bytes + train->length;
     struct sent sent = {.time_ns = link->now_ns, .probe = padding};
     struct wire_report report;
     size_t body_bytes = padding;
@@ -161,6 +168,26 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
     return sent.size;
 }
 
+static int hand_over(struct net_channel *channel, const struct train *train)
+{
+    struct net_link *link = net_owner(channel);
+
+    if (!link->fabric)
+        return link->carrier->ops->send(link->carrier, &channel->path, train->bytes, train->length,
+                                        train->datagram_bytes);
+    if (train->bytes != link->train)
+        link->fabric->ops->queue(link->fabric, channel->route.way, train->length);
+    return 0;
+}
+
+void net_flush_fabric(const struct net_channel *channel)
+{
+    struct fabric *fabric = net_owner(channel)->fabric;
+
+    if (channel->route.way)
+        fabric->ops->flush(fabric, channel->route.way);
+}
+
 /* A train that this host would not take says nothing about the network. Any other failure is left to look like loss. */
 static void dispatch(struct net_channel *channel, const struct train *train)
 {
@@ -169,8 +196,7 @@ static void dispatch(struct net_channel *channel, const struct train *train)
 
     if (!train->length)
         return;
-    int error =
-        link->carrier->ops->send(link->carrier, &channel->path, link->train, train->length, train->datagram_bytes);
+    int error = hand_over(channel, train);
     if (error == -EAGAIN || error == -EMSGSIZE) {
         for (struct range taken; flight_take(&channel->flight, numbers, &taken);)
             for (uint64_t number = taken.start; number < taken.end; number++)
@@ -218,7 +244,7 @@ static uint64_t append_run(struct net_channel *channel, struct train *train, uin
     outbox_take(box, run);
     struct wire_header header = {.flags = (uint8_t)(1 << lane)};
     for (uint64_t offset = run.start; offset < run.end; offset += part, body += part) {
-        uint8_t *datagram = link->train + train->length;
+        uint8_t *datagram = train->bytes + train->length;
 
         header.data[lane] = (struct range){offset, offset + part};
         if (put_body(channel, train, datagram, put_header(channel, train, &header, NULL), body, part))
@@ -245,12 +271,25 @@ static void send_train(struct net_channel *channel, uint64_t count, bool urgent)
         if (!append(channel, &train, &header, spare, 0))
             break;
         /* A train has room for a short datagram after its full ones. */
-        if (last && !spare && channel->report_due_ns != LINK_NEVER)
+        if (last && !spare && channel->report_due_ns != LINK_NEVER && !net_owner(channel)->fabric)
             append(channel, &train, &(struct wire_header){0}, MTU_SMALL, 0);
     }
     channel->first_lane = channel->first_lane == LANE_REQUEST ? LANE_RESPONSE : LANE_REQUEST;
     congestion_sent(&channel->congestion, train.length, channel->flight.bytes, net_owner(channel)->now_ns);
     dispatch(channel, &train);
+}
+
+/* Over a fabric the lanes keep this count: reordering can leave a datagram that has arrived out of every report. */
+static uint64_t bytes_under_way(const struct net_channel *channel)
+{
+    const struct outbox *boxes = channel->outboxes;
+
+    if (!net_owner(channel)->fabric)
+        return channel->flight.bytes;
+    if (net_has_losses(channel))
+        return 0;
+    return boxes[LANE_RESPONSE].sent - boxes[LANE_RESPONSE].acked + boxes[LANE_REQUEST].sent -
+           boxes[LANE_REQUEST].acked;
 }
 
 /* Sends a train if one may go. If not, sets the time to try again, unless only a report can help. */
@@ -261,15 +300,17 @@ static bool try_train(struct net_channel *channel, enum net_haste haste)
     uint64_t limit = congestion_limit(&channel->congestion, channel->credit);
     /* With several trains to a window, a later one reveals the loss of an earlier one. */
     uint64_t bytes = least(least(CARRIER_TRAIN_BYTES - MTU_SMALL, limit / 3), congestion_burst(&channel->congestion));
-    uint64_t count = greatest(1, least(bytes / size, CARRIER_TRAIN_DATAGRAMS - 1));
-    uint64_t room = excess(limit, channel->flight.bytes);
+    uint64_t count = link->fabric ? 1 : greatest(1, least(bytes / size, CARRIER_TRAIN_DATAGRAMS - 1));
+    uint64_t under_way = bytes_under_way(channel);
+    uint64_t room = excess(limit, under_way);
     bool repairing = net_has_losses(channel);
 
-    if (channel->flight.bytes && room < (repairing ? size : least(count * size, unsent(channel) + MTU_SMALL))) {
+    if ((under_way && room < (repairing ? size : least(count * size, unsent(channel) + MTU_SMALL))) ||
+        (link->fabric && !net_claim(channel))) {
         channel->send_due_ns = LINK_NEVER;
         return false;
     }
-    if (haste == NET_FULL_TRAINS && !repairing && unsent(channel) < count * size) {
+    if (haste != NET_EVERYTHING && !repairing && unsent(channel) < count * size) {
         channel->send_due_ns = least(channel->send_due_ns, link->now_ns + NET_HOLD_NS);
         return false;
     }
@@ -281,7 +322,7 @@ static bool try_train(struct net_channel *channel, enum net_haste haste)
     channel->send_due_ns = LINK_NEVER;
     bytes = least(count * size, unsent(channel));
     /* Reports are hurried, four to a window, only when we might soon wait for one. */
-    bool urgent = repairing || (channel->flight.bytes + bytes > limit / 2 && channel->unhurried + bytes > limit / 4);
+    bool urgent = repairing || (under_way + bytes > limit / 2 && channel->unhurried + bytes > limit / 4);
     channel->unhurried = urgent ? 0 : channel->unhurried + bytes;
     send_train(channel, count, urgent);
     return true;
@@ -307,6 +348,8 @@ void net_transmit(struct net_channel *channel, enum net_haste haste)
         net_clock(link);
         send_control(channel, 0, 0);
     }
+    if (haste != NET_MORE_TO_COME)
+        net_flush_fabric(channel);
     net_mark_busy(channel);
 }
 
@@ -329,6 +372,9 @@ void net_send_probe(struct net_channel *channel, bool with_data)
         send_train(channel, 1, true);
     else
         send_control(channel, WIRE_PING | WIRE_URGENT, 0);
+    if (net_owner(channel)->fabric)
+        net_send_card(channel, true);
+    net_flush_fabric(channel);
 }
 
 /* If it arrives, the peer answers by that path, and so moves the channel there. */
@@ -343,9 +389,26 @@ void net_ping_spare_path(struct net_channel *channel)
     channel->path = path;
 }
 
+/* One sealed datagram by the carrier, outside the flight and with no report. */
+void net_send_aside(struct net_channel *channel, uint8_t flags, const uint8_t *body, size_t length)
+{
+    struct net_link *link = net_owner(channel);
+    const struct train train = {.bytes = link->train};
+    size_t header_bytes = put_header(channel, &train, &(struct wire_header){.flags = flags}, NULL);
+    size_t size = header_bytes + length + SEAL_TAG_BYTES;
+
+    if (put_body(channel, &train, train.bytes, header_bytes, body, length) &&
+        !link->carrier->ops->send(link->carrier, &channel->path, train.bytes, size, size))
+        channel->base.statistics.datagrams_sent++;
+}
+
 /* Nothing acknowledges it, so it goes twice. A peer that misses both finds out by its own timers. */
 void net_send_goodbye(struct net_channel *channel)
 {
-    for (int i = 0; i < 2 && channel->session; i++)
-        send_control(channel, WIRE_GOODBYE, 0);
+    for (int i = 0; i < 2 && channel->session; i++) {
+        if (net_owner(channel)->fabric)
+            net_send_aside(channel, WIRE_GOODBYE, (const uint8_t *)"", 0);
+        else
+            send_control(channel, WIRE_GOODBYE, 0);
+    }
 }

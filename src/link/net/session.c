@@ -69,7 +69,7 @@ struct wire_introduction net_introduce(const struct net_link *link, const struct
     return (struct wire_introduction){
         .version_min = link->config.version,
         .version_max = link->config.version,
-        .flags = link->config.unprotected ? WIRE_UNPROTECTED : 0,
+        .flags = (link->config.unprotected ? WIRE_UNPROTECTED : 0) | (link->fabric ? WIRE_FABRIC : 0),
         .slot = link->config.slot,
         .session = session->index,
         .identity = link->identity,
@@ -81,7 +81,13 @@ bool net_is_peer(const struct net_link *link, const struct wire_introduction *pe
     return peer->identity && peer->identity != link->identity && peer->slot && peer->slot <= LINK_NICS_MAX;
 }
 
-bool net_speaks_with(const struct net_link *link, const struct wire_introduction *peer)
+const char *net_obstacle(const struct net_link *link, const struct wire_introduction *peer)
 {
-    return peer->version_min <= link->config.version && link->config.version <= peer->version_max;
+    if (link->config.version < peer->version_min || link->config.version > peer->version_max)
+        return "the peer's version of Viaduct speaks another network protocol than ours";
+    if (link->fabric && !(peer->flags & WIRE_FABRIC))
+        return "we use a fabric, but the peer does not: give both the same --fabric or $VIADUCT_FABRIC";
+    if (!link->fabric && peer->flags & WIRE_FABRIC)
+        return "the peer uses a fabric, but we do not: give both the same --fabric or $VIADUCT_FABRIC";
+    return NULL;
 }

@@ -45,6 +45,19 @@ struct net_retry {
     uint64_t interval_ns, silence_ns;
     uint32_t count;
     uint32_t refusals; /* port-unreachable replies */
+    /* With a fabric: for how much of the silence the peer's cards still came, and what we did about that. */
+    uint64_t answered_ns;
+    uint32_t reopenings;
+};
+
+/* A channel's way through the fabric. */
+struct net_route {
+    struct fabric_route *way; /* NULL until the peer's card has come */
+    struct fabric_card card;
+    int error;          /* why that card is of no use */
+    uint64_t next_card; /* one with a lower number is stale */
+    bool answered;      /* one has come since the last probe */
+    bool starved;       /* a datagram found no room */
 };
 
 enum net_purpose {
@@ -126,11 +139,14 @@ struct net_channel {
     uint32_t requests_taken; /* packets, in this poll */
     bool blocked;            /* the core has refused a packet for now */
     struct replay replay;
+
+    struct net_route route;
 };
 
 struct net_link {
     struct link base;
     struct carrier *carrier;
+    struct fabric *fabric;    /* NULL if the carrier takes data too */
     struct net_config config; /* without the key */
     struct handshake keyed;   /* every handshake starts as a copy */
     uint64_t identity;
@@ -138,7 +154,9 @@ struct net_link {
     uint64_t now_ns; /* as last read */
     bool polling;    /* we are inside poll() */
     bool thorough;   /* the carrier's descriptor was readable */
-    uint32_t cold_polls;
+    bool starved;    /* some channel's route is */
+    uint32_t cold_polls, fabric_polls;
+    uint64_t reopen_ns; /* the fabric is not reopened again before this */
     uint64_t arrival_ns;
 
     LIST_HEAD(, net_channel) channels;
@@ -208,7 +226,8 @@ void net_session_free(struct net_link *link, struct net_session *session);
 struct net_session *net_session_find(const struct net_link *link, uint32_t index);
 struct wire_introduction net_introduce(const struct net_link *link, const struct net_session *session);
 bool net_is_peer(const struct net_link *link, const struct wire_introduction *peer);
-bool net_speaks_with(const struct net_link *link, const struct wire_introduction *peer);
+/* Why no session with the peer could work, or NULL. */
+const char *net_obstacle(const struct net_link *link, const struct wire_introduction *peer);
 
 /* channel.c */
 struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[16], uint16_t slot);
@@ -246,27 +265,44 @@ struct net_channel *net_confirm(struct net_link *link, struct net_session *sessi
 
 /* send.c */
 enum net_haste {
-    NET_FULL_TRAINS, /* a part-filled train waits for more */
+    NET_FULL_TRAINS,  /* a part-filled train waits for more */
+    NET_MORE_TO_COME, /* and so do a fabric's full ones, until net_flush_fabric() or a poll */
     NET_EVERYTHING,
 };
 uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane);
 bool net_has_losses(const struct net_channel *channel);
 void net_transmit(struct net_channel *channel, enum net_haste haste);
+void net_flush_fabric(const struct net_channel *channel);
 void net_send_probe(struct net_channel *channel, bool with_data);
 void net_ping_spare_path(struct net_channel *channel);
+void net_send_aside(struct net_channel *channel, uint8_t flags, const uint8_t *body, size_t length);
 void net_send_goodbye(struct net_channel *channel);
 
 /* report.c */
 void net_owe_report(struct net_channel *channel, uint64_t due_ns);
 void net_fill_report(struct net_channel *channel, struct wire_report *report);
 void net_take_report(struct net_channel *channel, const struct wire_report *report, bool newest);
+uint64_t net_loss_due(const struct net_channel *channel);
 void net_find_losses(struct net_channel *channel, uint32_t largest_acked);
 void net_requeue(struct net_channel *channel, const struct sent *sent);
 void net_search_mtu(struct net_channel *channel);
 
 /* receive.c */
 void net_take_arrival(struct net_link *link, const struct carrier_arrival *arrival);
+void net_take_message(struct net_link *link, const struct carrier_arrival *arrival);
 bool net_deliver(struct net_channel *channel);
+
+/* route.c */
+void net_send_card(struct net_channel *channel, bool asking);
+void net_take_card(struct net_channel *channel, const struct carrier_path *path, uint64_t number, const uint8_t *body);
+void net_close_route(struct net_channel *channel);
+/* Why the channel is failing, if the fabric is to blame. */
+const char *net_route_trouble(const struct net_channel *channel, const char *otherwise);
+/* Another probe has gone unanswered. */
+void net_note_silence(struct net_channel *channel);
+uint8_t *net_claim(struct net_channel *channel);
+bool net_poll_fabric(struct net_link *link);
+uint64_t net_tend_fabric(struct net_link *link);
 
 /* timers.c */
 void net_retry_start(struct net_retry *retry, uint64_t interval_ns, uint64_t now_ns);

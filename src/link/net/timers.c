@@ -2,7 +2,7 @@
  *
  *   send_due_ns      data that waited for more, or for the pace, goes
  *   report_due_ns    a report that found no data to ride on goes alone
- *   flight_loss_due  an overtaken datagram counts as lost
+ *   net_loss_due     an overtaken datagram counts as lost
  *   probe.due_ns     no report has come: ask for one, and in the end give the peer up
  *   window_probe_ns  the peer's window is shut, and the news of its opening may have been lost
  *   mtu.due_ns       the next MTU probe goes
@@ -15,6 +15,7 @@
 enum {
     /* On top of the round trip: a delayed report, and two late timers. */
     PROBE_SLACK_NS = WIRE_REPORT_DELAY_NS + 75000,
+    FABRIC_PROBE_SLACK_NS = 20000000, /* there a probe looks for a dead peer or endpoint, not for loss */
     RETRY_MAX_NS = 250000000,
     WINDOW_PROBE_NS = 5000000,
     /* After this much silence, the peer is suspected of having ended or restarted. */
@@ -45,11 +46,12 @@ bool net_retry_again(struct net_retry *retry, uint64_t timeout_ns, uint64_t now_
 void net_await_report(struct net_channel *channel)
 {
     const struct congestion *path = &channel->congestion;
+    uint64_t slack_ns = net_owner(channel)->fabric ? FABRIC_PROBE_SLACK_NS : PROBE_SLACK_NS;
 
     if (!channel->flight.bytes)
         channel->probe = (struct net_retry){.due_ns = LINK_NEVER};
     else if (channel->probe.due_ns == LINK_NEVER)
-        net_retry_start(&channel->probe, path->rtt_ns + path->rtt_ns / 8 + 4 * path->rtt_spread_ns + PROBE_SLACK_NS,
+        net_retry_start(&channel->probe, path->rtt_ns + path->rtt_ns / 8 + 4 * path->rtt_spread_ns + slack_ns,
                         net_owner(channel)->now_ns);
     net_mark_busy(channel);
 }
@@ -57,11 +59,14 @@ void net_await_report(struct net_channel *channel)
 static void probe(struct net_link *link, struct net_channel *channel)
 {
     struct net_retry *retry = &channel->probe;
+    bool has_worked = link->fabric ? channel->mtu.size : channel->up;
 
-    if (!net_retry_again(retry, channel->up ? link->config.timeout_ns : net_patience_ns(link), link->now_ns)) {
+    if (link->fabric)
+        net_note_silence(channel);
+    if (!net_retry_again(retry, has_worked ? link->config.timeout_ns : net_patience_ns(link), link->now_ns)) {
         net_channel_break(channel, -EHOSTUNREACH,
-                          "the peer was silent for longer than the peer timeout; "
-                          "for a peer in a debugger, use --peer-timeout never");
+                          net_route_trouble(channel, "the peer was silent for longer than the peer timeout; "
+                                                     "for a peer in a debugger, use --peer-timeout never"));
         return;
     }
     if (retry->silence_ns > SUSPICION_NS && net_is_silent(channel)) {
@@ -73,7 +78,7 @@ static void probe(struct net_link *link, struct net_channel *channel)
         }
         net_inquire(channel);
     }
-    net_send_probe(channel, retry->count == 1);
+    net_send_probe(channel, retry->count == 1 && !link->fabric);
     if (net_is_silent(channel))
         net_ping_spare_path(channel);
 }
@@ -97,7 +102,7 @@ static uint64_t tend_channel(struct net_link *link, struct net_channel *channel)
 {
     if (!channel->session)
         return LINK_NEVER;
-    if (flight_loss_due(&channel->flight, channel->congestion.rtt_ns) <= link->now_ns) {
+    if (net_loss_due(channel) <= link->now_ns) {
         net_find_losses(channel, 0);
         net_await_report(channel);
         channel->send_due_ns = 0;
@@ -120,7 +125,7 @@ static uint64_t tend_channel(struct net_link *link, struct net_channel *channel)
     else
         net_send_probe(channel, false);
 
-    return least(least(transmit_due(channel), flight_loss_due(&channel->flight, channel->congestion.rtt_ns)),
+    return least(least(transmit_due(channel), net_loss_due(channel)),
                  least(channel->probe.due_ns, channel->window_probe_ns));
 }
 
@@ -185,6 +190,8 @@ uint64_t net_tend(struct link *base, uint64_t now_ns)
         due_ns = least(due_ns, again_ns);
     }
     due_ns = least(due_ns, net_tend_calls(link));
+    if (link->fabric)
+        due_ns = least(due_ns, net_tend_fabric(link));
     link->base.warm = link->thorough || due_ns != LINK_NEVER || !LIST_EMPTY(&link->ready) ||
                       link->now_ns - link->arrival_ns < WARM_NS;
     return link->session_count ? least(due_ns, link->sweep_ns) : due_ns;

@@ -2,6 +2,7 @@
 #ifndef VIADUCT_NET_WIRE_H
 #define VIADUCT_NET_WIRE_H
 
+#include "carrier.h"
 #include "link/link.h"
 #include "ranges.h"
 
@@ -17,6 +18,7 @@ enum wire_flag {
     WIRE_PING = 1 << 3,   /* wants a report, though it carries no data */
     WIRE_URGENT = 1 << 4, /* wants it without delay */
     WIRE_GOODBYE = 1 << 5,
+    WIRE_CARD = 1 << 6, /* stands alone. The body is 1 if a card is wanted back, padding, and the sender's card. */
     WIRE_DATA = WIRE_RESPONSES | WIRE_REQUESTS,
 };
 
@@ -26,6 +28,8 @@ enum {
     WIRE_OFFSET_BYTES = 8,
     WIRE_REPORT_RANGES_MAX = 16,
     WIRE_INTRODUCTION_BYTES = 40,
+    WIRE_CARD_OFFSET = 8,
+    WIRE_CARD_BYTES = WIRE_CARD_OFFSET + FABRIC_CARD_BYTES,
     WIRE_REPORT_DELAY_NS = 25000, /* how long a report may wait for data to ride on */
 };
 
@@ -61,6 +65,7 @@ size_t wire_get_header(const uint8_t *datagram, size_t length, struct wire_heade
 enum wire_introduction_flag {
     WIRE_UNPROTECTED = 1 << 0,
     WIRE_INQUIRY = 1 << 1, /* a hello that wants its welcome, and no session */
+    WIRE_FABRIC = 1 << 2,  /* data goes by a fabric, or not at all */
 };
 
 /* The payload of a hello and of a welcome. Every version starts it with the two version bytes. */

@@ -1,0 +1,266 @@
+/* The fabric carrier as a whole: opening, reopening and closing it, and sleeping on it. */
+#include <endian.h>
+#include <errno.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "state.h"
+
+enum {
+    /* A provider that makes a system call for each message needs large ones. Others pin every buffer. */
+    MESSAGE_DATAGRAMS = 5,
+    PINNED_MESSAGE_DATAGRAMS = 1,
+    /* Receives are filled in turn, so more of them would only leave the cache. */
+    RECEIVE_BYTES = 2 << 20,
+    RECEIVES_MIN = 8,
+    SEND_BYTES = 8 << 20,
+    SENDS_MIN = 128,
+    BUFFERS_MAX = 1024, /* of each kind */
+    CACHE_LINE = 64,
+    NAP_MIN_NS = 50000,
+    BLIND_NAP_MAX_NS = 1000000, /* with no descriptor, arrivals wait this long */
+    NAP_MAX_NS = 16000000,
+};
+
+_Static_assert(sizeof(struct card) == sizeof(struct fabric_card), "a card has no padding");
+
+/* The wait descriptor is the provider's, and closing it may not take it out of our set. */
+static void stop_waiting(struct transport *transport)
+{
+    if (transport->endpoint.can_wait)
+        epoll_ctl(transport->base.fd, EPOLL_CTL_DEL, transport->endpoint.wait_fd, NULL);
+    transport->endpoint.can_wait = false;
+}
+
+static bool watch(const struct transport *transport, int fd)
+{
+    return !epoll_ctl(transport->base.fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+}
+
+static void stop(struct transport *transport)
+{
+    stop_waiting(transport);
+    endpoint_close(&transport->endpoint);
+    routes_reset(transport);
+    messages_reset(transport);
+}
+
+static int write_card(struct transport *transport)
+{
+    struct card *card = &transport->card;
+    size_t length = sizeof card->address - 1;
+
+    memset(card->address, 0, sizeof card->address);
+    int error = fi_getname(&transport->endpoint.ep->fid, card->address, &length);
+    if (!error && syscall(SYS_getrandom, &card->token, sizeof card->token, 0) < 0)
+        error = -errno;
+    card->address_bytes = htole32((uint32_t)length);
+    if (!error)
+        memcpy(&transport->base.card, card, sizeof *card);
+    return error;
+}
+
+static int start(struct transport *transport, const char **step)
+{
+    struct endpoint *endpoint = &transport->endpoint;
+    int error = endpoint_open(endpoint, transport->info, transport->memory, transport->memory_bytes,
+                              transport->receive_count + transport->send_count, step);
+
+    if (error)
+        return error;
+    *step = "give its address";
+    error = write_card(transport);
+    if (error) {
+        endpoint_close(endpoint);
+        return error;
+    }
+    endpoint->can_wait = endpoint->can_wait && watch(transport, endpoint->wait_fd);
+    transport->base.spoiled = false;
+    routes_insert_all(transport);
+    messages_post_receives(transport);
+    return 0;
+}
+
+static void reopen(struct fabric *fabric)
+{
+    const char *step;
+    int cancel_state;
+
+    if (!libfabric_enter(&cancel_state))
+        return;
+    stop(transport_of(fabric));
+    fabric->spoiled = true;
+    start(transport_of(fabric), &step);
+    libfabric_leave(cancel_state);
+}
+
+/* Returns whether it is safe to sleep. */
+static bool arm(struct transport *transport)
+{
+    struct endpoint *endpoint = &transport->endpoint;
+    int cancel_state;
+
+    if (transport->armed || !endpoint->can_wait)
+        return true;
+
+    int error = -FI_EOPBADSTATE;
+    if (libfabric_enter(&cancel_state)) {
+        error = fi_trywait(endpoint->fabric, &(struct fid *){&endpoint->queue->fid}, 1);
+        libfabric_leave(cancel_state);
+    }
+    if (error && error != -FI_EAGAIN)
+        stop_waiting(transport);
+    transport->armed = !error;
+    return error != -FI_EAGAIN;
+}
+
+/* A provider resends and connects only when it is called, and no descriptor says when that is due. So we nap while it
+ * has work of ours, for longer the longer nothing happens. */
+static uint64_t rest(struct fabric *fabric, uint64_t now_ns)
+{
+    struct transport *transport = transport_of(fabric);
+
+    if (transport->stirred)
+        transport->stirred_ns = now_ns;
+    transport->stirred = false;
+    if (!arm(transport))
+        return now_ns;
+
+    bool blind = !transport->endpoint.can_wait;
+    bool working = transport->free_count + transport->orphans < transport->send_count;
+    if (!transport->used_routes || !(blind || working || !STAILQ_EMPTY(&transport->unposted)))
+        return UINT64_MAX;
+    return now_ns + clamp((now_ns - transport->stirred_ns) / 4, NAP_MIN_NS, blind ? BLIND_NAP_MAX_NS : NAP_MAX_NS);
+}
+
+static void abandon(struct fabric *fabric)
+{
+    syscall(SYS_close, fabric->fd);
+}
+
+static void close_fabric(struct fabric *fabric)
+{
+    struct transport *transport = transport_of(fabric);
+    int cancel_state;
+
+    abandon(fabric);
+    /* Or else the process is ending, and the provider may still write to the buffers. */
+    if (!libfabric_enter(&cancel_state))
+        return;
+    transport->endpoint.can_wait = false;
+    stop(transport);
+    libfabric->freeinfo(transport->list);
+    libfabric_leave(cancel_state);
+    if (transport->memory)
+        munmap(transport->memory, transport->memory_bytes);
+    free(transport->buffers);
+    free(transport);
+}
+
+static int make_buffers(struct transport *transport)
+{
+    const struct fi_info *info = transport->info;
+    size_t prefix = transport->prefix_bytes = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
+    size_t overhead = prefix + sizeof(struct label);
+    size_t datagrams = info->domain_attr->mr_mode & FI_MR_LOCAL ? PINNED_MESSAGE_DATAGRAMS : MESSAGE_DATAGRAMS;
+    size_t length = clamp(info->ep_attr->max_msg_size, 0, overhead + datagrams * CARRIER_TRAIN_BYTES);
+    size_t stride = (length + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+
+    if (length < overhead + FABRIC_DATAGRAM_MIN)
+        return -FI_EMSGSIZE;
+    size_t receives = clamp(clamp(RECEIVE_BYTES / stride, RECEIVES_MIN, BUFFERS_MAX), 1, info->rx_attr->size);
+    size_t count = receives + clamp(SEND_BYTES / stride, SENDS_MIN, BUFFERS_MAX);
+    void *memory = mmap(NULL, count * stride, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return -FI_ENOMEM;
+    transport->memory = memory;
+    transport->memory_bytes = count * stride;
+    /* On older kernels, a fork would leave a device writing to the child's pages. */
+    madvise(memory, transport->memory_bytes, MADV_DONTFORK);
+    transport->buffers = calloc(count, sizeof *transport->buffers);
+    if (!transport->buffers)
+        return -FI_ENOMEM;
+    for (size_t i = 0; i < count; i++)
+        transport->buffers[i] = (struct buffer){.message = transport->memory + i * stride, .length = length};
+    transport->receive_count = (uint32_t)receives;
+    transport->send_count = (uint32_t)(count - receives);
+    transport->base.buffer_bytes = (uint32_t)(receives * stride);
+    transport->card.message_bytes = htole32((uint32_t)(length - prefix));
+    messages_reset(transport);
+    return 0;
+}
+
+/* Over IP, a fabric's name is only its subnet. Elsewhere it may name a protocol, as efa and efa-direct do. */
+static void describe(struct transport *transport)
+{
+    const struct fi_info *info = transport->info;
+    struct dialect *dialect = &transport->card.dialect;
+
+    transport->base.provider = info->fabric_attr->prov_name;
+    snprintf(dialect->provider, sizeof dialect->provider, "%s/%s", info->fabric_attr->prov_name,
+             endpoint_has_ip(info) ? "" : info->fabric_attr->name);
+    dialect->protocol = htole32(info->ep_attr->protocol);
+    dialect->protocol_version = htole32(info->ep_attr->protocol_version);
+}
+
+static int equip(struct transport *transport, const char *provider, const uint8_t ip[16], int control_fd,
+                 struct fabric_reason *reason)
+{
+    transport->base.fd = epoll_create1(EPOLL_CLOEXEC);
+    if (transport->base.fd < 0 || !watch(transport, control_fd))
+        return libfabric_fail(reason, provider, "be waited for", -errno);
+
+    int error = libfabric_find(provider, &transport->list, reason);
+    if (error)
+        return error;
+    transport->info = endpoint_choose(transport->list, ip);
+    describe(transport);
+
+    const char *step = "hold our messages";
+    error = make_buffers(transport);
+    if (!error)
+        error = start(transport, &step);
+    return error ? libfabric_fail(reason, provider, step, error) : 0;
+}
+
+int fabric_open(const char *provider, const uint8_t ip[16], int control_fd, struct fabric **result,
+                struct fabric_reason *reason)
+{
+    static const struct fabric_ops ops = {
+        .close = close_fabric,
+        .abandon = abandon,
+        .reopen = reopen,
+        .open_route = routes_open,
+        .close_route = routes_close,
+        .claim = messages_claim,
+        .queue = messages_queue,
+        .flush = messages_flush,
+        .receive = messages_receive,
+        .rest = rest,
+    };
+    int cancel_state;
+
+    if (!libfabric_enter(&cancel_state)) {
+        snprintf(reason->text, sizeof reason->text, "libfabric has shut down, as the process is ending");
+        return -ESHUTDOWN;
+    }
+    struct transport *transport = calloc(1, sizeof *transport);
+    int error = transport ? equip(transport, provider, ip, control_fd, reason)
+                          : libfabric_fail(reason, provider, "be opened", -FI_ENOMEM);
+    libfabric_leave(cancel_state);
+    if (transport && error) {
+        close_fabric(&transport->base);
+    } else if (transport) {
+        transport->base.ops = &ops;
+        *result = &transport->base;
+    }
+    return error;
+}

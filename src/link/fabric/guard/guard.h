@@ -1,0 +1,27 @@
+/* libviaduct-fabric.so: the first library of a private namespace, which also holds libfabric, the machine's real verbs
+ * libraries and a second libc. Being first, it can stand between those and that libc. */
+#ifndef VIADUCT_FABRIC_GUARD_H
+#define VIADUCT_FABRIC_GUARD_H
+
+#include <rdma/fabric.h>
+
+#define GUARD_LIBRARY "libviaduct-fabric.so"
+#define GUARD_SYMBOL "viaduct_guard"
+
+struct guard {
+    /* All else in libfabric is reached through the objects that these return. */
+    __typeof__(fi_getinfo) *getinfo;
+    __typeof__(fi_dupinfo) *dupinfo;
+    __typeof__(fi_freeinfo) *freeinfo;
+    __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_strerror) *strerror;
+
+    /* Before the calling thread runs anything in the namespace. */
+    void (*adopt_thread)(void);
+    /* In a forked child: closes the providers' descriptors. The namespace is of no more use. */
+    void (*abandon)(void);
+    /* The loader's to set. It is called as the process ends, before libfabric's destructor. */
+    void (*before_end)(void);
+};
+
+#endif

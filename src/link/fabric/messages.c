@@ -1,0 +1,255 @@
+/* Buffers on their way to the provider and back. */
+#include <endian.h>
+#include <rdma/fi_errno.h>
+#include <string.h>
+
+#include "state.h"
+
+/* A route may hold this fraction of the buffers that are free, so that stalled peers leave some for the rest. */
+enum { SHARE_DIVISOR = 4 };
+
+static uint8_t *label_of(const struct transport *transport, const struct buffer *buffer)
+{
+    return buffer->message + transport->prefix_bytes;
+}
+
+static void release(struct transport *transport, struct buffer *buffer)
+{
+    buffer->route->held--;
+    transport->orphans -= !buffer->route->users;
+    STAILQ_INSERT_HEAD(&transport->free, buffer, entry);
+    transport->free_count++;
+    transport->base.freed = true;
+}
+
+static void set_waiting(struct transport *transport, struct route *route, bool waiting)
+{
+    if (waiting && !route->waiting)
+        LIST_INSERT_HEAD(&transport->waiting, route, waiting_entry);
+    else if (!waiting && route->waiting)
+        LIST_REMOVE(route, waiting_entry);
+    route->waiting = waiting;
+    if (!waiting)
+        route->open = NULL;
+}
+
+static size_t padded(size_t length)
+{
+    return (length + 7) & ~(size_t)7;
+}
+
+/* Where the buffer's next datagram goes. */
+static size_t end_of(const struct transport *transport, const struct buffer *buffer)
+{
+    return padded(buffer->length - transport->prefix_bytes);
+}
+
+uint8_t *messages_claim(struct fabric *fabric, struct fabric_route *base)
+{
+    struct transport *transport = transport_of(fabric);
+    const struct route *route = route_of(base);
+
+    if (route->open)
+        return label_of(transport, route->open) + end_of(transport, route->open);
+    if (route->held * SHARE_DIVISOR >= transport->free_count || route->address == FI_ADDR_NOTAVAIL)
+        return NULL;
+    return label_of(transport, STAILQ_FIRST(&transport->free)) + sizeof(struct label);
+}
+
+static struct buffer *start_message(struct transport *transport, struct route *route)
+{
+    struct buffer *buffer = STAILQ_FIRST(&transport->free);
+
+    STAILQ_REMOVE_HEAD(&transport->free, entry);
+    transport->free_count--;
+    memcpy(label_of(transport, buffer), &(struct label){.token = route->card.token}, sizeof(struct label));
+    buffer->length = transport->prefix_bytes + sizeof(struct label);
+    buffer->count = 0;
+    buffer->route = route;
+    route->held++;
+    STAILQ_INSERT_TAIL(&route->queued, buffer, entry);
+    set_waiting(transport, route, true);
+    transport->stirred = true;
+    return buffer;
+}
+
+void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length)
+{
+    struct transport *transport = transport_of(fabric);
+    struct route *route = route_of(base);
+    struct buffer *buffer = route->open ? route->open : start_message(transport, route);
+    uint16_t entry = htole16((uint16_t)length);
+
+    memcpy(label_of(transport, buffer) + offsetof(struct label, lengths) + buffer->count++ * sizeof entry, &entry,
+           sizeof entry);
+    buffer->length = transport->prefix_bytes + end_of(transport, buffer) + length;
+
+    bool has_room = end_of(transport, buffer) + base->datagram_bytes <= route->message_bytes;
+    route->open = has_room && buffer->count < FABRIC_DATAGRAMS_MAX ? buffer : NULL;
+}
+
+/* Posts the first of `buffers`, which is the `index`th of a run. Only -FI_EAGAIN leaves it there. */
+static ssize_t post_first(struct transport *transport, struct buffers *buffers, unsigned index)
+{
+    struct endpoint *endpoint = &transport->endpoint;
+    struct buffer *buffer = STAILQ_FIRST(buffers);
+    uint64_t flags = FI_COMPLETION | (STAILQ_NEXT(buffer, entry) && (index + 1) % FABRIC_BATCH ? FI_MORE : 0);
+    struct fi_msg message = {.msg_iov = &(struct iovec){buffer->message, buffer->length},
+                             .desc = &endpoint->descriptor,
+                             .iov_count = 1,
+                             .addr = buffer->route ? buffer->route->address : FI_ADDR_UNSPEC,
+                             .context = &buffer->context};
+    /* The peer's reports tell of delivery, so a completion need only give the buffer back. */
+    ssize_t error = buffer->route ? fi_sendmsg(endpoint->ep, &message, flags | FI_INJECT_COMPLETE)
+                                  : fi_recvmsg(endpoint->ep, &message, flags);
+
+    if (error != -FI_EAGAIN)
+        STAILQ_REMOVE_HEAD(buffers, entry);
+    transport->armed = false;
+    return error;
+}
+
+/* Back-pressure may be one peer's, as while a provider connects to it, so each route waits by itself. */
+static void post_queued(struct transport *transport, struct route *route)
+{
+    struct buffer *buffer;
+
+    for (unsigned index = 0; (buffer = STAILQ_FIRST(&route->queued)); index++) {
+        ssize_t error = post_first(transport, &route->queued, index);
+
+        if (error == -FI_EAGAIN)
+            break;
+        if (error)
+            release(transport, buffer);
+        transport->stirred = true;
+    }
+    set_waiting(transport, route, buffer);
+}
+
+void messages_flush(struct fabric *fabric, struct fabric_route *base)
+{
+    struct route *route = route_of(base);
+    int cancel_state;
+
+    if (STAILQ_EMPTY(&route->queued) || !libfabric_enter(&cancel_state))
+        return;
+    post_queued(transport_of(fabric), route);
+    libfabric_leave(cancel_state);
+}
+
+void messages_drop_queued(struct transport *transport, struct route *route)
+{
+    for (struct buffer *buffer; (buffer = STAILQ_FIRST(&route->queued));) {
+        STAILQ_REMOVE_HEAD(&route->queued, entry);
+        release(transport, buffer);
+    }
+    set_waiting(transport, route, false);
+}
+
+void messages_reset(struct transport *transport)
+{
+    STAILQ_INIT(&transport->unposted);
+    STAILQ_INIT(&transport->free);
+    for (uint32_t i = 0; i < transport->receive_count + transport->send_count; i++) {
+        struct buffers *list = i < transport->receive_count ? &transport->unposted : &transport->free;
+
+        STAILQ_INSERT_TAIL(list, &transport->buffers[i], entry);
+    }
+    transport->free_count = transport->send_count;
+}
+
+void messages_post_receives(struct transport *transport)
+{
+    ssize_t error = 0;
+
+    for (unsigned index = 0; !error && !STAILQ_EMPTY(&transport->unposted); index++)
+        error = post_first(transport, &transport->unposted, index);
+    transport->base.spoiled |= error && error != -FI_EAGAIN;
+}
+
+/* Lists the datagrams in a message, which anyone may have sent, and returns their number. Providers disagree on whether
+ * `length` counts their prefix, so it is only a bound. */
+static size_t unpack(const struct transport *transport, const struct buffer *buffer, size_t length,
+                     struct carrier_arrival *arrivals)
+{
+    uint8_t *start = label_of(transport, buffer);
+    size_t end = clamp(length, 0, buffer->length - transport->prefix_bytes);
+    size_t count = 0;
+    struct label label;
+
+    memcpy(&label, start, sizeof label);
+    if (label.token != transport->card.token)
+        return 0;
+    for (size_t at = sizeof label; count < FABRIC_DATAGRAMS_MAX; count++) {
+        uint32_t bytes = le16toh(label.lengths[count]);
+
+        if (!bytes || at + bytes > end)
+            break;
+        arrivals[count] = (struct carrier_arrival){.bytes = start + at, .length = bytes, .datagram_bytes = bytes};
+        at += padded(bytes);
+    }
+    return count;
+}
+
+/* Returns the number of arrivals. `length` is 0 after an error. */
+static size_t complete(struct transport *transport, struct buffer *buffer, size_t length,
+                       struct carrier_arrival *arrivals)
+{
+    transport->stirred = true;
+    if (buffer->route) {
+        release(transport, buffer);
+        return 0;
+    }
+    STAILQ_INSERT_TAIL(&transport->unposted, buffer, entry);
+    return unpack(transport, buffer, length, arrivals);
+}
+
+static bool is_ours(const struct transport *transport, const void *context)
+{
+    size_t bytes = (transport->receive_count + transport->send_count) * sizeof(struct buffer);
+
+    return (uintptr_t)context - (uintptr_t)transport->buffers < bytes;
+}
+
+/* A failed send is a lost datagram, which the link repairs. Some errors are about no operation of ours. */
+static void take_error(struct transport *transport)
+{
+    struct fi_cq_err_entry failure = {0};
+
+    if (fi_cq_readerr(transport->endpoint.queue, &failure, 0) == 1 && is_ours(transport, failure.op_context))
+        complete(transport, failure.op_context, 0, transport->arrivals);
+}
+
+static size_t take_completions(struct transport *transport)
+{
+    struct fi_cq_msg_entry done[FABRIC_BATCH];
+    ssize_t count = fi_cq_read(transport->endpoint.queue, done, FABRIC_BATCH);
+    size_t arrived = 0;
+
+    transport->armed = false;
+    if (count == -FI_EAVAIL)
+        take_error(transport);
+    else if (count < 0 && count != -FI_EAGAIN)
+        transport->base.spoiled = true;
+    for (ssize_t i = 0; i < count; i++)
+        arrived += complete(transport, done[i].op_context, done[i].len, &transport->arrivals[arrived]);
+    return arrived;
+}
+
+size_t messages_receive(struct fabric *fabric, struct carrier_arrival **arrivals)
+{
+    struct transport *transport = transport_of(fabric);
+    int cancel_state;
+
+    *arrivals = transport->arrivals;
+    if (!transport->endpoint.ep || !libfabric_enter(&cancel_state))
+        return 0;
+    messages_post_receives(transport);
+    size_t count = take_completions(transport);
+    for (struct route *route = LIST_FIRST(&transport->waiting), *next; route; route = next) {
+        next = LIST_NEXT(route, waiting_entry);
+        post_queued(transport, route);
+    }
+    libfabric_leave(cancel_state);
+    return count;
+}
