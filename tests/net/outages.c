@@ -68,7 +68,8 @@ static void a_short_one_loses_and_repeats_nothing(struct side *side)
         }
         meet(side);
     }
-    assert_true(side->target || only_peer(side).path.resends > 0);
+    /* A fabric does its own resending. */
+    assert_true(side->target || only_peer(side).path.resends > 0 || !strcmp(only_peer(side).link, "fabric"));
 }
 
 static struct buffer open_with_timeout(struct side *side, const char *timeout)
