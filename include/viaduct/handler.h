@@ -19,7 +19,7 @@ struct via_runner;
 int via_sync_create(struct via_domain *domain, struct via_sync **sync);
 /* Its blobs become void. -EBUSY while a thread or a handler waits for it. */
 int via_sync_destroy(struct via_sync *sync);
-/* Like polling, this also does the NIC's work. */
+/* Like polling, a get that finds no news also does the NIC's work. */
 int via_sync_get(struct via_sync *sync, uint64_t *value);
 int via_sync_set(struct via_sync *sync, uint64_t value);
 /* Wraps around. `before`, which may be NULL, gets the old value. */

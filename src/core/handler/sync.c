@@ -10,7 +10,7 @@ enum { REMOTE_RIGHTS = VIA_ACCESS_ALL & ~VIA_ACCESS_LOCAL_WRITE };
 struct via_sync {
     struct object object; /* its users are watches */
     struct via_domain *domain;
-    uint64_t value;
+    uint64_t value, last_got;
     LIST_HEAD(, watch) watches;
     struct waitable descriptor;
     uint64_t descriptor_threshold, descriptor_mask;
@@ -124,9 +124,10 @@ int via_sync_get(struct via_sync *sync, uint64_t *value)
 
     if (error)
         return error;
-    if (nic_poll(nic))
+    /* As with a completion queue, only when there is no news: a pass would delay the answer to it. */
+    if (sync->value == sync->last_got && nic_poll(nic))
         nic_yield(nic);
-    *value = sync->value;
+    *value = sync->last_got = sync->value;
     lock_release(&nic->lock);
     return 0;
 }
