@@ -245,6 +245,8 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
 {
     int error = check_move(qp, attr, fields);
 
+    if (!error && fields & VIA_QP_STATE && attr->state != VIA_QP_RESET && attr->state != VIA_QP_ERROR)
+        error = taps_ask_call(qp->object.nic, "qp_advance"); /* which a failed device refuses */
     if (!error && fields & VIA_QP_REMOTE)
         error = attach_by_address(qp, attr);
     if (error)
