@@ -57,24 +57,14 @@ uint64_t deadline_after(struct via_nic *nic, int timeout_ms)
     return timeout_ms < 0 ? LINK_NEVER : !timeout_ms ? 0 : nic_now_ns(nic) + (uint64_t)timeout_ms * NS_PER_MS;
 }
 
-/* Returns about when it began, if `waitable` is not ready yet. A prompt answer takes less time than reading the clock
- * does, so the first reading waits for a few passes. */
-static uint64_t spin(struct via_nic *nic, struct waitable *waitable, uint64_t deadline_ns)
+static void spin(struct via_nic *nic, struct waitable *waitable, uint64_t until_ns)
 {
-    uint64_t start_ns = 0, spin_ns = waitable->slow ? SHORT_SPIN_NS : SPIN_NS;
-
-    for (unsigned passes = waitable->slow || !deadline_ns ? 0 : 1; !waitable->ready; passes++) {
+    for (unsigned passes = 1; !waitable->ready; passes++) {
         nic->spinning_on = waitable;
         bool give_way = nic_poll(nic);
         nic->spinning_on = NULL;
-        if (waitable->ready)
-            break;
-        if (give_way || passes % PASSES_PER_CLOCK == 0) {
-            uint64_t now_ns = nic_now_ns(nic);
-            start_ns = start_ns ? start_ns : now_ns;
-            if (now_ns >= deadline_ns || now_ns - start_ns >= spin_ns)
-                break;
-        }
+        if (waitable->ready || ((give_way || passes % PASSES_PER_CLOCK == 1) && nic_now_ns(nic) >= until_ns))
+            return;
         if (give_way) {
             nic_yield(nic);
         } else {
@@ -82,7 +72,6 @@ static uint64_t spin(struct via_nic *nic, struct waitable *waitable, uint64_t de
             lock_acquire(&nic->lock);
         }
     }
-    return start_ns;
 }
 
 static int doze(struct via_nic *nic, struct waitable *waitable, uint64_t deadline_ns)
@@ -106,7 +95,9 @@ int waitable_wait(struct via_nic *nic, struct waitable *waitable, uint64_t deadl
     if (waitable->ready)
         return 0;
 
-    uint64_t start_ns = spin(nic, waitable, deadline_ns);
+    uint64_t start_ns = nic_now_ns(nic);
+    uint64_t until_ns = start_ns + (waitable->slow ? SHORT_SPIN_NS : SPIN_NS);
+    spin(nic, waitable, until_ns < deadline_ns ? until_ns : deadline_ns);
     waitable->slow = false;
 
     int error = deadline_ns <= start_ns ? -ETIMEDOUT : 0;
