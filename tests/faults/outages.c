@@ -151,6 +151,8 @@ static void a_failed_device_can_only_be_torn_down(struct side *side)
         assert_fails(via_cq_create(side->nic, NULL, &cq), -EIO);
         assert_fails(via_region_register(side->domain, buffer.bytes, 8, 0, &region), -EIO);
         assert_contains(via_last_error(), "injected");
+        move_to(other, VIA_QP_RESET);
+        assert_fails(via_qp_modify(other, &(struct via_qp_attr){.state = VIA_QP_IDLE}, VIA_QP_STATE), -EIO);
     }
     meet(side);
     if (side->target) {

@@ -114,6 +114,12 @@ uint64_t outage_tend(struct fault_tap *faults, uint64_t now_ns)
     return faults->outage ? earlier(due_ns, faults->up_ns) : due_ns;
 }
 
+/* By the clock, because a process that was kept waiting looks at its packets before it does its chores. */
+bool outage_lasts(const struct fault_tap *faults)
+{
+    return faults->failure || (faults->outage && nic_now_ns(faults->tap.nic) < faults->up_ns);
+}
+
 static bool has_any(const char *call, const char *const *parts)
 {
     while (*parts && !strstr(call, *parts))
@@ -125,7 +131,7 @@ static bool has_any(const char *call, const char *const *parts)
 int outage_check_call(const struct fault_tap *faults, const char *call)
 {
     static const char *const beginnings[] = {"_create", "_alloc",  "_change", "_resize",
-                                             "_join",   "_import", "_accept", NULL};
+                                             "_join",   "_import", "_accept", "_advance", NULL};
     bool dials = !strcmp(call, "via_qp_dial") || !strcmp(call, "via_call_dial");
 
     if (faults->failure && (dials || has_any(call, beginnings)))
@@ -153,7 +159,7 @@ bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const vo
 {
     struct packet_header header;
 
-    if (!peer->nic->info.is_down || length < sizeof header)
+    if (!outage_lasts(faults) || length < sizeof header)
         return false;
     copy_untrusted(&header, packet, sizeof header);
     if (header.kind == PACKET_CONTROL)

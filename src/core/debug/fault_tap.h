@@ -101,6 +101,8 @@ uint64_t work_wake(struct fault_tap *faults, uint64_t now_ns);
 void outage_strike(struct fault_tap *faults, struct rule *rule, struct via_qp *qp);
 /* Starts and ends what is due, and returns when to call it next. */
 uint64_t outage_tend(struct fault_tap *faults, uint64_t now_ns);
+/* Whether the port is down, or the device has failed. */
+bool outage_lasts(const struct fault_tap *faults);
 int outage_check_call(const struct fault_tap *faults, const char *call);
 /* Whether a packet goes no further than the port. */
 bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length);

@@ -334,7 +334,7 @@ enum refusal work_arrive(struct fault_tap *faults, struct via_qp *qp, struct fra
 
     if (!faulty || qp->inbound.offset || qp->peer->bookmark.answered || !(is_whole || frame.flags & FRAME_FIRST))
         return REFUSAL_NONE;
-    if (faults->outage || faults->failure)
+    if (outage_lasts(faults))
         return REFUSAL_NOT_READY;
     if (is_whole || frame.op == VIA_OP_SEND || frame.flags & FRAME_IMMEDIATE)
         return meet_receive(faults, faulty);
