@@ -140,6 +140,8 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
  * acknowledge what is on its way. -EDEADLK from its event callback or a handler; -EBUSY while a handler is overdue. */
 int via_nic_close(struct via_nic *nic);
 int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
+/* sched_yield(), for a program that polls. Peers on this host are told, and meanwhile reach its memory without it. */
+int via_nic_yield(struct via_nic *nic);
 
 /* Writes a new key to `path`, or with NULL to the default file, for its owner alone to read. -EEXIST rather than
  * overwrite anything. `written`, which may be NULL, gets the file's name, cut short if need be. */

@@ -99,11 +99,8 @@ bool nic_look_around(struct via_nic *nic)
     return nic->idle_passes && (nic->shares_core || nic->idle_passes % IDLE_PASSES_PER_YIELD == 0);
 }
 
-/* Peers are told only if it happens often, since the news costs each of them a cache miss. */
-void nic_yield(struct via_nic *nic)
+static void yield(struct via_nic *nic, bool telling)
 {
-    bool telling = nic->shares_core;
-
     if (telling)
         nic->link->ops->attend(nic->link, LINK_YIELDED);
     lock_release(&nic->lock);
@@ -111,6 +108,23 @@ void nic_yield(struct via_nic *nic)
     lock_acquire(&nic->lock);
     if (telling)
         nic->link->ops->attend(nic->link, nic->attention);
+}
+
+/* Peers are told only if it happens often, since the news costs each of them a cache miss. */
+void nic_yield(struct via_nic *nic)
+{
+    yield(nic, nic->shares_core);
+}
+
+int via_nic_yield(struct via_nic *nic)
+{
+    int error = nic_lock(nic);
+
+    if (error)
+        return error;
+    yield(nic, true);
+    lock_release(&nic->lock);
+    return 0;
 }
 
 void nic_poll_busily(struct via_nic *nic)
