@@ -130,8 +130,8 @@ static bool has_any(const char *call, const char *const *parts)
 /* A failed device takes on nothing new. What looks, stops or destroys still works, so that a program can clean up. */
 int outage_check_call(const struct fault_tap *faults, const char *call)
 {
-    static const char *const beginnings[] = {"_create", "_alloc",  "_change", "_resize",
-                                             "_join",   "_import", "_accept", "_advance", NULL};
+    static const char *const beginnings[] = {"_create", "_alloc",  "_change",  "_resize", "_join",
+                                             "_import", "_accept", "_advance", NULL};
     bool dials = !strcmp(call, "via_qp_dial") || !strcmp(call, "via_call_dial");
 
     if (faults->failure && (dials || has_any(call, beginnings)))
