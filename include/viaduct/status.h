@@ -18,6 +18,7 @@ enum via_wait {
     VIA_WAIT_PEER_GONE,  /* the peer's NIC is */
     VIA_WAIT_CHANNEL,    /* for that to come up, or to have room */
     VIA_WAIT_RESPONSE,   /* to what it has sent */
+    VIA_WAIT_MESSAGE,    /* for its posted receives, from a peer that is stopped */
     VIA_WAIT_ANSWER,     /* to its dial */
     VIA_WAIT_RESUME,     /* it has drained, and holds requests back */
     VIA_WAIT_POLL,       /* completions that nobody polls hold every place of one of its queues */

@@ -134,7 +134,8 @@ static size_t request_at(const struct replay *replay, uint32_t psn, uint32_t *in
     fail_at(HERE, "PSN %u belongs to no request", psn);
 }
 
-static void check_payload(const struct packet *packet, size_t headers, const uint8_t *message, size_t length, size_t index)
+static void check_payload(const struct packet *packet, size_t headers, const uint8_t *message, size_t length,
+                          size_t index)
 {
     size_t left = length - index * MTU;
     assert_int_equal(packet->length - headers, left < MTU ? left : MTU);

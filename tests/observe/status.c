@@ -58,7 +58,8 @@ static void shows_queues_counters_and_peers(struct side *side)
         post_receive(side->qp, &buffer, 0, 0, KIB);
     meet(side);
     post(side->qp, &buffer, .at = 512, .length = 100);
-    assert_soon((qp = status_of(info.number)).counters.requests_served && qp.counters.requests_completed && qp.peer->info.pid);
+    assert_soon((qp = status_of(info.number)).counters.requests_served && qp.counters.requests_completed &&
+                qp.peer->info.pid);
     assert_true(qp.type == VIA_QP_RELIABLE && qp.state == VIA_QP_READY && !qp.wait && !qp.waits_for && !qp.reason);
     assert_true(qp.send_depth == 256 && !qp.sends && qp.unpolled == 1 && qp.receive_depth == 256 && qp.receives == 2);
     assert_true(qp.counters.request_bytes == 100 && qp.counters.served_bytes == 100);
@@ -96,7 +97,8 @@ static void says_what_each_waits_for(struct side *side)
 {
     struct buffer buffer = shared_buffer(side, KIB);
     struct via_qp *early = half_connected(side), *misled = connect_qp(side, new_qp(side, (struct via_qp_options){0}));
-    struct via_qp *unpolled = connect_qp(side, new_qp(side, (struct via_qp_options){.send_depth = 1, .receive_depth = 1}));
+    struct via_qp *unpolled =
+        connect_qp(side, new_qp(side, (struct via_qp_options){.send_depth = 1, .receive_depth = 1}));
     struct via_qp *unsignalled = connect_qp(side, new_qp(side, (struct via_qp_options){.send_depth = 1}));
     struct via_qp *drained = connect_qp(side, new_qp(side, (struct via_qp_options){0}));
     uint16_t port = (uint16_t)swap_value(side, via_listener_port(new_listener(side, (struct via_listener_options){0})));
@@ -121,7 +123,8 @@ static void says_what_each_waits_for(struct side *side)
     post(unsignalled, &buffer, .op = VIA_OP_WRITE, .flags = VIA_UNSIGNALLED);
     struct via_qp *caller = dial_new_qp(side, (struct via_dial){.host = side->peer_host, .port = port});
 
-    snprintf(words, sizeof words, "a receive at queue pair 0x%06x of process %d", query(side->qp).attr.remote_number, side->peer_pid);
+    snprintf(words, sizeof words, "a receive at queue pair 0x%06x of process %d", query(side->qp).attr.remote_number,
+             side->peer_pid);
     await_wait(side->qp, VIA_WAIT_RECEIVE, words);
     await_wait(early, VIA_WAIT_PEER_READY, "the move to RTR of queue pair");
     await_wait(misled, VIA_WAIT_PEER_WRONG, "in the error state");
@@ -144,8 +147,8 @@ static void sees_a_stopped_process_and_then_its_end(struct side *side)
     assert_works(side, side->qp);
     struct via_qp *bulk = connect_qp(side, new_qp(side, (struct via_qp_options){0}));
     struct via_qp *listening = connect_qp(side, new_qp(side, (struct via_qp_options){0}));
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
 
     struct buffer buffer = new_buffer(side, 8 * MIB);
     uint32_t remote = query(side->qp).attr.remote_number;
@@ -159,6 +162,7 @@ static void sees_a_stopped_process_and_then_its_end(struct side *side)
     post_receive(listening, &buffer, 0, 0, 8);
     await_wait(side->qp, VIA_WAIT_RESPONSE, "which is stopped");
     await_wait(bulk, VIA_WAIT_CHANNEL, "room on the channel to process");
+    await_wait(listening, VIA_WAIT_MESSAGE, "which is stopped");
     kill(child, SIGKILL);
     reap(child, SIGKILL);
     assert_null(look_at(child, remote));
@@ -182,12 +186,13 @@ static void rates_agree_with_the_counters(struct side *side)
         after = status_of(number);
         for (uint32_t i = 0; after.peer && i < survey->nic_count; i++)
             after_ns = after.peer == survey->nics[i].peers ? survey->nics[i].time_ns : after_ns;
-    } while (!before.counters.requests_completed || after.counters.requests_completed == before.counters.requests_completed);
+    } while (!before.counters.requests_completed ||
+             after.counters.requests_completed == before.counters.requests_completed);
 
     double requests = (double)(after.counters.requests_completed - before.counters.requests_completed);
     assert_in_range(after.rates.requests * (double)(after_ns - before_ns) / 1e6 / requests, 999, 1000);
     assert_true(after.rates.request_bytes == after.rates.requests * (double)KIB);
-    assert_true(after.peer->sent_rate + after.peer->direct_rate >= after.rates.request_bytes);
+    assert_true(after.peer && after.peer->sent_rate + after.peer->direct_rate >= after.rates.request_bytes);
     assert_soon(status_of(number).rates.requests == 0);
     end_surveys();
 }

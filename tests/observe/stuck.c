@@ -16,8 +16,9 @@ int main(int argc, char **argv)
 
     if (argc != 3 || prctl(PR_SET_NAME, argv[2]))
         errx(2, "usage: stuck COUNT NAME");
-    int error = via_nic_open(NULL, &nic) || via_domain_create(nic, &domain) || via_cq_create(nic, NULL, &options.send_cq) ||
-                via_qp_create(domain, &options, &qp) || via_qp_export(qp, &blob) || via_qp_import(qp, &blob) ||
+    int error = via_nic_open(NULL, &nic) || via_domain_create(nic, &domain) ||
+                via_cq_create(nic, NULL, &options.send_cq) || via_qp_create(domain, &options, &qp) ||
+                via_qp_export(qp, &blob) || via_qp_import(qp, &blob) ||
                 via_qp_post(qp, &(struct via_request){0}, 1) != 1;
     for (long count = strtol(argv[1], NULL, 10); !error && count > 1; count--)
         error = via_qp_create(domain, &options, &qp);

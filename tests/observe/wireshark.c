@@ -37,7 +37,8 @@ static void act_reliably(struct side *side, const struct buffer *buffer, FILE *n
         perform(side, buffer, .op = VIA_OP_COMPARE_SWAP, .operand = 5);
         perform(side, buffer, .op = VIA_OP_FETCH_ADD, .operand = 2);
         perform(side, buffer, .op = VIA_OP_SEND, .length = LENGTH, .flags = VIA_IMMEDIATE, .immediate = htonl(0x1234));
-        perform(side, buffer, .op = VIA_OP_WRITE, .length = 3, .remote_at = 16, .flags = VIA_IMMEDIATE, .immediate = htonl(7));
+        perform(side, buffer, .op = VIA_OP_WRITE, .length = 3, .remote_at = 16, .flags = VIA_IMMEDIATE,
+                .immediate = htonl(7));
         perform(side, buffer, .op = VIA_OP_READ, .length = LENGTH);
         assert_ok(via_qp_modify(side->qp, &(struct via_qp_attr){0}, VIA_QP_RNR_RETRY_COUNT));
         post(side->qp, buffer, .length = 100, .flags = VIA_INVALIDATE, .immediate = 0xabc);
@@ -60,7 +61,8 @@ static void act_otherwise(struct side *side, const struct buffer *buffer, FILE *
         expect(side, .status = VIA_STATUS_REMOTE_INVALID_REQUEST);
     }
 
-    struct via_qp *qps[] = {connect_anew(side, VIA_QP_UNRELIABLE, names), new_datagram_qp(side, (struct via_qp_options){0})};
+    struct via_qp *qps[] = {connect_anew(side, VIA_QP_UNRELIABLE, names),
+                            new_datagram_qp(side, (struct via_qp_options){0})};
     struct destination to = destination_of(side, qps[1]);
     swap(side, &to, sizeof to);
     fprintf(names, "s/QP=0x%06x\\t[0-9]*/there/; ", to.number);
@@ -143,8 +145,10 @@ static void tshark_reads_every_kind(struct side *side)
 
     struct buffer buffer = new_buffer(side, LENGTH);
     struct via_region *region;
-    assert_ok(via_region_create(&(struct via_region_options){side->domain, buffer.bytes, LENGTH, BASE, VIA_ACCESS_ALL}, &region));
-    buffer.remote = (struct via_remote_region){.address = BASE, .key = (uint32_t)swap_value(side, via_region_key(region))};
+    assert_ok(via_region_create(&(struct via_region_options){side->domain, buffer.bytes, LENGTH, BASE, VIA_ACCESS_ALL},
+                                &region));
+    buffer.remote =
+        (struct via_remote_region){.address = BASE, .key = (uint32_t)swap_value(side, via_region_key(region))};
     fprintf(names, "%s | sed -E 's/0x%08x/KEY/; s/ *\\t/\\t/; ", tshark, buffer.remote.key);
     act_reliably(side, &buffer, names);
     act_otherwise(side, &buffer, names);

@@ -6,8 +6,8 @@
 static const char *const wait_names[] = {
     [VIA_WAIT_RECEIVE] = "receive",     [VIA_WAIT_PEER_READY] = "peer_ready", [VIA_WAIT_PEER_WRONG] = "peer_wrong",
     [VIA_WAIT_PEER_GONE] = "peer_gone", [VIA_WAIT_CHANNEL] = "channel",       [VIA_WAIT_RESPONSE] = "response",
-    [VIA_WAIT_ANSWER] = "answer",       [VIA_WAIT_RESUME] = "resume",         [VIA_WAIT_POLL] = "poll",
-    [VIA_WAIT_SIGNAL] = "signal",
+    [VIA_WAIT_MESSAGE] = "message",     [VIA_WAIT_ANSWER] = "answer",         [VIA_WAIT_RESUME] = "resume",
+    [VIA_WAIT_POLL] = "poll",           [VIA_WAIT_SIGNAL] = "signal",
 };
 
 static void set_count(json_t *object, const char *key, uint64_t count)

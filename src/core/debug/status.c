@@ -87,7 +87,9 @@ static unsigned cause_of(const struct via_qp *qp, const struct qp_record *record
         return qp->sq.unreported == record->send_depth ? CAUSE_UNSIGNALLED : CAUSE_SENDS_UNPOLLED;
     if (qp->options.receive_depth && !qp->own_rq.vacancy && !record->receives)
         return CAUSE_RECEIVES_UNPOLLED;
-    return qp->peer && !qp->peer->channel && record->receives ? CAUSE_SENDER_GONE : CAUSE_NONE;
+    if (!qp->peer || !record->receives)
+        return CAUSE_NONE;
+    return qp->peer->channel ? CAUSE_LISTENING : CAUSE_SENDER_GONE;
 }
 
 /* A queue pair is stuck once two rounds have found it at the same point. Retries are no progress. */
@@ -96,7 +98,7 @@ static void judge(struct status *status, struct via_qp *qp, struct qp_record *re
     const struct send_queue *sq = &qp->sq;
     unsigned cause = cause_of(qp, record);
     uint32_t point[] = {cause, sq->head, cause < REFUSALS ? 0 : sq->offset + sq->fetched,
-                        cause == CAUSE_RECEIVES_UNPOLLED ? qp->own_rq.head : 0};
+                        record->sends || !sq->vacancy ? 0 : (uint32_t)qp->counters.requests_served};
     uint32_t mark = cause ? (uint32_t)checksum(point, sizeof point) : 0;
 
     if (mark == qp->mark) {

@@ -18,6 +18,7 @@ enum cause {
     CAUSE_NO_CHANNEL,
     CAUSE_NO_ROOM,
     CAUSE_UNANSWERED,
+    CAUSE_LISTENING, /* which is no trouble, unless the peer is stopped */
     CAUSE_DIALLING,
     CAUSE_DRAINED,
     CAUSE_SENDS_UNPOLLED,

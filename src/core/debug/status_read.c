@@ -24,6 +24,7 @@ static const struct {
     [CAUSE_NO_CHANNEL] = {VIA_WAIT_CHANNEL, PEER, "a channel to ", ""},
     [CAUSE_NO_ROOM] = {VIA_WAIT_CHANNEL, PEER, "room on the channel to ", ""},
     [CAUSE_UNANSWERED] = {VIA_WAIT_RESPONSE, PEER_QP, "a response from ", ""},
+    [CAUSE_LISTENING] = {VIA_WAIT_MESSAGE, PEER_QP, "a message from ", ""},
     [CAUSE_DIALLING] = {VIA_WAIT_ANSWER, PEER, "an answer to its call from ", ""},
     [CAUSE_DRAINED] = {VIA_WAIT_RESUME, NOBODY, "its own move from SQD back to RTS", ""},
     [CAUSE_SENDS_UNPOLLED] = {VIA_WAIT_POLL, NOBODY, "a poll: its send queue is full of completed requests", ""},
@@ -52,8 +53,9 @@ int status_word_wait(struct via_qp_status *qp)
 {
     unsigned cause = qp->wait < (unsigned)CAUSES ? qp->wait : CAUSE_NONE;
     char whom[WHOM_BYTES] = "", *words;
+    bool is_stopped = qp->peer && qp->peer->is_stopped;
 
-    qp->wait = waits[cause].wait;
+    qp->wait = cause == CAUSE_LISTENING && !is_stopped ? VIA_WAIT_NOTHING : waits[cause].wait;
     if (!qp->wait) {
         qp->waited_ms = 0;
         return 0;
@@ -61,7 +63,7 @@ int status_word_wait(struct via_qp_status *qp)
     if (waits[cause].whom)
         name_peer(qp, waits[cause].whom == PEER_QP, whom);
     if (asprintf(&words, "%s%s%s%s", waits[cause].before, whom, waits[cause].after,
-                 *whom && !*waits[cause].after && qp->peer && qp->peer->is_stopped ? ", which is stopped" : "") < 0)
+                 *whom && !*waits[cause].after && is_stopped ? ", which is stopped" : "") < 0)
         return -ENOMEM;
     qp->waits_for = words;
     return 0;
