@@ -39,7 +39,7 @@ static void put_addresses_and_greeting(uint8_t *body, size_t at, const struct co
 {
     bool is_ipv4 = address_is_ipv4(&message->address);
 
-    body[at + 1] = (is_ipv4 ? 4 : 6) << 4;
+    body[at + 1] = is_ipv4 ? 0x40 : 0x60;
     put_big_endian(body + at + 2, message->source_port, 2);
     put_address(body + at + 4, &message->source_address, is_ipv4);
     put_address(body + at + 20, &message->address, is_ipv4);
