@@ -9,15 +9,10 @@
 enum { SHOWN_MAX = 10 }; /* of each kind */
 
 static const char *const names[MISTAKES] = {
-    [MISTAKE_CHANGED] = "buffer-changed",
-    [MISTAKE_GONE] = "memory-gone",
-    [MISTAKE_DEREGISTERED] = "region-in-use",
-    [MISTAKE_UNSIGNALLED] = "never-signalled",
-    [MISTAKE_LATE_RECEIVE] = "late-receive",
-    [MISTAKE_RAN_DRY] = "out-of-receives",
-    [MISTAKE_FILLED] = "queue-filled",
-    [MISTAKE_SENT_POISON] = "poison-sent",
-    [MISTAKE_LEAKED] = "leak",
+    [MISTAKE_CHANGED] = "buffer-changed",     [MISTAKE_GONE] = "memory-gone",
+    [MISTAKE_DEREGISTERED] = "region-in-use", [MISTAKE_UNSIGNALLED] = "never-signalled",
+    [MISTAKE_LATE_RECEIVE] = "late-receive",  [MISTAKE_RAN_DRY] = "out-of-receives",
+    [MISTAKE_SENT_POISON] = "poison-sent",    [MISTAKE_LEAKED] = "leak",
 };
 
 static atomic_bool is_enabled;

@@ -18,14 +18,15 @@ static atomic_uint chunks[CHUNKS]; /* how many entries touch each, with addresse
 static atomic_uint total_holes;
 static atomic_bool is_told;
 
-/* Returns whether any of the range's chunks is in use. */
+/* Returns whether any of the range's chunks was in use. */
 static bool count_chunks(struct range range, int change)
 {
     uintptr_t first = range.start >> CHUNK_BITS;
     unsigned used = 0;
 
     for (uintptr_t chunk = first; chunk <= (range.end - 1) >> CHUNK_BITS && chunk < first + CHUNKS; chunk++)
-        used |= change ? chunks[chunk % CHUNKS] += (unsigned)change : chunks[chunk % CHUNKS];
+        used |=
+            change ? atomic_fetch_add(&chunks[chunk % CHUNKS], (unsigned)change) : atomic_load(&chunks[chunk % CHUNKS]);
     return used;
 }
 

@@ -58,10 +58,11 @@ static __attribute__((no_sanitize("thread"))) uint64_t add_to_digest(uint64_t di
     pair sums[4] = {0}, totals[4] = {0};
     size_t at = 0;
 
-    for (; at + sizeof sums <= length; at += sizeof sums)
+    for (; at + sizeof sums <= length; at += sizeof sums) {
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)
             totals[i] += sums[i] += ((const pair *)(bytes + at))[i];
+    }
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++)
         digest = (((digest * odd + sums[i][0]) * odd + sums[i][1]) * odd + totals[i][0] * 2) * odd + totals[i][1] * 2;
@@ -140,11 +141,6 @@ void check_post(struct checker *checker, const struct via_qp *qp, uint32_t posit
 
     struct watched *watched = &watch->requests[position & qp->sq.mask];
     *watched = (struct watched){.posted = stack_take(), .write_count = checker->write_count};
-    /* Harmless if the program has finished, but one that counts its places will now wait for ever. */
-    if (watch->unsignalled == qp->options.send_depth && qp->attr.state != VIA_QP_ERROR)
-        finding(MISTAKE_FILLED, (struct evidence){.exhibits = {{"posted", watched->posted}}},
-                "queue pair 0x%x can take no more requests, and none of its %u is signalled", qp->number,
-                watch->unsignalled);
     if (work->hold || work->flags & VIA_INLINE || qp->attr.state == VIA_QP_ERROR)
         return;
 
@@ -211,6 +207,7 @@ void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t pos
                 qp->number, qp->attr.rnr_retry_count);
 }
 
+/* Only once a request is refused: a program may fill its queue exactly, and have no more to post. */
 void check_full(struct checker *checker, const struct via_qp *qp)
 {
     const struct watch *watch = watch_of(checker, qp);

@@ -7,9 +7,9 @@ int main(int argc, char **argv)
     open_pair(argc, argv);
     post_receive(all_of(server.mr));
 
-    strcpy(client.buffer, "first");
+    memset(client.buffer, 'a', BYTES);
     post_send(all_of(client.mr));
     if (!fixed)
-        strcpy(client.buffer, "second");
+        memset(client.buffer, 'b', BYTES);
     return complete(&client);
 }

@@ -9,12 +9,13 @@ int main(int argc, char **argv)
 
     char *message = calloc(1, BYTES);
     struct ibv_mr *mr = register_memory(message, BYTES, 0);
-    if (!fixed)
+    if (!fixed) {
         free(message);
+        message = NULL;
+    }
     post_send(all_of(mr));
 
     int failed = complete(&client);
-    if (fixed)
-        free(message);
+    free(message);
     return failed;
 }

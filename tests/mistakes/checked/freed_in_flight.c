@@ -8,11 +8,12 @@ int main(int argc, char **argv)
 
     char *message = calloc(1, BYTES);
     post(IBV_WR_RDMA_WRITE, all_of(register_memory(message, BYTES, 0)), all_of(server.mr));
-    if (!fixed)
+    if (!fixed) {
         free(message);
+        message = NULL;
+    }
 
     int failed = complete(&client);
-    if (fixed)
-        free(message);
+    free(message);
     return failed;
 }

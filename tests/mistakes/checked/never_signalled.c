@@ -1,5 +1,5 @@
 /* Signals no request, so the places in its send queue never come free.
- * Expect 1: warning: queue-filled .*error: never-signalled .*none of its 16 requests.*refused:.*main at */
+ * Expect 1: error: never-signalled .*none of its 16 requests.*refused:.*main at */
 #include "pair.h"
 
 int main(int argc, char **argv)

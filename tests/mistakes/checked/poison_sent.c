@@ -7,7 +7,7 @@ int main(int argc, char **argv)
     open_pair(argc, argv);
 
     struct ibv_sge message = all_of(client.mr), answer = fixed ? all_of(server.mr) : message;
-    strcpy(client.buffer, "question");
+    memset(client.buffer, '?', BYTES);
     post_receive(answer);
     post_send(message);
     return complete(&client);
