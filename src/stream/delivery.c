@@ -2,7 +2,7 @@
 #include "sender.h"
 
 /* Each write's completion shows that the frame moves. */
-enum { WRITE_BYTES = 1 << 20 };
+enum { WRITE_BYTES = 512 << 10 };
 
 static bool is_large(const struct delivery *delivery)
 {

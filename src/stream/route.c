@@ -7,8 +7,9 @@
 
 enum {
     PAUSE_MAX_NS = 100000000, /* between tries to connect */
-    /* While a large frame moves, we do the NIC's work, which is faster than handing it to the NIC's thread and back. */
-    SPIN_NS = 500000,
+    /* While a large frame moves, we do the NIC's work, which is faster than handing it to the NIC's thread and back.
+     * Much longer than a write takes, and a receiver that shares our core would be kept from making room. */
+    SPIN_NS = 150000,
 };
 
 int route_init(struct route *route, const struct via_destination *destination)
