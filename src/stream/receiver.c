@@ -139,11 +139,13 @@ void receiver_queue(struct via_receiver *receiver, struct arrival *arrival)
 
 void receiver_mark_end(struct via_receiver *receiver)
 {
+    pthread_mutex_lock(&receiver->worker.lock);
     if (TAILQ_EMPTY(&receiver->queued))
         receiver->has_ended = true;
     else
         TAILQ_LAST(&receiver->queued, arrivals)->is_last = true;
     announce(receiver);
+    pthread_mutex_unlock(&receiver->worker.lock);
 }
 
 static int take(struct via_receiver *receiver, const struct via_received_frame **frame)

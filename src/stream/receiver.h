@@ -49,7 +49,7 @@ struct via_receiver {
     struct tally tally;
 };
 
-/* receiver.c. Under the lock. */
+/* receiver.c. The first is called under the lock. */
 void receiver_queue(struct via_receiver *receiver, struct arrival *arrival);
 void receiver_mark_end(struct via_receiver *receiver);
 

@@ -42,13 +42,6 @@ int route_init(struct route *route, const struct via_destination *destination)
     return lanes_init(&route->lanes, worker);
 }
 
-static void set_connected(struct route *route, bool connected)
-{
-    pthread_mutex_lock(&route->sender->worker.lock);
-    tally_connection(&route->tally, connected);
-    pthread_mutex_unlock(&route->sender->worker.lock);
-}
-
 /* Ends the connection, or the try for one. */
 static void hang_up(struct route *route, int error, const char *reason)
 {
@@ -56,7 +49,7 @@ static void hang_up(struct route *route, int error, const char *reason)
 
     snprintf(route->reason, sizeof route->reason, "%s", reason);
     lanes_break(&route->lanes, error, "the connection ended");
-    set_connected(route, false);
+    tally_connection(&route->tally, &route->sender->worker, false);
     lanes_end(&route->lanes);
     deliveries_abandon(route);
     route->lanes.error = 0;
@@ -123,7 +116,7 @@ static int connect_lanes(struct route *route)
         return error < 0 ? -1 : error;
     route->pause_ns = 0;
     *route->reason = '\0';
-    set_connected(route, true);
+    tally_connection(&route->tally, &route->sender->worker, true);
     worker_tell(&route->sender->worker, VIA_STREAM_CONNECTED, route->index, 0, NULL);
     return -1;
 }

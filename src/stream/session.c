@@ -133,11 +133,9 @@ static bool collect_releases(struct via_receiver *receiver)
 
 static void set_state(struct via_receiver *receiver, bool connected)
 {
-    pthread_mutex_lock(&receiver->worker.lock);
-    tally_connection(&receiver->tally, connected);
+    tally_connection(&receiver->tally, &receiver->worker, connected);
     if (!connected)
         receiver_mark_end(receiver);
-    pthread_mutex_unlock(&receiver->worker.lock);
     worker_tell(&receiver->worker, connected ? VIA_STREAM_CONNECTED : VIA_STREAM_DISCONNECTED, 0, receiver->lanes.error,
                 connected ? NULL : receiver->lanes.reason);
 }

@@ -46,12 +46,20 @@ void tally_timing(struct tally *tally, uint64_t latency_ns, bool late)
     }
 }
 
-void tally_connection(struct tally *tally, bool connected)
+void tally_connection(struct tally *tally, struct worker *worker, bool connected)
 {
-    for (struct period *period = tally->periods; period < tally->periods + PERIODS; period++)
-        period->figures.reconnections += connected && tally->was_connected;
+    uint64_t cpu_ns = 0;
+    bool is_first = connected && !tally->was_connected && !worker_cpu_ns(worker, &cpu_ns);
+
+    pthread_mutex_lock(&worker->lock);
+    for (struct period *period = tally->periods; period < tally->periods + PERIODS; period++) {
+        period->figures.reconnections += connected && !is_first;
+        period->start_ns = is_first ? time_now() : period->start_ns;
+        period->start_cpu_ns = is_first ? cpu_ns : period->start_cpu_ns;
+    }
     tally->connected = connected;
     tally->was_connected |= connected;
+    pthread_mutex_unlock(&worker->lock);
 }
 
 /* Rounded up, but never past the maximum. */

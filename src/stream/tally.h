@@ -21,8 +21,8 @@ struct tally {
 void tally_init(struct tally *tally);
 void tally_frames(struct tally *tally, uint64_t frames, uint64_t bytes, uint64_t failed);
 void tally_timing(struct tally *tally, uint64_t latency_ns, bool late);
-void tally_connection(struct tally *tally, bool connected);
-/* Takes the lock itself, and starts a new interval. */
+/* These two take the lock themselves. The first connection starts the clock anew, and reading starts an interval. */
+void tally_connection(struct tally *tally, struct worker *worker, bool connected);
 int tally_read(struct tally *tally, struct worker *worker, struct via_stream_statistics *statistics);
 
 #endif

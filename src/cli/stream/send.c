@@ -167,6 +167,7 @@ static uint64_t send_input(struct sending *sending)
             status_fail("%s", error == -ENOTCONN ? "the receiver has gone before the end" : via_last_error());
         if (error) {
             sending->lost++;
+            status_count_drop();
             sem_post(&buffer->is_free);
         }
         /* A terminal would let us read on past the end. */

@@ -27,6 +27,7 @@ static struct {
     bool redraws, has_heading, has_line, stopping;
     char waiting[TEXT_MAX];
     bool waiting_is_told;
+    _Atomic uint64_t drops;
 } status = {.lock = PTHREAD_MUTEX_INITIALIZER, .stopped = PTHREAD_COND_INITIALIZER};
 
 void status_init(enum verbosity verbosity, int data_fd)
@@ -81,20 +82,23 @@ static void show(const struct via_stream_figures *total, const struct via_stream
     snprintf(line, sizeof line,
              "%8" PRIu64 " %7.*f %6.2f %5" PRIu64 " %6" PRIu64 " %7.2f %7.2f %7.2f %7.2f %3.0f%% %5" PRIu64,
              total->frames, (double)recent->frames < 1000 * seconds ? 2 : 0, (double)recent->frames / seconds,
-             8 * (double)recent->bytes / 1e9 / seconds, total->late, total->failed, (double)recent->p50_ns / 1e6,
-             (double)recent->p90_ns / 1e6, (double)recent->p99_ns / 1e6, (double)recent->max_ns / 1e6,
-             100 * recent->load, total->reconnections);
+             8 * (double)recent->bytes / 1e9 / seconds, total->late, total->failed + status.drops,
+             (double)recent->p50_ns / 1e6, (double)recent->p90_ns / 1e6, (double)recent->p99_ns / 1e6,
+             (double)recent->max_ns / 1e6, 100 * recent->load, total->reconnections);
     if (is_last || !may_draw())
         print_line(line);
     else
         draw(line);
 }
 
+/* The last figures stay under their heading. */
 static void say(const char *text)
 {
-    if (status.has_line)
+    if (status.has_line && status.has_heading)
+        fputc('\n', stderr);
+    else if (status.has_line)
         draw("");
-    status.has_heading = false;
+    status.has_line = status.has_heading = false;
     warnx("%s", printable(text));
 }
 
@@ -156,6 +160,11 @@ void status_stop(void)
     show(&statistics.total, &statistics.total, true);
     pthread_mutex_unlock(&status.lock);
     pthread_join(status.thread, NULL);
+}
+
+void status_count_drop(void)
+{
+    status.drops++;
 }
 
 void status_waiting(const char *format, ...)

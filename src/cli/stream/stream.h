@@ -32,6 +32,8 @@ void status_init(enum verbosity verbosity, int data_fd);
 /* Shows the figures of whichever is not NULL, until status_stop() shows their totals. */
 void status_start(struct via_sender *sender, struct via_receiver *receiver);
 void status_stop(void);
+/* Counts a frame that was never submitted among the failed ones. */
+void status_count_drop(void);
 /* Why there is no connection, to be shown if that lasts. */
 __attribute__((format(printf, 1, 2))) void status_waiting(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void status_warn(const char *format, ...);
