@@ -11,5 +11,5 @@ function(viaduct_add_stream_tests label)
   endforeach()
 endfunction()
 
-viaduct_add_stream_tests(unit thousand_restarts deaths)
-viaduct_add_stream_tests(stream example largest network outage pipe values outputs live ffmpeg terminal)
+viaduct_add_stream_tests(unit thousand_restarts)
+viaduct_add_stream_tests(stream example largest network outage pipe values outputs deaths live ffmpeg terminal)

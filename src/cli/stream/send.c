@@ -29,6 +29,7 @@ struct sending {
     uint32_t frame_size, deadline_us;
     bool has_deadline;
     double fps;
+    bool is_live; /* --fps was given */
     enum verbosity verbosity;
 
     struct via_sender *sender;
@@ -48,6 +49,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     struct sending *sending = state->input;
 
     sending->has_deadline |= key == KEY_DEADLINE;
+    sending->is_live |= key == KEY_FPS;
     if (key == KEY_FRAME_SIZE)
         sending->frame_size = parse_bytes(state, "frame-size", argument, VIA_FRAME_BYTES_MAX);
     else if (key == KEY_FPS)
@@ -60,7 +62,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         sending->destination = parse_place(state, argument, 1);
     else if (key == ARGP_KEY_NO_ARGS)
         argp_error(state, "give the receiver's HOST:PORT");
-    else if (key == ARGP_KEY_END && sending->fps && !sending->frame_size)
+    else if (key == ARGP_KEY_END && sending->is_live && !sending->frame_size)
         argp_error(state, "--fps needs --frame-size");
     else
         return ARGP_ERR_UNKNOWN;
@@ -91,7 +93,7 @@ static void on_state(const struct via_stream_change *change, void *context)
         return;
     if (change->error == -EPROTO || change->error == -EPROTONOSUPPORT || change->error == -EACCES)
         status_fail("%s", change->reason);
-    if (was_connected && !sending->fps)
+    if (was_connected && !sending->is_live)
         status_fail("the receiver has gone before the end: %s", change->reason);
     if (was_connected)
         status_warn("the receiver has gone, and frames are lost until it is back: %s", change->reason);
@@ -122,7 +124,7 @@ static uint64_t pace(struct sending *sending, uint64_t index)
 {
     uint64_t now_ns = clock_ns();
 
-    if (!sending->fps)
+    if (!sending->is_live)
         return now_ns;
 
     uint64_t offset_ns = seconds_to_ns((double)index / sending->fps);
@@ -163,7 +165,7 @@ static uint64_t send_input(struct sending *sending)
                                   .deadline_us = sending->deadline_us,
                                   .context = buffer};
         int error = via_sender_submit(sending->sender, &frame);
-        if (error && (error != -ENOTCONN || !sending->fps))
+        if (error && (error != -ENOTCONN || !sending->is_live))
             status_fail("%s", error == -ENOTCONN ? "the receiver has gone before the end" : via_last_error());
         if (error) {
             sending->lost++;
@@ -220,7 +222,7 @@ int send_command(int argc, char **argv)
     static struct sending sending;
 
     argp_parse(&parser, argc, argv, 0, NULL, &sending);
-    if (sending.fps && !sending.has_deadline)
+    if (sending.is_live && !sending.has_deadline)
         sending.deadline_us = (uint32_t)ceil(1e6 / sending.fps);
     status_init(sending.verbosity, STDIN_FILENO);
     status_waiting("waiting for the receiver");
@@ -234,7 +236,7 @@ int send_command(int argc, char **argv)
                                          .on_state = on_state,
                                          .context = &sending};
     if (via_sender_open(&options, &sending.sender) ||
-        (sending.fps && via_sender_set_format(sending.sender, 0, LIVE_FORMAT, sizeof LIVE_FORMAT)))
+        (sending.is_live && via_sender_set_format(sending.sender, 0, LIVE_FORMAT, sizeof LIVE_FORMAT)))
         status_fail("%s", via_last_error());
     status_start(sending.sender, NULL);
     await(&sending.has_connected);
