@@ -103,7 +103,7 @@ int via_qp_receive(struct via_qp *qp, const struct via_receive *receives, int co
     if (!seat)
         return receive_in_general(qp, receives, count);
 
-    bool plain = receives->piece_count == 1 && qp->own_rq.vacancy && qp_is_connected(qp);
+    bool plain = receives->piece_count == 1 && qp->own_rq.vacancy && qp_is_connected(qp) && !qp->object.nic->taps;
     if (plain)
         enqueue(&qp->own_rq, receives, 1);
     lock_leave_as_favourite(seat);

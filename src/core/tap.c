@@ -77,5 +77,4 @@ void tap_attach(struct via_nic *nic, struct tap *tap)
     tap->nic = nic;
     nic->host.received = received;
     nic->host.noted = noted;
-    nic->lock.can_favour = false; /* which closes via_qp_receive()'s short cut */
 }
