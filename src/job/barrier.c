@@ -1,0 +1,174 @@
+/* Barriers, up a tree and down again. Each node has a tree of its own, so only its first rank uses the network.
+ *
+ * The top is a pair, each the other's parent, and so two ranks need only swap one record. */
+#include "state.h"
+
+static int first_of_node(const struct via_job *job, int index)
+{
+    return job->nodes[index].ranks[0];
+}
+
+static int rank_on_our_node(const struct via_job *job, int index)
+{
+    return job->nodes[job->node_of[job->rank]].ranks[index];
+}
+
+/* Finds our neighbours in a tree of `count` members, of which we are number `own`, and the first `tops` its top. */
+static void join_tree(struct via_job *job, int (*member)(const struct via_job *, int), int count, int own, int tops)
+{
+    struct barrier *barrier = &job->barrier;
+
+    for (int child = tops + own * TREE_FAN_OUT; child < count && child < tops + (own + 1) * TREE_FAN_OUT; child++)
+        barrier->children[barrier->child_count++] = member(job, child);
+    if (own >= tops) {
+        barrier->parent = member(job, (own - tops) / TREE_FAN_OUT);
+    } else if (tops == 2 && count > 1) {
+        barrier->parent = member(job, !own);
+        barrier->is_at_top = true;
+    }
+}
+
+void barrier_plan(struct via_job *job)
+{
+    int node = job->node_of[job->rank], own = 0;
+
+    while (rank_on_our_node(job, own) != job->rank)
+        own++;
+    job->barrier.parent = -1;
+    if (job->node_count > 1 && !own)
+        join_tree(job, first_of_node, job->node_count, node, 2);
+    join_tree(job, rank_on_our_node, job->nodes[node].rank_count, own, job->node_count > 1 ? 1 : 2);
+}
+
+static struct tally sum(struct tally one, struct tally other)
+{
+    return (struct tally){one.sent + other.sent, one.received + other.received};
+}
+
+/* A plain barrier carries no tally, and so fits the fewest cache lines. */
+bool barrier_take(struct rank *rank, struct trailer trailer, const void *payload)
+{
+    struct barrier *barrier = &rank->job->barrier;
+    struct wave *wave = &barrier->waves[trailer.tag % 2];
+    struct tally tally = {0};
+
+    if (trailer.length == sizeof tally)
+        memcpy(&tally, payload, sizeof tally);
+    if (rank->number == barrier->parent) {
+        wave->above = tally;
+        wave->has_parents = true;
+    } else {
+        wave->below = sum(wave->below, tally);
+        wave->arrivals++;
+    }
+    return !trailer.length || trailer.length == sizeof tally;
+}
+
+static int tell(struct via_job *job, int number, const struct tally *tally)
+{
+    struct trailer trailer = {
+        .kind = RECORD_BARRIER, .length = tally ? sizeof *tally : 0, .tag = (uint16_t)job->barrier.number};
+    struct rank *rank = rank_use(job, number);
+
+    if (!rank)
+        return job_failure(job);
+    return rank->state == RANK_DEAD ? 0 : rank_tell(rank, trailer, tally);
+}
+
+static int unless_lost(const struct via_job *job, bool is_over)
+{
+    if (is_over || !job->has_lost)
+        return is_over;
+    return job->has_drained ? -ECANCELED : rank_refuse_dead(job->first_dead);
+}
+
+static int has_children(struct via_job *job, void *wave)
+{
+    return unless_lost(job, ((struct wave *)wave)->arrivals == job->barrier.child_count);
+}
+
+static int has_parent(struct via_job *job, void *wave)
+{
+    return unless_lost(job, ((struct wave *)wave)->has_parents || job->barrier.parent < 0);
+}
+
+/* `total`, unless it is NULL, gets the sum of all ranks' tallies. */
+static int meet_all(struct via_job *job, struct tally *total)
+{
+    struct barrier *barrier = &job->barrier;
+    struct wave *wave = &barrier->waves[barrier->number % 2];
+    int error = job->has_lost ? rank_refuse_dead(job->first_dead) : job_await(job, has_children, wave);
+
+    if (total)
+        *total = sum(wave->below, job->tally);
+    if (!error && barrier->parent >= 0)
+        error = tell(job, barrier->parent, total);
+    if (!error)
+        error = job_await(job, has_parent, wave);
+    if (error)
+        return error;
+    if (total)
+        *total = barrier->is_at_top || barrier->parent < 0 ? sum(*total, wave->above) : wave->above;
+    *wave = (struct wave){0};
+    for (int i = 0; i < barrier->child_count; i++)
+        tell(job, barrier->children[i], total);
+    barrier->number++;
+    return 0;
+}
+
+int via_job_barrier(struct via_job *job)
+{
+    job_enter(job);
+    return job_exit(job, job_check_outside(job) ? -EDEADLK : meet_all(job, NULL));
+}
+
+/* Ranks count at different times. But if all that had been sent by one count had been received by the one before,
+ * nothing was on its way in between, and nobody was left to send. */
+static int drain(struct via_job *job)
+{
+    struct tally last, now;
+    int error = meet_all(job, &now);
+
+    do {
+        last = now;
+        if (!error) {
+            job_pass(job);
+            error = meet_all(job, &now);
+        }
+    } while (!error && last.received != now.sent);
+    return error;
+}
+
+int via_job_drain(struct via_job *job)
+{
+    job_enter(job);
+    return job_exit(job, job_check_outside(job) ? -EDEADLK : drain(job));
+}
+
+static int has_sent_all(struct via_job *job, void *unused)
+{
+    (void)unused;
+    for (int i = 0; i < job->used_count; i++) {
+        struct rank *rank = job->used[i];
+
+        if (rank->state != RANK_DEAD && rank->posted != rank->completed && !rank->has_errands &&
+            rank->posted != rank->last_signalled)
+            rank_owe_report(rank); /* its completion speaks for all before it */
+        if (rank->has_errands || !STAILQ_EMPTY(&rank->out.loans) ||
+            (rank->state != RANK_DEAD && rank->posted != rank->completed))
+            return 0;
+    }
+    return 1;
+}
+
+/* Whoever passes the last barrier knows that all have drained, and that none will take our going for a death. After a
+ * death there is no barrier, and we only see our own messages off. */
+void job_part(struct via_job *job, bool has_drained)
+{
+    job->is_parting = true;
+    job->has_drained = has_drained;
+    if (has_drained)
+        meet_all(job, NULL);
+    else
+        job_await(job, has_sent_all, NULL);
+}

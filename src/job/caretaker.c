@@ -1,0 +1,121 @@
+/* A thread that stands in while the program is busy with other things: it answers calls, writes what was left, and
+ * spreads the news of a death. It never runs the program's functions, and sleeps when there is nothing to do. */
+#include <linux/membarrier.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "state.h"
+
+enum { LOOK_MIN_MS = 1, LOOK_MAX_MS = 4, BUSY_LOOKS_MAX = 16 };
+
+void caretaker_wait_for(struct caretaker *caretaker)
+{
+    pthread_mutex_lock(&caretaker->mutex);
+    pthread_mutex_unlock(&caretaker->mutex);
+}
+
+void caretaker_summon(struct caretaker *caretaker)
+{
+    atomic_store(&caretaker->is_watching, true);
+    eventfd_write(caretaker->kick_fd, 1);
+}
+
+/* Either we see that the program is outside, or it sees on its way out that we have stopped watching. Returns whether
+ * we got somewhere. */
+static bool stand_in(struct via_job *job, bool has_calls)
+{
+    struct caretaker *caretaker = &job->caretaker;
+    bool worked = false;
+
+    pthread_mutex_lock(&caretaker->mutex);
+    if (has_calls) {
+        atomic_store(&job->has_calls, true);
+        atomic_store(&caretaker->is_deaf, true);
+    }
+    atomic_store(&caretaker->is_watching, false);
+    atomic_store(&caretaker->is_seizing, true);
+    if (!caretaker->must_fence)
+        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+    if (!atomic_load(&caretaker->inside)) {
+        while (!job->error && job_tend(job))
+            worked = true;
+        atomic_store(&caretaker->is_deaf, job->error);
+        if (!TAILQ_EMPTY(&job->errands) && !job->error)
+            atomic_store(&caretaker->is_watching, true);
+    }
+    atomic_store(&caretaker->is_seizing, false);
+    pthread_mutex_unlock(&caretaker->mutex);
+    return worked;
+}
+
+static void *run(void *argument)
+{
+    struct via_job *job = argument;
+    struct caretaker *caretaker = &job->caretaker;
+    struct pollfd fds[] = {{.fd = caretaker->kick_fd, .events = POLLIN}, {.fd = job->inbox_fd, .events = POLLIN}};
+    int look_ms = LOOK_MIN_MS, busy_looks = 0;
+
+    prctl(PR_SET_NAME, "viaduct job");
+    while (!atomic_load(&caretaker->is_stopping)) {
+        unsigned passes = atomic_load_explicit(&job->passes, memory_order_relaxed);
+        bool is_deaf = atomic_load(&caretaker->is_deaf);
+        eventfd_t kicks;
+
+        poll(fds, is_deaf ? 1 : 2, atomic_load(&caretaker->is_watching) ? look_ms : -1);
+        if (fds[0].revents) {
+            eventfd_read(caretaker->kick_fd, &kicks);
+            atomic_store(&caretaker->is_deaf, false);
+            look_ms = LOOK_MIN_MS;
+            continue;
+        }
+
+        bool has_calls = !is_deaf && fds[1].revents;
+        look_ms = look_ms < LOOK_MAX_MS ? 2 * look_ms : LOOK_MAX_MS;
+        if (!has_calls && passes != atomic_load_explicit(&job->passes, memory_order_relaxed) &&
+            ++busy_looks < BUSY_LOOKS_MAX)
+            continue; /* the program does it all by itself */
+        busy_looks = 0;
+        if (stand_in(job, has_calls))
+            look_ms = LOOK_MIN_MS;
+    }
+    return NULL;
+}
+
+int caretaker_start(struct via_job *job)
+{
+    struct caretaker *caretaker = &job->caretaker;
+    sigset_t all, before;
+
+    caretaker->must_fence = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+    caretaker->kick_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (caretaker->kick_fd < 0)
+        return via_fail(-errno, "cannot create a descriptor for the job's thread");
+    pthread_mutex_init(&caretaker->mutex, NULL);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* the program's signals are for its own threads */
+
+    int error = pthread_create(&caretaker->thread, NULL, run, job);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    caretaker->is_started = !error;
+    if (!error)
+        return 0;
+    close(caretaker->kick_fd);
+    return via_fail(-error, "cannot start the job's thread");
+}
+
+void caretaker_stop(struct via_job *job)
+{
+    struct caretaker *caretaker = &job->caretaker;
+
+    if (!caretaker->is_started)
+        return;
+    atomic_store(&caretaker->is_stopping, true);
+    caretaker_summon(caretaker);
+    pthread_join(caretaker->thread, NULL);
+    pthread_mutex_destroy(&caretaker->mutex);
+    close(caretaker->kick_fd);
+}

@@ -1,0 +1,72 @@
+/* Deaths. Each rank stays connected to the next living one, so every death has a witness, who tells all the others. */
+#include "state.h"
+
+static bool is_dead(const struct via_job *job, int number)
+{
+    return job->ranks[number] && job->ranks[number]->state == RANK_DEAD;
+}
+
+void job_watch_next(struct via_job *job)
+{
+    do
+        job->watched = (job->watched + 1) % job->size;
+    while (job->watched != job->rank && is_dead(job, job->watched));
+
+    struct rank *rank = job->watched != job->rank ? rank_use(job, job->watched) : NULL;
+    if (rank)
+        rank_add_errand(rank);
+}
+
+/* The witness of an earlier death may be this very one, cut short. So the others hear of all that we have not told. */
+static void tell_all(struct via_job *job)
+{
+    for (int i = 0; i < job->used_count; i++) {
+        struct rank *dead = job->used[i];
+
+        if (dead->state != RANK_DEAD || dead->is_announced)
+            continue;
+        dead->is_announced = true;
+        for (int number = 0; number < job->size; number++) {
+            struct rank *rank = number != job->rank && !is_dead(job, number) ? rank_use(job, number) : NULL;
+
+            if (rank && !rank_append(rank, (struct trailer){.kind = RECORD_DEATH, .origin = (uint16_t)dead->number}, 0))
+                rank_add_errand(rank);
+        }
+    }
+}
+
+void rank_die(struct rank *rank, bool is_witness)
+{
+    struct via_job *job = rank->job;
+
+    if (rank->state == RANK_DEAD)
+        return;
+    rank_hang_up(rank);
+    rank_drop_parcels(rank);
+    rank->state = RANK_DEAD;
+    rank->has_news = true;
+    if (job->first_dead < 0)
+        job->first_dead = rank->number;
+    if (job->has_drained)
+        return;
+    if (is_witness)
+        tell_all(job);
+    if (job->watched == rank->number)
+        job_watch_next(job);
+}
+
+void rank_report_lost(struct rank *rank)
+{
+    struct via_job *job = rank->job;
+
+    rank->is_reported_lost = job->has_lost = true;
+    job->depth = 1;
+    rank_drop_fetches(rank);
+    rank_take_back_credits(rank);
+    rank_end_loans(rank, -EOWNERDEAD);
+    channels_fail(rank);
+    if (job->options.lost && !job->has_drained) {
+        job->callbacks++;
+        job->options.lost(job, rank->number, job->options.context);
+    }
+}

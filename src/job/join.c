@@ -1,0 +1,246 @@
+/* Joining and leaving. */
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "state.h"
+
+enum { DEFAULT_POOL_BYTES = 2 << 20, POOL_BYTES_MAX = 256 << 20 };
+
+static int take_options(struct via_job *job, const struct via_job_options *options)
+{
+    const char *statistics = secure_getenv("VIADUCT_JOB_STATISTICS");
+
+    if (options)
+        job->options = *options;
+    if (!job->options.pool_bytes)
+        job->options.pool_bytes = DEFAULT_POOL_BYTES;
+    if (job->options.pool_bytes > POOL_BYTES_MAX)
+        return via_fail(-EINVAL, "a job's pool has at most %d bytes, not %zu", POOL_BYTES_MAX, job->options.pool_bytes);
+    if (statistics && *statistics && strcmp(statistics, "0") != 0 && strcmp(statistics, "1") != 0)
+        return via_fail(-EINVAL, "$VIADUCT_JOB_STATISTICS must be 0 or 1");
+    job->options.statistics |= statistics && *statistics == '1';
+    return 0;
+}
+
+static int make_tables(struct via_job *job)
+{
+    size_t size = (size_t)job->launcher.size;
+
+    if (size > JOB_RANKS_MAX)
+        return via_fail(-EUSERS, "a job has at most %d ranks, not %zu", JOB_RANKS_MAX, size);
+    job->rank = job->launcher.rank;
+    job->size = job->launcher.size;
+    job->ranks = job_allocate(job, size * sizeof(struct rank *));
+    job->used = job_allocate(job, size * sizeof(struct rank *));
+    job->cards = job_allocate(job, size * sizeof *job->cards);
+    job->nodes = job_allocate(job, size * sizeof *job->nodes);
+    job->node_of = job_allocate(job, size * sizeof *job->node_of);
+    job->node_ranks = job_allocate(job, size * sizeof *job->node_ranks);
+    return job->error;
+}
+
+static int listen_anew(struct via_job *job, const uint8_t *key, struct card *card)
+{
+    struct via_listener *listener;
+    struct via_nic_info info;
+
+    if (job->nic)
+        via_nic_close(job->nic);
+    job->nic = NULL;
+
+    int error = via_nic_open(&(struct via_nic_options){.key = key, .host_only = !key}, &job->nic);
+    if (!error)
+        error = via_nic_query(job->nic, &info);
+    if (!error)
+        error = via_inbox_create(job->nic, &job->inbox);
+    if (!error)
+        error = via_listener_create(
+            job->nic, &(struct via_listener_options){.inbox = job->inbox, .max_connections = 2 * JOB_RANKS_MAX},
+            &listener);
+    if (error)
+        return error;
+    card->port = via_listener_port(listener);
+    card->host_id = info.host_id;
+    card->address = info.address;
+    return 0;
+}
+
+/* Opens a NIC, with a key or for this host alone, and swaps cards. */
+static int meet(struct via_job *job, const uint8_t *key, struct card *ours)
+{
+    int error = listen_anew(job, key, ours);
+
+    if (!error)
+        error = job->launcher.swap(&job->launcher, ours, job->cards);
+    for (int rank = 0; rank < job->size && !error; rank++)
+        if (job->cards[rank].version != JOB_VERSION)
+            error = via_fail(-EPROTONOSUPPORT, "rank %d runs another version of Viaduct", rank);
+    return error;
+}
+
+static void list_nodes(struct via_job *job)
+{
+    int listed = 0;
+
+    job->node_count = 0;
+    memset(job->node_of, -1, (size_t)job->size * sizeof *job->node_of);
+    for (int first = 0; first < job->size; first++) {
+        if (job->node_of[first] >= 0)
+            continue;
+
+        const struct card *card = &job->cards[first];
+        struct via_job_node *node = &job->nodes[job->node_count];
+        *node = (struct via_job_node){.address = card->address, .ranks = &job->node_ranks[listed]};
+        memcpy(node->name, card->name, sizeof node->name - 1);
+        for (int rank = first; rank < job->size; rank++) {
+            if (job->cards[rank].host_id != card->host_id)
+                continue;
+            job->node_of[rank] = job->node_count;
+            job->node_ranks[listed++] = rank;
+            node->rank_count++;
+        }
+        job->node_count++;
+    }
+}
+
+/* Otherwise a call to the one would reach a rank's own host, and pass for a death. */
+static int check_addresses(const struct via_job *job)
+{
+    char text[VIA_ADDRESS_TEXT_MAX];
+
+    for (const struct via_job_node *node = job->nodes; node < job->nodes + job->node_count; node++)
+        for (const struct via_job_node *other = job->nodes; other < node; other++)
+            if (!memcmp(&node->address, &other->address, sizeof node->address))
+                return via_fail(-EADDRINUSE,
+                                "ranks %d and %d are on different nodes, and both have the address %s; "
+                                "choose an interface with $VIADUCT_ADDRESS",
+                                other->ranks[0], node->ranks[0], via_address_format(&node->address, text));
+    return 0;
+}
+
+/* Only the cards tell whether all ranks can share memory. If not, they meet again, under rank 0's key. */
+static int gather(struct via_job *job)
+{
+    struct card ours = {.version = JOB_VERSION};
+    uint8_t key[VIA_KEY_BYTES];
+
+    gethostname(ours.name, sizeof ours.name - 1);
+    if (!job->rank && (getentropy(ours.key, sizeof ours.key) || getentropy(&ours.job_id, sizeof ours.job_id)))
+        return via_fail(-errno, "cannot draw a key for the job");
+
+    int error = meet(job, NULL, &ours);
+    memcpy(key, job->cards[0].key, sizeof key);
+    explicit_bzero(job->cards[0].key, sizeof key);
+    explicit_bzero(ours.key, sizeof key);
+    if (!error)
+        list_nodes(job);
+    if (!error && job->node_count > 1)
+        error = meet(job, key, &ours);
+    explicit_bzero(key, sizeof key);
+    return error ? error : check_addresses(job);
+}
+
+static void destroy(struct via_job *job)
+{
+    caretaker_stop(job);
+    for (int i = 0; i < job->used_count; i++)
+        rank_free(job->used[i]);
+    if (job->nic)
+        via_nic_close(job->nic);
+    for (struct parcel *parcel; (parcel = STAILQ_FIRST(&job->free_parcels)); free(parcel))
+        STAILQ_REMOVE_HEAD(&job->free_parcels, entry);
+    if (job->launcher.close)
+        job->launcher.close();
+    free((void *)job->ranks);
+    free((void *)job->used);
+    free(job->cards);
+    free(job->nodes);
+    free(job->node_of);
+    free(job->node_ranks);
+    free(job->spares);
+    free(job);
+}
+
+static int join(struct via_job *job, const struct via_job_options *options)
+{
+    TAILQ_INIT(&job->errands);
+    STAILQ_INIT(&job->free_parcels);
+    job->first_dead = -1;
+
+    int error = take_options(job, options);
+    if (!error)
+        error = launcher_open(&job->launcher);
+    if (!error)
+        error = make_tables(job);
+    if (!error)
+        error = gather(job);
+    if (!error)
+        error = transport_open(job);
+    if (!error)
+        error = pool_open(job);
+    if (!error)
+        error = caretaker_start(job);
+    if (error)
+        return error;
+    job_enter(job);
+    barrier_plan(job);
+    job->watched = job->rank;
+    job_watch_next(job);
+    job_tend(job);
+    return job_exit(job, 0);
+}
+
+int via_job_join(const struct via_job_options *options, struct via_job **job)
+{
+    struct via_job *made = calloc(1, sizeof *made);
+
+    if (!made)
+        return via_fail(-ENOMEM, "there is no memory for a job");
+
+    int error = join(made, options);
+    if (error)
+        destroy(made);
+    else
+        *job = made;
+    return error;
+}
+
+int via_job_leave(struct via_job *job)
+{
+    char reason[sizeof job->reason];
+
+    if (job_check_outside(job))
+        return -EDEADLK;
+    job_enter(job);
+
+    int error = via_job_drain(job);
+    snprintf(reason, sizeof reason, "%s", via_last_error());
+    if (job->options.statistics)
+        via_job_print(job, stderr);
+    job_part(job, !error);
+    destroy(job);
+    return error ? via_fail(error, "%s", reason) : 0;
+}
+
+int via_job_rank(const struct via_job *job)
+{
+    return job->rank;
+}
+
+int via_job_size(const struct via_job *job)
+{
+    return job->size;
+}
+
+int via_job_nodes(const struct via_job *job, const struct via_job_node **nodes)
+{
+    if (nodes)
+        *nodes = job->nodes;
+    return job->node_count;
+}
+
+int via_job_node_of(const struct via_job *job, int rank)
+{
+    return rank_check_number(job, rank) ? -EINVAL : job->node_of[rank];
+}

@@ -1,0 +1,18 @@
+/* Whoever started the job: it numbers the ranks, and carries their cards. */
+#ifndef VIADUCT_JOB_LAUNCHER_H
+#define VIADUCT_JOB_LAUNCHER_H
+
+#include "wire.h"
+
+struct launcher {
+    int rank, size;
+    int socket; /* to `viaduct run` */
+    /* Returns once every rank has given its card. */
+    int (*swap)(const struct launcher *launcher, const struct card *ours, struct card *all);
+    void (*close)(void); /* or NULL */
+};
+
+int launcher_open(struct launcher *launcher);
+int launcher_open_pmix(struct launcher *launcher);
+
+#endif

@@ -1,0 +1,202 @@
+/* Sending.
+ *
+ * A record is written at once, unless it is part of a *burst*: a run to one rank that comes faster than single writes
+ * could carry it. Then records gather into batches, which double for as long as the pace holds. The next pass writes
+ * what is left over, or the caretaker does. */
+#include "state.h"
+
+enum {
+    LONE_RECORDS = 8, /* at the start of a burst */
+    BATCH_MAX = 256,  /* records */
+    HASTY_NS = 200,   /* a record */
+};
+
+static void run_errands_now(struct rank *rank)
+{
+    if (RARELY(rank->posted - rank->completed == QUEUE_DEPTH))
+        job_reap(rank->job);
+    if (RARELY(rank->state == RANK_IDLE))
+        rank_dial(rank);
+    if (RARELY(!rank_run_errands(rank)))
+        rank_add_errand(rank);
+}
+
+static __attribute__((noinline)) void time_burst(struct outbound *out)
+{
+    uint64_t now_ns = job_now_ns();
+    uint32_t records = out->batch ? out->batch : LONE_RECORDS;
+
+    if (now_ns - out->burst_ns > (uint64_t)records * HASTY_NS)
+        out->batch = 0;
+    else
+        out->batch = records < BATCH_MAX ? 2 * records : BATCH_MAX;
+    out->burst = 0;
+    out->burst_ns = now_ns;
+}
+
+static inline void write_or_gather(struct rank *rank)
+{
+    struct outbound *out = &rank->out;
+    uint32_t pass = atomic_load_explicit(&rank->job->passes, memory_order_relaxed);
+
+    if (out->burst_pass != pass) {
+        out->burst_pass = pass;
+        out->burst = out->batch = 0;
+    }
+    if (++out->burst < out->batch) {
+        rank_add_errand(rank);
+        return;
+    }
+    run_errands_now(rank);
+    if (out->burst >= LONE_RECORDS)
+        time_burst(out);
+}
+
+static inline void count_sent(struct rank *rank, size_t length)
+{
+    rank->job->tally.sent++;
+    rank->statistics.messages_sent++;
+    rank->statistics.bytes_sent += length;
+}
+
+int rank_tell(struct rank *rank, struct trailer trailer, const void *payload)
+{
+    int error = rank_append(rank, trailer, payload);
+
+    if (!error)
+        run_errands_now(rank);
+    return error;
+}
+
+int rank_send(struct rank *rank, struct trailer trailer, const void *data, size_t length, struct loan terms)
+{
+    trailer.depth = rank->job->depth;
+    trailer.length = (uint16_t)length;
+
+    int error =
+        length > VIA_JOB_EAGER_BYTES ? rank_lend(rank, trailer, data, length, terms) : rank_append(rank, trailer, data);
+    if (error)
+        return error;
+    count_sent(rank, length);
+    write_or_gather(rank);
+    return 0;
+}
+
+struct need {
+    struct rank *rank;
+    size_t length;
+};
+
+static int has_credit(struct via_job *job, void *subject)
+{
+    const struct need *need = subject;
+    const struct outbound *out = &need->rank->out;
+
+    if (need->rank->state == RANK_DEAD)
+        return rank_refuse_dead(need->rank->number);
+    if (parcel_fits(out->filling, need->length))
+        return !job->urgency && is_before(out->filling->number, out->heard.granted);
+    if (out->filling)
+        rank_close_parcel(need->rank); /* only then can its block come back */
+    return !job->urgency && is_before(out->opened, out->heard.granted);
+}
+
+int rank_await_credit(struct rank *rank, size_t length)
+{
+    struct via_job *job = rank->job;
+    struct need need = {rank, length > VIA_JOB_EAGER_BYTES ? sizeof(struct offer) : length};
+
+    if (job->is_calling_back || has_credit(job, &need) > 0)
+        return 0;
+    job_tend(job);
+    return job_await(job, has_credit, &need);
+}
+
+int job_check_data(const void *data, size_t length)
+{
+    return data || !length ? 0 : via_fail(-EINVAL, "a message of %zu bytes has no data", length);
+}
+
+static int start(struct via_job *job, int number, unsigned tag, const void *data, size_t length, struct loan terms)
+{
+    struct trailer trailer = {.kind = RECORD_MESSAGE, .tag = (uint16_t)tag, .origin = (uint16_t)job->rank};
+    struct rank *rank;
+    int error = job_check_data(data, length);
+
+    if (!error)
+        error = rank_choose(job, number, tag, &rank);
+    if (!error)
+        error = rank_await_credit(rank, length);
+    return error ? error : rank_send(rank, trailer, data, length, terms);
+}
+
+void lender_take_back(void *context, int error)
+{
+    struct lender *lender = context;
+
+    lender->loans--;
+    lender->job->callbacks--; /* this is none of the program's */
+    if (error)
+        lender->error = error;
+}
+
+static int has_all_back(struct via_job *job, void *subject)
+{
+    (void)job;
+    return !((struct lender *)subject)->loans;
+}
+
+int lender_await(struct lender *lender)
+{
+    int error = job_await(lender->job, has_all_back, lender);
+
+    return error || !lender->error ? error : rank_refuse_dead(lender->job->first_dead);
+}
+
+static __attribute__((noinline)) int send_slowly(struct via_job *job, int number, unsigned tag, const void *data,
+                                                 size_t length)
+{
+    if (length <= VIA_JOB_EAGER_BYTES || !data)
+        return start(job, number, tag, data, length, (struct loan){0});
+    if (job->is_calling_back) {
+        struct copy *copy = copy_create(data, length);
+        int error = copy ? start(job, number, tag, copy->bytes, length, (struct loan){.copy = copy}) : -ENOMEM;
+        copy_drop(copy);
+        return error;
+    }
+
+    struct lender lender = {.job = job, .loans = 1};
+    int error = start(job, number, tag, data, length, (struct loan){.returned = lender_take_back, .context = &lender});
+    return error ? error : lender_await(&lender);
+}
+
+int via_job_send(struct via_job *job, int rank, unsigned tag, const void *data, size_t length)
+{
+    job_enter(job);
+
+    struct rank *target = (unsigned)rank < (unsigned)job->size ? job->ranks[rank] : NULL;
+    if (RARELY(!target || length > VIA_JOB_EAGER_BYTES || !parcel_fits(target->out.filling, length) || !data ||
+               tag > VIA_JOB_TAG_MAX || job->backlog || job->error))
+        return job_exit(job, send_slowly(job, rank, tag, data, length));
+    parcel_add(target->out.filling,
+               (struct trailer){RECORD_MESSAGE, job->depth, (uint16_t)length, (uint16_t)tag, (uint16_t)job->rank},
+               data);
+    count_sent(target, length);
+    write_or_gather(target);
+    return job_exit(job, 0);
+}
+
+int via_job_lend(struct via_job *job, int rank, unsigned tag, const void *data, size_t length,
+                 void (*returned)(void *context, int error), void *context)
+{
+    job_enter(job);
+
+    int error = start(job, rank, tag, data, length, (struct loan){.returned = returned, .context = context});
+    if (!error && length <= VIA_JOB_EAGER_BYTES && returned) {
+        bool was_calling_back = job->is_calling_back;
+        job->is_calling_back = true;
+        returned(context, 0);
+        job->is_calling_back = was_calling_back;
+    }
+    return job_exit(job, error);
+}
