@@ -1,0 +1,35 @@
+/* Each scenario is one rank's part in a job. tests/job/check starts them. */
+#ifndef VIADUCT_TESTS_JOB_SCENARIO_H
+#define VIADUCT_TESTS_JOB_SCENARIO_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <viaduct/job.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
+
+enum { KIB = 1024, MIB = 1024 * KIB, RANKS_MAX = 128, SMALL_POOL = 64 * KIB };
+
+extern struct via_job *job;
+extern int self, ranks;
+
+_Noreturn void give_up(const char *file, int line, const char *condition);
+void join(struct via_job_options options);
+/* Waits until a counter that the job's functions raise has reached `count`. */
+void await_count(const long *counter, long count);
+uint32_t draw(uint32_t below);
+void fill(void *bytes, size_t length, uint32_t seed);
+bool is_filled(const void *bytes, size_t length, uint32_t seed);
+/* For ranks that must meet without calling the job: files in $MEETING_PLACE. */
+void raise_flag(const char *name);
+void await_flag(const char *name);
+
+void mixed(void), breaks(void), huge(void), away(void), crowd(void);
+void storm(void), chain(void), replies(void), credits(void);
+void barriers(void), broadcasts(void), channels(void), misuse(void), nodes(void);
+void death(void), last_words(void), unwatched_death(void);
+
+#endif
