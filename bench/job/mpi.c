@@ -1,0 +1,75 @@
+#include "works.h"
+
+#include <mpi.h>
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+void begin(void)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+
+    MPI_Get_library_version(version, &length);
+    if (!strstr(version, "Open MPI v5."))
+        errx(EXIT_FAILURE, "this is not Open MPI 5, but %s", version);
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+}
+
+void end(void)
+{
+    MPI_Finalize();
+}
+
+double agree(double value)
+{
+    MPI_Bcast(&value, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    return value;
+}
+
+void pingpong(long count)
+{
+    size_t place = (size_t)!rank * size;
+
+    for (long i = 0; i < 2 * count; i++)
+        if (i % 2 == rank)
+            MPI_Send(out + place, (int)size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD);
+        else
+            MPI_Recv(in + place, (int)size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+/* As the OSU benchmarks do it: receives are posted a window at a time, and the sender waits to hear of each. */
+void stream(long count)
+{
+    MPI_Request requests[WINDOW];
+
+    for (long left = count; left > 0; left -= WINDOW) {
+        int window = left < WINDOW ? (int)left : WINDOW;
+
+        for (int i = 0; i < window; i++)
+            if (rank == 0)
+                MPI_Isend(out + size, (int)size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+            else
+                MPI_Irecv(in, (int)size, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Waitall(window, requests, MPI_STATUSES_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+        if (rank == 0)
+            MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        else
+            MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
+    }
+}
+
+void barrier(long count)
+{
+    for (long i = 0; i < count; i++)
+        MPI_Barrier(MPI_COMM_WORLD);
+}
+
+void alltoall(long count)
+{
+    for (long i = 0; i < count; i++)
+        MPI_Alltoall(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, MPI_COMM_WORLD);
+}

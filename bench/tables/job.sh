@@ -1,0 +1,40 @@
+# shellcheck shell=bash disable=SC2154 # compare sets the variables
+# Jobs, beside Open MPI 5 and UCX's active messages. Between hosts, only Viaduct encrypts.
+
+# shellcheck source=../job/probes.sh
+source "$here/job/probes.sh"
+
+reference 'best peer:latency' 'open_mpi 2 pingpong' 'ucx '{all,posix}' ucp_am_lat'
+reference 'best peer:rate'    'open_mpi 2 stream'   'ucx '{all,posix}' ucp_am_bw'
+reference 'default'           'open_mpi 2 stream'   'ucx all ucp_am_bw'
+
+work 'message latency, 8 B' 8
+row job mean_us 'job 2 pingpong' 'best peer:latency' '<= 1.1x'
+
+work 'message rate, 8 B' 8
+row job M/s 'job 2 stream' 'best peer:rate' '>= 2x'
+
+for size in '64 K' '1 M' '64 M'; do
+    work "messages, ${size}iB" "${size/ /}"
+    row job GB/s 'job 2 stream' default '>= 2x'
+done
+
+# together TITLE WORK TARGET [PREFIX]
+together() {
+    local ranks
+    for ranks in 2 16; do
+        reference "Open MPI:$1 $ranks" "${4-}open_mpi $ranks $2"
+        work "$1, $ranks ranks"
+        row job mean_us "${4-}job $ranks $2" "Open MPI:$1 $ranks" "$3"
+    done
+}
+
+together 'barrier'                    barrier          '<= 1x'
+together 'all-to-all, 8 B'            'alltoall 8'     '<= 1x'
+together 'all-to-all, 4 KiB'          'alltoall 4096'  '<= 1x'
+together 'all-to-all, 64 KiB'         'alltoall 65536' '<= 1x'
+together 'two hosts, barrier'         barrier          '<= 0.5x' 'apart '
+together 'two hosts, all-to-all, 8 B' 'alltoall 8'     '<= 0.5x' 'apart '
+
+work 'all-to-all, 8 B, 128 ranks' 8
+row 'memory of a rank' MiB 'job 128 alltoall' - '<= 16'
