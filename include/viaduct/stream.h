@@ -123,7 +123,7 @@ int via_sender_statistics(struct via_sender *sender, uint32_t destination, struc
 struct via_receiver_options {
     const char *host;    /* as in via_listener_options */
     uint16_t port;       /* 0 picks a free one */
-    size_t memory_bytes; /* for frames, touched only as needed; default 512 MiB. Small ones have 4 MiB more. */
+    size_t memory_bytes; /* for frames, touched as needed; default 512 MiB. Small ones have 4 MiB more. */
     uint32_t depth;      /* unreleased frames of each stream; default 32, and 2 more for each ms of delay */
     uint32_t delay_ms;   /* hold frames back for about this long, to hand them over at their timestamps' pace */
     void (*on_state)(const struct via_stream_change *change, void *context);

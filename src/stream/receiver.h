@@ -40,6 +40,8 @@ struct via_receiver {
     uint64_t session;
     struct space lent, spare; /* the free room that the sender has been told of, and the rest */
     struct arrivals to_return;
+    uint64_t largest;     /* of the frames that followed another of their stream */
+    uint64_t ready_bytes; /* at the arena's start, whose pages are there */
     struct inflow inflows[VIA_STREAMS_MAX];
 
     /* Under the lock */

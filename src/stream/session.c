@@ -1,9 +1,11 @@
 /* The receiver's thread: it admits a sender, checks what that says, and lends it room. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "receiver.h"
 
 enum { LINGER_MS = 1000 }; /* for the last releases to reach the sender */
+enum { READY_FRAMES = 6, READY_BYTES_MAX = 256 << 20, READY_STEP_BYTES = 256 << 10 };
 
 /* ---- Frames ---- */
 
@@ -56,6 +58,8 @@ static int take_frame(struct via_receiver *receiver, const struct message *messa
         .due_ns = receiver->delay_ns ? schedule(inflow, message->timestamp_ns, receiver->delay_ns) : 0};
     inflow->sequence = message->sequence + 1;
     inflow->held++;
+    if (message->sequence && message->length > receiver->largest)
+        receiver->largest = message->length;
     pthread_mutex_lock(&receiver->worker.lock);
     tally_frames(&receiver->tally, 1, message->length, arrival->frame.missed);
     receiver_queue(receiver, arrival);
@@ -119,6 +123,19 @@ static void return_room(struct via_receiver *receiver)
     }
     while (spare->count && lend(receiver, MESSAGE_ROOM, 0, spare->spans[spare->count - 1]))
         spare->count--;
+}
+
+/* A frame takes three times as long when its pages are new. So a hiccup that spreads frames over more of the arena
+ * would feed on itself, unless room for a few is ready. Returns whether it has readied some more. */
+static bool ready_pages(struct via_receiver *receiver)
+{
+    uint64_t next = receiver->ready_bytes + READY_STEP_BYTES;
+
+    if (next > READY_FRAMES * receiver->largest || next > READY_BYTES_MAX || next > receiver->terms.memory_bytes)
+        return false;
+    madvise(receiver->arena + receiver->ready_bytes, READY_STEP_BYTES, MADV_POPULATE_WRITE); /* only a wish */
+    receiver->ready_bytes = next;
+    return true;
 }
 
 /* Returns whether the receiver is closing. */
@@ -229,7 +246,7 @@ void sessions_run(struct worker *worker)
     while (!(worker_was_kicked(worker) && collect_releases(receiver))) {
         return_room(receiver);
         if (!mind_sender(receiver))
-            worker_rest(worker, &receiver->listener_fd, 1, NEVER);
+            worker_rest(worker, &receiver->listener_fd, 1, ready_pages(receiver) ? 0 : NEVER);
     }
     linger(receiver);
 }
