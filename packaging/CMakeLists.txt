@@ -19,14 +19,11 @@ endfunction()
 install_pkg_config(viaduct "An RDMA network card made of software")
 install_pkg_config(vipl "The Virtual Interface Provider Library, on Viaduct")
 
-find_program(SCDOC scdoc REQUIRED)
-foreach(page viaduct.1 viaduct.7)
-  add_custom_command(OUTPUT ${page} COMMAND ${SCDOC} < ${CMAKE_CURRENT_SOURCE_DIR}/${page}.scd > ${page} DEPENDS ${page}.scd)
-  cmake_path(GET page EXTENSION section)
-  string(REPLACE . man section ${section})
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION share/man/${section})
-endforeach()
-add_custom_target(manual ALL DEPENDS viaduct.1 viaduct.7)
+add_custom_command(OUTPUT man1/viaduct.1 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual $<TARGET_FILE:viaduct-cli> man1
+                   DEPENDS viaduct-cli manual viaduct.1.extra)
+add_custom_target(manual-pages ALL DEPENDS man1/viaduct.1)
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man1 DESTINATION share/man)
+install(FILES viaduct.7 DESTINATION share/man/man7)
 
 install(FILES viaduct.bash RENAME viaduct DESTINATION share/bash-completion/completions)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/LICENSE

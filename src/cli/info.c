@@ -160,10 +160,10 @@ int info_command(int argc, char **argv)
     struct via_nic_info info;
     if (via_nic_open(NULL, &nic) || via_nic_query(nic, &info))
         errx(EXIT_FAILURE, "%s", printable(via_last_error()));
-    via_nic_close(nic);
     if (json)
         print_json(as_json(&info, process_vm_error));
     else
         print_text(&info, process_vm_error);
+    via_nic_close(nic); /* last, since `info` points into it */
     return EXIT_SUCCESS;
 }

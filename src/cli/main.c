@@ -23,9 +23,9 @@ static const struct command commands[] = {
     {"keygen", keygen_command, "Make a key, with which hosts reach each other"},
     {"ping", ping_command, "Check the path to another host"},
     {"stat", stat_command, "Describe your running NICs"},
-    {"top", top_command, "Watch them live"},
+    {"top", top_command, "Watch your running NICs live"},
     {"send", send_command, "Send standard input as a stream of frames"},
-    {"recv", recv_command, "Receive one, and write it to standard output"},
+    {"recv", recv_command, "Write a stream of frames to standard output"},
     {"bench", bench_command, "Measure latency, message rate and bandwidth"},
 };
 
