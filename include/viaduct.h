@@ -298,6 +298,8 @@ enum via_status {
     VIA_STATUS_RETRY_EXCEEDED,         /* the peer is gone, or its queue pair never became ready */
     VIA_STATUS_RNR_RETRY_EXCEEDED,     /* the peer posted no receive in time */
     VIA_STATUS_BIND,                   /* a window could not be bound or invalidated */
+    VIA_STATUS_GENERAL,                /* only by an injected fault: a card's catch-all */
+    VIA_STATUS_FATAL,                  /* the same, for a card's own failure */
 };
 
 const char *via_status_text(enum via_status status);

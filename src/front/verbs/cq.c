@@ -72,6 +72,8 @@ static const enum ibv_wc_status statuses[] = {
     [VIA_STATUS_RETRY_EXCEEDED] = IBV_WC_RETRY_EXC_ERR,
     [VIA_STATUS_RNR_RETRY_EXCEEDED] = IBV_WC_RNR_RETRY_EXC_ERR,
     [VIA_STATUS_BIND] = IBV_WC_MW_BIND_ERR,
+    [VIA_STATUS_GENERAL] = IBV_WC_GENERAL_ERR,
+    [VIA_STATUS_FATAL] = IBV_WC_FATAL_ERR,
 };
 
 static const enum ibv_wc_opcode opcodes[] = {
