@@ -14,7 +14,7 @@ asan = $(sanitized)=address,undefined
 tsan = $(sanitized)=thread
 fuzzing = $(sanitized)=fuzzer-no-link,address,undefined -DCMAKE_C_COMPILER=clang
 
-.PHONY: all demo install package test test-plain test-asan test-tsan test-fuzz fuzz lint compare clean
+.PHONY: all demo install package test test-plain test-asan test-tsan test-fuzz fuzz lint compare sweep soak clean
 .NOTPARALLEL:
 
 all:
@@ -67,6 +67,11 @@ compare:
 	@scripts/install-packages build test
 	$(call build,$(BUILD),$(with_tests))
 	BUILD=$(abspath $(BUILD)) bench/compare $(ARGS)
+
+sweep:
+	@scripts/install-packages build test
+	$(call build,$(BUILD),$(with_tests))
+	BUILD=$(abspath $(BUILD)) bench/sweep/run $(ARGS)
 
 clean:
 	rm -rf $(BUILD)
