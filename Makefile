@@ -3,6 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 WERROR ?= OFF
 FUZZ_SECONDS ?= 60
+SOAK_SECONDS ?= 1800
+SEED ?= 1
 export CMAKE_GENERATOR ?= Ninja
 
 # $(call build,DIRECTORY,CMAKE OPTIONS[,TARGET])
@@ -56,6 +58,11 @@ test-fuzz fuzz:
 	@scripts/install-packages build test fuzz
 	$(call build,$(BUILD)/fuzz,$(fuzzing),fuzzers)
 	scripts/fuzz $(BUILD)/fuzz $(if $(filter fuzz,$@),$(FUZZ_SECONDS))
+
+soak:
+	@scripts/install-packages build test
+	$(call build,$(BUILD),$(with_tests),test_soak viaduct-cli)
+	tests/abuse/soak $(BUILD) $(SOAK_SECONDS) $(SEED)
 
 # clang's own warnings are part of the lint, and its build tells clang-tidy how each file is compiled.
 lint:
