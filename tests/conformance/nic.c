@@ -242,6 +242,8 @@ static void counters_add_up(struct side *side)
 
 static void peers_are_listed_while_in_use(struct side *side)
 {
+    assert_soon(via_nic_peers(side->nic, NULL, 0) == 1); /* both sides call, and the calls then merge */
+
     struct via_peer_info peer = only_peer(side);
     assert_returns(via_nic_peers(side->nic, NULL, 0), 1);
     assert_address(&peer.address, side->peer_host);
