@@ -3,7 +3,7 @@
 
 # /run is this network's own, and every user can read it.
 mkdir -p /run/test/bin
-cd /run/test
+cd /run/test || exit
 cp "$build/bin/viaduct" bin
 cp -r "$build/lib" .
 chmod -R a+rX .

@@ -146,23 +146,26 @@ static void abandon(struct fabric *fabric)
     syscall(SYS_close, fabric->fd);
 }
 
-static void close_fabric(struct fabric *fabric)
+static void destroy(struct transport *transport)
 {
-    struct transport *transport = transport_of(fabric);
-    int cancel_state;
-
-    abandon(fabric);
-    /* Or else the process is ending, and the provider may still write to the buffers. */
-    if (!libfabric_enter(&cancel_state))
-        return;
-    transport->endpoint.can_wait = false;
     stop(transport);
+    abandon(&transport->base);
     libfabric->freeinfo(transport->list);
-    libfabric_leave(cancel_state);
     if (transport->memory)
         munmap(transport->memory, transport->memory_bytes);
     free(transport->buffers);
     free(transport);
+}
+
+/* If the process is ending, the provider may still write to the buffers, and so they stay. */
+static void close_fabric(struct fabric *fabric)
+{
+    int cancel_state;
+
+    if (!libfabric_enter(&cancel_state))
+        return;
+    destroy(transport_of(fabric));
+    libfabric_leave(cancel_state);
 }
 
 static int make_buffers(struct transport *transport)
@@ -255,12 +258,12 @@ int fabric_open(const char *provider, const uint8_t ip[16], int control_fd, stru
     struct transport *transport = calloc(1, sizeof *transport);
     int error = transport ? equip(transport, provider, ip, control_fd, reason)
                           : libfabric_fail(reason, provider, "be opened", -FI_ENOMEM);
-    libfabric_leave(cancel_state);
     if (transport && error) {
-        close_fabric(&transport->base);
+        destroy(transport);
     } else if (transport) {
         transport->base.ops = &ops;
         *result = &transport->base;
     }
+    libfabric_leave(cancel_state);
     return error;
 }

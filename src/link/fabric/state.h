@@ -97,7 +97,7 @@ static inline struct route *route_of(struct fabric_route *route)
 }
 
 /* routes.c */
-int routes_open(struct fabric *fabric, const struct fabric_card *card, struct fabric_route **result);
+int routes_open(struct fabric *fabric, const struct fabric_card *bytes, struct fabric_route **result);
 void routes_close(struct fabric *fabric, struct fabric_route *base);
 /* After the endpoint was closed: forgets the routes without users, and all that the others had under way. */
 void routes_reset(struct transport *transport);

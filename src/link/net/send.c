@@ -184,7 +184,7 @@ void net_flush_fabric(const struct net_channel *channel)
 {
     struct fabric *fabric = net_owner(channel)->fabric;
 
-    if (channel->route.way)
+    if (fabric && channel->route.way)
         fabric->ops->flush(fabric, channel->route.way);
 }
 
