@@ -173,7 +173,8 @@ static int make_buffers(struct transport *transport)
     const struct fi_info *info = transport->info;
     size_t prefix = transport->prefix_bytes = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
     size_t overhead = prefix + sizeof(struct label);
-    size_t datagrams = info->domain_attr->mr_mode & FI_MR_LOCAL ? PINNED_MESSAGE_DATAGRAMS : MESSAGE_DATAGRAMS;
+    bool pinned = info->domain_attr->mr_mode & FI_MR_LOCAL;
+    size_t datagrams = pinned ? PINNED_MESSAGE_DATAGRAMS : MESSAGE_DATAGRAMS;
     size_t length = clamp(info->ep_attr->max_msg_size, 0, overhead + datagrams * CARRIER_TRAIN_BYTES);
     size_t stride = (length + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
 
@@ -192,7 +193,8 @@ static int make_buffers(struct transport *transport)
     if (!transport->buffers)
         return -FI_ENOMEM;
     for (size_t i = 0; i < count; i++)
-        transport->buffers[i] = (struct buffer){.message = transport->memory + i * stride, .length = length};
+        transport->buffers[i] = (struct buffer){.pieces = {{transport->memory + i * stride, length}}, .piece_count = 1};
+    transport->piece_limit = pinned ? 1 : clamp(info->tx_attr->iov_limit, 1, FABRIC_PIECES_MAX);
     transport->receive_count = (uint32_t)receives;
     transport->send_count = (uint32_t)(count - receives);
     transport->base.buffer_bytes = (uint32_t)(receives * stride);

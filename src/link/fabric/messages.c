@@ -10,11 +10,18 @@ enum { SHARE_DIVISOR = 4 };
 
 static uint8_t *label_of(const struct transport *transport, const struct buffer *buffer)
 {
-    return buffer->message + transport->prefix_bytes;
+    return (uint8_t *)buffer->pieces[0].iov_base + transport->prefix_bytes;
+}
+
+static void end_loan(struct buffer *buffer)
+{
+    fabric_loan_end(buffer->loan);
+    buffer->loan = NULL;
 }
 
 static void release(struct transport *transport, struct buffer *buffer)
 {
+    end_loan(buffer);
     buffer->route->held--;
     transport->orphans -= !buffer->route->users;
     STAILQ_INSERT_HEAD(&transport->free, buffer, entry);
@@ -39,9 +46,9 @@ static size_t padded(size_t length)
 }
 
 /* Where the buffer's next datagram goes. */
-static size_t end_of(const struct transport *transport, const struct buffer *buffer)
+static uint8_t *end_of(const struct buffer *buffer)
 {
-    return padded(buffer->length - transport->prefix_bytes);
+    return (uint8_t *)buffer->pieces[0].iov_base + buffer->pieces[0].iov_len;
 }
 
 uint8_t *messages_claim(struct fabric *fabric, struct fabric_route *base)
@@ -50,7 +57,7 @@ uint8_t *messages_claim(struct fabric *fabric, struct fabric_route *base)
     const struct route *route = route_of(base);
 
     if (route->open)
-        return label_of(transport, route->open) + end_of(transport, route->open);
+        return end_of(route->open);
     if (route->held * SHARE_DIVISOR >= transport->free_count || route->address == FI_ADDR_NOTAVAIL)
         return NULL;
     return label_of(transport, STAILQ_FIRST(&transport->free)) + sizeof(struct label);
@@ -63,8 +70,9 @@ static struct buffer *start_message(struct transport *transport, struct route *r
     STAILQ_REMOVE_HEAD(&transport->free, entry);
     transport->free_count--;
     memcpy(label_of(transport, buffer), &(struct label){.token = route->card.token}, sizeof(struct label));
-    buffer->length = transport->prefix_bytes + sizeof(struct label);
-    buffer->count = 0;
+    buffer->pieces[0].iov_len = transport->prefix_bytes + sizeof(struct label);
+    buffer->piece_count = 1;
+    buffer->tail_bytes = buffer->datagram_count = 0;
     buffer->route = route;
     route->held++;
     STAILQ_INSERT_TAIL(&route->queued, buffer, entry);
@@ -73,19 +81,45 @@ static struct buffer *start_message(struct transport *transport, struct route *r
     return buffer;
 }
 
-void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length)
+/* Returns whether the provider can take the tail from where it lies. */
+static bool borrow(const struct transport *transport, struct buffer *buffer, const struct fabric_tail *tail)
+{
+    struct iovec *last = &buffer->pieces[buffer->piece_count - 1];
+
+    if (buffer->loan && buffer->loan != tail->loan)
+        return false;
+    if (buffer->loan && (uint8_t *)last->iov_base + last->iov_len == tail->bytes)
+        last->iov_len += tail->length;
+    else if (buffer->piece_count < transport->piece_limit)
+        buffer->pieces[buffer->piece_count++] = (struct iovec){(void *)tail->bytes, tail->length};
+    else
+        return false;
+    tail->loan->users += !buffer->loan;
+    buffer->loan = tail->loan;
+    buffer->tail_bytes += tail->length;
+    return true;
+}
+
+void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length, const struct fabric_tail *tail)
 {
     struct transport *transport = transport_of(fabric);
     struct route *route = route_of(base);
     struct buffer *buffer = route->open ? route->open : start_message(transport, route);
-    uint16_t entry = htole16((uint16_t)length);
+    bool apart = tail->length && length == padded(length) && borrow(transport, buffer, tail);
 
-    memcpy(label_of(transport, buffer) + offsetof(struct label, lengths) + buffer->count++ * sizeof entry, &entry,
-           sizeof entry);
-    buffer->length = transport->prefix_bytes + end_of(transport, buffer) + length;
+    if (tail->length && !apart) {
+        memcpy(end_of(buffer) + length, tail->bytes, tail->length);
+        length += tail->length;
+    }
+    memset(end_of(buffer) + length, 0, padded(length) - length); /* it may hold what another peer was sent */
+    buffer->pieces[0].iov_len += padded(length);
 
-    bool has_room = end_of(transport, buffer) + base->datagram_bytes <= route->message_bytes;
-    route->open = has_room && buffer->count < FABRIC_DATAGRAMS_MAX ? buffer : NULL;
+    struct entry entry = {htole16((uint16_t)length), htole16((uint16_t)(apart ? tail->length : 0))};
+    uint8_t *label = label_of(transport, buffer);
+    memcpy(label + offsetof(struct label, entries) + buffer->datagram_count++ * sizeof entry, &entry, sizeof entry);
+
+    bool has_room = (size_t)(end_of(buffer) - label) + buffer->tail_bytes + base->datagram_bytes <= route->message_bytes;
+    route->open = has_room && buffer->datagram_count < FABRIC_DATAGRAMS_MAX ? buffer : NULL;
 }
 
 /* Posts the first of `buffers`, which is the `index`th of a run. Only -FI_EAGAIN leaves it there. */
@@ -94,9 +128,9 @@ static ssize_t post_first(struct transport *transport, struct buffers *buffers, 
     struct endpoint *endpoint = &transport->endpoint;
     struct buffer *buffer = STAILQ_FIRST(buffers);
     uint64_t flags = FI_COMPLETION | (STAILQ_NEXT(buffer, entry) && (index + 1) % FABRIC_BATCH ? FI_MORE : 0);
-    struct fi_msg message = {.msg_iov = &(struct iovec){buffer->message, buffer->length},
-                             .desc = &endpoint->descriptor,
-                             .iov_count = 1,
+    struct fi_msg message = {.msg_iov = buffer->pieces,
+                             .desc = endpoint->region ? &endpoint->descriptor : NULL,
+                             .iov_count = buffer->piece_count,
                              .addr = buffer->route ? buffer->route->address : FI_ADDR_UNSPEC,
                              .context = &buffer->context};
     /* The peer's reports tell of delivery, so a completion need only give the buffer back. */
@@ -153,6 +187,7 @@ void messages_reset(struct transport *transport)
     for (uint32_t i = 0; i < transport->receive_count + transport->send_count; i++) {
         struct buffers *list = i < transport->receive_count ? &transport->unposted : &transport->free;
 
+        end_loan(&transport->buffers[i]);
         STAILQ_INSERT_TAIL(list, &transport->buffers[i], entry);
     }
     transport->free_count = transport->send_count;
@@ -170,30 +205,30 @@ void messages_post_receives(struct transport *transport)
 /* Lists the datagrams in a message, which anyone may have sent, and returns their number. Providers disagree on whether
  * `length` counts their prefix, so it is only a bound. */
 static size_t unpack(const struct transport *transport, const struct buffer *buffer, size_t length,
-                     struct carrier_arrival *arrivals)
+                     struct fabric_arrival *arrivals)
 {
-    uint8_t *start = label_of(transport, buffer);
-    size_t end = clamp(length, 0, buffer->length - transport->prefix_bytes);
-    size_t count = 0;
+    const uint8_t *start = label_of(transport, buffer);
+    size_t count = 0, tails_at = sizeof(struct label), tail_bytes = 0;
     struct label label;
 
     memcpy(&label, start, sizeof label);
-    if (label.token != transport->card.token)
+    for (; count < FABRIC_DATAGRAMS_MAX && label.entries[count].length; count++) {
+        tails_at += padded(le16toh(label.entries[count].length));
+        tail_bytes += le16toh(label.entries[count].tail_length);
+    }
+    if (label.token != transport->card.token || tails_at + tail_bytes > clamp(length, 0, le32toh(transport->card.message_bytes)))
         return 0;
-    for (size_t at = sizeof label; count < FABRIC_DATAGRAMS_MAX; count++) {
-        uint32_t bytes = le16toh(label.lengths[count]);
-
-        if (!bytes || at + bytes > end)
-            break;
-        arrivals[count] = (struct carrier_arrival){.bytes = start + at, .length = bytes, .datagram_bytes = bytes};
-        at += padded(bytes);
+    for (size_t i = 0, at = sizeof label; i < count; i++) {
+        arrivals[i] = (struct fabric_arrival){start + at, le16toh(label.entries[i].length), {.bytes = start + tails_at, .length = le16toh(label.entries[i].tail_length)}};
+        at += padded(arrivals[i].length);
+        tails_at += arrivals[i].tail.length;
     }
     return count;
 }
 
 /* Returns the number of arrivals. `length` is 0 after an error. */
 static size_t complete(struct transport *transport, struct buffer *buffer, size_t length,
-                       struct carrier_arrival *arrivals)
+                       struct fabric_arrival *arrivals)
 {
     transport->stirred = true;
     if (buffer->route) {
@@ -236,7 +271,7 @@ static size_t take_completions(struct transport *transport)
     return arrived;
 }
 
-size_t messages_receive(struct fabric *fabric, struct carrier_arrival **arrivals)
+size_t messages_receive(struct fabric *fabric, struct fabric_arrival **arrivals)
 {
     struct transport *transport = transport_of(fabric);
     int cancel_state;

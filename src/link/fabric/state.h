@@ -8,7 +8,8 @@
 
 enum {
     FABRIC_BATCH = 16,        /* posts to a doorbell, and completions to a read */
-    FABRIC_DATAGRAMS_MAX = 8, /* in a message */
+    FABRIC_DATAGRAMS_MAX = 14, /* in a message */
+    FABRIC_PIECES_MAX = 4,
     FABRIC_ADDRESS_MAX = 128,
 };
 
@@ -25,10 +26,12 @@ struct card {
     uint8_t address[FABRIC_ADDRESS_MAX];
 };
 
-/* A message is the provider's prefix, this, and datagrams that each start at a multiple of 8. */
+/* A message is the provider's prefix, this, each datagram's start padded to a multiple of 8, and then their tails. */
 struct label {
     uint64_t token;                         /* the receiver's */
-    uint16_t lengths[FABRIC_DATAGRAMS_MAX]; /* then zeroes */
+    struct entry {
+        uint16_t length, tail_length;
+    } entries[FABRIC_DATAGRAMS_MAX]; /* then zeroes */
 };
 
 /* The room for one message. */
@@ -36,9 +39,10 @@ struct buffer {
     struct fi_context2 context; /* first, so that a completion leads back here; the provider's while posted */
     STAILQ_ENTRY(buffer) entry;
     struct route *route; /* NULL in a buffer for receiving */
-    uint8_t *message;
-    size_t length;  /* as posted */
-    uint32_t count; /* of datagrams to send */
+    struct iovec pieces[FABRIC_PIECES_MAX]; /* our own memory, and then runs of tails in the loan */
+    uint32_t piece_count, datagram_count;
+    size_t tail_bytes;
+    struct fabric_loan *loan;
 };
 STAILQ_HEAD(buffers, buffer);
 
@@ -65,6 +69,7 @@ struct transport {
 
     uint8_t *memory;
     size_t memory_bytes, prefix_bytes;
+    size_t piece_limit; /* 1 if only our own memory can be sent */
     struct buffer *buffers; /* those for receiving come first */
     uint32_t receive_count, send_count, free_count;
     struct buffers free;     /* for sending; the latest to be used first, as it is in the cache */
@@ -78,7 +83,7 @@ struct transport {
     bool armed;   /* the wait descriptor will signal whatever happens next */
     bool stirred; /* a message has come or gone since rest() */
     uint64_t stirred_ns;
-    struct carrier_arrival arrivals[FABRIC_BATCH * FABRIC_DATAGRAMS_MAX];
+    struct fabric_arrival arrivals[FABRIC_BATCH * FABRIC_DATAGRAMS_MAX];
 };
 
 static inline size_t clamp(size_t value, size_t low, size_t high)
@@ -105,12 +110,12 @@ void routes_insert_all(struct transport *transport);
 
 /* messages.c */
 uint8_t *messages_claim(struct fabric *fabric, struct fabric_route *base);
-void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length);
+void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length, const struct fabric_tail *tail);
 void messages_flush(struct fabric *fabric, struct fabric_route *base);
 void messages_drop_queued(struct transport *transport, struct route *route);
 /* Takes back every buffer, after the endpoint was closed. */
 void messages_reset(struct transport *transport);
 void messages_post_receives(struct transport *transport);
-size_t messages_receive(struct fabric *fabric, struct carrier_arrival **arrivals);
+size_t messages_receive(struct fabric *fabric, struct fabric_arrival **arrivals);
 
 #endif

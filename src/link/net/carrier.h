@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 /* A train is a run of datagrams for one path, back to back. All are equally long, but the last may be shorter. */
 enum {
@@ -94,6 +95,33 @@ struct fabric_route {
     uint32_t datagram_bytes; /* the longest that both ends take: from FABRIC_DATAGRAM_MIN to CARRIER_TRAIN_BYTES */
 };
 
+/* Memory from malloc() that a fabric may still read after its owner is done with it. The last user frees both. */
+struct fabric_loan {
+    void *memory;
+    size_t users;
+};
+
+static inline void fabric_loan_end(struct fabric_loan *loan)
+{
+    if (loan && !--loan->users) {
+        free(loan->memory);
+        free(loan);
+    }
+}
+
+/* The end of a datagram, where that lies apart from its start. */
+struct fabric_tail {
+    const uint8_t *bytes;
+    size_t length;
+    struct fabric_loan *loan; /* in sending: what `bytes` lies in */
+};
+
+struct fabric_arrival {
+    const uint8_t *bytes;
+    size_t length; /* never 0, and without the tail; `bytes` can be read as far as with it */
+    struct fabric_tail tail;
+};
+
 struct fabric;
 
 struct fabric_ops {
@@ -109,12 +137,12 @@ struct fabric_ops {
 
     /* Room for the next datagram, or NULL until `freed`. The offer binds nobody, and holds until any other call. */
     uint8_t *(*claim)(struct fabric *fabric, struct fabric_route *route);
-    /* Takes what was written there. It waits for company until flush() or receive(), and then for the fabric to take
+    /* Takes what was written there, and a tail, which may be empty. It waits for company until flush() or receive(), and then for the fabric to take
      * it. */
-    void (*queue)(struct fabric *fabric, struct fabric_route *route, size_t length);
+    void (*queue)(struct fabric *fabric, struct fabric_route *route, size_t length, const struct fabric_tail *tail);
     void (*flush)(struct fabric *fabric, struct fabric_route *route);
-    /* As a carrier's, but each arrival is one datagram, and has no path. It also does the fabric's own work. */
-    size_t (*receive)(struct fabric *fabric, struct carrier_arrival **arrivals);
+    /* Does the fabric's own work, and returns how many datagrams are at *arrivals, until the next receive(). */
+    size_t (*receive)(struct fabric *fabric, struct fabric_arrival **arrivals);
     /* Call before sleeping on `fd`. Returns when receive() is due even if that stays quiet, or UINT64_MAX. */
     uint64_t (*rest)(struct fabric *fabric, uint64_t now_ns);
 };

@@ -3,6 +3,7 @@
 #ifndef VIADUCT_NET_LANE_H
 #define VIADUCT_NET_LANE_H
 
+#include "carrier.h"
 #include "ranges.h"
 
 #include <stddef.h>
@@ -34,6 +35,7 @@ static inline size_t lane_footprint(size_t packet_length)
 struct outbox {
     struct budget *budget;
     uint8_t *ring;
+    struct fabric_loan *loan; /* of the ring, or NULL */
     size_t capacity; /* a power of two, or 0 */
     size_t peak;     /* the most that it has held since outbox_trim() */
     uint64_t acked, sent, written;
@@ -54,6 +56,9 @@ bool outbox_take(struct outbox *box, struct range range);
 size_t outbox_straight(const struct outbox *box);
 /* The bytes of `range` where they lie, or NULL if they wrap. */
 const uint8_t *outbox_view(const struct outbox *box, struct range range);
+/* Lets a view outlive the ring. Its bytes change only once the peer has them, and so ignores them. NULL for want of
+ * memory. */
+struct fabric_loan *outbox_lend(struct outbox *box);
 void outbox_copy(const struct outbox *box, struct range range, uint8_t *to);
 void outbox_lose(struct outbox *box, struct range range);
 /* `received` is at most `written`. */

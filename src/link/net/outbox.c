@@ -31,7 +31,9 @@ static size_t position(const struct outbox *box, uint64_t offset)
 
 static void release_ring(struct outbox *box)
 {
-    budget_free(box->budget, box->ring, memory_bytes(box->capacity));
+    budget_free(box->budget, box->loan ? NULL : box->ring, memory_bytes(box->capacity));
+    fabric_loan_end(box->loan);
+    box->loan = NULL;
     box->ring = NULL;
     box->capacity = 0;
 }
@@ -119,6 +121,13 @@ const uint8_t *outbox_view(const struct outbox *box, struct range range)
 {
     size_t start = position(box, range.start);
     return start + (range.end - range.start) <= box->capacity ? box->ring + start : NULL;
+}
+
+struct fabric_loan *outbox_lend(struct outbox *box)
+{
+    if (!box->loan && (box->loan = malloc(sizeof *box->loan)))
+        *box->loan = (struct fabric_loan){.memory = box->ring, .users = 1};
+    return box->loan;
 }
 
 void outbox_copy(const struct outbox *box, struct range range, uint8_t *to)

@@ -147,9 +147,9 @@ static bool is_misplaced(const struct net_link *link, const struct wire_header *
 }
 
 /* Returns the channel, if the datagram was a genuine one of its. `path` is NULL for the fabric, which has checked that
- * the sender knows our card. */
+ * the sender knows our card. A `tail` must be the body of a bare datagram, and counts in `length`. */
 static struct net_channel *take_datagram(struct net_link *link, const struct carrier_path *path,
-                                         const uint8_t *datagram, size_t length)
+                                         const uint8_t *datagram, size_t length, const struct fabric_tail *tail)
 {
     bool sealed = datagram[0] == WIRE_SEALED;
     size_t end = excess(length, sealed ? SEAL_TAG_BYTES : 0);
@@ -158,7 +158,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     size_t header_bytes = wire_get_header(datagram, end, &header, &report);
     struct net_session *session = header_bytes ? net_session_find(link, header.session) : NULL;
 
-    if (!session || is_misplaced(link, &header, !path) || (!path && !session->channel))
+    if (!session || is_misplaced(link, &header, !path) || (!path && !session->channel) || (tail && header_bytes + tail->length != length))
         return NULL;
     struct net_channel *channel = session->channel;
     if (channel && (channel->error || !replay_is_fresh(&channel->replay, header.number)))
@@ -169,7 +169,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
         body = open_body(link, session, &header, datagram, header_bytes, end - header_bytes);
     else if (channel && channel->up && channel->bare && (!path || is_from_peer(channel, path)) &&
              !(header.flags & (WIRE_GOODBYE | WIRE_CARD)))
-        body = datagram + header_bytes;
+        body = tail ? tail->bytes : datagram + header_bytes;
     if (!body)
         return NULL;
 
@@ -196,11 +196,11 @@ static void count_sender(struct net_link *link, struct net_channel *channel)
     channel->census = census;
 }
 
-static void end_run(struct net_link *link, struct net_channel *channel, const struct carrier_arrival *arrival)
+static void end_run(struct net_link *link, struct net_channel *channel, size_t datagram_bytes, bool congested)
 {
-    if (arrival->datagram_bytes >= MTU_BASE)
+    if (datagram_bytes >= MTU_BASE)
         count_sender(link, channel);
-    if (arrival->congested) {
+    if (congested) {
         channel->marks++;
         if (channel->report_due_ns != LINK_NEVER)
             net_owe_report(channel, link->now_ns);
@@ -219,26 +219,28 @@ static void take_train(struct net_link *link, const struct carrier_arrival *arri
         struct net_channel *taker = NULL;
 
         if (datagram[0] == WIRE_SEALED || datagram[0] == WIRE_BARE)
-            taker = take_datagram(link, &arrival->path, datagram, length);
+            taker = take_datagram(link, &arrival->path, datagram, length, NULL);
         else if (datagram[0] == WIRE_HELLO)
             net_take_hello(link, &arrival->path, datagram, length);
         else if (datagram[0] == WIRE_WELCOME)
             net_take_welcome(link, &arrival->path, datagram, length);
         if (taker && channel && taker != channel)
-            end_run(link, channel, arrival);
+            end_run(link, channel, arrival->datagram_bytes, arrival->congested);
         channel = taker ? taker : channel;
     }
     if (channel)
-        end_run(link, channel, arrival);
+        end_run(link, channel, arrival->datagram_bytes, arrival->congested);
 }
 
-void net_take_message(struct net_link *link, const struct carrier_arrival *arrival)
+void net_take_message(struct net_link *link, const struct fabric_arrival *arrival)
 {
-    bool known = arrival->bytes[0] == WIRE_SEALED || arrival->bytes[0] == WIRE_BARE;
-    struct net_channel *channel = known ? take_datagram(link, NULL, arrival->bytes, arrival->length) : NULL;
+    const struct fabric_tail *tail = arrival->tail.length ? &arrival->tail : NULL;
+    size_t length = arrival->length + arrival->tail.length;
+    bool known = arrival->bytes[0] == WIRE_BARE || (arrival->bytes[0] == WIRE_SEALED && !tail);
+    struct net_channel *channel = known ? take_datagram(link, NULL, arrival->bytes, length, tail) : NULL;
 
     if (channel)
-        end_run(link, channel, arrival);
+        end_run(link, channel, length, false);
 }
 
 /* Anyone can forge a complaint, so it must quote something that only those on the path have seen. */

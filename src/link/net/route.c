@@ -135,7 +135,7 @@ static void feed_starved(struct net_link *link)
 bool net_poll_fabric(struct net_link *link)
 {
     struct fabric *fabric = link->fabric;
-    struct carrier_arrival *arrivals;
+    struct fabric_arrival *arrivals;
     size_t count = fabric->ops->receive(fabric, &arrivals);
     bool fed = fabric->freed && link->starved;
 

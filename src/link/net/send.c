@@ -5,13 +5,14 @@
 
 #include "state.h"
 
-enum { BACK_OFF_NS = 100000 };
+enum { BACK_OFF_NS = 100000, TAIL_MIN = 4096 };
 
 struct train {
     uint8_t *bytes;
     uint64_t first_number;
     size_t length, datagram_bytes;
     bool bare;
+    struct fabric_tail tail; /* counts in the length */
 };
 
 uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane)
@@ -118,6 +119,20 @@ static inline bool put_body(struct net_channel *channel, const struct train *tra
     return true;
 }
 
+/* Instead of put_body(): leaves a bare body in its ring, for the fabric to fetch. */
+static bool lend_body(struct net_channel *channel, struct train *train, const struct wire_header *header, const uint8_t *body, size_t length)
+{
+    if (!train->bare || !net_owner(channel)->fabric || length < TAIL_MIN)
+        return false;
+
+    struct fabric_loan *loan = outbox_lend(&channel->outboxes[header->flags & WIRE_REQUESTS ? LANE_REQUEST : LANE_RESPONSE]);
+    if (loan) {
+        train->tail = (struct fabric_tail){body, length, loan};
+        channel->next_number++;
+    }
+    return loan;
+}
+
 /* Enters a datagram that wants a report into the flight. A ping must go even if a very long silence has filled that. */
 static bool track(struct net_channel *channel, const struct wire_header *header, const struct sent *sent)
 {
@@ -157,7 +172,8 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
 
     uint8_t *place = datagram + header_bytes;
     const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
-    if (!put_body(channel, train, datagram, header_bytes, body, body_bytes) || !track(channel, header, &sent)) {
+    bool lent = body != place && lend_body(channel, train, header, body, body_bytes);
+    if ((!lent && !put_body(channel, train, datagram, header_bytes, body, body_bytes)) || !track(channel, header, &sent)) {
         net_requeue(channel, &sent);
         channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
         return 0;
@@ -176,7 +192,7 @@ static int hand_over(struct net_channel *channel, const struct train *train)
         return link->carrier->ops->send(link->carrier, &channel->path, train->bytes, train->length,
                                         train->datagram_bytes);
     if (train->bytes != link->train)
-        link->fabric->ops->queue(link->fabric, channel->route.way, train->length);
+        link->fabric->ops->queue(link->fabric, channel->route.way, train->length - train->tail.length, &train->tail);
     return 0;
 }
 
@@ -331,6 +347,7 @@ static bool try_train(struct net_channel *channel, enum net_haste haste)
 void net_transmit(struct net_channel *channel, enum net_haste haste)
 {
     struct net_link *link = net_owner(channel);
+    uint64_t first_number = channel->next_number;
 
     if (channel->error || !channel->session)
         return;
@@ -344,7 +361,9 @@ void net_transmit(struct net_channel *channel, enum net_haste haste)
         channel->mtu.probing = true;
         send_control(channel, WIRE_PING | WIRE_URGENT, probe_size);
     }
-    if (channel->report_due_ns <= link->now_ns) {
+    /* A fabric gathers datagrams into messages, and so a report costs little beside others. */
+    bool has_company = link->fabric && channel->next_number != first_number;
+    if (channel->report_due_ns <= link->now_ns || (has_company && channel->report_due_ns != LINK_NEVER)) {
         net_clock(link);
         send_control(channel, 0, 0);
     }

@@ -289,7 +289,7 @@ void net_search_mtu(struct net_channel *channel);
 
 /* receive.c */
 void net_take_arrival(struct net_link *link, const struct carrier_arrival *arrival);
-void net_take_message(struct net_link *link, const struct carrier_arrival *arrival);
+void net_take_message(struct net_link *link, const struct fabric_arrival *arrival);
 bool net_deliver(struct net_channel *channel);
 
 /* route.c */
