@@ -4,13 +4,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -120,12 +117,8 @@ static int check_descriptors(struct fabric_reason *reason)
 /* The guard lies beside the library that holds this code. */
 static int load(struct fabric_reason *reason)
 {
-    char path[PATH_MAX];
-    Dl_info self = {.dli_fname = ""};
+    void *library = dlmopen(LM_ID_NEWLM, "$ORIGIN/" GUARD_LIBRARY, RTLD_NOW);
 
-    dladdr(&loading, &self);
-    snprintf(path, sizeof path, "%.*s" GUARD_LIBRARY, (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
-    void *library = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
     libfabric = library ? dlsym(library, GUARD_SYMBOL) : NULL;
     if (!libfabric) {
         snprintf(reason->text, sizeof reason->text, "a fabric is set, but libfabric cannot be loaded: %s", dlerror());

@@ -240,6 +240,7 @@ static int get_info(uint32_t version, const char *node, const char *service, uin
     info->ep_attr->type = FI_EP_RDM;
     info->ep_attr->max_msg_size = message_max();
     info->ep_attr->msg_prefix_size = prefix_bytes();
+    info->tx_attr->iov_limit = PIECES_MAX;
     info->tx_attr->size = SENDS_MAX;
     info->rx_attr->size = RECEIVES_MAX;
     info->domain_attr->mr_mode = mr_mode;

@@ -22,7 +22,7 @@
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
 
-enum { ADDRESS_BYTES = 32, PEERS_MAX = 64, SENDS_MAX = 24, RECEIVES_MAX = 12, PREFIX_BYTES = 176 };
+enum { ADDRESS_BYTES = 32, PEERS_MAX = 64, PIECES_MAX = 3, SENDS_MAX = 24, RECEIVES_MAX = 12, PREFIX_BYTES = 176 };
 
 struct region {
     struct fid_mr fid;
@@ -32,8 +32,8 @@ struct region {
 };
 
 struct operation {
-    uint8_t *bytes;
-    size_t length;
+    struct iovec pieces[PIECES_MAX]; /* without the prefix */
+    size_t piece_count;
     void *context;
     fi_addr_t peer;
 };

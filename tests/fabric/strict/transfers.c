@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { SCRIBBLE = 0xa5, SENDS_BEFORE_FAULT = 100, DAMAGED_BYTES = 64 };
+enum { SCRIBBLE = 0xa5, SENDS_BEFORE_FAULT = 100, DAMAGED_BYTES = 128 };
 
 static size_t roll(size_t limit)
 {
@@ -22,28 +22,41 @@ static size_t context_bytes(void)
     return has_mode("context2") ? sizeof(struct fi_context2) : has_mode("context") ? sizeof(struct fi_context) : 0;
 }
 
-static ssize_t post(struct device *device, struct operations *list, size_t limit, const struct fi_msg *message,
-                    uint64_t flags)
+static struct operation check_message(const struct device *device, const struct fi_msg *message)
 {
     const struct region *region = &device->region;
-    struct operation operation = {message->msg_iov->iov_base, message->msg_iov->iov_len, message->context,
-                                  message->addr};
+    struct operation operation = {.piece_count = message->iov_count, .context = message->context, .peer = message->addr};
+    size_t length = 0;
 
-    DEMAND(message->iov_count == 1 && operation.length > prefix_bytes() && operation.length <= message_max());
-    if (has_mode("local")) {
-        DEMAND(region->enabled && message->desc[0] == region->fid.mem_desc);
-        DEMAND(operation.bytes >= region->start &&
-               operation.bytes + operation.length <= region->start + region->length);
+    DEMAND(message->iov_count && message->iov_count <= PIECES_MAX && message->msg_iov->iov_len > prefix_bytes());
+    for (size_t i = 0; i < message->iov_count; i++) {
+        uint8_t *start = message->msg_iov[i].iov_base;
+        size_t bytes = message->msg_iov[i].iov_len, skipped = i ? 0 : prefix_bytes();
+
+        if (has_mode("local")) {
+            DEMAND(region->enabled && message->desc[i] == region->fid.mem_desc);
+            DEMAND(start >= region->start && start + bytes <= region->start + region->length);
+        }
+        operation.pieces[i] = (struct iovec){start + skipped, bytes - skipped};
+        length += bytes;
     }
+    DEMAND(length <= message_max());
+    return operation;
+}
+
+static ssize_t post(struct device *device, struct operations *list, size_t limit, const struct fi_msg *message, uint64_t flags)
+{
+    struct operation operation = check_message(device, message);
+
     for (size_t i = 0; i < list->count; i++)
-        DEMAND(list->at[i].context != operation.context && list->at[i].bytes != operation.bytes);
+        DEMAND(list->at[i].context != operation.context && list->at[i].pieces->iov_base != operation.pieces->iov_base);
     /* An error rings the doorbell, as the last post of a run does. */
     list->promised_more = false;
     if (list->count == limit || (has_mode("busy") && !roll(3)))
         return -FI_EAGAIN;
     list->promised_more = flags & FI_MORE;
     memset(operation.context, SCRIBBLE, context_bytes());
-    memset(operation.bytes, SCRIBBLE, prefix_bytes());
+    memset(message->msg_iov->iov_base, SCRIBBLE, prefix_bytes());
     list->at[list->count++] = operation;
     return 0;
 }
@@ -75,22 +88,27 @@ static void *finish(struct operations *list, size_t index)
     return context;
 }
 
-static ssize_t transmit(const struct device *device, fi_addr_t peer, const void *bytes, size_t length)
+static ssize_t transmit(const struct device *device, struct operation send)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
+    struct msghdr message = {.msg_name = &name, .msg_namelen = sizeof name, .msg_iov = send.pieces, .msg_iovlen = send.piece_count};
 
-    memcpy(name.sun_path, device->peers[peer], ADDRESS_BYTES);
-    return sendto(device->socket, bytes, length, 0, (struct sockaddr *)&name, sizeof name);
+    memcpy(name.sun_path, device->peers[send.peer], ADDRESS_BYTES);
+    ssize_t result = sendmsg(device->socket, &message, 0);
+    DEMAND(result >= 0 || errno != EFAULT);
+    return result;
 }
 
-static void transmit_junk(const struct device *device, fi_addr_t peer, const uint8_t *bytes, size_t length)
+static void transmit_junk(const struct device *device, struct operation send)
 {
+    size_t length = send.pieces->iov_len;
     uint8_t *copy = malloc(length);
 
     DEMAND(copy);
-    memcpy(copy, bytes, length);
+    memcpy(copy, send.pieces->iov_base, length);
     copy[roll(length < DAMAGED_BYTES ? length : DAMAGED_BYTES)] ^= (uint8_t)(1 + roll(UINT8_MAX));
-    transmit(device, peer, copy, roll(2) ? length : roll(length));
+    send.pieces[0] = (struct iovec){copy, roll(2) ? length : roll(length)};
+    transmit(device, send);
     free(copy);
 }
 
@@ -98,15 +116,13 @@ static bool send_one(struct device *device, struct fi_cq_msg_entry *entry)
 {
     size_t index = has_mode("reorder") ? roll(device->sends.count) : 0;
     const struct operation *send = &device->sends.at[index];
-    const uint8_t *bytes = send->bytes + prefix_bytes();
-    size_t length = send->length - prefix_bytes();
     bool lost = has_mode("lose") && device->sent % SENDS_BEFORE_FAULT == SENDS_BEFORE_FAULT - 1;
-    ssize_t result = lost ? 0 : transmit(device, send->peer, bytes, length);
+    ssize_t result = lost ? 0 : transmit(device, *send);
 
     if (result < 0 && errno == EAGAIN)
         return false;
     if (has_mode("junk"))
-        transmit_junk(device, send->peer, bytes, length);
+        transmit_junk(device, *send);
     device->sent++;
     *entry = (struct fi_cq_msg_entry){.op_context = finish(&device->sends, index), .flags = FI_SEND | FI_MSG};
     if (result <= 0)
@@ -116,13 +132,12 @@ static bool send_one(struct device *device, struct fi_cq_msg_entry *entry)
 
 static bool receive_one(struct device *device, struct fi_cq_msg_entry *entry)
 {
-    const struct operation *receive = &device->receives.at[0];
-    size_t room = receive->length - prefix_bytes();
-    ssize_t length = recv(device->socket, receive->bytes + prefix_bytes(), room, MSG_TRUNC);
+    const struct iovec *room = device->receives.at[0].pieces;
+    ssize_t length = recv(device->socket, room->iov_base, room->iov_len, MSG_TRUNC);
 
     if (length < 0)
         return false;
-    DEMAND((size_t)length <= room);
+    DEMAND((size_t)length <= room->iov_len);
     *entry = (struct fi_cq_msg_entry){
         .op_context = finish(&device->receives, 0), .flags = FI_RECV | FI_MSG, .len = (size_t)length + prefix_bytes()};
     return true;
