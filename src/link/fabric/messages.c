@@ -118,7 +118,8 @@ void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t len
     uint8_t *label = label_of(transport, buffer);
     memcpy(label + offsetof(struct label, entries) + buffer->datagram_count++ * sizeof entry, &entry, sizeof entry);
 
-    bool has_room = (size_t)(end_of(buffer) - label) + buffer->tail_bytes + base->datagram_bytes <= route->message_bytes;
+    bool has_room =
+        (size_t)(end_of(buffer) - label) + buffer->tail_bytes + base->datagram_bytes <= route->message_bytes;
     route->open = has_room && buffer->datagram_count < FABRIC_DATAGRAMS_MAX ? buffer : NULL;
 }
 
@@ -216,10 +217,14 @@ static size_t unpack(const struct transport *transport, const struct buffer *buf
         tails_at += padded(le16toh(label.entries[count].length));
         tail_bytes += le16toh(label.entries[count].tail_length);
     }
-    if (label.token != transport->card.token || tails_at + tail_bytes > clamp(length, 0, le32toh(transport->card.message_bytes)))
+    if (label.token != transport->card.token ||
+        tails_at + tail_bytes > clamp(length, 0, le32toh(transport->card.message_bytes)))
         return 0;
     for (size_t i = 0, at = sizeof label; i < count; i++) {
-        arrivals[i] = (struct fabric_arrival){start + at, le16toh(label.entries[i].length), {.bytes = start + tails_at, .length = le16toh(label.entries[i].tail_length)}};
+        arrivals[i] =
+            (struct fabric_arrival){start + at,
+                                    le16toh(label.entries[i].length),
+                                    {.bytes = start + tails_at, .length = le16toh(label.entries[i].tail_length)}};
         at += padded(arrivals[i].length);
         tails_at += arrivals[i].tail.length;
     }

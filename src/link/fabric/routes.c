@@ -74,7 +74,8 @@ int routes_open(struct fabric *fabric, const struct fabric_card *bytes, struct f
     route->card = card;
     route->open = NULL;
     route->message_bytes = (uint32_t)clamp(le32toh(card.message_bytes), 0, le32toh(ours->message_bytes));
-    route->base.datagram_bytes = (uint32_t)clamp(route->message_bytes / 8 * 8 - sizeof(struct label), 0, CARRIER_TRAIN_BYTES);
+    route->base.datagram_bytes =
+        (uint32_t)clamp(route->message_bytes / 8 * 8 - sizeof(struct label), 0, CARRIER_TRAIN_BYTES);
     if (!route->users++) {
         transport->used_routes++;
         transport->orphans -= route->held;

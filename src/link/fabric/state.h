@@ -7,7 +7,7 @@
 #include "endpoint.h"
 
 enum {
-    FABRIC_BATCH = 16,        /* posts to a doorbell, and completions to a read */
+    FABRIC_BATCH = 16,         /* posts to a doorbell, and completions to a read */
     FABRIC_DATAGRAMS_MAX = 14, /* in a message */
     FABRIC_PIECES_MAX = 4,
     FABRIC_ADDRESS_MAX = 128,
@@ -28,7 +28,7 @@ struct card {
 
 /* A message is the provider's prefix, this, each datagram's start padded to a multiple of 8, and then their tails. */
 struct label {
-    uint64_t token;                         /* the receiver's */
+    uint64_t token; /* the receiver's */
     struct entry {
         uint16_t length, tail_length;
     } entries[FABRIC_DATAGRAMS_MAX]; /* then zeroes */
@@ -38,7 +38,7 @@ struct label {
 struct buffer {
     struct fi_context2 context; /* first, so that a completion leads back here; the provider's while posted */
     STAILQ_ENTRY(buffer) entry;
-    struct route *route; /* NULL in a buffer for receiving */
+    struct route *route;                    /* NULL in a buffer for receiving */
     struct iovec pieces[FABRIC_PIECES_MAX]; /* our own memory, and then runs of tails in the loan */
     uint32_t piece_count, datagram_count;
     size_t tail_bytes;
@@ -69,7 +69,7 @@ struct transport {
 
     uint8_t *memory;
     size_t memory_bytes, prefix_bytes;
-    size_t piece_limit; /* 1 if only our own memory can be sent */
+    size_t piece_limit;     /* 1 if only our own memory can be sent */
     struct buffer *buffers; /* those for receiving come first */
     uint32_t receive_count, send_count, free_count;
     struct buffers free;     /* for sending; the latest to be used first, as it is in the cache */

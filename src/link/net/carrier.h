@@ -137,8 +137,8 @@ struct fabric_ops {
 
     /* Room for the next datagram, or NULL until `freed`. The offer binds nobody, and holds until any other call. */
     uint8_t *(*claim)(struct fabric *fabric, struct fabric_route *route);
-    /* Takes what was written there, and a tail, which may be empty. It waits for company until flush() or receive(), and then for the fabric to take
-     * it. */
+    /* Takes what was written there, and a tail, which may be empty. It waits for company until flush() or receive(),
+     * and then for the fabric to take it. */
     void (*queue)(struct fabric *fabric, struct fabric_route *route, size_t length, const struct fabric_tail *tail);
     void (*flush)(struct fabric *fabric, struct fabric_route *route);
     /* Does the fabric's own work, and returns how many datagrams are at *arrivals, until the next receive(). */

@@ -36,8 +36,8 @@ struct outbox {
     struct budget *budget;
     uint8_t *ring;
     struct fabric_loan *loan; /* of the ring, or NULL */
-    size_t capacity; /* a power of two, or 0 */
-    size_t peak;     /* the most that it has held since outbox_trim() */
+    size_t capacity;          /* a power of two, or 0 */
+    size_t peak;              /* the most that it has held since outbox_trim() */
     uint64_t acked, sent, written;
     uint64_t limit;     /* the peer takes nothing from here on */
     struct ranges lost; /* to be sent again */

@@ -158,7 +158,8 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     size_t header_bytes = wire_get_header(datagram, end, &header, &report);
     struct net_session *session = header_bytes ? net_session_find(link, header.session) : NULL;
 
-    if (!session || is_misplaced(link, &header, !path) || (!path && !session->channel) || (tail && header_bytes + tail->length != length))
+    if (!session || is_misplaced(link, &header, !path) || (!path && !session->channel) ||
+        (tail && header_bytes + tail->length != length))
         return NULL;
     struct net_channel *channel = session->channel;
     if (channel && (channel->error || !replay_is_fresh(&channel->replay, header.number)))

@@ -120,12 +120,14 @@ static inline bool put_body(struct net_channel *channel, const struct train *tra
 }
 
 /* Instead of put_body(): leaves a bare body in its ring, for the fabric to fetch. */
-static bool lend_body(struct net_channel *channel, struct train *train, const struct wire_header *header, const uint8_t *body, size_t length)
+static bool lend_body(struct net_channel *channel, struct train *train, const struct wire_header *header,
+                      const uint8_t *body, size_t length)
 {
     if (!train->bare || !net_owner(channel)->fabric || length < TAIL_MIN)
         return false;
 
-    struct fabric_loan *loan = outbox_lend(&channel->outboxes[header->flags & WIRE_REQUESTS ? LANE_REQUEST : LANE_RESPONSE]);
+    struct fabric_loan *loan =
+        outbox_lend(&channel->outboxes[header->flags & WIRE_REQUESTS ? LANE_REQUEST : LANE_RESPONSE]);
     if (loan) {
         train->tail = (struct fabric_tail){body, length, loan};
         channel->next_number++;
@@ -173,7 +175,8 @@ static size_t append(struct net_channel *channel, struct train *train, struct wi
     uint8_t *place = datagram + header_bytes;
     const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
     bool lent = body != place && lend_body(channel, train, header, body, body_bytes);
-    if ((!lent && !put_body(channel, train, datagram, header_bytes, body, body_bytes)) || !track(channel, header, &sent)) {
+    if ((!lent && !put_body(channel, train, datagram, header_bytes, body, body_bytes)) ||
+        !track(channel, header, &sent)) {
         net_requeue(channel, &sent);
         channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
         return 0;

@@ -25,7 +25,8 @@ static size_t context_bytes(void)
 static struct operation check_message(const struct device *device, const struct fi_msg *message)
 {
     const struct region *region = &device->region;
-    struct operation operation = {.piece_count = message->iov_count, .context = message->context, .peer = message->addr};
+    struct operation operation = {
+        .piece_count = message->iov_count, .context = message->context, .peer = message->addr};
     size_t length = 0;
 
     DEMAND(message->iov_count && message->iov_count <= PIECES_MAX && message->msg_iov->iov_len > prefix_bytes());
@@ -44,7 +45,8 @@ static struct operation check_message(const struct device *device, const struct 
     return operation;
 }
 
-static ssize_t post(struct device *device, struct operations *list, size_t limit, const struct fi_msg *message, uint64_t flags)
+static ssize_t post(struct device *device, struct operations *list, size_t limit, const struct fi_msg *message,
+                    uint64_t flags)
 {
     struct operation operation = check_message(device, message);
 
@@ -91,7 +93,8 @@ static void *finish(struct operations *list, size_t index)
 static ssize_t transmit(const struct device *device, struct operation send)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
-    struct msghdr message = {.msg_name = &name, .msg_namelen = sizeof name, .msg_iov = send.pieces, .msg_iovlen = send.piece_count};
+    struct msghdr message = {
+        .msg_name = &name, .msg_namelen = sizeof name, .msg_iov = send.pieces, .msg_iovlen = send.piece_count};
 
     memcpy(name.sun_path, device->peers[send.peer], ADDRESS_BYTES);
     ssize_t result = sendmsg(device->socket, &message, 0);
