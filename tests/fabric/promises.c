@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -160,6 +161,31 @@ static void a_closed_listener_frees_its_port(struct side *side)
     side_close(side);
 }
 
+static int listening_socket(void)
+{
+    for (int fd = 0; fd < 1024; fd++) {
+        int listening = 0, domain = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof listening});
+        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
+        if (listening && domain == AF_INET)
+            return fd;
+    }
+    return -1;
+}
+
+/* For a provider over TCP. The harness then looks for leaks. */
+static void half_made_connections_are_closed(struct side *side)
+{
+    struct sockaddr_in address;
+    side_open_nic(side);
+    assert_ok(getsockname(listening_socket(), (struct sockaddr *)&address, &(socklen_t){sizeof address}));
+    int before = count_descriptors("socket:"), caller = socket(AF_INET, SOCK_STREAM, 0);
+    assert_ok(connect(caller, (struct sockaddr *)&address, sizeof address));
+    assert_soon(count_descriptors("socket:") == before + 2);
+    side_close(side);
+    close(caller);
+}
+
 /* For a provider that is made to fail. */
 static void a_fault_loses_nothing(struct side *side)
 {
@@ -177,6 +203,7 @@ int main(int argc, char **argv)
         TEST(the_program_is_left_alone, BARE | PROCESSES),
         TEST(nothing_is_loaded_unasked, BARE | PROCESSES),
         TEST(a_closed_listener_frees_its_port, BARE | PROCESSES),
+        TEST(half_made_connections_are_closed, ALONE | BARE | HEAVY),
         TEST(a_fault_loses_nothing, PROCESSES | HEAVY),
         {0},
     };

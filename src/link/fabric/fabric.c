@@ -47,8 +47,12 @@ static bool watch(const struct transport *transport, int fd)
 
 static void stop(struct transport *transport)
 {
+    bool was_open = transport->endpoint.ep;
+
     stop_waiting(transport);
     endpoint_close(&transport->endpoint);
+    if (was_open)
+        libfabric->close_accepted(transport->card.address, le32toh(transport->card.address_bytes));
     routes_reset(transport);
     messages_reset(transport);
 }

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -14,14 +15,41 @@
 
 enum { LISTED_MAX = 1 << 20 }; /* the kernel's usual limit; higher ones still close on exec */
 
-static _Atomic uint64_t listed[LISTED_MAX / 64];
+struct set {
+    _Atomic uint64_t words[LISTED_MAX / 64];
+};
+
+static struct set listed, accepted;
 static bool abandoned;
+
+static int add(struct set *set, long fd)
+{
+    if (fd >= 0 && fd < LISTED_MAX)
+        set->words[fd / 64] |= UINT64_C(1) << fd % 64;
+    return (int)fd;
+}
+
+static void drop(struct set *set, int fd)
+{
+    if (fd >= 0 && fd < LISTED_MAX)
+        set->words[fd / 64] &= ~(UINT64_C(1) << fd % 64);
+}
+
+/* The lowest member from `fd` on, or -1. */
+static int next(const struct set *set, int fd)
+{
+    for (; fd < LISTED_MAX; fd = (fd | 63) + 1) {
+        uint64_t bits = set->words[fd / 64] >> fd % 64;
+
+        if (bits)
+            return fd + __builtin_ctzll(bits);
+    }
+    return -1;
+}
 
 static int list(long fd)
 {
-    if (fd >= 0 && fd < LISTED_MAX)
-        listed[fd / 64] |= UINT64_C(1) << fd % 64;
-    return (int)fd;
+    return add(&listed, fd);
 }
 
 static int list_pair(long result, const int fds[2])
@@ -31,11 +59,22 @@ static int list_pair(long result, const int fds[2])
     return (int)result;
 }
 
+void descriptors_close_accepted(const void *address, size_t length)
+{
+    for (int fd = next(&accepted, 0); fd >= 0; fd = next(&accepted, fd + 1)) {
+        struct sockaddr_storage name;
+        socklen_t name_length = sizeof name;
+
+        if (!getsockname(fd, (struct sockaddr *)&name, &name_length) && name_length == length &&
+            !memcmp(&name, address, length))
+            close(fd);
+    }
+}
+
 void descriptors_abandon(void)
 {
-    for (int word = 0; word < LISTED_MAX / 64; word++)
-        for (uint64_t bits = listed[word]; bits; bits &= bits - 1)
-            syscall(SYS_close, word * 64 + __builtin_ctzll(bits));
+    for (int fd = next(&listed, 0); fd >= 0; fd = next(&listed, fd + 1))
+        close(fd);
     abandoned = true;
 }
 
@@ -46,8 +85,8 @@ EXPORTED int close(int fd)
 {
     if (abandoned)
         return 0;
-    if (fd >= 0 && fd < LISTED_MAX)
-        listed[fd / 64] &= ~(UINT64_C(1) << fd % 64);
+    drop(&listed, fd);
+    drop(&accepted, fd);
     return (int)syscall(SYS_close, fd);
 }
 
@@ -63,7 +102,7 @@ EXPORTED int socketpair(int domain, int type, int protocol, int fds[2])
 
 EXPORTED int accept4(int fd, __SOCKADDR_ARG address, socklen_t *restrict length, int flags)
 {
-    return list(syscall(SYS_accept4, fd, address, length, flags | SOCK_CLOEXEC));
+    return add(&accepted, list(syscall(SYS_accept4, fd, address, length, flags | SOCK_CLOEXEC)));
 }
 
 EXPORTED int accept(int fd, __SOCKADDR_ARG address, socklen_t *restrict length)

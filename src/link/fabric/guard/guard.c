@@ -69,6 +69,7 @@ EXPORTED struct guard viaduct_guard = {
     .fabric = fi_fabric,
     .strerror = fi_strerror,
     .adopt_thread = adopt_thread,
+    .close_accepted = descriptors_close_accepted,
     .abandon = descriptors_abandon,
 };
 

@@ -18,6 +18,9 @@ struct guard {
 
     /* Before the calling thread runs anything in the namespace. */
     void (*adopt_thread)(void);
+    /* After an endpoint is closed: closes the connections that were accepted at its address, and forgotten. The tcp
+     * provider forgets those whose first message had yet to come. */
+    void (*close_accepted)(const void *address, size_t length);
     /* In a forked child: closes the providers' descriptors. The namespace is of no more use. */
     void (*abandon)(void);
     /* The loader's to set. It is called as the process ends, before libfabric's destructor. */
