@@ -30,7 +30,7 @@ int channel_create(struct channel **result)
 
     struct channel *channel = calloc(1, sizeof *channel);
     if (!channel)
-        return -ENOMEM;
+        return refuse_memory();
     error = via_inbox_create(cm_device()->nic, &channel->inbox);
     if (!error && (channel->cm.fd = via_inbox_fd(channel->inbox)) < 0)
         error = channel->cm.fd;
@@ -111,7 +111,7 @@ static int await_news(struct channel *channel)
 static int refuse_channel(const struct rdma_event_channel *channel)
 {
     if (!channel || channel != last_awaited)
-        return -EBADF;
+        return via_fail(-EBADF, "the event channel is NULL or destroyed");
     cm_unlock(0);
     pause();
     cm_lock();

@@ -362,8 +362,10 @@ int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
     struct id *ours;
     int result = id_enter(id, &ours);
 
-    if (!result && (event != IBV_EVENT_COMM_EST || ours->state != ID_ACCEPTED))
-        result = event == IBV_EVENT_COMM_EST && ours->state == ID_CONNECTED ? -EISCONN : -EINVAL;
+    if (!result && event != IBV_EVENT_COMM_EST)
+        result = via_fail(-EINVAL, "the event must be IBV_EVENT_COMM_EST, not %d", event);
+    if (!result && ours->state != ID_ACCEPTED)
+        result = ours->state == ID_CONNECTED ? refusal_probe(-EISCONN) : id_refuse_state(ours);
     return cm_unlock(result);
 }
 
@@ -373,7 +375,7 @@ int rdma_set_local_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
     int result = id_enter(id, &ours);
 
     if (result || id->qp || !ece || !ece->vendor_id || ece->comp_mask)
-        return cm_unlock(result ? result : -EINVAL);
+        return cm_unlock(result ? result : refusal_probe(-EINVAL)); /* programs offer whatever ibv_query_ece() left */
     ours->ours.ece_vendor = ece->vendor_id;
     ours->ours.ece_options = ece->options;
     return cm_unlock(0);
@@ -385,7 +387,7 @@ int rdma_get_remote_ece(struct rdma_cm_id *id, struct ibv_ece *ece)
     int result = id_enter(id, &ours);
 
     if (result || id->qp || !ece)
-        return cm_unlock(result ? result : -EINVAL);
+        return cm_unlock(result ? result : via_fail(-EINVAL, "the id has a queue pair of its own, or ece is NULL"));
     *ece = (struct ibv_ece){.vendor_id = ours->theirs.ece_vendor, .options = ours->theirs.ece_options};
     return cm_unlock(0);
 }

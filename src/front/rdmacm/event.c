@@ -42,7 +42,7 @@ int event_take(struct channel *channel, struct rdma_cm_event **result)
 {
     struct event *event = malloc(sizeof *event);
     struct via_news news;
-    int error = event ? 0 : -ENOMEM;
+    int error = event ? 0 : refuse_memory();
 
     while (!error && !(error = via_inbox_wait(channel->inbox, 0, &news)) && !translate(&news, event))
         continue;

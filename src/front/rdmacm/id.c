@@ -71,7 +71,7 @@ int id_create(struct channel *channel, struct via_call *call, enum rdma_port_spa
     if (!id) {
         if (call)
             via_call_reject(call, NULL, 0);
-        return -ENOMEM;
+        return refuse_memory();
     }
     *id = (struct id){.cm.ps = space, .call = call, .family_only = -1, .ack_timeout = DEFAULT_ACK_TIMEOUT};
     id->cm.qp_type = id_is_datagram(id) ? IBV_QPT_UD : IBV_QPT_RC;
@@ -171,7 +171,8 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
     if (result)
         return cm_unlock(result);
     if (channel ? !channel_find(channel) : ours->is_synchronous)
-        return cm_unlock(channel ? -EBADF : -EINVAL);
+        return cm_unlock(channel ? via_fail(-EBADF, "the event channel is destroyed")
+                                 : via_fail(-EINVAL, "the id is synchronous already"));
     if (channel == id->channel)
         return cm_unlock(0);
     result = join_channel(ours, (struct channel *)channel);
@@ -187,7 +188,7 @@ int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 static int set_byte(uint8_t *option, const void *value, size_t length, uint8_t most)
 {
     if (length != sizeof *option || *(const uint8_t *)value > most)
-        return -EINVAL;
+        return via_fail(-EINVAL, "the option takes one byte, of at most %u", most);
     *option = *(const uint8_t *)value;
     return 0;
 }
@@ -197,16 +198,16 @@ static int set_flag(struct id *id, int name, const void *value, size_t length)
     int flag;
 
     if (length != sizeof flag)
-        return -EINVAL;
+        return via_fail(-EINVAL, "the option takes an int, not %zu bytes", length);
     memcpy(&flag, value, sizeof flag);
     if (name == RDMA_OPTION_ID_REUSEADDR) {
         if (id->state != ID_IDLE && (!flag || id->state == ID_LISTENING))
-            return -EINVAL;
+            return id_refuse_state(id);
         id->reuses_address = flag;
         return 0;
     }
     if (id->state > ID_BOUND)
-        return -EINVAL;
+        return id_refuse_state(id);
 
     int before = id->family_only;
     id->family_only = !!flag;
@@ -222,19 +223,20 @@ static int set_flag(struct id *id, int name, const void *value, size_t length)
 static int set_option(struct id *id, int level, int name, const void *value, size_t length)
 {
     if (level != RDMA_OPTION_ID)
-        return level == RDMA_OPTION_IB ? -EOPNOTSUPP : -ENOSYS;
+        return level == RDMA_OPTION_IB ? -EOPNOTSUPP : via_fail(-ENOSYS, "there is no level %d of options", level);
     if (!value)
-        return -EINVAL;
+        return via_fail(-EINVAL, "the value is NULL");
     switch (name) {
     case RDMA_OPTION_ID_TOS:
         return set_byte(&id->tos, value, length, UINT8_MAX);
     case RDMA_OPTION_ID_ACK_TIMEOUT:
-        return id_is_datagram(id) ? -EINVAL : set_byte(&id->ack_timeout, value, length, ACK_TIMEOUT_MAX);
+        return id_is_datagram(id) ? via_fail(-EINVAL, "an id for datagrams has no ACK timeout")
+                                  : set_byte(&id->ack_timeout, value, length, ACK_TIMEOUT_MAX);
     case RDMA_OPTION_ID_REUSEADDR:
     case RDMA_OPTION_ID_AFONLY:
         return set_flag(id, name, value, length);
     default:
-        return -ENOSYS;
+        return via_fail(-ENOSYS, "there is no option %d", name);
     }
 }
 

@@ -35,7 +35,7 @@ static int add_group(struct id *id, const struct sockaddr *address, bool receive
 
     struct group *group = malloc(sizeof *group);
     if (!group)
-        return -ENOMEM;
+        return refuse_memory();
     *group = (struct group){.serial = (int32_t)++last_serial, .receives = receives, .context = context};
     memcpy(&group->gid, &endpoint.address, sizeof group->gid);
 
@@ -57,7 +57,7 @@ int rdma_join_multicast_ex(struct rdma_cm_id *id, struct rdma_cm_join_mc_attr_ex
         result = -EOPNOTSUPP;
     if (!result && (attr->comp_mask != (RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS) ||
                     attr->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED))
-        result = -EINVAL;
+        result = via_fail(-EINVAL, "comp_mask must name the address and the flags, and those must be known");
     if (!result)
         result = add_group(ours, attr->addr, attr->join_flags == RDMA_MC_JOIN_FLAG_FULLMEMBER, context);
     return id_complete(ours, result);
@@ -110,7 +110,7 @@ static int leave(struct id *id, const struct sockaddr *address)
     struct via_endpoint endpoint;
 
     if (!endpoint_from_socket(address, &endpoint))
-        return -EINVAL;
+        return via_fail(-EINVAL, "the group's address is neither IPv4 nor IPv6");
 
     struct group *group = find_group(id, &endpoint.address);
     if (!group)

@@ -102,11 +102,11 @@ static int open_all(struct ibv_device **list)
     int count = 0;
 
     if (!opened)
-        return -ENOMEM;
+        return refuse_memory();
     while (count < context_count && (opened[count] = ibv_open_device(list[count])))
         count++;
 
-    int result = count < context_count ? -errno : count ? describe(opened[0]) : -ENODEV;
+    int result = count < context_count ? -errno : count ? describe(opened[0]) : refusal_probe(-ENODEV);
     if (!result) {
         contexts = opened;
         return 0;
@@ -149,7 +149,7 @@ struct ibv_context **rdma_get_devices(int *num_devices)
     if (list)
         memcpy(list, contexts, size);
     else if (!result)
-        result = -ENOMEM;
+        result = refuse_memory();
     if (num_devices)
         *num_devices = list ? context_count : 0;
     cm_unlock(result);
@@ -169,7 +169,7 @@ int handle_add(struct handle *handle, enum handle_kind kind, const void *pointer
     if (handle->hh.tbl)
         return 0;
     handle->pointer = NULL;
-    return -ENOMEM;
+    return refuse_memory();
 }
 
 void handle_remove(struct handle *handle)

@@ -22,15 +22,15 @@ static int attributes_for(const struct id *id, struct ibv_qp_attr *attr)
 
     *attr = (struct ibv_qp_attr){.qp_state = attr->qp_state};
     if (!id->cm.verbs)
-        return -EINVAL;
+        return via_fail(-EINVAL, "the id has no device yet: bind it to an address, or resolve one");
     if (attr->qp_state == IBV_QPS_INIT)
         return attributes_for_init(id, attr);
     if (attr->qp_state != IBV_QPS_RTR && attr->qp_state != IBV_QPS_RTS)
-        return -EINVAL;
+        return via_fail(-EINVAL, "qp_state must be INIT, RTR or RTS");
     if (id_is_datagram(id))
         return IBV_QP_STATE | (attr->qp_state == IBV_QPS_RTS ? IBV_QP_SQ_PSN : 0);
     if (id->state < ID_REQUESTED || id->state > ID_CONNECTED || via_call_query(id->call, &info))
-        return -EINVAL;
+        return id_refuse_state(id);
     if (attr->qp_state == IBV_QPS_RTR) {
         attr->ah_attr = id_path_to(id, &id->path.dgid);
         attr->path_mtu = cm_device()->mtu;
@@ -150,7 +150,8 @@ static bool provide_cq(struct rdma_cm_id *id, uint32_t depth, struct ibv_cq **ch
                        struct ibv_comp_channel **channel)
 {
     if (*chosen && *own && *chosen != *own)
-        return !(errno = EINVAL);
+        return !(errno = -refusal_explain("rdma_create_qp",
+                                          via_fail(-EINVAL, "the id has another completion queue already")));
     if (!*chosen && !*own && depth) {
         *channel = ibv_create_comp_channel(id->verbs);
         *own = *channel ? ibv_create_cq(id->verbs, (int)depth, id, *channel, 0) : NULL;

@@ -11,10 +11,14 @@
 
 #include "viaduct.h"
 
-/* Explains why `call` fails with `result`, by via_last_error(), and forgets that reason. Returns `result`. */
+/* Explains why `call` fails with `result`, by via_last_error(), and forgets that reason. Returns `result`. So every
+ * refusal must come from via_fail() or refusal_probe(): a bare code would be given some earlier failure's reason. */
 __attribute__((cold)) int refusal_explain(const char *call, int result);
 /* A refusal that programs use to find out what the device has, and so needs no explanation. */
 __attribute__((cold)) int refusal_probe(int result);
+/* These return -ENOMEM and -ENODEV, having said why. */
+__attribute__((cold)) int refuse_memory(void);
+__attribute__((cold)) int refuse_inherited(void);
 
 /* The same for all of a process's contexts. The GID table is the info's `addresses`. */
 struct via_nic *bridge_nic(struct ibv_context *context);

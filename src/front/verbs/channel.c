@@ -34,7 +34,7 @@ static int add_bell(struct channel *channel, struct nic *nic)
 {
     struct bell *bell = channel->bell = malloc(sizeof *bell);
     if (!bell)
-        return -ENOMEM;
+        return refuse_memory();
     *bell = (struct bell){.nic = nic, .holders = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .channel = &channel->verbs};
     nic_hold(nic);
     int result = via_notifier_create(nic->native, &bell->notifier);
@@ -61,7 +61,7 @@ int channel_release(struct ibv_comp_channel *channel)
 {
     struct bell *bell = ((struct channel *)channel)->bell;
     if (bell->nic->inherited)
-        return -ENODEV;
+        return refuse_inherited();
     pthread_mutex_lock(&bell->lock);
     bell->channel = NULL;
     pthread_mutex_unlock(&bell->lock);

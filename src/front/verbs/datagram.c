@@ -91,7 +91,7 @@ static int join(struct qp *qp, const struct via_address *group)
     if (find_membership(qp, group))
         return 0;
     struct membership *membership = malloc(sizeof *membership);
-    int result = membership ? via_qp_join(object_of(qp)->native.qp, group) : -ENOMEM;
+    int result = membership ? via_qp_join(object_of(qp)->native.qp, group) : refuse_memory();
     if (result) {
         free(membership);
         return result;

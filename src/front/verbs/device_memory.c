@@ -19,7 +19,7 @@ static bool holds(const struct dm *dm, uint64_t offset, size_t length)
 static int check_copy(const struct dm *dm, uint64_t offset, size_t length)
 {
     if (dm->nic->inherited)
-        return verbs_error(-ENODEV);
+        return verbs_error_in("ibv_memcpy_*_dm", refuse_inherited());
     if (!holds(dm, offset, length))
         return verbs_error_in("ibv_memcpy_*_dm", via_fail(-EFAULT, "the range reaches outside the device memory"));
     return verbs_error_in("ibv_memcpy_*_dm",

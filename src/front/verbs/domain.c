@@ -21,7 +21,7 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
 {
     if (attr->comp_mask)
-        return verbs_null(-EINVAL);
+        return verbs_null(via_fail(-EINVAL, "comp_mask must be 0, not 0x%x", attr->comp_mask));
     struct ibv_td *td = object_new(context, OBJECT_TD, sizeof *td);
     if (!td)
         return NULL;
@@ -67,7 +67,7 @@ int buffer_allocate(struct ibv_pd *pd, size_t size, struct buffer *buffer)
     void *lent = ours->allocate ? ours->allocate(pd, ours->allocator_context, size, BUFFER_ALIGNMENT, RESOURCE_TYPE)
                                 : IBV_ALLOCATOR_USE_DEFAULT;
     *buffer = lent == IBV_ALLOCATOR_USE_DEFAULT ? (struct buffer){malloc(size), NULL} : (struct buffer){lent, ours};
-    return buffer->bytes ? 0 : -ENOMEM;
+    return buffer->bytes ? 0 : refuse_memory();
 }
 
 void buffer_free(struct buffer buffer)

@@ -18,9 +18,23 @@ int refusal_probe(int result)
     return via_fail(result, "%s", "");
 }
 
+int refuse_memory(void)
+{
+    return via_fail(-ENOMEM, "out of memory");
+}
+
+int refuse_inherited(void)
+{
+    return via_fail(-ENODEV, "the device was opened before fork(), and is the parent's: open it again in the child");
+}
+
 int verbs_refuse(const char *call, int result)
 {
-    refusal_explain(call, result);
+    /* Programs post receives until one is refused, and lose nothing by it. */
+    if (result == -ENOSPC && strstr(call, "_recv"))
+        refusal_probe(result);
+    else
+        refusal_explain(call, result);
     if (result == -ENOSPC)
         return errno = ENOMEM;
     if (result == -ENOTCONN)

@@ -140,7 +140,7 @@ static bool take(struct context *context, struct ibv_async_event *taken)
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     if (context_of(context)->nic->inherited)
-        return verbs_minus_one(-ENODEV);
+        return verbs_minus_one(refuse_inherited());
     do {
         /* Peeking treats O_NONBLOCK, signals and cancellation just as reading the kernel's descriptor does. */
         char byte;

@@ -151,14 +151,16 @@ static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, const s
     /* EINVAL is from a kernel that cannot populate; it was only advice. */
     int failed =
         madvise((void *)(start - slack), range->length + slack, writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
-    return failed && errno != EINVAL ? -EFAULT : 0;
+    return failed && errno != EINVAL ? via_fail(-EFAULT, "part of the range is not mapped") : 0;
 }
 
 int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags, struct ibv_sge *ranges,
               uint32_t count)
 {
-    if (!object_is(pd, OBJECT_PD, NULL) || flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH || !count)
+    if (!object_is(pd, OBJECT_PD, NULL))
         return verbs_error(-EINVAL);
+    if (flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH || !count)
+        return verbs_error(via_fail(-EINVAL, "it needs a range, and no flag but IBV_ADVISE_MR_FLAG_FLUSH"));
     int result = advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ? -EOPNOTSUPP : 0;
     for (uint32_t i = 0; i < count && !result; i++)
         result = prefetch(pd, advice, &ranges[i]);

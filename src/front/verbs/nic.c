@@ -24,7 +24,7 @@ static int open_current(void)
 {
     struct nic *nic = calloc(1, sizeof *nic);
     if (!nic)
-        return -ENOMEM;
+        return refuse_memory();
     int result = via_nic_open(NULL, &nic->native);
     if (result) {
         free(nic);

@@ -41,7 +41,7 @@ void *object_new(struct ibv_context *context, enum object_kind kind, size_t hand
         return NULL;
     struct object *object = calloc(1, sizeof *object + handle_size);
     if (!object)
-        return verbs_null_in(names[kind].creator, via_fail(-ENOMEM, "out of memory"));
+        return verbs_null_in(names[kind].creator, refuse_memory());
     object->context = context_of(context);
     object->kind = kind;
     return object + 1;
@@ -129,7 +129,7 @@ static int remember(struct object *object)
     if (added)
         return 0;
     release(object);
-    return -ENOMEM;
+    return refuse_memory();
 }
 
 static void forget(struct object *object)

@@ -137,7 +137,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 int qp_release(struct qp *qp)
 {
     if (object_of(qp)->context->nic->inherited)
-        return -ENODEV;
+        return refuse_inherited();
     if (bridge_hooks()->destroying)
         bridge_hooks()->destroying(&qp->verbs);
     if (qp->owner != qp) {

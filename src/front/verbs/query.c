@@ -78,7 +78,7 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
                  struct ibv_device_attr_ex *attr, size_t size)
 {
     if ((input && input->comp_mask) || size < sizeof attr->orig_attr)
-        return verbs_error(-EINVAL);
+        return verbs_error(via_fail(-EINVAL, "the input's comp_mask is not 0, or the attributes have too little room"));
     struct ibv_device_attr_ex ours = {
         .odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
         .odp_caps.per_transport_caps.rc_odp_caps = ON_DEMAND_ALL,
@@ -162,7 +162,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
                       uint32_t flags, size_t entry_size)
 {
     if (flags || entry_size < sizeof *entry)
-        return verbs_error(-EINVAL);
+        return verbs_error_in("ibv_query_gid_ex", via_fail(-EINVAL, "the flags are not 0, or the entry is too small"));
     struct ibv_gid_entry ours;
     int result = find_gid(context, port_num, gid_index, &ours);
     if (!result)
@@ -175,7 +175,8 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 {
     uint32_t count = context_of(context)->nic->info.address_count;
     if (max_entries < count)
-        return -verbs_error(-EINVAL);
+        return -verbs_error_in("ibv_query_gid_table",
+                               via_fail(-EINVAL, "there are %u GIDs, and room for only %zu", count, max_entries));
     for (uint32_t i = 0; i < count; i++) {
         void *entry = (char *)entries + i * entry_size;
         int error = _ibv_query_gid_ex(context, PORT_NUMBER, i, entry, flags, entry_size);
@@ -201,7 +202,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 {
     (void)context;
     if (port_num != PORT_NUMBER || index)
-        return verbs_minus_one(-EINVAL);
+        return verbs_minus_one(refusal_probe(-EINVAL));
     *pkey = htobe16(DEFAULT_PKEY);
     return 0;
 }
@@ -211,5 +212,5 @@ int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pke
     __be16 only = 0;
     if (ibv_query_pkey(context, port_num, 0, &only))
         return -1;
-    return pkey == only ? 0 : verbs_minus_one(-ENOENT);
+    return pkey == only ? 0 : verbs_minus_one(refusal_probe(-ENOENT));
 }

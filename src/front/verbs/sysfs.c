@@ -31,7 +31,7 @@ EXPORT int ibv_read_sysfs_file(const char *directory, const char *file, char *te
     if (length && text[length - 1] == '\n')
         length--;
     if ((size_t)length == size)
-        return verbs_minus_one(-EOVERFLOW);
+        return verbs_minus_one(via_fail(-EOVERFLOW, "the file does not fit %zu bytes", size));
     text[length] = '\0';
     return (int)length;
 }

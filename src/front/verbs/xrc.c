@@ -41,9 +41,10 @@ static int create_domain(struct nic *nic, int fd, const struct stat *file, struc
 {
     struct xrc_domain *domain = malloc(sizeof *domain);
     if (!domain)
-        return -ENOMEM;
+        return refuse_memory();
     *domain = (struct xrc_domain){.fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0), .file = *file};
-    int result = fd >= 0 && domain->fd < 0 ? -EMFILE : via_domain_create(nic->native, &domain->native);
+    int result = fd >= 0 && domain->fd < 0 ? via_fail(-EMFILE, "the process has no descriptor left")
+                                           : via_domain_create(nic->native, &domain->native);
     if (!result)
         result = via_cq_create(nic->native, &(struct via_cq_options){.depth = 1}, &domain->unused_cq);
     if (result) {
@@ -75,7 +76,7 @@ struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_att
     if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
         return verbs_null(via_fail(-EINVAL, "comp_mask must name the descriptor and the flags"));
     if (nic->inherited)
-        return verbs_null(-ENODEV);
+        return verbs_null(refuse_inherited());
     struct xrcd *xrcd = object_new(context, OBJECT_XRCD, sizeof *xrcd);
     if (!xrcd)
         return NULL;
@@ -95,7 +96,7 @@ int xrc_release_domain(struct ibv_xrcd *xrcd)
     struct nic *nic = context_of(xrcd->context)->nic;
     struct xrc_domain *domain = domain_of(xrcd);
     if (nic->inherited)
-        return -ENODEV;
+        return refuse_inherited();
     pthread_mutex_lock(&nic->xrc_lock);
     bool last = --domain->handles == 0;
     if (last)
@@ -124,8 +125,8 @@ static void attach_handle(struct qp *handle, struct qp *target, struct ibv_xrcd 
 /* The target belongs to no context, since it may outlive this one. */
 struct ibv_qp *xrc_create_target(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 {
-    if (!(init->comp_mask & IBV_QP_INIT_ATTR_XRCD) || !object_is(init->xrcd, OBJECT_XRCD, context))
-        return verbs_null(-EINVAL);
+    if (!object_is(init->comp_mask & IBV_QP_INIT_ATTR_XRCD ? init->xrcd : NULL, OBJECT_XRCD, context))
+        return verbs_null_in("ibv_create_qp", -EINVAL);
     struct qp *handle = qp_new(context, init);
     if (!handle)
         return NULL;
@@ -150,11 +151,12 @@ struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *att
 {
     const uint32_t required = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
     struct nic *nic = context_of(context)->nic;
-    if ((attr->comp_mask & ~(uint32_t)IBV_QP_OPEN_ATTR_CONTEXT) != required || attr->qp_type != IBV_QPT_XRC_RECV ||
-        !object_is(attr->xrcd, OBJECT_XRCD, context))
+    if ((attr->comp_mask & ~(uint32_t)IBV_QP_OPEN_ATTR_CONTEXT) != required || attr->qp_type != IBV_QPT_XRC_RECV)
+        return verbs_null(via_fail(-EINVAL, "it needs a number, an XRC domain and the type IBV_QPT_XRC_RECV"));
+    if (!object_is(attr->xrcd, OBJECT_XRCD, context))
         return verbs_null(-EINVAL);
     if (nic->inherited)
-        return verbs_null(-ENODEV);
+        return verbs_null(refuse_inherited());
     const struct ibv_qp_init_attr_ex init = {
         .qp_context = attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ? attr->qp_context : NULL,
         .qp_type = IBV_QPT_XRC_RECV,
