@@ -102,7 +102,7 @@ uint64_t calls_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
             due_ns = now_ns;
         }
     }
-    return call && call->due_ns < due_ns ? call->due_ns : due_ns;
+    return names_tend(nic, now_ns, call && call->due_ns < due_ns ? call->due_ns : due_ns);
 }
 
 static void finish(struct via_call *call)
@@ -194,9 +194,8 @@ int call_take(struct via_call *call, struct peer *peer, const struct control *me
     call->state = CALL_OFFERED;
     call->space = message->space;
     /* Between hosts, a NAT may have changed either address. */
-    call->info.local.endpoint = (struct via_endpoint){
-        is_near || nic->has_address(&nic->info, &message->address) ? message->address : nic->info.address,
-        message->port};
+    bool is_ours = message->port && (is_near || nic->has_address(&nic->info, &message->address));
+    call->info.local.endpoint = (struct via_endpoint){is_ours ? message->address : nic->info.address, message->port};
     call->info.remote.endpoint =
         (struct via_endpoint){is_near ? message->source_address : peer->info.address, message->source_port};
     return 0;
@@ -236,9 +235,11 @@ int call_confirm(struct via_call *call)
 
 static void take_call(struct peer *peer, const struct control *message)
 {
-    struct claim *claim = claim_find(peer->nic, message);
+    struct claim *claim = message->port ? claim_find(peer->nic, message) : name_find(peer, message);
 
-    if (!claim || (claim->dial && !message->peer_to_peer))
+    if (!claim && !message->port)
+        name_refer(peer, message);
+    else if (!claim || (claim->dial && !message->peer_to_peer))
         control_refuse(peer, message, REJECTION_NO_LISTENER);
     else if (!claim->dial && message->peer_to_peer)
         control_refuse(peer, message, REJECTION_NOT_A_DIAL);
@@ -262,7 +263,7 @@ static void take_answer(struct via_call *call, const struct control *message)
 static void take_hang_up(struct via_call *call, const struct control *message)
 {
     if (call->state == CALL_CALLING && message->rejection == REJECTION_NO_LISTENER) {
-        dial_miss(call, -ECONNREFUSED, NULL);
+        dial_refused(call, message);
         return;
     }
     /* In other states, the program may be yet to read the greeting that is there. */

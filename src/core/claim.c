@@ -102,6 +102,9 @@ static int claim_port(struct via_nic *nic, struct claim *claim)
 
 int claim_take(struct via_nic *nic, struct claim *claim)
 {
+    if (claim->is_named)
+        return name_take(nic, claim);
+
     uint32_t tries = claim->port ? 0 : FREE_PORTS, first = nic_random(nic) % FREE_PORTS;
     int error;
 
@@ -119,6 +122,8 @@ void claim_drop(struct via_nic *nic, struct claim *claim)
 {
     if (!claim->is_held)
         return;
+    if (claim->is_named)
+        name_drop(nic, claim);
     if (claim->handle)
         nic->link->ops->unlisten(nic->link, claim->handle);
     if (claim->network_handle && !shared_door(nic, claim))

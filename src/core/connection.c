@@ -68,10 +68,25 @@ void connection_end(struct via_qp *qp)
     object_free(&qp->call->object);
 }
 
+/* Whether no message has been taken since one found no receive. */
+static bool is_starving(const struct via_qp *qp)
+{
+    return qp->call->has_starved && qp->call->starved_sequence == qp->inbound.sequence;
+}
+
+static void report_no_receive(struct via_qp *qp)
+{
+    event_raise(qp->object.nic,
+                (struct via_event){.kind = VIA_EVENT_NO_RECEIVE, .qp = qp, .reason = "a message found no receive"});
+}
+
+/* A reliable message is not lost until its sender gives up. */
 void connection_starve(struct via_qp *qp)
 {
-    if (!qp->call)
+    if (!qp->call || !qp->options.reports_no_receive)
         return;
+    if (qp->options.type == VIA_QP_UNRELIABLE && !is_starving(qp))
+        report_no_receive(qp);
     qp->call->has_starved = true;
     qp->call->starved_sequence = qp->inbound.sequence;
 }
@@ -84,6 +99,8 @@ void connection_lost(struct via_call *call)
         conclude(qp, call->info.error, call->info.reason, &call->info.greeting);
         connection_end(qp);
     } else {
+        if (qp->options.type != VIA_QP_UNRELIABLE && is_starving(qp))
+            report_no_receive(qp);
         qp_fail(qp, VIA_EVENT_DISCONNECTED, call->info.reason);
     }
 }

@@ -5,12 +5,13 @@
 
 #include "qp.h"
 
-/* A name that this NIC holds, for a listener or for a peer-to-peer dial. */
+/* A port or a name that this NIC holds, for a listener or for a peer-to-peer dial. */
 struct claim {
-    struct via_address address; /* may be either family's wildcard */
+    struct via_address address; /* may be either family's wildcard; or a name's digest */
     uint16_t port;
     enum via_space space;
     bool both_families; /* with a wildcard */
+    bool is_named;
     bool is_held;
     struct via_call *dial;         /* NULL for a listener's */
     void *handle, *network_handle; /* the links'; claims may share the second */
@@ -52,6 +53,11 @@ enum call_state {
     CALL_OVER,
 };
 
+/* The NICs of one host that have a name. */
+struct candidates {
+    uint64_t slots[LINK_SLOTS / 64];
+};
+
 struct call_key {
     struct peer *caller; /* NULL for our own */
     uint32_t number;
@@ -76,6 +82,10 @@ struct via_call {
     uint64_t patient_until_ns;
     uint64_t due_ns; /* when it looks again, or settles; else 0 */
 
+    bool is_named, has_candidates;
+    struct via_address name;      /* the digest of what was dialled */
+    struct candidates candidates; /* that are yet to be tried */
+
     struct via_inbox *inbox; /* or NULL */
     void *context;
     STAILQ_HEAD(, news) news;
@@ -89,6 +99,7 @@ struct via_call {
 int greeting_check(const void *greeting, size_t length);
 void control_set_greeting(struct control *message, const void *greeting, size_t length);
 int control_send(struct peer *peer, const struct control *message);
+struct control control_refusal(const struct control *cause, enum rejection why);
 /* Hangs up on a message that has no call of ours. */
 void control_refuse(struct peer *peer, const struct control *cause, enum rejection why);
 enum link_verdict control_receive(struct peer *peer, const void *packet, size_t length);
@@ -142,6 +153,23 @@ struct claim *claim_find(struct via_nic *nic, const struct control *call);
 /* Starts to find the NIC on this host whose claim covers an address. */
 int claim_look_up(struct via_nic *nic, const struct via_endpoint *endpoint, enum via_space space, uint64_t ticket);
 
+/* name.c. A call by name has no port, and the digest for its address. */
+/* `caller` is for peer to peer alone. */
+struct via_address name_digest(struct via_name called, struct via_name caller);
+uint16_t exchange_port(const struct via_nic *nic);
+/* Returns as calls_tend() does. */
+uint64_t names_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
+/* The named half of claim_take(), and of claim_drop(). */
+int name_take(struct via_nic *nic, struct claim *claim);
+void name_drop(struct via_nic *nic, struct claim *claim);
+/* Ours, if any, that can take this call. */
+struct claim *name_find(struct peer *peer, const struct control *call);
+void name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates);
+/* Refuses a call, and tells a caller on another host where else to try. */
+void name_refer(struct peer *peer, const struct control *call);
+/* Takes a slot out, or returns -1. */
+int candidates_next(struct candidates *candidates);
+
 /* listener.c */
 void listener_take_call(struct via_listener *listener, struct peer *peer, const struct control *message);
 void listener_count_out(struct via_call *call);
@@ -156,6 +184,8 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
 void dial_search(struct via_call *call);
 /* The listener was not where we looked. */
 void dial_miss(struct via_call *call, int error, const char *reason);
+/* The same, from a refusal. */
+void dial_refused(struct via_call *call, const struct control *message);
 /* Peer to peer, the other side's CALL has come. */
 void dial_meet(struct via_call *call, struct peer *peer, const struct control *message);
 void dials_forget_peer(struct peer *peer);

@@ -86,13 +86,20 @@ int control_send(struct peer *peer, const struct control *message)
     return 0;
 }
 
+struct control control_refusal(const struct control *cause, enum rejection why)
+{
+    return (struct control){.header.kind = PACKET_CONTROL,
+                            .call = cause->call,
+                            .type = CONTROL_HANG_UP,
+                            .rejection = (uint8_t)why,
+                            .from_caller = !cause->from_caller};
+}
+
 void control_refuse(struct peer *peer, const struct control *cause, enum rejection why)
 {
-    control_send(peer, &(struct control){.header.kind = PACKET_CONTROL,
-                                         .call = cause->call,
-                                         .type = CONTROL_HANG_UP,
-                                         .rejection = (uint8_t)why,
-                                         .from_caller = !cause->from_caller});
+    struct control refusal = control_refusal(cause, why);
+
+    control_send(peer, &refusal);
 }
 
 enum link_verdict control_receive(struct peer *peer, const void *packet, size_t length)

@@ -4,7 +4,7 @@
  * Peer to peer, each side claims its own port before it looks for the other's, so at least one finds the other. */
 #include "connection.h"
 
-enum { NS_PER_MS = 1000000, LOOK_AGAIN_NS = 10 * NS_PER_MS };
+enum { NS_PER_MS = 1000000, LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
 
 static struct link_service name_dialled(const struct via_call *call)
 {
@@ -44,6 +44,10 @@ static int send_call(struct via_call *call, struct peer *peer, const struct link
     memcpy(&message.address, listener->ip, sizeof message.address);
     if (address_is_wildcard(&message.address))
         message.address = info->remote.endpoint.address;
+    if (call->is_named) {
+        message.port = 0;
+        message.address = call->name;
+    }
 
     int error = control_send(peer, &message);
     if (error)
@@ -55,13 +59,41 @@ static int send_call(struct via_call *call, struct peer *peer, const struct link
     return 0;
 }
 
+static bool is_near(const struct via_call *call)
+{
+    struct via_nic *nic = call->object.nic;
+
+    return !nic->network || nic->has_address(&nic->info, &call->info.remote.endpoint.address);
+}
+
+static int call_next_candidate(struct via_call *call)
+{
+    int slot = candidates_next(&call->candidates);
+    struct link_address where = {.slot = (uint16_t)slot};
+    struct peer *peer;
+
+    if (slot < 0)
+        return -ECONNREFUSED;
+    memcpy(where.ip, &call->info.remote.endpoint.address, sizeof where.ip);
+
+    int error = peer_find(call->object.nic, &where, &peer);
+    return error ? error : send_call(call, peer, &(struct link_service){0});
+}
+
 static int look_up(struct via_call *call)
 {
     struct via_nic *nic = call->object.nic;
     const struct via_endpoint *endpoint = &call->info.remote.endpoint;
     struct link_service door = name_dialled(call);
 
-    if (!nic->network || nic->has_address(&nic->info, &endpoint->address)) {
+    if (call->is_named && (call->has_candidates = is_near(call))) {
+        name_survey(nic, &call->name, &call->candidates);
+        return call_next_candidate(call);
+    }
+    if (call->is_named) {
+        call->candidates = (struct candidates){0};
+        door.port = exchange_port(nic);
+    } else if (is_near(call)) {
         int error = claim_look_up(nic, endpoint, call->space, call->key.number);
         if (error != -ECONNREFUSED || !is_shared_address(nic, door.ip))
             return error;
@@ -73,13 +105,19 @@ static int look_up(struct via_call *call)
 
 static void give_up(struct via_call *call, int error, const char *reason)
 {
-    /* Peer to peer, the other side may be yet to come. */
+    /* Peer to peer, the other side may be yet to come. By name, it may come while its host is between exchanges. */
+    if (call->claim.is_held && call->is_named && !is_near(call) && (error == -ECONNREFUSED || error == -EHOSTUNREACH)) {
+        call_start_timer(call, MEET_AGAIN_NS);
+        return;
+    }
     if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET))
         return;
     if (error == -ECONNREFUSED && nic_now_ns(call->object.nic) < call->patient_until_ns) {
         call_start_timer(call, LOOK_AGAIN_NS);
         return;
     }
+    if (!reason && error == -ECONNREFUSED && call->is_named)
+        reason = "nobody on that host listens under that name";
     if (!reason)
         reason = error == -ECONNREFUSED ? "nobody listens on that address and port"
                                         : "there are no descriptors or memory left to dial with";
@@ -110,6 +148,12 @@ void dial_miss(struct via_call *call, int error, const char *reason)
 {
     call->state = CALL_LOOKING;
     call_set_peer(call, NULL);
+    if (call->is_named && (error == -ECONNREFUSED || error == -ECONNRESET || error == -EACCES)) {
+        error = call_next_candidate(call);
+        reason = NULL;
+        if (!error)
+            return;
+    }
     if (!call->is_guess) {
         give_up(call, error, reason);
         return;
@@ -122,6 +166,15 @@ void dial_miss(struct via_call *call, int error, const char *reason)
     call->is_guess = false;
     memory_of(call)->peer = NULL;
     dial_search(call);
+}
+
+void dial_refused(struct via_call *call, const struct control *message)
+{
+    if (call->is_named && !call->has_candidates && message->greeting_length == sizeof call->candidates) {
+        memcpy(&call->candidates, message->greeting, sizeof call->candidates);
+        call->has_candidates = true;
+    }
+    dial_miss(call, -ECONNREFUSED, NULL);
 }
 
 void dial_found(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
@@ -145,7 +198,7 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
         error = send_call(call, peer, &address->listener);
     if (error)
         give_up(call, error, reason);
-    else if (!call->claim.is_held && peer->channel->link == peer->nic->link)
+    else if (!call->claim.is_held && !call->is_named && peer->channel->link == peer->nic->link)
         *memory_of(call) = (struct remembered_name){name_dialled(call), peer};
 }
 
@@ -170,8 +223,10 @@ void dial_meet(struct via_call *call, struct peer *peer, const struct control *m
 
 int dial_parse(const struct via_dial *dial, struct via_address *address)
 {
-    if (!dial || !dial->port)
-        return via_fail(-EINVAL, "dialling needs a port");
+    if (!dial || (!dial->port && !dial->name.bytes))
+        return via_fail(-EINVAL, "dialling needs a port, or a name");
+    if ((dial->port || dial->own_port) && (dial->name.bytes || dial->own_name.bytes))
+        return via_fail(-EINVAL, "a dial has ports or names, not both");
     if (dial->space > VIA_SPACE_DATAGRAMS)
         return via_fail(-EINVAL, "unknown port space");
     *address = (struct via_address){0};
@@ -202,14 +257,21 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
         info->local.endpoint.address = nic->info.address;
     call->space = dial->space;
     call->patient_until_ns = nic_now_ns(nic) + (uint64_t)dial->patience_ms * NS_PER_MS;
-    call->may_try_loopback = address_is_wildcard(&address);
+    call->is_named = dial->name.bytes;
+    call->name = name_digest(dial->name, dial->own_name);
+    call->may_try_loopback = address_is_wildcard(&address) && !call->is_named;
 
     int error = check_reachable(nic, &info->remote.endpoint.address);
-    if (!error && dial->own_port == dial->port && nic->has_address(&nic->info, &info->remote.endpoint.address))
+    if (!error && dial->port && dial->own_port == dial->port && is_near(call))
         error = via_fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
     if (!error && dial->own_port) {
         info->local.endpoint.port = dial->own_port;
         call->claim = (struct claim){.port = dial->own_port, .both_families = true, .dial = call};
+        error = claim_take(nic, &call->claim);
+    }
+    if (!error && dial->own_name.bytes) {
+        info->local.endpoint.port = 0;
+        call->claim = (struct claim){name_digest(dial->own_name, dial->name), .is_named = true, .dial = call};
         error = claim_take(nic, &call->claim);
     }
     if (!error)

@@ -39,7 +39,7 @@ static int start(struct via_call *call, uint32_t qp_number, const struct via_dia
 {
     if (call->state != CALL_NEW)
         return via_fail(-EINVAL, "a call can be dialled only once");
-    if (dial->own_port)
+    if (dial->own_port || dial->own_name.bytes)
         return via_fail(-EINVAL, "only a queue pair can dial peer to peer");
     call->info.local.qp_number = qp_number;
     return dial_start(call, dial, address);

@@ -67,6 +67,8 @@ static int create(struct via_nic *nic, const struct via_listener_options *option
 {
     if (options->space > VIA_SPACE_DATAGRAMS)
         return via_fail(-EINVAL, "unknown port space");
+    if (options->name.bytes && (options->host || options->port))
+        return via_fail(-EINVAL, "a listener with a name has no host or port");
     if (options->inbox && inbox_check(options->inbox, nic))
         return -EINVAL;
     if (!address_is_wildcard(address) && !nic->has_address(&nic->info, address))
@@ -80,7 +82,10 @@ static int create(struct via_nic *nic, const struct via_listener_options *option
     listener->paused = options->paused;
     listener->load_max = options->max_connections ? options->max_connections : DEFAULT_CONNECTIONS;
     listener->claim = (struct claim){.port = options->port, .space = options->space};
-    if (!options->host || is_shared_address(nic, address->bytes))
+    listener->claim.is_named = options->name.bytes;
+    if (listener->claim.is_named)
+        listener->claim.address = name_digest(options->name, (struct via_name){0});
+    else if (!options->host || is_shared_address(nic, address->bytes))
         listener->claim.both_families = true;
     else
         listener->claim.address = *address;

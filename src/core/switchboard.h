@@ -20,6 +20,9 @@ struct switchboard {
     LIST_HEAD(, claim) claims;
     TAILQ_HEAD(call_list, via_call) timers; /* soonest first */
     struct remembered_name names[REMEMBERED_NAMES];
+    uint32_t name_count;      /* of the claims that are named */
+    void *exchange;           /* the network link's handle, if this NIC holds that port */
+    uint64_t exchange_due_ns; /* when it tries for it again; else 0 */
 };
 
 #endif
