@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(vipl SHARED ${sources} ../verbs/favour.c)
+add_library(viaduct::vipl ALIAS vipl)
+target_include_directories(vipl PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(vipl PRIVATE viaduct Threads::Threads)
+# Merging the loads of members that were just stored one by one would stall the processor.
+target_compile_options(vipl PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
+target_link_options(vipl PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:--no-undefined-version LINKER:-z,nodelete)
+set_target_properties(vipl PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+configure_file(vipl.pc.in ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/vipl.pc @ONLY)

@@ -1,0 +1,196 @@
+/* The hot path, second half: completions become descriptors' statuses, and the program takes those back. */
+#include "front.h"
+
+enum { BATCH = 32 };
+
+static COLD void overflow(struct cq *cq)
+{
+    if (!cq->has_overflowed)
+        report(cq->nic, (VIP_ERROR_DESCRIPTOR){.CQHandle = cq->handle,
+                                               .ResourceCode = VIP_RESOURCE_CQ,
+                                               .ErrorCode = VIP_ERROR_VI_OVERRUN});
+    cq->has_overflowed = true;
+}
+
+static COLD void report_lost_descriptor(const struct vi *vi, struct posted *posted)
+{
+    posted->status |= VIP_STATUS_PROTECTION_ERROR;
+    report(vi->nic, (VIP_ERROR_DESCRIPTOR){.ViHandle = vi->handle,
+                                           .DescriptorPtr = posted->descriptor,
+                                           .OpCode = posted->status & VIP_STATUS_OP_MASK,
+                                           .ResourceCode = VIP_RESOURCE_DESCRIPTOR,
+                                           .ErrorCode = VIP_ERROR_COMP_PROT});
+}
+
+/* Finishes the oldest descriptor that is not. `arrival` is for a receive that succeeded, and else NULL. */
+ALWAYS_INLINE void finish(struct cq *cq, struct queue *queue, uint32_t status, const struct via_completion *arrival)
+{
+    struct posted *posted = posted_at(queue, queue->done++);
+    VIP_CONTROL_SEGMENT *control = &posted->descriptor->CS;
+
+    status |= posted->status | VIP_STATUS_DONE;
+    if (arrival && arrival->flags & VIA_IMMEDIATE)
+        status |= VIP_STATUS_IMMEDIATE | (arrival->op == VIA_OP_RECEIVE_WRITE ? VIP_STATUS_OP_REMOTE_RDMA_WRITE : 0);
+    posted->status = status;
+    if (UNLIKELY(!region_find(cq->nic, posted->key))) {
+        report_lost_descriptor(queue->vi, posted); /* its memory may have been freed */
+    } else {
+        if (arrival)
+            control->Length = arrival->length;
+        if (arrival && arrival->flags & VIA_IMMEDIATE)
+            control->ImmediateData = arrival->immediate;
+        __atomic_store_n(&control->Status, status, __ATOMIC_RELEASE);
+    }
+    if (!cq->entries)
+        return;
+    if (UNLIKELY(cq->tail - cq->head > cq->mask))
+        overflow(cq);
+    else
+        cq->entries[cq->tail++ & cq->mask] = queue;
+}
+
+static COLD void fail(struct queue *queue, uint32_t status)
+{
+    finish(queue->cq, queue, status, NULL);
+}
+
+void queue_finish_faulty(struct queue *queue)
+{
+    struct vi *vi = queue->vi;
+
+    while (queue->faulty && posted_at(queue, queue->done)->status & VIP_STATUS_ERROR_MASK) {
+        if (vi->state == VIP_STATE_CONNECTED && vi_is_reliable(vi) &&
+            !(posted_at(queue, queue->done)->status & VIP_STATUS_DESC_FLUSHED_ERROR))
+            vi_break(vi, vi->qp);
+        queue->faulty--;
+        fail(queue, 0);
+        cq_touch(queue->cq);
+    }
+}
+
+void queue_flush(struct queue *queue)
+{
+    for (queue_finish_faulty(queue); queue->done != queue->tail; queue_finish_faulty(queue))
+        fail(queue, VIP_STATUS_DESC_FLUSHED_ERROR);
+    cq_touch(queue->cq);
+}
+
+static uint32_t status_of(const struct via_completion *completion)
+{
+    switch (completion->status) {
+    case VIA_STATUS_FLUSHED:
+        return VIP_STATUS_DESC_FLUSHED_ERROR;
+    case VIA_STATUS_LOCAL_LENGTH:
+        return VIP_STATUS_LENGTH_ERROR;
+    case VIA_STATUS_LOCAL_PROTECTION:
+        return VIP_STATUS_PROTECTION_ERROR;
+    case VIA_STATUS_REMOTE_ACCESS:
+        return VIP_STATUS_RDMA_PROT_ERROR;
+    case VIA_STATUS_REMOTE_INVALID_REQUEST:
+        return completion->op == VIA_OP_SEND ? VIP_STATUS_REMOTE_DESC_ERROR : VIP_STATUS_RDMA_PROT_ERROR;
+    case VIA_STATUS_REMOTE_OPERATION:
+    case VIA_STATUS_RNR_RETRY_EXCEEDED:
+        return VIP_STATUS_REMOTE_DESC_ERROR;
+    default:
+        return VIP_STATUS_TRANSPORT_ERROR;
+    }
+}
+
+static COLD void take_failure(struct queue *queue, const struct via_completion *completion)
+{
+    struct vi *vi = queue->vi;
+
+    /* Its receives will be posted again. */
+    if (vi->state == VIP_STATE_CONNECT_PENDING && vi_is_mismatched(vi, vi->qp))
+        return;
+    fail(queue, status_of(completion));
+}
+
+/* Each work queue's completions come in order, so all that one has to name is its queue. */
+__attribute__((noinline)) void cq_collect(struct cq *cq)
+{
+    struct via_completion batch[BATCH];
+    int count;
+
+    do {
+        count = via_cq_poll(cq->native, batch, BATCH);
+        for (const struct via_completion *completion = batch; completion < batch + (count > 0 ? count : 0);
+             completion++) {
+            struct queue *queue = (struct queue *)(uintptr_t)completion->id;
+
+            if (UNLIKELY(completion->status))
+                take_failure(queue, completion);
+            else if (queue->is_receive)
+                finish(cq, queue, 0, completion);
+            else
+                finish(cq, queue, 0, NULL);
+            if (UNLIKELY(queue->faulty))
+                queue_finish_faulty(queue);
+        }
+    } while (UNLIKELY(count == BATCH));
+}
+
+ALWAYS_INLINE VIP_RETURN take_descriptor(struct queue *queue, VIP_DESCRIPTOR **descriptor)
+{
+    if (queue->head == queue->done) {
+        *descriptor = NULL;
+        if (queue->head == queue->tail)
+            return VIP_DESCRIPTOR_ERROR;
+        cq_collect(queue->cq);
+        if (queue->head == queue->done)
+            return VIP_NOT_DONE;
+    }
+
+    const struct posted *posted = posted_at(queue, queue->head++);
+    queue->cq->places--;
+    *descriptor = posted->descriptor;
+    return posted->status & VIP_STATUS_ERROR_MASK ? VIP_DESCRIPTOR_ERROR : VIP_SUCCESS;
+}
+
+VIP_RETURN queue_take(struct queue *queue, VIP_DESCRIPTOR **descriptor)
+{
+    return take_descriptor(queue, descriptor);
+}
+
+ALWAYS_INLINE VIP_RETURN take_entry(struct cq *cq, VIP_VI_HANDLE *vi, VIP_BOOLEAN *is_receive)
+{
+    if (cq->head == cq->tail) {
+        cq_collect(cq);
+        if (cq->head == cq->tail)
+            return VIP_NOT_DONE;
+    }
+
+    const struct queue *queue = cq->entries[cq->head++ & cq->mask];
+    *vi = queue->vi->handle;
+    *is_receive = queue->is_receive;
+    return VIP_SUCCESS;
+}
+
+VIP_RETURN cq_take(struct cq *cq, VIP_VI_HANDLE *vi, VIP_BOOLEAN *is_receive)
+{
+    return take_entry(cq, vi, is_receive);
+}
+
+VIP_RETURN VipSendDone(VIP_VI_HANDLE handle, VIP_DESCRIPTOR **descriptor)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, descriptor ? take_descriptor(&vi->sends, descriptor) : refuse_null())
+              : VIP_INVALID_PARAMETER;
+}
+
+VIP_RETURN VipRecvDone(VIP_VI_HANDLE handle, VIP_DESCRIPTOR **descriptor)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, descriptor ? take_descriptor(&vi->receives, descriptor) : refuse_null())
+              : VIP_INVALID_PARAMETER;
+}
+
+VIP_RETURN VipCQDone(VIP_CQ_HANDLE handle, VIP_VI_HANDLE *vi, VIP_BOOLEAN *is_receive)
+{
+    struct cq *cq = enter(handle, KIND_CQ, __func__);
+
+    return cq ? leave(handle, vi && is_receive ? take_entry(cq, vi, is_receive) : refuse_null())
+              : VIP_INVALID_PARAMETER;
+}

@@ -1,0 +1,126 @@
+/* Handlers for descriptors and entries. The first of them starts a thread, which serves the queues that are ready. */
+#include "front.h"
+
+static void set_ready(struct cq *cq, bool is_ready)
+{
+    if (cq->is_ready)
+        TAILQ_REMOVE(&cq->nic->ready, cq, ready_entry);
+    cq->is_ready = is_ready;
+    if (is_ready)
+        TAILQ_INSERT_TAIL(&cq->nic->ready, cq, ready_entry);
+}
+
+void cq_touch(struct cq *cq)
+{
+    if (!cq->is_ready && (!STAILQ_EMPTY(&cq->notices[0]) || !STAILQ_EMPTY(&cq->notices[1])))
+        set_ready(cq, true);
+    nic_stir(cq->nic);
+}
+
+/* Runs the oldest of these notices, if it is due. `cq` may be gone afterwards. */
+static bool serve(struct cq *cq, struct notices *notices)
+{
+    struct notice *notice = STAILQ_FIRST(notices);
+    struct nic *nic = cq->nic;
+    VIP_DESCRIPTOR *descriptor = NULL;
+    VIP_VI_HANDLE vi = NULL;
+    VIP_BOOLEAN is_receive = VIP_FALSE;
+
+    if (!notice)
+        return false;
+    if (notice->queue)
+        queue_take(notice->queue, &descriptor);
+    else
+        cq_take(cq, &vi, &is_receive);
+    if (descriptor)
+        vi = notice->queue->vi->handle;
+    if (!vi)
+        return false;
+    STAILQ_REMOVE_HEAD(notices, entry);
+    favour_unlock(&nic->lock);
+    if (descriptor)
+        notice->on_descriptor(notice->context, nic->handle, vi, descriptor);
+    else
+        notice->on_entry(notice->context, nic->handle, vi, is_receive);
+    free(notice);
+    favour_lock(&nic->lock);
+    return true;
+}
+
+static void *notify(void *argument)
+{
+    struct nic *nic = argument;
+
+    favour_lock(&nic->lock);
+    for (unsigned turn = 0; !nic->is_closing; turn++) {
+        if (!nic->has_leader)
+            nic_take_notifications(nic);
+
+        struct cq *cq = TAILQ_FIRST(&nic->ready);
+        if (!cq) {
+            nic_sleep(nic, NEVER);
+            continue;
+        }
+        set_ready(cq, true); /* last in line */
+        via_cq_arm(cq->native, VIA_ARM_ANY);
+        if (!serve(cq, &cq->notices[turn % 2]) && !serve(cq, &cq->notices[!(turn % 2)]))
+            set_ready(cq, false);
+    }
+    favour_unlock(&nic->lock);
+    return NULL;
+}
+
+static VIP_RETURN add_notice(struct cq *cq, struct notice wanted)
+{
+    struct nic *nic = cq->nic;
+
+    if (!wanted.on_descriptor && !wanted.on_entry)
+        return refuse_null();
+    if (!nic->is_notifying && thread_start(&nic->notifying_thread, notify, nic))
+        return VIP_ERROR_RESOURCE;
+    nic->is_notifying = true;
+
+    struct notice *notice = malloc(sizeof *notice);
+    if (!notice)
+        return refuse_memory();
+    *notice = wanted;
+    STAILQ_INSERT_TAIL(&cq->notices[wanted.queue && wanted.queue->is_receive], notice, entry);
+    cq_touch(cq);
+    return VIP_SUCCESS;
+}
+
+VIP_RETURN check_untied(const struct queue *queue)
+{
+    if (!queue->cq->entries)
+        return VIP_SUCCESS;
+    return REFUSE(VIP_ERROR_RESOURCE, "the work queue is tied to a completion queue, so wait on that");
+}
+
+static VIP_RETURN watch_queue(struct queue *queue, VIP_PVOID context, VIP_VI_CALLBACK handler)
+{
+    VIP_RETURN result = check_untied(queue);
+
+    return result ? result : add_notice(queue->cq, (struct notice){queue, handler, .context = context});
+}
+
+VIP_RETURN VipSendNotify(VIP_VI_HANDLE handle, VIP_PVOID context, VIP_VI_CALLBACK handler)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, watch_queue(&vi->sends, context, handler)) : VIP_INVALID_PARAMETER;
+}
+
+VIP_RETURN VipRecvNotify(VIP_VI_HANDLE handle, VIP_PVOID context, VIP_VI_CALLBACK handler)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, watch_queue(&vi->receives, context, handler)) : VIP_INVALID_PARAMETER;
+}
+
+VIP_RETURN VipCQNotify(VIP_CQ_HANDLE handle, VIP_PVOID context, VIP_CQ_CALLBACK handler)
+{
+    struct cq *cq = enter(handle, KIND_CQ, __func__);
+
+    return cq ? leave(handle, add_notice(cq, (struct notice){.on_entry = handler, .context = context}))
+              : VIP_INVALID_PARAMETER;
+}

@@ -1,0 +1,220 @@
+/* The hot path, first half: a descriptor is checked, and becomes a native request or receive. */
+#include "front.h"
+
+/* A descriptor that lies where the VI may write. */
+struct located {
+    VIP_DESCRIPTOR *descriptor;
+    size_t segment_room; /* how many more its region has room for */
+};
+
+/* Explains why a descriptor is faulty, and is its status. */
+#define FAULTY(status, format, ...) ((uint32_t)REFUSE(status, "the descriptor " format, ##__VA_ARGS__))
+
+ALWAYS_INLINE bool locate(const struct vi *vi, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key, struct located *located)
+{
+    const struct region *region = region_find(vi->nic, key);
+
+    if (UNLIKELY(!region || region->tag != vi->tag || !region->is_writable ||
+                 (uintptr_t)descriptor % _Alignof(VIP_DESCRIPTOR)))
+        return false;
+
+    uintptr_t offset = (uintptr_t)descriptor - region->start, room = region->length - offset;
+    *located = (struct located){descriptor, (room - sizeof descriptor->CS) / sizeof *descriptor->DS};
+    return !UNLIKELY(offset > region->length || room < sizeof descriptor->CS);
+}
+
+static COLD VIP_RETURN refuse_place(const struct queue *queue, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key)
+{
+    const struct vi *vi = queue->vi;
+
+    report(vi->nic, (VIP_ERROR_DESCRIPTOR){.ViHandle = vi->handle,
+                                           .DescriptorPtr = descriptor,
+                                           .OpCode = queue->is_receive ? VIP_STATUS_OP_RECEIVE : VIP_STATUS_OP_SEND,
+                                           .ResourceCode = VIP_RESOURCE_DESCRIPTOR,
+                                           .ErrorCode = VIP_ERROR_POST_DESC});
+    return REFUSE(
+        VIP_INVALID_PARAMETER,
+        "the descriptor at %p must be aligned, and lie in writable memory that has handle 0x%x and the VI's tag",
+        (void *)descriptor, key);
+}
+
+/* They go on past DS[1], which the compiler must not know that we index. */
+static inline const VIP_DESCRIPTOR_SEGMENT *segments_of(const VIP_DESCRIPTOR *descriptor)
+{
+    return (const VIP_DESCRIPTOR_SEGMENT *)(const void *)((const char *)descriptor + sizeof descriptor->CS);
+}
+
+struct message {
+    uint32_t piece_count;
+    uint64_t length;
+};
+
+/* Reads the data segments, which start at `first`. Returns a status for a malformed descriptor, else 0. */
+ALWAYS_INLINE uint32_t gather(struct located at, unsigned first, struct via_piece *pieces, struct message *message)
+{
+    const VIP_CONTROL_SEGMENT *control = &at.descriptor->CS;
+    unsigned count = control->SegCount;
+
+    *message = (struct message){0};
+    if (UNLIKELY(control->Control & VIP_CONTROL_RESERVED || control->Reserved))
+        return FAULTY(VIP_STATUS_FORMAT_ERROR, "has reserved bits set");
+    if (UNLIKELY(count - first > SEGMENTS_MAX || count > at.segment_room))
+        return FAULTY(VIP_STATUS_FORMAT_ERROR, "has SegCount %u; it can have %u to %u, and its region has room for %zu",
+                      count, first, first + SEGMENTS_MAX, at.segment_room);
+    for (unsigned i = first; i < count; i++) {
+        const VIP_DATA_SEGMENT *segment = &segments_of(at.descriptor)[i].Local;
+        uint32_t length = segment->Length;
+
+        pieces[message->piece_count] = (struct via_piece){segment->Data.Address, length, segment->Handle};
+        message->piece_count += length != 0; /* an empty one needs no handle */
+        message->length += length;
+    }
+    return 0;
+}
+
+/* Each returns the descriptor's status so far, or the core's -errno. */
+ALWAYS_INLINE int64_t start_receive(struct vi *vi, struct located at)
+{
+    struct via_piece pieces[SEGMENTS_MAX];
+    struct message message;
+    uint32_t fault = gather(at, 0, pieces, &message);
+
+    if (UNLIKELY(!fault && at.descriptor->CS.Control & VIP_CONTROL_OP_MASK))
+        fault = FAULTY(VIP_STATUS_FORMAT_ERROR, "is for RDMA, which goes on the send queue");
+    if (UNLIKELY(fault))
+        return VIP_STATUS_OP_RECEIVE | fault;
+
+    int posted =
+        via_qp_receive(vi->qp, &(struct via_receive){(uintptr_t)&vi->receives, pieces, message.piece_count}, 1);
+    return UNLIKELY(posted < 0) ? posted : VIP_STATUS_OP_RECEIVE;
+}
+
+static COLD uint32_t check_rdma(const struct vi *vi, const VIP_DESCRIPTOR *descriptor)
+{
+    unsigned control = descriptor->CS.Control, op = control & VIP_CONTROL_OP_MASK;
+
+    if (op == VIP_CONTROL_OP_RESERVED || descriptor->DS[0].Remote.Reserved)
+        return FAULTY(VIP_STATUS_FORMAT_ERROR, "has the reserved operation, or reserved bits in its address segment");
+    if (control & VIP_CONTROL_IMMEDIATE || !vi_is_reliable(vi))
+        return FAULTY(VIP_STATUS_FORMAT_ERROR, "is an RDMA read, which needs a reliable VI and has no immediate");
+    return 0;
+}
+
+/* On a reliable VI, nothing after a faulty descriptor is carried out. */
+static COLD uint32_t check_connected(struct vi *vi)
+{
+    vi_settle(vi);
+    if (vi->state != VIP_STATE_CONNECTED)
+        return FAULTY(VIP_STATUS_DESC_FLUSHED_ERROR, "is flushed, since the VI is not connected");
+    return vi->sends.faulty && vi_is_reliable(vi) ? VIP_STATUS_DESC_FLUSHED_ERROR : 0;
+}
+
+_Static_assert(VIP_CONTROL_OP_SENDRECV == VIA_OP_SEND && VIP_CONTROL_OP_RDMAWRITE == VIA_OP_WRITE &&
+                   VIP_CONTROL_OP_RDMAREAD == VIA_OP_READ,
+               "operations pass through unconverted");
+
+ALWAYS_INLINE int64_t start_send(struct vi *vi, struct located at)
+{
+    static const uint32_t statuses[] = {VIP_STATUS_OP_SEND, VIP_STATUS_OP_RDMA_WRITE, VIP_STATUS_OP_RDMA_READ, 0};
+    const VIP_DESCRIPTOR *descriptor = at.descriptor;
+    unsigned control = descriptor->CS.Control, op = control & VIP_CONTROL_OP_MASK;
+    struct via_piece pieces[SEGMENTS_MAX];
+    struct message message;
+    uint32_t fault = gather(at, op != VIP_CONTROL_OP_SENDRECV, pieces, &message);
+
+    if (UNLIKELY(!fault && op && (op != VIP_CONTROL_OP_RDMAWRITE || descriptor->DS[0].Remote.Reserved)))
+        fault = check_rdma(vi, descriptor);
+    if (UNLIKELY(!fault &&
+                 (message.length != descriptor->CS.Length || message.length > vi->attributes.MaxTransferSize)))
+        fault = FAULTY(VIP_STATUS_LENGTH_ERROR, "has Length %u, and segments of %lu bytes; MaxTransferSize is %lu",
+                       descriptor->CS.Length, (unsigned long)message.length, vi->attributes.MaxTransferSize);
+    if (UNLIKELY(!fault && (vi->state != VIP_STATE_CONNECTED || vi->sends.faulty)))
+        fault = check_connected(vi);
+    if (UNLIKELY(fault))
+        return statuses[op] | fault;
+
+    struct via_request request; /* what its operation does not use is left unset */
+    request.id = (uintptr_t)&vi->sends;
+    request.op = (enum via_op)op;
+    request.flags =
+        (control & VIP_CONTROL_IMMEDIATE ? VIA_IMMEDIATE : 0) | (control & VIP_CONTROL_QFENCE ? VIA_FENCE : 0);
+    request.pieces = pieces;
+    request.piece_count = message.piece_count;
+    request.immediate = descriptor->CS.ImmediateData;
+    if (op) {
+        request.remote_address = descriptor->DS[0].Remote.Data.AddressBits;
+        request.remote_key = descriptor->DS[0].Remote.Handle;
+    }
+
+    int posted = via_qp_post(vi->qp, &request, 1);
+    return UNLIKELY(posted < 0) ? posted : (int64_t)statuses[op];
+}
+
+static COLD VIP_RETURN make_room(struct queue *queue)
+{
+    VIP_RETURN result = queue->vi->nic->has_faults ? fault_in(current_call) : VIP_SUCCESS;
+
+    if (result)
+        return result;
+    if (queue->tail - queue->head == QUEUE_DEPTH)
+        return REFUSE(VIP_ERROR_RESOURCE, "the work queue has %d descriptors, its limit; take some back", QUEUE_DEPTH);
+    return queue->cq->places == queue->cq->depth ? cq_deepen(queue->cq) : VIP_SUCCESS;
+}
+
+ALWAYS_INLINE VIP_RETURN post(struct vi *vi, bool is_receive, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key)
+{
+    struct queue *queue = is_receive ? &vi->receives : &vi->sends;
+    struct cq *cq = queue->cq;
+    struct located at;
+    VIP_RETURN result;
+
+    if (UNLIKELY(!locate(vi, descriptor, key, &at)))
+        return refuse_place(queue, descriptor, key);
+    if (UNLIKELY(queue->tail - queue->head == QUEUE_DEPTH || cq->places == cq->depth || vi->nic->has_faults) &&
+        (result = make_room(queue)))
+        return result;
+
+    int64_t status = is_receive ? start_receive(vi, at) : start_send(vi, at);
+    if (UNLIKELY(status < 0))
+        return result_of((int)status);
+    *posted_at(queue, queue->tail++) = (struct posted){descriptor, key, (uint32_t)status};
+    cq->places++;
+    if (UNLIKELY(status & VIP_STATUS_ERROR_MASK)) {
+        queue->faulty++;
+        queue_finish_faulty(queue);
+    }
+    return VIP_SUCCESS;
+}
+
+VIP_RETURN VipPostSend(VIP_VI_HANDLE handle, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, post(vi, false, descriptor, key)) : VIP_INVALID_PARAMETER;
+}
+
+VIP_RETURN VipPostRecv(VIP_VI_HANDLE handle, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key)
+{
+    struct vi *vi = enter(handle, KIND_VI, __func__);
+
+    return vi ? leave(handle, post(vi, true, descriptor, key)) : VIP_INVALID_PARAMETER;
+}
+
+/* The VI may have another tag by now. */
+void receives_post_again(struct vi *vi)
+{
+    struct queue *queue = &vi->receives;
+
+    for (uint32_t position = queue->done; position != queue->tail; position++) {
+        struct posted *posted = posted_at(queue, position);
+        struct located at;
+
+        if (posted->status & VIP_STATUS_ERROR_MASK)
+            continue;
+
+        int64_t status = locate(vi, posted->descriptor, posted->key, &at) ? start_receive(vi, at) : -EFAULT;
+        posted->status |= status < 0 ? VIP_STATUS_PROTECTION_ERROR : (uint32_t)status;
+        queue->faulty += !!(posted->status & VIP_STATUS_ERROR_MASK);
+    }
+    queue_finish_faulty(queue);
+}

@@ -1,0 +1,138 @@
+/* Sleeping without the lock. Whoever looks at a native queue finishes descriptors for every thread, so nobody may sleep
+ * inside one. Instead one sleeper leads, and watches the NIC's notifier; when it wakes, so do all the others. */
+#include <limits.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "front.h"
+
+enum { NS_PER_MS = 1000000, NS_PER_SECOND = 1000000000 };
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* Programs also write -1. */
+uint64_t deadline_after(VIP_ULONG timeout_ms)
+{
+    return timeout_ms >= VIP_INFINITE ? NEVER : now_ns() + timeout_ms * NS_PER_MS;
+}
+
+int timeout_until(uint64_t deadline_ns)
+{
+    if (deadline_ns == NEVER)
+        return VIA_FOREVER;
+
+    uint64_t time_ns = now_ns(), left_ms = time_ns < deadline_ns ? (deadline_ns - time_ns - 1) / NS_PER_MS + 1 : 0;
+    return left_ms < INT_MAX ? (int)left_ms : INT_MAX;
+}
+
+/* Not write(), which is a cancellation point. */
+void fd_raise(int fd)
+{
+    syscall(SYS_write, fd, &(uint64_t){1}, sizeof(uint64_t));
+}
+
+struct outing {
+    struct nic *nic;
+    void (*back)(void *);
+    void *argument;
+};
+
+static void come_back(const struct outing *outing)
+{
+    favour_lock(&outing->nic->lock);
+    outing->nic->absent--;
+    outing->back(outing->argument);
+}
+
+static void come_back_cancelled(void *outing)
+{
+    come_back(outing);
+    favour_unlock(&((struct outing *)outing)->nic->lock);
+}
+
+void nic_go_out(struct nic *nic, void (*block)(void *), void (*back)(void *), void *argument)
+{
+    struct outing outing = {nic, back, argument};
+
+    nic->absent++;
+    favour_unlock(&nic->lock);
+    pthread_cleanup_push(come_back_cancelled, &outing);
+    block(argument);
+    pthread_cleanup_pop(0);
+    come_back(&outing);
+}
+
+struct sleeper {
+    struct nic *nic;
+    uint64_t deadline_ns;
+    bool leads, is_stirred;
+    sem_t wake;
+    LIST_ENTRY(sleeper) entry;
+};
+
+void nic_stir(struct nic *nic)
+{
+    struct sleeper *sleeper;
+
+    LIST_FOREACH(sleeper, &nic->sleepers, entry) {
+        if (!sleeper->is_stirred && sleeper->leads)
+            fd_raise(nic->bell_fd);
+        else if (!sleeper->is_stirred)
+            sem_post(&sleeper->wake);
+        sleeper->is_stirred = true;
+    }
+}
+
+void nic_take_notifications(struct nic *nic)
+{
+    for (struct via_cq *cq; !via_notifier_wait(nic->notifier, 0, &cq);)
+        cq_touch(via_cq_context(cq));
+}
+
+static void doze(void *argument)
+{
+    struct sleeper *sleeper = argument;
+    struct pollfd fds[] = {{sleeper->nic->notifier_fd, POLLIN, 0}, {sleeper->nic->bell_fd, POLLIN, 0}};
+    struct timespec deadline = {(time_t)(sleeper->deadline_ns / NS_PER_SECOND),
+                                (long)(sleeper->deadline_ns % NS_PER_SECOND)};
+
+    if (sleeper->leads)
+        poll(fds, 2, timeout_until(sleeper->deadline_ns));
+    else
+        sem_clockwait(&sleeper->wake, CLOCK_MONOTONIC, &deadline);
+}
+
+static void wake(void *argument)
+{
+    struct sleeper *sleeper = argument;
+    struct nic *nic = sleeper->nic;
+
+    LIST_REMOVE(sleeper, entry);
+    sem_destroy(&sleeper->wake);
+    if (!sleeper->leads)
+        return;
+    if (sleeper->is_stirred)
+        syscall(SYS_read, nic->bell_fd, &(uint64_t){0}, sizeof(uint64_t));
+    nic->has_leader = false;
+    nic_take_notifications(nic);
+    nic_stir(nic);
+}
+
+void nic_sleep(struct nic *nic, uint64_t deadline_ns)
+{
+    struct sleeper sleeper = {.nic = nic, .deadline_ns = deadline_ns, .leads = !nic->has_leader};
+
+    sem_init(&sleeper.wake, 0, 0);
+    nic->has_leader = true;
+    LIST_INSERT_HEAD(&nic->sleepers, &sleeper, entry);
+    nic_go_out(nic, doze, wake, &sleeper);
+}
