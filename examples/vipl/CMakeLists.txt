@@ -1,0 +1,3 @@
+add_executable(vipl_ping_pong ping_pong.c)
+target_link_libraries(vipl_ping_pong PRIVATE vipl)
+set_target_properties(vipl_ping_pong PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
