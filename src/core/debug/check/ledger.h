@@ -1,10 +1,10 @@
 /* The ledger: which registered memory has been freed or unmapped. One serves the whole process. */
-#ifndef VIADUCT_CHECK_MEMORY_H
-#define VIADUCT_CHECK_MEMORY_H
+#ifndef VIADUCT_CHECK_LEDGER_H
+#define VIADUCT_CHECK_LEDGER_H
 
 #include <stdbool.h>
 
-#include "check_stack.h"
+#include "stack.h"
 
 enum { HOLES_MAX = 6 }; /* a registration cache rounds out to pages, and so takes in neighbours that come and go */
 

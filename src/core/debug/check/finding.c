@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "report.h"
+#include "core/debug/report.h"
 #include "viaduct/check.h"
 
 enum { SHOWN_MAX = 10 }; /* of each kind */

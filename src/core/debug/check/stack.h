@@ -18,13 +18,13 @@ struct stack {
     uint32_t places[STACK_FRAMES_MAX];   /* where each lay, in words above `bottom` */
 };
 
-/* check_stack.c */
+/* stack.c */
 /* Before the first stack_take(). Returns 0, or fails as via_fail() does. */
 int stacks_init(void);
 /* Takes no lock and allocates nothing. Once there is no room for more, new ones come out empty. */
 struct stack *stack_take(void);
 
-/* check_symbols.c. One line a frame, from the program's call of Viaduct outwards. */
+/* symbols.c. One line a frame, from the program's call of Viaduct outwards. */
 void stack_print(FILE *out, const struct stack *stack);
 
 #endif

@@ -1,7 +1,7 @@
 /* The checker's tap, and the much smaller one that only reports traffic. */
 #include "check.h"
 
-#include "report.h"
+#include "core/debug/report.h"
 #include "viaduct/fault.h"
 
 /* Holding back every completion would make a ping-pong hundreds of times slower. */

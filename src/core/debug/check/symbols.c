@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "check_stack.h"
 #include "core/nic.h"
+#include "stack.h"
 
 struct place {
     const char *file, *exported_name; /* the name may be NULL */

@@ -5,10 +5,10 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "check_memory.h"
 #include "core/qp.h"
+#include "ledger.h"
 
-/* check_finding.c */
+/* finding.c */
 enum mistake {
     MISTAKE_CHANGED,
     MISTAKE_GONE,
@@ -62,7 +62,7 @@ struct checker {
     uint32_t late_count;
     bool poisons;
 
-    /* check_leaks.c. They have a lock of their own, since exit() does not take the NIC's. */
+    /* leaks.c. They have a lock of their own, since exit() does not take the NIC's. */
     pthread_mutex_t creations_mutex;
     struct creation *creations; /* by object, oldest first */
     bool is_exiting;            /* exit() has yet to look at them */
@@ -77,7 +77,7 @@ struct checker {
     const struct receive_queue *starved;
     uint32_t starved_number, sender_number;
 
-    struct watch *watches[QP_INDEXES]; /* check_requests.c: made at a queue pair's first request */
+    struct watch *watches[QP_INDEXES]; /* requests.c: made at a queue pair's first request */
 };
 
 static inline void note_nic_write(struct checker *checker, struct range range)
@@ -85,7 +85,7 @@ static inline void note_nic_write(struct checker *checker, struct range range)
     checker->writes[checker->write_count++ % WRITES_KEPT] = range;
 }
 
-/* check_regions.c */
+/* regions.c */
 void check_grant(struct checker *checker, const struct grant *grant);
 void check_revoke(struct checker *checker, const struct grant *grant);
 /* Returns 0 or -EFAULT. */
@@ -101,7 +101,7 @@ bool memory_is_gone(struct checker *checker, struct checked_region *region, cons
 /* Whether the NIC may have written there, since `write_count` was that. */
 bool nic_has_written(const struct checker *checker, struct range range, uint64_t since);
 
-/* check_requests.c */
+/* requests.c */
 void check_post(struct checker *checker, const struct via_qp *qp, uint32_t position);
 void check_full(struct checker *checker, const struct via_qp *qp);
 void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t position, enum via_status status);
@@ -111,13 +111,13 @@ void check_polled(struct checker *checker, const struct via_qp *qp);
 void check_answered(struct checker *checker, const struct via_qp *qp);
 void check_forget_qp(struct checker *checker, const struct via_qp *qp);
 
-/* check_receives.c */
+/* receives.c */
 void check_receive(struct checker *checker, const struct receive_queue *rq, uint32_t position);
 void check_starved(struct checker *checker, const struct via_qp *qp);
 void check_received(struct checker *checker, const struct via_completion *completion);
 bool is_poison(const uint8_t *bytes, size_t length);
 
-/* check_leaks.c */
+/* leaks.c */
 void check_create(struct checker *checker, const struct object *object);
 void check_destroy(struct checker *checker, const struct object *object);
 void check_leaks(struct checker *checker);

@@ -1,6 +1,6 @@
 /* Unwinding takes microseconds, so we also note where each return address lay. A later call that finds them all in the
  * same places has come the same way, and that takes a few loads to see. */
-#include "check_stack.h"
+#include "stack.h"
 
 #include <dlfcn.h>
 #include <errno.h>

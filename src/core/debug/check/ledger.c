@@ -1,6 +1,6 @@
 /* Every malloc() and free() of a checked program comes here. So nothing here allocates, and a filter keeps most calls
  * away from the lock. The entries form a treap by address, in which each knows how far those below it reach. */
-#include "check_memory.h"
+#include "ledger.h"
 
 #include <errno.h>
 #include <pthread.h>
