@@ -75,7 +75,8 @@ int via_runner_create(struct via_nic *nic, const struct via_runner_options *opti
  * the runner itself. */
 int via_runner_destroy(struct via_runner *runner);
 /* Runs `function` on the runner, between handlers, and waits for its result; `result` may be NULL. After -ETIMEDOUT it
- * never runs. After -EINPROGRESS it has begun and goes on, and its result is dropped. Signals do not end the wait. */
+ * never runs. After -EINPROGRESS it has begun and goes on, and its result is dropped. Signals do not end the wait.
+ * -EDEADLK if that runner is waiting for the caller's. */
 int via_runner_call(struct via_runner *runner, uint64_t (*function)(void *argument), void *argument, int timeout_ms,
                     uint64_t *result);
 
@@ -92,8 +93,9 @@ enum via_next {
 int via_handler_create(struct via_runner *runner, enum via_next (*function)(struct via_handler *self, void *argument),
                        void *argument, struct via_handler **handler);
 /* From any thread, at any moment. It never starts again, and on success is not running, unless it is the caller. Fails
- * if its present run cannot be waited for: -EBUSY if that is overdue, and -EDEADLK if it is waiting to destroy the
- * caller. The handler is then finished, and must be destroyed again later. */
+ * if its present run cannot be waited for: -EBUSY if that is overdue, and -EDEADLK if it is waiting for the
+ * caller. The handler is then finished, and must be destroyed again later. -EALREADY leaves it to the thread that is
+ * destroying it. */
 int via_handler_destroy(struct via_handler *handler);
 /* It runs whenever the queue holds a completion: there is nothing to arm. A handler can have many queues, but a queue
  * only one handler: -EBUSY. */

@@ -104,6 +104,62 @@ static void two_handlers_destroy_each_other(struct side *side)
     assert_int_equal(value_of(duel.steps), 4);
 }
 
+struct relay {
+    struct via_handler *first, *stuck;
+    struct via_sync *done;
+    struct gate gate;
+};
+
+static enum via_next destroy_the_stuck(struct via_handler *self, void *argument)
+{
+    struct relay *relay = argument;
+    (void)self;
+    assert_ok(via_handler_destroy(relay->stuck));
+    return VIA_NEXT_WAIT;
+}
+
+static enum via_next destroy_the_first(struct via_handler *self, void *argument)
+{
+    struct relay *relay = argument;
+    (void)self;
+    assert_ok(via_handler_destroy(relay->first));
+    assert_ok(via_sync_set(relay->done, 1));
+    return VIA_NEXT_WAIT;
+}
+
+/* The first handler waits for a run. The very next run on that runner waits for the first, which is no circle. */
+static void wait_that_is_over_is_no_deadlock(struct side *side)
+{
+    struct via_runner *one = new_runner(side, VIA_FOREVER), *other = new_runner(side, VIA_FOREVER);
+    struct relay relay = {.done = new_sync(side)};
+    relay.stuck = new_stuck_handler(other, &relay.gate);
+    relay.first = new_handler(one, destroy_the_stuck, &relay);
+    assert_ok(via_handler_wake(new_handler(other, destroy_the_first, &relay)));
+    assert_ok(via_handler_wake(relay.first));
+    open_gate_soon(&relay.gate);
+    await_value(relay.done, 1);
+}
+
+static void *destroy_and_open(void *argument)
+{
+    struct relay *relay = argument;
+    int error = via_handler_destroy(relay->stuck);
+    relay->gate.open = true;
+    return (void *)(intptr_t)-error;
+}
+
+static void second_destroyer_is_refused(struct side *side)
+{
+    struct relay relay = {0};
+    pthread_t thread;
+    void *theirs = NULL;
+    relay.stuck = new_stuck_handler(new_runner(side, VIA_FOREVER), &relay.gate);
+    assert_ok(pthread_create(&thread, NULL, destroy_and_open, &relay));
+    void *ours = destroy_and_open(&relay);
+    assert_ok(pthread_join(thread, &theirs));
+    assert_int_equal((intptr_t)ours + (intptr_t)theirs, EALREADY);
+}
+
 struct mayfly {
     struct via_sync *sync;
     atomic_bool is_gone;
@@ -200,6 +256,8 @@ const struct test ending_tests[] = {
     TEST(handler_that_is_due_never_starts, ALONE),
     TEST(handler_destroys_itself, ALONE),
     TEST(two_handlers_destroy_each_other, ALONE),
+    TEST(wait_that_is_over_is_no_deadlock, ALONE),
+    TEST(second_destroyer_is_refused, ALONE),
     TEST(destroyed_at_any_moment, ALONE),
     TEST(overdue_handler_is_not_waited_for, ALONE),
     TEST(handler_that_polls_for_ever_is_reported_too, ALONE),

@@ -43,6 +43,34 @@ static void runs_while_any_of_its_queues_holds_a_completion(struct side *side)
     assert_ok(via_handler_destroy(handler));
 }
 
+static enum via_next drain(struct via_handler *self, void *argument)
+{
+    struct taker *taker = argument;
+    struct via_completion done[8];
+    (void)self;
+    if (via_cq_poll(taker->cqs[0], done, COUNT(done)) == -EOVERFLOW)
+        assert_ok(via_sync_add(taker->taken, 1, NULL));
+    return VIA_NEXT_WAIT;
+}
+
+static void hears_once_of_an_overrun(struct side *side)
+{
+    struct taker taker = {{new_cq(side, (struct via_cq_options){.depth = 2})}, new_sync(side)};
+    struct via_runner *runner = new_runner(side, 0);
+    struct via_handler *handler = new_handler(runner, drain, &taker);
+    complete_on(side, taker.cqs[0], 3);
+    assert_int_equal(next_event(side).kind, VIA_EVENT_CQ_OVERRUN);
+    assert_ok(via_handler_attach(handler, taker.cqs[0]));
+    await_value(taker.taken, 1);
+    settle(runner);
+    assert_int_equal(value_of(taker.taken), 1);
+
+    assert_ok(via_handler_detach(handler, taker.cqs[0]));
+    assert_ok(via_handler_attach(handler, taker.cqs[0]));
+    await_value(taker.taken, 2);
+    assert_ok(via_handler_destroy(handler));
+}
+
 static void notifier_does_not_disarm_it(struct side *side)
 {
     struct via_notifier *notifier = NULL;
@@ -230,6 +258,7 @@ static void handlers_of_two_runners_wake_one_another(struct side *side)
 
 const struct test handler_tests[] = {
     TEST(runs_while_any_of_its_queues_holds_a_completion, ALONE),
+    TEST(hears_once_of_an_overrun, ALONE),
     TEST(notifier_does_not_disarm_it, ALONE),
     TEST(attachments_are_checked_and_keep_their_objects, ALONE),
     TEST(threshold_wakes_once_and_can_be_replaced, ALONE),

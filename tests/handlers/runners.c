@@ -44,6 +44,24 @@ static void call_runs_on_the_handlers_thread(struct side *side)
     assert_fails(via_runner_call(runner, NULL, NULL, 0, NULL), -EINVAL);
 }
 
+static uint64_t call_for_ever(void *runner)
+{
+    return (uint64_t)-via_runner_call(runner, thread_id, NULL, VIA_FOREVER, NULL);
+}
+
+static uint64_t be_called_back(void *argument)
+{
+    struct via_runner **runners = argument;
+    return call(runners[1], call_for_ever, runners[0]);
+}
+
+static void runners_that_call_each_other_do_not_hang(struct side *side)
+{
+    struct via_runner *runners[] = {new_runner(side, VIA_FOREVER), new_runner(side, VIA_FOREVER)};
+    assert_int_equal(call(runners[0], be_called_back, runners), EDEADLK);
+    assert_int_equal(call(runners[1], call_for_ever, runners[0]), 0);
+}
+
 static uint64_t call_gate(void *gate)
 {
     return wait_at_gate(NULL, gate);
@@ -174,6 +192,7 @@ static void child_has_no_runners(struct side *side)
 
 const struct test runner_tests[] = {
     TEST(call_runs_on_the_handlers_thread, ALONE),
+    TEST(runners_that_call_each_other_do_not_hang, ALONE),
     TEST(call_that_times_out_says_whether_it_began, ALONE),
     TEST(it_can_be_pinned, ALONE),
     TEST(thread_takes_no_signals_and_ends_with_its_runner, ALONE),

@@ -36,14 +36,21 @@ static void finish(struct via_handler *handler)
     watch_cancel(&handler->watch);
 }
 
-static bool has_completions(const struct via_handler *handler)
+/* A poll tells of an overrun only once the queue is empty, and nothing will ever come after. That is worth one run. */
+static bool take_news(struct via_handler *handler)
 {
     const struct via_cq *cq;
+    uint32_t overruns = 0;
 
-    LIST_FOREACH(cq, &handler->cqs, handler_entry)
+    LIST_FOREACH(cq, &handler->cqs, handler_entry) {
         if (cq->head != cq->tail)
             return true;
-    return false;
+        overruns += cq_is_overrun(cq);
+    }
+    if (overruns <= handler->overruns_told)
+        return false;
+    handler->overruns_told = overruns;
+    return true;
 }
 
 void handler_run_next(struct via_runner *runner)
@@ -59,7 +66,7 @@ void handler_run_next(struct via_runner *runner)
     runner->handler = NULL;
     if (next == VIA_NEXT_FINISH)
         finish(handler);
-    else if (next == VIA_NEXT_AGAIN || has_completions(handler))
+    else if (next == VIA_NEXT_AGAIN || take_news(handler))
         handler_wake(handler);
     /* It is spinning on something, so we poll for it, and are as ready as any poller to give up the core. */
     if (next == VIA_NEXT_AGAIN && nic_poll(nic))
@@ -69,6 +76,7 @@ void handler_run_next(struct via_runner *runner)
 static void detach(struct via_cq *cq)
 {
     LIST_REMOVE(cq, handler_entry);
+    cq->handler->overruns_told = 0;
     cq->handler = NULL;
     cq->interest &= ~(unsigned)CQ_HANDLED;
     cq->object.users--;
@@ -111,17 +119,18 @@ int via_handler_create(struct via_runner *runner, enum via_next (*function)(stru
 static int destroy(struct via_handler *handler)
 {
     struct via_runner *runner = handler->runner;
-    int error = 0;
+    bool is_running = runner->handler == handler, is_caller = is_running && runner == runner_current();
 
+    /* It could not know that another thread was at it already. */
+    if (handler->is_doomed)
+        return is_caller ? 0 : via_fail(-EALREADY, "another thread is destroying the handler");
     finish(handler);
-    if (runner == runner_current() && handler->is_doomed)
-        return 0; /* it could not know that another thread was at it already */
-    if (runner != runner_current() && runner->handler == handler) {
-        handler->is_doomed = true;
-        error = runner_await_run(runner);
+    handler->is_doomed = true;
+
+    int error = is_running && !is_caller ? runner_await_run(runner) : 0;
+    if (error)
         handler->is_doomed = false;
-    }
-    if (!error)
+    else
         object_free(&handler->object);
     return error;
 }
@@ -144,7 +153,7 @@ static int attach(struct via_handler *handler, struct via_cq *cq)
     cq->interest |= CQ_HANDLED;
     cq->object.users++;
     LIST_INSERT_HEAD(&handler->cqs, cq, handler_entry);
-    if (cq->head != cq->tail)
+    if (cq->head != cq->tail || cq_is_overrun(cq))
         handler_note_completion(handler);
     return 0;
 }

@@ -21,7 +21,8 @@ struct via_handler {
     enum via_next (*function)(struct via_handler *self, void *argument);
     void *argument;
     bool is_queued, is_finished;
-    bool is_doomed; /* another thread is waiting to destroy it */
+    bool is_doomed;         /* a thread is destroying it, and may have released the lock */
+    uint32_t overruns_told; /* how many of its queues have brought a run by being overrun and empty */
     TAILQ_ENTRY(via_handler) queue_entry;
     LIST_HEAD(, via_cq) cqs;
     struct watch watch;
@@ -36,6 +37,13 @@ struct errand {
     TAILQ_ENTRY(errand) entry;
 };
 
+/* What a runner's function waits for at another runner: an errand, or else the end of a run. */
+struct dependence {
+    const struct via_runner *runner; /* NULL if none */
+    const struct errand *errand;
+    uint64_t run;
+};
+
 struct via_runner {
     struct object object;            /* its users are handlers, and threads in via_runner_call() */
     TAILQ_HEAD(, via_handler) queue; /* those that are due to run, which the one that is running can be too */
@@ -47,7 +55,7 @@ struct via_runner {
     uint64_t runs;
     struct via_handler *handler;
     struct errand *errand;
-    const struct via_runner *awaited; /* whose run it is waiting out */
+    struct dependence awaited;
 
     /* Runs read no clock. Instead the chores note which one they find, and how long they keep finding it. */
     uint64_t limit_ns, seen_run, seen_ns, overdue_run;

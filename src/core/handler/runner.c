@@ -121,21 +121,48 @@ static int check_in_time(struct via_runner *runner)
     return is_overdue(runner) ? via_fail(-EBUSY, "a function is overdue on its runner, and is still running") : 0;
 }
 
+/* ---- Waiting for another runner ---- */
+
+static bool is_met(const struct dependence *dependence)
+{
+    if (dependence->errand)
+        return dependence->errand->done.ready;
+    return !dependence->runner->is_busy || dependence->runner->runs != dependence->run;
+}
+
+static struct via_runner *current_of(const struct via_nic *nic)
+{
+    return current && current->object.nic == nic ? current : NULL;
+}
+
+/* Refuses to close a circle. A dependence that is met is no part of one, though its runner has yet to wake. */
+static int depend(struct dependence dependence)
+{
+    struct via_runner *self = current_of(dependence.runner->object.nic);
+
+    if (!self)
+        return 0;
+    for (const struct dependence *each = &dependence; each->runner && !is_met(each); each = &each->runner->awaited)
+        if (each->runner == self)
+            return via_fail(-EDEADLK, "the function that would have to return first is the caller, or waits for it");
+    self->awaited = dependence;
+    return 0;
+}
+
+static void stop_depending(const struct via_nic *nic)
+{
+    if (current_of(nic))
+        current->awaited.runner = NULL;
+}
+
 int runner_await_run(struct via_runner *runner)
 {
-    struct via_nic *nic = runner->object.nic;
-    struct via_runner *self = current && current->object.nic == nic ? current : NULL;
-    int error = 0;
+    struct dependence run = {.runner = runner, .run = runner->runs};
+    int error = depend(run);
 
-    for (const struct via_runner *other = runner; other; other = other->awaited)
-        if (other == self)
-            return via_fail(-EDEADLK, "the function that would have to return first is the caller, or waits for it");
-    if (self)
-        self->awaited = runner;
-    for (uint64_t run = runner->runs; runner->is_busy && runner->runs == run && !(error = check_in_time(runner));)
-        nic_nap(nic);
-    if (self)
-        self->awaited = NULL;
+    while (!error && !is_met(&run) && !(error = check_in_time(runner)))
+        nic_nap(runner->object.nic);
+    stop_depending(runner->object.nic);
     return error;
 }
 
@@ -165,7 +192,7 @@ int runners_stop(struct via_nic *nic)
     struct object *object;
     int error = 0;
 
-    if (current && current->object.nic == nic)
+    if (current_of(nic))
         return via_fail(-EDEADLK, "a NIC cannot be closed from one of its own runners");
     nic->handlers_paused = true;
     for (bool waiting = true; waiting && !error;) {
@@ -276,16 +303,17 @@ static int send_errand(struct via_runner *runner, struct errand *errand, int tim
 {
     struct via_nic *nic = runner->object.nic;
     uint64_t deadline_ns = deadline_after(nic, timeout_ms);
-    int error = -EINTR;
+    int error = runner->is_stopping ? refuse_closing() : depend((struct dependence){runner, errand, 0});
 
-    if (runner->is_stopping)
-        return refuse_closing();
+    if (error)
+        return error;
     waitable_init(&errand->done);
     TAILQ_INSERT_TAIL(&runner->errands, errand, entry);
     waitable_set(nic, &runner->work, true);
     runner->object.users++;
-    while (error == -EINTR)
-        error = waitable_wait(nic, &errand->done, deadline_ns);
+    while ((error = waitable_wait(nic, &errand->done, deadline_ns)) == -EINTR)
+        continue;
+    stop_depending(nic);
     runner->object.users--;
     waitable_fini(&errand->done);
     if (error && runner->errand == errand) {
