@@ -37,12 +37,22 @@ static void see_completion(struct checker *checker, struct sighting *sighting)
             sighting->due_ns = due_time(checker);
         return;
     }
+    check_arrival(checker, completion->qp);
     check_received(checker, completion);
 
     /* Programs that sleep take it that a request's event comes before its answer's, as it does with cards. */
     struct via_cq *send_cq = completion->qp->options.send_cq;
     if (send_cq != sighting->cq && send_cq->notifier && !via_fault_is_on())
         cq_show_late(send_cq);
+}
+
+/* The program may be watching its memory. A read changes nothing there. */
+static void see_frame(struct checker *checker, const struct via_qp *qp, unsigned op)
+{
+    if (op == FRAME_WHOLE_SEND || op == VIA_OP_SEND || op == VIA_OP_READ)
+        return;
+    check_arrival(checker, qp);
+    check_answered(checker, qp);
 }
 
 static void see_poll(struct checker *checker, const struct via_completion *completion)
@@ -93,8 +103,7 @@ static void see(struct tap *tap, struct sighting *sighting)
         check_receive(checker, sighting->rq, sighting->position);
         break;
     case SEEN_FRAME:
-        if (sighting->frame.op != FRAME_WHOLE_SEND && sighting->frame.op != VIA_OP_SEND)
-            check_answered(checker, sighting->qp); /* the program may be watching its memory */
+        see_frame(checker, sighting->qp, sighting->frame.op);
         break;
     case SEEN_REFUSAL:
         if (sighting->qp && sighting->refusal == REFUSAL_NO_RECEIVE)

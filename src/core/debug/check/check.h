@@ -107,7 +107,9 @@ void check_full(struct checker *checker, const struct via_qp *qp);
 void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t position, enum via_status status);
 /* The program has polled the completion of a request. */
 void check_polled(struct checker *checker, const struct via_qp *qp);
-/* The program hears from the peer, which may well say that it has all that was sent. */
+/* A message has come from the peer, which may well say that it has all that was sent. */
+void check_arrival(struct checker *checker, const struct via_qp *qp);
+/* The program can know of that message. */
 void check_answered(struct checker *checker, const struct via_qp *qp);
 void check_forget_qp(struct checker *checker, const struct via_qp *qp);
 

@@ -15,6 +15,7 @@ struct watched {
 /* Beside a send queue, with the same positions. Those before `settled` have been dealt with. */
 struct watch {
     uint32_t settled, end;
+    uint32_t answered;    /* those before it had been sent when the peer's latest message came */
     uint32_t unsignalled; /* how many of the latest */
     uint64_t rnr_retries; /* the queue pair's, at its last success */
     struct watched requests[];
@@ -135,7 +136,7 @@ void check_post(struct checker *checker, const struct via_qp *qp, uint32_t posit
     if (!watch && !(watch = *place = calloc(1, sizeof *watch + (qp->sq.mask + 1) * sizeof *watch->requests)))
         return;
     if (watch->end != position)
-        *watch = (struct watch){.settled = position, .rnr_retries = qp->counters.rnr_retries};
+        *watch = (struct watch){.settled = position, .answered = position, .rnr_retries = qp->counters.rnr_retries};
     watch->end = position + 1;
     watch->unsignalled = work->flags & VIA_UNSIGNALLED ? watch->unsignalled + 1 : 0;
 
@@ -165,23 +166,35 @@ static void settle(struct checker *checker, const struct via_qp *qp, struct watc
     watched->is_open = false;
 }
 
+static void settle_until(struct checker *checker, const struct via_qp *qp, struct watch *watch, uint32_t end)
+{
+    while ((int32_t)(end - watch->settled) > 0)
+        settle(checker, qp, watch, watch->settled++);
+}
+
 void check_polled(struct checker *checker, const struct via_qp *qp)
 {
     struct watch *watch = watch_of(checker, qp);
-    uint32_t first_held = qp->sq.tail - (qp->options.send_depth - qp->sq.vacancy);
 
-    while (watch && (int32_t)(first_held - watch->settled) > 0)
-        settle(checker, qp, watch, watch->settled++);
+    if (watch)
+        settle_until(checker, qp, watch, qp->sq.tail - (qp->options.send_depth - qp->sq.vacancy));
+}
+
+void check_arrival(struct checker *checker, const struct via_qp *qp)
+{
+    struct watch *watch = watch_of(checker, qp);
+
+    /* Datagrams may wait here for milliseconds while a channel is set up, which they never do on a card. */
+    if (watch)
+        watch->answered = qp->options.type == VIA_QP_DATAGRAM ? qp->sq.tail : qp->sq.next;
 }
 
 void check_answered(struct checker *checker, const struct via_qp *qp)
 {
     struct watch *watch = watch_of(checker, qp);
-    /* Datagrams may wait here for milliseconds while a channel is set up, which they never do on a card. */
-    uint32_t sent = qp->options.type == VIA_QP_DATAGRAM ? qp->sq.tail : qp->sq.next;
 
-    while (watch && (int32_t)(sent - watch->settled) > 0)
-        settle(checker, qp, watch, watch->settled++);
+    if (watch)
+        settle_until(checker, qp, watch, watch->answered);
 }
 
 void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t position, enum via_status status)
