@@ -17,12 +17,14 @@
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 }; /* as shells have them */
 
-enum { REQUIRE_TRAFFIC = 0x100 };
+enum { REQUIRE_TRAFFIC = 0x100, LINGER };
+enum { LINGER_SECONDS = 5, LINGER_SECONDS_MAX = 86400 };
 
 struct plan {
     char **program;
     unsigned ranks; /* 0 for a program that is no job */
     bool requires_traffic;
+    unsigned linger_seconds;
 };
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -34,6 +36,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case REQUIRE_TRAFFIC:
         plan->requires_traffic = true;
+        return 0;
+    case LINGER:
+        plan->linger_seconds = parse_number(state, "linger", argument, 0, LINGER_SECONDS_MAX);
         return 0;
     case ARGP_KEY_NO_ARGS:
         argp_error(state, "name a program to run");
@@ -61,6 +66,11 @@ int run_command(int argc, char **argv)
     static const struct argp_option options[] = {
         {.name = "ranks", .key = 'n', .arg = "N", .doc = "Run N copies of the program, as the ranks of a job"},
         {.name = "require-traffic", .key = REQUIRE_TRAFFIC, .doc = "Fail if no RDMA request completes"},
+        {.name = "linger",
+         .key = LINGER,
+         .arg = "SECONDS",
+         .doc =
+             "With --check or --require-traffic, how long to wait for processes that outlive the program; default 5"},
         {0},
     };
     const struct argp parser = {
@@ -73,7 +83,7 @@ int run_command(int argc, char **argv)
                "--require-traffic sees none.",
         .children = program_settings(),
     };
-    struct plan plan = {0};
+    struct plan plan = {.linger_seconds = LINGER_SECONDS};
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &plan);
     char **program = plan.program;
@@ -84,7 +94,7 @@ int run_command(int argc, char **argv)
     if (!environment_is_quiet())
         warn_if_out_of_reach(program[0]);
     if (has_last_word(&plan))
-        supervise(plan.requires_traffic);
+        supervise(plan.requires_traffic, plan.linger_seconds);
     if (plan.ranks)
         return run_ranks(plan.ranks, program);
 

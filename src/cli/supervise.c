@@ -7,7 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "clock.h"
+#include "environment.h"
+#include "orphans.h"
 #include "settings.h"
+
+enum { LOOK_NS = 50000000 }; /* a change in the tally sends no signal */
 
 /* Has the signal do to us what it does by default. Returns once we are continued, if it only stops us. */
 static void undergo(int number)
@@ -30,6 +35,17 @@ static bool has_missed(pid_t child, const siginfo_t *info)
     return info->si_code <= 0 && info->si_pid != child;
 }
 
+/* Reaps orphans as well. Returns whether there is news of `child`. */
+static bool reap(pid_t child, int *status)
+{
+    pid_t pid;
+
+    while ((pid = waitpid(-1, status, WNOHANG | WUNTRACED)) > 0)
+        if (pid == child)
+            return true;
+    return false;
+}
+
 /* Returns its status, as waitpid() has it. */
 static int await_end(pid_t child, const sigset_t *all)
 {
@@ -39,7 +55,7 @@ static int await_end(pid_t child, const sigset_t *all)
 
         if (sigwaitinfo(all, &info) > 0 && has_missed(child, &info))
             kill(child, info.si_signo);
-        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+        if (!reap(child, &status))
             continue;
         if (!WIFSTOPPED(status))
             return status;
@@ -49,7 +65,29 @@ static int await_end(pid_t child, const sigset_t *all)
     }
 }
 
-void supervise(bool requires_traffic)
+/* A server that was started in the background often ends a moment after its client. It may also be meant to stay. */
+static void await_orphans(unsigned seconds)
+{
+    static const int heeded[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    uint64_t deadline_ns = clock_ns() + seconds_to_ns(seconds);
+    pid_t orphans[ORPHANS_MAX];
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof heeded / sizeof *heeded; i++)
+        sigaddset(&set, heeded[i]);
+    for (int number = 0; reap(0, &(int){0}), tally_is_undecided() && list_orphans(orphans);) {
+        if ((number > 0 && number != SIGCHLD) || clock_ns() >= deadline_ns) {
+            if (!environment_is_quiet())
+                warnx("process %d outlives the program, and what it does from now on will not count; see --linger",
+                      *orphans);
+            return;
+        }
+        number = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = LOOK_NS});
+    }
+}
+
+void supervise(bool requires_traffic, unsigned linger_seconds)
 {
     struct sigaction inherited;
     sigset_t all, before;
@@ -59,6 +97,7 @@ void supervise(bool requires_traffic)
     sigprocmask(SIG_BLOCK, &all, &before);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited);
     tally_open(requires_traffic);
+    adopt_orphans();
 
     pid_t child = fork();
     if (child < 0)
@@ -76,7 +115,11 @@ void supervise(bool requires_traffic)
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);
 
-    int status = await_end(child, &all), verdict = tally_close();
+    int status = await_end(child, &all);
+    if (!status)
+        await_orphans(linger_seconds);
+
+    int verdict = tally_close();
     if (WIFSIGNALED(status)) {
         prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
         undergo(WTERMSIG(status));

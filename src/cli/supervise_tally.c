@@ -1,12 +1,17 @@
 /* The file in which a program's processes count their findings, their traffic and their faults. */
+#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "environment.h"
 #include "settings.h"
 #include "supervise.h"
 #include "text.h"
@@ -33,6 +38,31 @@ static struct via_tally *map_tally(int fd)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
+/* A `run` that is killed cannot remove its file, so the next one does. A maker locks its file before filling it, and
+ * its mapping keeps the lock. */
+static void remove_abandoned(const char *folder)
+{
+    DIR *listing = opendir(folder);
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct stat file;
+
+        if (fnmatch("viaduct-tally-??????", entry->d_name, 0) ||
+            fstatat(dirfd(listing), entry->d_name, &file, AT_SYMLINK_NOFOLLOW) || !S_ISREG(file.st_mode) ||
+            file.st_uid != geteuid() || file.st_size != sizeof *tally)
+            continue;
+
+        int fd = openat(dirfd(listing), entry->d_name, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+        if (fd < 0)
+            continue;
+        if (!flock(fd, LOCK_EX | LOCK_NB))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        close(fd);
+    }
+    if (listing)
+        closedir(listing);
+}
+
 /* A name, since descriptors do not get through launchers. */
 void tally_open(bool requires_traffic)
 {
@@ -41,9 +71,12 @@ void tally_open(bool requires_traffic)
 
     outer = outer_path ? map_tally(open(outer_path, O_RDWR | O_NOCTTY)) : NULL;
     needs_traffic = requires_traffic;
+    remove_abandoned(folder);
 
     struct via_tally first = {.awaits_traffic = requires_traffic || (outer && outer->awaits_traffic)};
     int fd = asprintf(&path, "%s/viaduct-tally-XXXXXX", folder) < 0 ? -1 : mkstemp(path);
+    if (fd >= 0)
+        flock(fd, LOCK_EX); /* where that fails, so does the attempt to remove it */
     if (fd < 0 || write(fd, &first, sizeof first) != sizeof first || !(tally = map_tally(fd))) {
         warn("cannot make a file in %s; set TMPDIR to another folder", printable(folder));
         if (fd >= 0)
@@ -51,6 +84,12 @@ void tally_open(bool requires_traffic)
         exit(EXIT_OWN_FAILURE);
     }
     set_variable("VIADUCT_TALLY", path);
+}
+
+bool tally_is_undecided(void)
+{
+    return !__atomic_load_n(&tally->findings, __ATOMIC_RELAXED) &&
+           (environment_is_checking() || __atomic_load_n(&tally->awaits_traffic, __ATOMIC_RELAXED));
 }
 
 static void tell_of_faults(void)
