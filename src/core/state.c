@@ -62,6 +62,15 @@ void qp_check_drained(struct via_qp *qp)
     event_raise(qp->object.nic, (struct via_event){.kind = VIA_EVENT_DRAINED, .qp = qp, .reason = "it has drained"});
 }
 
+/* Whether the next request to be sent is under way. The oldest is if it was refused, though it has been rewound, or if
+ * an injected fault keeps it: a card would be resending it. */
+static bool next_has_begun(const struct send_queue *sq)
+{
+    if (sq->offset || sq->next_member)
+        return true;
+    return sq->next == sq->head && sq->next != sq->tail && (sq->refusal || work_at(sq, sq->next)->hold == HOLD_TAPPED);
+}
+
 /* Moves between the states that need no more than this. */
 static void advance(struct via_qp *qp, enum via_qp_state state)
 {
@@ -71,8 +80,7 @@ static void advance(struct via_qp *qp, enum via_qp_state state)
     if (state == qp->attr.state)
         return;
     set_state(qp, state);
-    /* A request that was refused is under way too, though it has been rewound. */
-    sq->drain_end = sq->next + (sq->offset || sq->next_member || (sq->refusal && sq->next == sq->head));
+    sq->drain_end = sq->next + next_has_begun(sq);
     qp_check_drained(qp);
     if (resuming && sq->next != sq->tail)
         qp_transmit(qp);
