@@ -1,5 +1,5 @@
-/* Each NIC keeps a snapshot of itself in a memory file, which outsiders find through /proc. status.c writes it, and
- * status_read.c and status_survey.c read it. */
+/* Each NIC keeps a snapshot of itself in a memory file, which outsiders find through /proc. In status/, write.c keeps
+ * it, read.c reads one, and survey.c finds them all. */
 #ifndef VIADUCT_DEBUG_STATUS_H
 #define VIADUCT_DEBUG_STATUS_H
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "core/clock.h"
-#include "status_layout.h"
+#include "layout.h"
 
 static const char file_name[] = "/memfd:" STATUS_FILE " (deleted)";
 

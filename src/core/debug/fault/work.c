@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/receive.h"
-#include "fault_tap.h"
+#include "fault.h"
 
 enum {
     PACKET_BYTES = 4096, /* hardware's. Ours hold as much as happens to be posted, and so would not repeat. */

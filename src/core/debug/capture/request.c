@@ -1,5 +1,5 @@
 /* Requests and datagrams, as RoCE would carry them. */
-#include "capture_flow.h"
+#include "flow.h"
 
 static void add_target(struct roce *roce, const struct frame_extent *extent)
 {

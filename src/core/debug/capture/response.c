@@ -1,5 +1,5 @@
 /* Acknowledgements, refusals and data, as RoCE would carry them. */
-#include "capture_flow.h"
+#include "flow.h"
 
 enum {
     SYNDROME_ACK = 0x1f, /* without credits */

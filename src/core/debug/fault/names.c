@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fault_rule.h"
+#include "rule.h"
 
 enum { ERRNO_LIMIT = 256, FAMILY_LETTERS = 3, LIST_BYTES = 768 };
 

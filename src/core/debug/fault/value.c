@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fault_rule.h"
+#include "rule.h"
 
 #define VALUE_MAX 1e18
 

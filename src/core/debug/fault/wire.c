@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "core/clock.h"
-#include "fault_tap.h"
+#include "fault.h"
 
 enum {
     HELD_BYTES_MAX = 64 << 20, /* beyond that, requests wait in the link */

@@ -1,6 +1,6 @@
 /* Keeping the snapshot. It is a chore, done a few times a second until a round finds nothing changed; then it rests,
  * until the NIC's thread wakes or the program calls. A round goes in slices, so that it holds nothing up for long. */
-#include "status.h"
+#include "core/debug/status.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 
 #include "core/connection.h"
 #include "core/receive.h"
-#include "status_layout.h"
+#include "layout.h"
 
 enum { PERIOD_NS = 200000000, PERIOD_PER_QP_NS = 50000, QPS_PER_SLICE = 64 };
 

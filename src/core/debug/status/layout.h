@@ -64,7 +64,7 @@ static inline size_t status_bytes(size_t peers, size_t qps)
     return sizeof(struct status_header) + peers * sizeof(struct peer_record) + qps * sizeof(struct qp_record);
 }
 
-/* status_read.c. Fills in what the file says, and leaves in each queue pair's `wait` its enum cause. Returns 0,
+/* read.c. Fills in what the file says, and leaves in each queue pair's `wait` its enum cause. Returns 0,
  * -ENOMEM, or -EPROTO if it is no snapshot. `nic` must be freed either way. */
 int status_read(int fd, struct via_nic_status *nic);
 void status_free(const struct via_nic_status *nic);

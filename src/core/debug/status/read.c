@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/clock.h"
-#include "status_layout.h"
+#include "layout.h"
 
 enum { TRIES = 50, NAP_NS = 2000000, WHOM_BYTES = 96 };
 

@@ -1,12 +1,12 @@
 /* Capture shows a NIC's packets as the RoCE v2 that a card would have sent.
  *
- *   capture.c           the tap, which decides what to write
- *   capture_request.c   requests, and
- *   capture_response.c  their responses, which
- *   capture_flow.c      cuts to the MTU and numbers
- *   capture_cm.c        calls, as the connection manager's datagrams
- *   capture_roce.c      one packet's bytes
- *   capture_file.c      the pcapng file that processes share */
+ *   tap.c       decides what to write
+ *   request.c   requests, and
+ *   response.c  their responses, which
+ *   flow.c      cuts to the MTU and numbers
+ *   cm.c        calls, as the connection manager's datagrams
+ *   roce.c      one packet's bytes
+ *   file.c      the pcapng file that processes share */
 #ifndef VIADUCT_DEBUG_CAPTURE_H
 #define VIADUCT_DEBUG_CAPTURE_H
 
@@ -94,13 +94,13 @@ void capture_responses(struct capture *capture, struct packet_header header, con
 void capture_datagrams(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);
 void capture_forget_flows(struct capture *capture);
 
-/* capture_cm.c */
+/* cm.c */
 void capture_control(struct capture *capture, struct peer *peer, const void *packet, size_t length);
 
-/* capture_roce.c */
+/* roce.c */
 void capture_write(struct capture *capture, const struct roce *roce);
 
-/* capture_file.c */
+/* file.c */
 /* Leaves a file that is empty, or else in use. */
 int capture_file_start(const char *path);
 int capture_file_open(struct capture_file *file, const char *path);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fault_rule.h"
+#include "rule.h"
 
 enum { TEXT_MAX = 1 << 16, LIST_BYTES = 192, RESEND_NS = 1000000 };
 

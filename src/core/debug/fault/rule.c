@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fault_rule.h"
-#include "report.h"
+#include "core/debug/report.h"
+#include "rule.h"
 
 enum { DEFAULT_SEED = 1 };
 

@@ -1,4 +1,4 @@
-#include "capture_flow.h"
+#include "flow.h"
 
 #include <stdlib.h>
 

@@ -69,7 +69,7 @@ struct subject {
     unsigned op;
 };
 
-/* fault_value.c. Each reader returns NULL, or what it would have taken. */
+/* value.c. Each reader returns NULL, or what it would have taken. */
 bool is_word(const char *typed, const char *word);
 const char *read_count(const char *text, uint64_t *count);
 const char *read_number(const char *text, uint64_t *number);
@@ -78,17 +78,17 @@ const char *read_time(const char *text, uint64_t *time_ns);
 const char *read_size(const char *text, uint64_t *bytes);
 const char *read_speed(const char *text, uint64_t *bits_per_s);
 
-/* fault_names.c. The same. */
+/* names.c. The same. */
 const char *read_ops(const char *text, uint64_t *ops);
 const char *read_status(const char *text, uint64_t *status);
 const char *read_errno(const char *text, uint64_t *error);
 const char *read_call(const char *text, uint64_t *call);
 const char *call_name(uint64_t call);
 
-/* fault_parse.c. The set is one allocation. */
+/* parse.c. The set is one allocation. */
 int rules_parse(const char *text, struct rule_set **result);
 
-/* fault_rule.c */
+/* rule.c */
 /* NULL if there are none. */
 struct rule_set *rules_in_force(void);
 /* 0, or -EINVAL after via_fail() if the environment's were to be in force, and are wrong. */

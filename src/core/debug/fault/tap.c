@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "fault_tap.h"
+#include "fault.h"
 
 enum { LOOK_FOR_RULES_NS = 10000000 };
 

@@ -1,9 +1,9 @@
 /* The tap that carries fault rules out, on one NIC and under its lock. */
-#ifndef VIADUCT_FAULT_TAP_H
-#define VIADUCT_FAULT_TAP_H
+#ifndef VIADUCT_DEBUG_FAULT_H
+#define VIADUCT_DEBUG_FAULT_H
 
 #include "core/qp.h"
-#include "fault_rule.h"
+#include "rule.h"
 
 #define DEVICE_HAS_FAILED "the device has failed, by an injected fault"
 
@@ -82,7 +82,7 @@ static inline struct faulty_qp *faulty_qp_of(const struct fault_tap *faults, con
     return faults->qps[qp->number % QP_INDEXES];
 }
 
-/* fault_work.c */
+/* work.c */
 void work_clear_qp(struct fault_tap *faults, struct via_qp *qp);
 void work_count_anew(struct fault_tap *faults, struct via_qp *qp);
 void work_forget_qp(struct fault_tap *faults, struct via_qp *qp);
@@ -96,7 +96,7 @@ uint64_t work_delay(struct fault_tap *faults, const struct via_completion *compl
 /* Returns when to call it next. */
 uint64_t work_wake(struct fault_tap *faults, uint64_t now_ns);
 
-/* fault_outage.c */
+/* outage.c */
 /* Carries out a qp-break, port-down or device-fail. With no `qp`, a qp-break finds its own. */
 void outage_strike(struct fault_tap *faults, struct rule *rule, struct via_qp *qp);
 /* Starts and ends what is due, and returns when to call it next. */
@@ -107,7 +107,7 @@ int outage_check_call(const struct fault_tap *faults, const char *call);
 /* Whether a packet goes no further than the port. */
 bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length);
 
-/* fault_wire.c */
+/* wire.c */
 enum link_verdict wire_reserve(struct fault_tap *faults, enum link_lane lane);
 void wire_send(struct fault_tap *faults, enum link_lane lane, size_t length);
 /* Of a packet or a note. */
