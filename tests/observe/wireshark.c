@@ -121,7 +121,8 @@ static const char expected[] =
     "CM: ConnectRequest 0x0000000080010000\n"
     "CM: ConnectReply 0x0000000080010000\n"
     "CM: ReadyToUse 0x0000000080010000\n"
-    "CM: DisconnectRequest 0x0000000080010000\n";
+    "CM: DisconnectRequest 0x0000000080010000\n"
+    "CM: DisconnectReply 0x0000000080010000\n";
 
 /* tshark does not decode these. */
 static void check_extended(const struct packet *packet, void *count)

@@ -19,7 +19,7 @@ enum {
 };
 #define MANAGEMENT_QKEY UINT32_C(0x80010000)
 
-enum attribute { CM_REQ = 0x10, CM_REJ = 0x12, CM_REP, CM_RTU, CM_DREQ, CM_SIDR_REQ = 0x17, CM_SIDR_REP };
+enum attribute { CM_REQ = 0x10, CM_REJ = 0x12, CM_REP, CM_RTU, CM_DREQ, CM_DREP, CM_SIDR_REQ, CM_SIDR_REP };
 
 /* The greeting fills the end of each body, as far as it fits. */
 static void put_greeting(uint8_t *body, size_t at, const struct control *message)
@@ -99,14 +99,21 @@ static enum attribute put_hang_up(uint8_t *body, const struct control *message, 
     return CM_REJ;
 }
 
+/* Each side has a number of its own for the call. */
+static void put_call_numbers(uint8_t *body, uint32_t call, bool from_caller)
+{
+    uint32_t sender = from_caller ? call : ~call;
+
+    put_big_endian(put_big_endian(body, sender, 4), ~sender, 4);
+}
+
 static enum attribute put_body(uint8_t *body, const struct capture *capture, struct peer *peer,
                                const struct control *message)
 {
     bool we_called = !!message->from_caller == capture->is_outbound;
     const struct via_call *call = call_find(peer->nic, we_called ? NULL : peer, message->call);
-    uint32_t sender = message->from_caller ? message->call : ~message->call; /* each side has a number for the call */
 
-    put_big_endian(put_big_endian(body, sender, 4), ~sender, 4);
+    put_call_numbers(body, message->call, message->from_caller);
     if (message->type == CONTROL_CALL)
         return put_call(body, capture, message);
     if (call && call->space == VIA_SPACE_DATAGRAMS && !message->from_caller)
@@ -121,22 +128,45 @@ static enum attribute put_body(uint8_t *body, const struct capture *capture, str
     return CM_REP;
 }
 
-void capture_control(struct capture *capture, struct peer *peer, const void *packet, size_t length)
+/* `mad` has its body already. */
+static void write_mad(struct capture *capture, uint8_t mad[MAD_BYTES], uint32_t call, enum attribute attribute)
 {
-    struct control message = {0};
-    uint8_t mad[MAD_BYTES] = {0};
     struct roce roce = {.opcode = ROCE_UD | ROCE_SEND | ROCE_ONLY,
                         .source_qp = MANAGEMENT_QP,
                         .target_qp = MANAGEMENT_QP,
                         .psn = capture->datagram_psn++,
                         .payload = mad,
-                        .length = sizeof mad};
+                        .length = MAD_BYTES};
 
-    copy_untrusted(&message, packet, length < sizeof message ? length : sizeof message);
     put_big_endian(mad, MAD_KIND, 4);
-    put_big_endian(mad + 8, message.call, 8); /* the transaction */
-    put_big_endian(mad + 16, put_body(mad + MAD_HEADER_BYTES, capture, peer, &message), 2);
+    put_big_endian(mad + 8, call, 8); /* the transaction */
+    put_big_endian(mad + 16, attribute, 2);
     roce_add(&roce, MANAGEMENT_QKEY, 4);
     roce_add(&roce, MANAGEMENT_QP, 4);
     capture_write(capture, &roce);
+}
+
+/* Our hang-ups cannot be lost, and so get no reply. A card's do. */
+static void write_disconnect_reply(struct capture *capture, const struct control *request)
+{
+    struct station requester = capture->from;
+    uint8_t mad[MAD_BYTES] = {0};
+
+    capture->from = capture->to;
+    capture->to = requester;
+    put_call_numbers(mad + MAD_HEADER_BYTES, request->call, !request->from_caller);
+    write_mad(capture, mad, request->call, CM_DREP);
+}
+
+void capture_control(struct capture *capture, struct peer *peer, const void *packet, size_t length)
+{
+    struct control message = {0};
+    uint8_t mad[MAD_BYTES] = {0};
+
+    copy_untrusted(&message, packet, length < sizeof message ? length : sizeof message);
+
+    enum attribute attribute = put_body(mad + MAD_HEADER_BYTES, capture, peer, &message);
+    write_mad(capture, mad, message.call, attribute);
+    if (attribute == CM_DREQ)
+        write_disconnect_reply(capture, &message);
 }

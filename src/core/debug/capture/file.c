@@ -63,6 +63,14 @@ static int open_own(const char *path, struct stat *status)
     return refuse(-EPERM, path, objection);
 }
 
+/* As in `viaduct run --capture ./server 7000`, where FILE was forgotten. */
+static bool is_program(int fd, const struct stat *status)
+{
+    uint32_t type;
+
+    return status->st_mode & S_IXUSR && pread(fd, &type, sizeof type, 0) == sizeof type && type != BLOCK_SECTION;
+}
+
 int capture_file_start(const char *path)
 {
     struct stat status = {0};
@@ -70,7 +78,9 @@ int capture_file_start(const char *path)
 
     if (fd < 0)
         return fd;
-    if (!fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = CAPTURE_LOCK_USERS, .l_len = 1})) {
+    if (is_program(fd, &status)) {
+        error = refuse(-EEXIST, path, "it is a program");
+    } else if (!fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = CAPTURE_LOCK_USERS, .l_len = 1})) {
         /* Whoever could read it may still have it open. */
         if (status.st_mode & (S_IRWXG | S_IRWXO) && !unlink(path)) {
             close(fd);
