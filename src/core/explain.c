@@ -7,7 +7,8 @@
 #include "clock.h"
 #include "nic.h"
 
-enum { BURST_LINES = 10, KINDS = 64 };
+/* Kinds are hashed, and two that collide share an allowance. */
+enum { BURST_LINES = 10, KINDS = 1024 };
 
 /* Lines of one kind come in a burst, and then at one a second. There is no lock, because a child may be forked at any
  * moment; threads that race only blur the count. */
