@@ -66,6 +66,8 @@ const char *via_status_text(enum via_status status)
         [VIA_STATUS_RETRY_EXCEEDED] = "retries exceeded",
         [VIA_STATUS_RNR_RETRY_EXCEEDED] = "receiver-not-ready retries exceeded",
         [VIA_STATUS_BIND] = "window bind error",
+        [VIA_STATUS_GENERAL] = "general error",
+        [VIA_STATUS_FATAL] = "fatal error",
     };
 
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";

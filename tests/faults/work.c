@@ -172,6 +172,19 @@ static void dropping_every_try_exceeds_the_retries(struct side *side)
     assert_int_equal(rule_info(0).fired, 4);
 }
 
+static void draining_waits_for_a_resend(struct side *side)
+{
+    struct buffer buffer = shared_buffer(side, 64);
+
+    set_rules(side, "drop:nth=1,time=50ms", NULL);
+    if (side->target)
+        return;
+    write_words(side->qp, &buffer, 1, 0);
+    move_to(side->qp, VIA_QP_DRAINING);
+    assert_int_equal(next_event(side).kind, VIA_EVENT_DRAINED);
+    assert_int_equal(query(side->qp).counters.requests_completed, 1);
+}
+
 enum { MESSAGES = 64 };
 
 /* Sends messages, all at once or one by one. The target gets a bit for each that arrives. */
@@ -270,6 +283,7 @@ const struct test work_tests[] = {TEST(a_failed_request_flushes_the_rest, PAIR |
                                   TEST(a_receiver_that_is_not_ready_fails_the_impatient, PAIR),
                                   TEST(a_dropped_reliable_packet_is_resent, PAIR),
                                   TEST(dropping_every_try_exceeds_the_retries, PAIR),
+                                  TEST(draining_waits_for_a_resend, PAIR),
                                   TEST(dropped_datagrams_are_lost_whatever_the_timing, PAIR),
                                   TEST(dropped_unreliable_sends_are_lost_too, PAIR),
                                   TEST(a_share_does_not_depend_on_other_queue_pairs, ALONE),

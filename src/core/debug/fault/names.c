@@ -71,6 +71,8 @@ const char *read_status(const char *text, uint64_t *status)
         {"local-length", "IBV_WC_LOC_LEN_ERR", VIA_STATUS_LOCAL_LENGTH},
         {"local-protection", "IBV_WC_LOC_PROT_ERR", VIA_STATUS_LOCAL_PROTECTION},
         {"bind", "IBV_WC_MW_BIND_ERR", VIA_STATUS_BIND},
+        {"general", "IBV_WC_GENERAL_ERR", VIA_STATUS_GENERAL},
+        {"fatal", "IBV_WC_FATAL_ERR", VIA_STATUS_FATAL},
         {"flushed", "IBV_WC_WR_FLUSH_ERR", VIA_STATUS_FLUSHED},
         {0}};
     static const char native[] = "VIA_STATUS_";
@@ -78,7 +80,7 @@ const char *read_status(const char *text, uint64_t *status)
     if (look_up(names, strncmp(text, native, strlen(native)) ? text : text + strlen(native), status))
         return NULL;
     return "retry-exceeded, rnr-retry-exceeded, remote-access, remote-invalid-request, remote-operation, local-length, "
-           "local-protection, bind or flushed, or the IBV_WC_ name of one of these";
+           "local-protection, bind, general, fatal or flushed, or the IBV_WC_ name of one of these";
 }
 
 const char *read_errno(const char *text, uint64_t *error)

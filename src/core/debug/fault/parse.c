@@ -156,7 +156,8 @@ static int parse_setting(struct rule *rule, char *setting, unsigned *given)
 static const char *objection_to(const struct rule *rule, unsigned given)
 {
     unsigned with_at = 1U << KEY_TIMES | (rule->kind == RULE_QP_BREAK ? 1U << KEY_QP : 0);
-    bool is_local = rule->status == VIA_STATUS_LOCAL_LENGTH || rule->status == VIA_STATUS_LOCAL_PROTECTION;
+    bool suits_receives = rule->status == VIA_STATUS_LOCAL_LENGTH || rule->status == VIA_STATUS_LOCAL_PROTECTION ||
+                          rule->status == VIA_STATUS_GENERAL || rule->status == VIA_STATUS_FATAL;
 
     if (__builtin_popcount(given & CHOOSING) > 1)
         return "give only one of nth, every and rate";
@@ -166,8 +167,8 @@ static const char *objection_to(const struct rule *rule, unsigned given)
         return "only 'for' can be forever";
     if (rule->kind == RULE_DROP && rule->ops & ~(uint64_t)PACKETS)
         return "only send, write, read and atomic have packets to drop";
-    if (rule->ops == RECEIVES && rule->status && !is_local)
-        return "a receive can fail only with local-length or local-protection";
+    if (rule->ops == RECEIVES && rule->status && !suits_receives)
+        return "a receive can fail only with local-length, local-protection, general or fatal";
     return NULL;
 }
 

@@ -71,7 +71,7 @@ static struct fate *fate_at(struct faulty_qp *faulty, uint32_t position)
 static bool can_strike(const struct rule *rule, const struct via_qp *qp)
 {
     if (rule->kind == RULE_WR_ERROR)
-        return is_reliable(qp) || rule->status < VIA_STATUS_REMOTE_ACCESS || rule->status == VIA_STATUS_BIND;
+        return is_reliable(qp) || rule->status < VIA_STATUS_REMOTE_ACCESS || rule->status >= VIA_STATUS_BIND;
     return rule->kind == RULE_QP_BREAK || rule->kind == RULE_PORT_DOWN || rule->kind == RULE_DEVICE_FAIL;
 }
 
