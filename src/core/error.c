@@ -30,7 +30,7 @@ void via_explain_refusals(int on)
 static bool is_routine(int error)
 {
     return error >= 0 || error == -ETIMEDOUT || error == -EINTR || error == -EAGAIN || error == -ENOSPC ||
-           error == -ECANCELED || error == -EOPNOTSUPP;
+           error == -ENOBUFS || error == -EINPROGRESS || error == -ECANCELED || error == -EOPNOTSUPP;
 }
 
 int via_fail(int error, const char *format, ...)

@@ -146,6 +146,7 @@ static void refused_calls_are_rationed(struct side *side)
 
     via_on_explanation(keep);
     assert_returns(via_cq_wait(side->cq, &(struct via_completion){0}, 1, 0), -ETIMEDOUT);
+    via_fail(-ENOBUFS, "a stream's queue is full");
     assert_string_equal(said(), "");
 
     uint64_t start_ns = now_ns();
