@@ -51,6 +51,8 @@ __attribute__((cold, format(printf, 1, 2))) void via_explain(const char *format,
 __attribute__((cold, format(printf, 2, 3))) void via_explain_as(const char *kind, const char *format, ...);
 /* With 0, refused calls are no longer explained in this process: for a front end that does so in its own terms. */
 void via_explain_refusals(int on);
+/* The same for this thread alone, around calls that it expects to be refused. Returns the previous setting. */
+int via_explain_own_refusals(int on);
 
 /* ---- Addresses ---- */
 
@@ -140,7 +142,9 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic);
  * acknowledge what is on its way. -EDEADLK from its event callback or a handler; -EBUSY while a handler is overdue. */
 int via_nic_close(struct via_nic *nic);
 int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
-/* sched_yield(), for a program that polls. Peers on this host are told, and meanwhile reach its memory without it. */
+/* sched_yield(), for a program that polls. Peers on this host are told, and meanwhile reach its memory without it.
+ * It first does the NIC's work, and yields only if there was none. If the program then stops polling, the NIC's thread
+ * may take 8 ms to notice. */
 int via_nic_yield(struct via_nic *nic);
 
 /* Writes a new key to `path`, or with NULL to the default file, for its owner alone to read. -EEXIST rather than

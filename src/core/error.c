@@ -7,6 +7,7 @@
 
 static _Thread_local char last_error[1024]; /* some list the valid words */
 static atomic_bool leaves_refusals;
+static _Thread_local bool expects_refusals;
 
 const char *via_last_error(void)
 {
@@ -26,6 +27,14 @@ void via_explain_refusals(int on)
     leaves_refusals = !on;
 }
 
+int via_explain_own_refusals(int on)
+{
+    int was_on = !expects_refusals;
+
+    expects_refusals = !on;
+    return was_on;
+}
+
 /* Programs wait, retry and probe, and expect these. */
 static bool is_routine(int error)
 {
@@ -41,7 +50,7 @@ int via_fail(int error, const char *format, ...)
     (void)vsnprintf(last_error, sizeof last_error, format, arguments);
     va_end(arguments);
     make_printable(last_error);
-    if (!leaves_refusals && !is_routine(error))
+    if (!leaves_refusals && !expects_refusals && !is_routine(error))
         explain_as(format, last_error);
     return error;
 }

@@ -107,6 +107,7 @@ struct via_nic {
     _Atomic enum parting parting;
     bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
     bool shares_core;      /* the program does, with a peer that polls too */
+    bool takes_turns;      /* it has called via_nic_yield() since it began to poll */
     bool cq_overran;
     bool has_late_completions;
     uint64_t looked_ns; /* when a polling program last did the chores */

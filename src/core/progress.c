@@ -61,8 +61,8 @@ void nic_attend(struct via_nic *nic, enum link_attention attention)
     if (nic->attention == attention)
         return;
     nic->attention = attention;
-    if (nic->shares_core) {
-        nic->shares_core = nic->watching = false; /* its alarm may be far off */
+    if (nic->shares_core || nic->takes_turns) {
+        nic->shares_core = nic->takes_turns = nic->watching = false; /* its alarm may be far off */
         nic_note_activity(nic);
     }
     nic->link->ops->attend(nic->link, attention);
@@ -122,7 +122,12 @@ int via_nic_yield(struct via_nic *nic)
 
     if (error)
         return error;
-    yield(nic, true);
+    /* What the pass finds may not be all, and the next turn is far off. */
+    bool worked = nic_pass(nic);
+    nic->takes_turns = nic->attention == LINK_POLLED;
+    nic_look_around(nic);
+    if (!worked)
+        yield(nic, true);
     lock_release(&nic->lock);
     return 0;
 }

@@ -20,6 +20,7 @@ enum {
     WATCH_NS = 1000000,
     POLLING_NS = 300000, /* a program that did the chores this lately still counts as polling */
     SHARING_FACTOR = 4,  /* both are this much longer for a program that has to wait its turn for a core */
+    TURNS_FACTOR = 8,    /* and for one that says so itself, whatever the network does */
     STINT_NS = 250000,   /* between looks at the descriptors, and at who else wants a core */
     SPIN_NS = 200000,    /* after the last packet */
     SLICE_NS = 100000,
@@ -76,6 +77,8 @@ static uint64_t stretched(const struct via_nic *nic, uint64_t ns)
 {
     bool waits_turns = nic->shares_core && !(nic->network && nic->network->warm);
 
+    if (nic->takes_turns)
+        return TURNS_FACTOR * ns;
     return waits_turns ? SHARING_FACTOR * ns : ns;
 }
 
@@ -155,7 +158,7 @@ static bool take_over(struct via_nic *nic, bool rung)
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
-    if (worked && nic->ignoring_network && nic->attention == LINK_POLLED)
+    if (worked && nic->ignoring_network && !nic->takes_turns && nic->attention == LINK_POLLED)
         note_neglect(thread, now_ns);
     if (rung)
         thread->worked_ns = now_ns;
@@ -210,7 +213,7 @@ static bool work(struct via_nic *nic, bool rung)
     if (nic->network)
         mind_network(nic, now_ns);
     if (nic->attention == LINK_POLLED)
-        due_ns = now_ns + WATCH_NS;
+        due_ns = now_ns + (nic->takes_turns ? stretched(nic, WATCH_NS) : WATCH_NS);
     else if (more || due_ns <= now_ns)
         return true;
     /* An alarm that rings early does no harm, and setting one is slow. */
