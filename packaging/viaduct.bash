@@ -2,7 +2,7 @@
 # Bash completion for viaduct. It reads the commands and options from --help, and so is never out of date.
 
 _viaduct_offer() {
-    mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}")
+    mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}" | sort -u)
 }
 
 _viaduct() {

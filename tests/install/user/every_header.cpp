@@ -1,0 +1,18 @@
+// Every public header serves C++, and both libraries load.
+#include <viaduct.h>
+#include <viaduct/capture.h>
+#include <viaduct/check.h>
+#include <viaduct/fault.h>
+#include <viaduct/handler.h>
+#include <viaduct/job.h>
+#include <viaduct/status.h>
+#include <viaduct/stream.h>
+#include <vipl.h>
+
+int main()
+{
+    via_nic *nic;
+    VIP_NIC_HANDLE handle;
+
+    return via_nic_open(nullptr, &nic) || via_nic_close(nic) || VipOpenNic("VINIC", &handle) || VipCloseNic(handle);
+}
