@@ -20,10 +20,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "orphans.h"
 #include "settings.h"
 #include "text.h"
 
-enum { CARD_MAX = 1024, SIGNALLED = 128, CANNOT_RUN = 126, NOT_FOUND = 127, CHILDREN_MAX = 1024 };
+enum { CARD_MAX = 1024, SIGNALLED = 128, CANNOT_RUN = 126, NOT_FOUND = 127 };
 
 struct rank {
     pid_t pid; /* 0 once it has ended */
@@ -186,33 +187,15 @@ static void serve(struct launch *launch, int signals)
         take_signal(launch, signals);
 }
 
-static size_t list_children(pid_t children[CHILDREN_MAX])
+/* What the ranks left behind has become ours. */
+static void end_orphans(void)
 {
-    FILE *file = fopen("/proc/thread-self/children", "re");
-    char word[16];
-    size_t count = 0;
-
-    while (file && count < CHILDREN_MAX && fscanf(file, "%15s", word) == 1)
-        children[count++] = (pid_t)strtol(word, NULL, 10);
-    if (file)
-        (void)fclose(file);
-    return count;
-}
-
-/* What the ranks left behind has become ours. Children from before the job, such as a shell's `>(tee)`, are spared. */
-static void end_orphans(const pid_t *spared, size_t spared_count)
-{
-    pid_t children[CHILDREN_MAX];
+    pid_t orphans[ORPHANS_MAX];
 
     for (bool found = true; found;) {
         found = false;
-        for (size_t i = list_children(children); i--;) {
-            size_t at = 0;
-            while (at < spared_count && spared[at] != children[i])
-                at++;
-            if (at == spared_count && !kill(children[i], SIGKILL))
-                found |= waitpid(children[i], NULL, 0) > 0;
-        }
+        for (size_t i = list_orphans(orphans); i--;)
+            found |= !kill(orphans[i], SIGKILL) && waitpid(orphans[i], NULL, 0) > 0;
     }
 }
 
@@ -220,8 +203,6 @@ int run_ranks(unsigned count, char **program)
 {
     static const int taken[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     static struct launch launch;
-    pid_t earlier[CHILDREN_MAX];
-    size_t earlier_count = list_children(earlier);
     sigset_t set, before;
 
     if (!count || count > RANKS_MAX)
@@ -231,7 +212,7 @@ int run_ranks(unsigned count, char **program)
         sigaddset(&set, taken[i]);
     (void)signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &set, &before);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    adopt_orphans();
     export_number("VIADUCT_RANKS", count);
 
     int signals = (int)must(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals");
@@ -240,7 +221,7 @@ int run_ranks(unsigned count, char **program)
         start(&launch, i, &before, program);
     while (launch.running)
         serve(&launch, signals);
-    end_orphans(earlier, earlier_count);
+    end_orphans();
     close(signals);
     return launch.status;
 }

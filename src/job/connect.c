@@ -4,10 +4,7 @@
  * is gone by then, so nothing lands twice. */
 #include "state.h"
 
-enum {
-    REDIAL_NS = 2 * NS_PER_MS,
-    RETRY_US = 10000, /* nobody posts before both ends are ready, so a refusal means a break */
-};
+enum { REDIAL_NS = 2 * NS_PER_MS, OUTAGE_REDIALS_MAX = 5000 };
 
 static void set_state(struct rank *rank, enum rank_state state)
 {
@@ -72,6 +69,7 @@ static void begin(struct rank *rank)
 {
     set_state(rank, RANK_CONNECTED);
     rank->statistics.connections++;
+    rank->outage_redials = 0;
     rank_rewind_fetches(rank);
     if (rank->statistics.connections > 1)
         rank_owe_report(rank);
@@ -89,6 +87,12 @@ static void connect_to_self(struct rank *rank)
         return;
     rank_rewind(rank, &greeting);
     begin(rank);
+}
+
+static void try_later(struct rank *rank)
+{
+    rank_hang_up(rank);
+    rank->redial_ns = job_now_ns() + REDIAL_NS;
 }
 
 void rank_dial(struct rank *rank)
@@ -111,8 +115,14 @@ void rank_dial(struct rank *rank)
                             .greeting = &greeting,
                             .greeting_length = sizeof greeting};
     set_state(rank, RANK_DIALLING);
-    if (!job_check(job, via_call_create(job->inbox, rank, &rank->call)))
-        job_check(job, via_call_dial(rank->call, (uint32_t)number, &dial));
+    if (job_check(job, via_call_create(job->inbox, rank, &rank->call)))
+        return;
+
+    int error = via_call_dial(rank->call, (uint32_t)number, &dial);
+    if (error == -ENETDOWN && ++rank->outage_redials < OUTAGE_REDIALS_MAX)
+        try_later(rank);
+    else
+        job_check(job, error);
 }
 
 static bool read_greeting(const struct via_job *job, const struct via_call_info *info, struct greeting *greeting)
@@ -128,22 +138,13 @@ static int make_ready(struct rank *rank, const struct via_call_info *info, const
                                .remote_address = info->remote.endpoint.address,
                                .remote_number = info->remote.qp_number,
                                .receive_sequence = info->remote.sequence,
-                               .send_sequence = info->local.sequence,
-                               .retry_timeout_us = RETRY_US};
-    int error =
-        via_qp_modify(rank->qp, &attr,
-                      VIA_QP_STATE | VIA_QP_REMOTE | VIA_QP_SEND_SEQUENCE | VIA_QP_RETRY_COUNT | VIA_QP_RETRY_TIMEOUT);
+                               .send_sequence = info->local.sequence};
+    int error = via_qp_modify(rank->qp, &attr, VIA_QP_STATE | VIA_QP_REMOTE | VIA_QP_SEND_SEQUENCE);
 
     rank->remote_number = info->remote.qp_number;
     rank_rewind(rank, greeting);
     attr.state = VIA_QP_READY;
     return error ? error : via_qp_modify(rank->qp, &attr, VIA_QP_STATE);
-}
-
-static void try_later(struct rank *rank)
-{
-    rank_hang_up(rank);
-    rank->redial_ns = job_now_ns() + REDIAL_NS;
 }
 
 static void take_call(struct via_job *job, struct via_call *call, const struct via_call_info *info)

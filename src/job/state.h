@@ -115,6 +115,7 @@ struct rank {
     struct via_call *call;
     uint32_t remote_number;
     uint64_t redial_ns;
+    int outage_redials;                      /* while our own port is down */
     void *channels;                          /* a tsearch() tree */
     STAILQ_HEAD(, via_job_channel) finished; /* whose `done` is due */
     struct via_job_statistics statistics;
@@ -184,7 +185,7 @@ struct via_job {
     size_t backlog, landing;   /* bytes: in all ranks' backlogs; in copies that are being fetched */
     uint8_t urgency;           /* see pressure.c */
     int transfers, connecting; /* loans and fetches; calls that are under way */
-    int crowding;              /* see wait.c */
+    int crowding, wariness;    /* see wait.c */
     uint64_t wary_until_ns;
     unsigned empty_polls;
 

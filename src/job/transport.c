@@ -10,12 +10,22 @@ static int post_receive(struct via_job *job, uint64_t index)
     return via_srq_receive(job->srq, &(struct via_receive){index, &piece, 1}, 1);
 }
 
+/* On the NIC's thread. A queue pair that fails with nothing posted has no completion to show for it, so we add one. */
+static void show_failure(const struct via_event *event, void *context)
+{
+    (void)context;
+    if (event->kind == VIA_EVENT_LAST_RECEIVE)
+        via_qp_post(event->qp, &(struct via_request){.op = VIA_OP_SEND}, 1);
+}
+
 int transport_open(struct via_job *job)
 {
     struct via_region *region;
     int result = via_domain_create(job->nic, &job->domain);
 
     job->cq_depth = 2 * REPORT_RECEIVES;
+    if (!result)
+        result = via_nic_on_event(job->nic, show_failure, NULL);
     if (!result)
         result = via_notifier_create(job->nic, &job->notifier);
     if (!result)

@@ -16,6 +16,8 @@ enum {
     CROWDING_MAX = 8,            /* yields that find the core free, before we spin again */
     SPIN_NS = 2000000,
     SPIN_YIELDS = 64,
+    WARINESS_MAX = 4, /* one such yield may be chance */
+    WARY_NS = 12000000,
     TRANSFER_SPIN_NS = 20000000, /* the NIC is at work, though we hear nothing */
     NAP_MAX_MS = 512,
     RANKS_PER_NAP_MS = 4,
@@ -52,14 +54,18 @@ static int nap(struct via_job *job, int timeout_ms, bool announcing)
  * a sleeper gets it back promptly. */
 static void give_way(struct via_job *job, uint64_t now_ns)
 {
-    if (job->transfers)
-        via_nic_yield(job->nic); /* so that what we lend is read without us */
+    if (job->crowding && (job->transfers || job->node_count > 1))
+        via_nic_yield(job->nic); /* which costs more, but keeps peers from waking the NIC's thread */
     else
         sched_yield();
 
     uint64_t taken_ns = job_now_ns() - now_ns;
-    if (taken_ns >= SLICE_NS + (uint64_t)job->nodes[job->node_of[job->rank]].rank_count * TURN_NS)
-        job->wary_until_ns = now_ns + 4 * taken_ns;
+    if (taken_ns < SLICE_NS + (uint64_t)job->nodes[job->node_of[job->rank]].rank_count * TURN_NS)
+        job->wariness -= job->wariness > 0;
+    else if (job->wariness < WARINESS_MAX)
+        job->wariness += 2;
+    else
+        job->wary_until_ns = now_ns + taken_ns + WARY_NS;
     if (taken_ns >= SWITCH_NS)
         job->crowding = CROWDING_MAX;
     else if (job->crowding)

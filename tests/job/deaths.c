@@ -117,3 +117,18 @@ void unwatched_death(void)
     await_flag("told");
     await_survivors(2, 2);
 }
+
+/* The network between two idle ranks goes. Each takes the other for dead. */
+void parting_of_hosts(void)
+{
+    join((struct via_job_options){.lost = note_loss});
+    REQUIRE(!via_job_drain(job));
+    if (self == 0) {
+        await_flag("drained");
+        raise_flag("joined");
+    } else {
+        raise_flag("drained");
+    }
+    await_count(&losses, 1);
+    await_survivors(-1, -1);
+}

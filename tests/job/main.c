@@ -101,6 +101,7 @@ int main(int argc, char **argv)
         {"death", death},
         {"last_words", last_words},
         {"unwatched_death", unwatched_death},
+        {"parting_of_hosts", parting_of_hosts},
     };
 
     for (int i = 1; i < argc; i++) {
