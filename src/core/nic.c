@@ -125,7 +125,8 @@ struct via_nic *nic_create(uint64_t (*now_ns)(struct link_host *), void (*random
     peers_init(nic);
     TAILQ_INIT(&nic->resting);
     TAILQ_INIT(&nic->queued_datagrams);
-    STAILQ_INIT(&nic->events);
+    TAILQ_INIT(&nic->events);
+    TAILQ_INIT(&nic->spare_events);
     nic->next_retry_ns = LINK_NEVER;
     nic->info.limits = (struct via_limits){.qps = QP_INDEXES,
                                            .cqs = OBJECTS_MAX,
@@ -153,7 +154,7 @@ void nic_destroy(struct via_nic *nic)
     nic->on_event = NULL;
     nic->closing = true;
     TAP(nic, SEEN_CLOSE);
-    events_forget(nic, NULL);
+    events_fini(nic);
     for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
         for (struct object *object = LIST_FIRST(&nic->objects[kind]), *next; object; object = next) {
             next = LIST_NEXT(object, entry);

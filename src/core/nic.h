@@ -45,7 +45,8 @@ struct object {
     LIST_ENTRY(object) entry;
     void (*dispose)(struct object *object); /* lets go of all that the object holds, except its own memory */
     enum object_kind kind;
-    uint32_t users; /* other objects, which must go first */
+    uint32_t users;                    /* other objects, which must go first */
+    LIST_HEAD(, pending_event) events; /* about it */
 };
 
 struct via_domain {
@@ -65,7 +66,8 @@ struct waitable {
 };
 
 struct pending_event {
-    STAILQ_ENTRY(pending_event) entry;
+    TAILQ_ENTRY(pending_event) entry;
+    LIST_ENTRY(pending_event) subject_entry;
     struct via_event event;
 };
 
@@ -118,7 +120,8 @@ struct via_nic {
     /* Events: event.c */
     void (*on_event)(const struct via_event *event, void *context);
     void *event_context;
-    STAILQ_HEAD(, pending_event) events;
+    TAILQ_HEAD(, pending_event) events, spare_events;
+    uint32_t spare_event_count;
     const struct via_event *running_event;
 
     LIST_HEAD(, object) objects[OBJECT_KINDS];
@@ -256,7 +259,8 @@ void event_raise(struct via_nic *nic, struct via_event event);
 /* On the NIC's thread. Releases the lock around each callback. */
 void events_deliver(struct via_nic *nic);
 /* Drops the events of a queue pair or another queue. May release the lock, to wait for a running one. */
-void events_forget(struct via_nic *nic, const void *subject);
+void events_forget(struct via_nic *nic, void *subject);
+void events_fini(struct via_nic *nic);
 
 /* handler/ */
 void handler_note_completion(struct via_handler *handler);

@@ -26,13 +26,14 @@ static int open_current(void)
     if (!nic)
         return refuse_memory();
     int result = via_nic_open(NULL, &nic->native);
+    if (!result && (result = via_nic_on_event(nic->native, event_deliver, nic)))
+        via_nic_close(nic->native);
     if (result) {
         free(nic);
         return result;
     }
     pthread_mutex_init(&nic->xrc_lock, NULL);
     via_nic_query(nic->native, &nic->info);
-    via_nic_on_event(nic->native, event_deliver, nic);
     current = nic;
     return 0;
 }
