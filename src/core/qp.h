@@ -41,7 +41,8 @@ struct via_qp {
     struct receive_queue own_rq;
     struct via_domain *domain;
     TAILQ_ENTRY(via_qp) resting_entry;
-    LIST_ENTRY(via_qp) peer_entry;
+    LIST_ENTRY(via_qp) peer_entry, selector_entry;
+    bool has_changed_cq; /* EXTENDED: its completions may lie in any queue, not only in receive_cq */
     const char *reason;
     struct dial *dial;
     struct via_call *call;    /* if it dials, or was dialled or accepted */

@@ -10,6 +10,7 @@ struct via_srq {
     struct receive_queue queue;
     struct via_srq_options options;
     uint32_t number;
+    LIST_HEAD(, via_qp) selectors; /* EXTENDED queue pairs whose peers named it last */
 };
 
 /* receive.c */
@@ -42,6 +43,8 @@ bool qp_awaits_receive(struct via_qp *qp);
 __attribute__((cold)) void srq_reach_limit(struct receive_queue *rq);
 /* Points an EXTENDED queue pair at one of its domain's shared queues, if there is one of that number. */
 bool srq_select(struct via_qp *qp, uint32_t number);
+/* For an EXTENDED queue pair that has been reset. */
+void srq_deselect(struct via_qp *qp);
 
 /* Its slot stays as it is until the next post. */
 ALWAYS_INLINE void receive_take(struct receive_queue *rq)

@@ -18,6 +18,26 @@ static struct via_srq *find(struct via_nic *nic, uint32_t number)
     return node ? CONTAINER_OF(*node, struct via_srq, number) : NULL;
 }
 
+static void set_queues(struct via_qp *qp, struct via_srq *srq)
+{
+    struct via_cq *cq = srq ? srq->options.cq : qp->options.receive_cq;
+
+    if (qp->rq != &qp->own_rq) {
+        LIST_REMOVE(qp, selector_entry);
+        qp->has_changed_cq |= cq != qp->receive_cq;
+    }
+    if (srq)
+        LIST_INSERT_HEAD(&srq->selectors, qp, selector_entry);
+    qp->rq = srq ? &srq->queue : &qp->own_rq;
+    qp->receive_cq = cq;
+}
+
+void srq_deselect(struct via_qp *qp)
+{
+    set_queues(qp, NULL);
+    qp->has_changed_cq = false;
+}
+
 bool srq_select(struct via_qp *qp, uint32_t number)
 {
     if (qp->rq != &qp->own_rq && CONTAINER_OF(qp->rq, struct via_srq, queue)->number == number)
@@ -26,8 +46,7 @@ bool srq_select(struct via_qp *qp, uint32_t number)
     struct via_srq *srq = qp->inbound.offset ? NULL : find(qp->object.nic, number);
     if (!srq || srq->options.extended_domain != qp->domain)
         return false;
-    qp->rq = &srq->queue;
-    qp->receive_cq = srq->options.cq;
+    set_queues(qp, srq);
     qp->served_domain = srq->domain->id;
     return true;
 }
@@ -35,16 +54,9 @@ bool srq_select(struct via_qp *qp, uint32_t number)
 /* EXTENDED queue pairs are not its users: they only happen to have named it last. */
 static void deselect(struct via_srq *srq)
 {
-    struct object *object;
-
     cq_purge(srq->options.cq, NULL, &srq->queue.vacancy);
-    LIST_FOREACH(object, &srq->object.nic->objects[OBJECT_QP], entry) {
-        struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
-
-        if (qp->rq != &srq->queue)
-            continue;
-        qp->rq = &qp->own_rq;
-        qp->receive_cq = qp->options.receive_cq;
+    for (struct via_qp *qp; (qp = LIST_FIRST(&srq->selectors));) {
+        set_queues(qp, NULL);
         qp->inbound.has_claimed = false;
     }
 }

@@ -3,6 +3,7 @@
 
 #include "connection.h"
 #include "diagnosis.h"
+#include "receive.h"
 
 enum {
     NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
@@ -180,8 +181,8 @@ static void purge_completions(struct via_qp *qp)
     if (sq->vacancy + (sq->tail - sq->head) + sq->unreported != qp->options.send_depth)
         cq_purge(qp->options.send_cq, qp, NULL);
     if (rq != &qp->own_rq || rq->vacancy + (rq->tail - rq->head) != qp->options.receive_depth)
-        cq_purge(qp->options.receive_cq, qp, NULL);
-    if (qp->options.type == VIA_QP_EXTENDED)
+        cq_purge(qp->receive_cq, qp, NULL);
+    if (qp->has_changed_cq)
         LIST_FOREACH(object, &qp->object.nic->objects[OBJECT_CQ], entry)
             cq_purge(CONTAINER_OF(object, struct via_cq, object), qp, NULL);
 }
@@ -195,6 +196,8 @@ void qp_reset(struct via_qp *qp)
     halt(qp, VIA_QP_RESET);
     purge_completions(qp);
     qp_clear(qp);
+    if (qp->options.type == VIA_QP_EXTENDED)
+        srq_deselect(qp);
     if (!peer)
         return;
     qp->peer = NULL;
