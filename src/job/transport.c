@@ -14,8 +14,12 @@ static int post_receive(struct via_job *job, uint64_t index)
 static void show_failure(const struct via_event *event, void *context)
 {
     (void)context;
-    if (event->kind == VIA_EVENT_LAST_RECEIVE)
-        via_qp_post(event->qp, &(struct via_request){.op = VIA_OP_SEND}, 1);
+    if (event->kind != VIA_EVENT_LAST_RECEIVE)
+        return;
+
+    int explaining = via_explain_own_refusals(0); /* we may be destroying it already */
+    via_qp_post(event->qp, &(struct via_request){.op = VIA_OP_SEND}, 1);
+    via_explain_own_refusals(explaining);
 }
 
 int transport_open(struct via_job *job)
