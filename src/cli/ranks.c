@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #include "orphans.h"
+#include "reach.h"
 #include "settings.h"
 #include "text.h"
 
@@ -72,7 +73,10 @@ static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, c
         err(EXIT_OWN_FAILURE, "cannot open /dev/null");
     execvp(program[0], program);
 
+    /* execvp() also blames a folder in PATH that we may not search. */
     int error = errno;
+    if (error == EACCES && !strchr(program[0], '/') && !is_on_path(program[0]))
+        error = ENOENT;
     _exit(write(failure_pipe, &error, sizeof error) < 0 ? EXIT_OWN_FAILURE : CANNOT_RUN);
 }
 
