@@ -216,8 +216,9 @@ bool ledger_find_hole(struct ledger_entry *entry, struct range range, struct hol
         return false;
     pthread_mutex_lock(&mutex);
     for (unsigned i = 0; i < entry->hole_count && !found; i++) {
-        *hole = entry->holes[i];
-        found = ranges_overlap(hole->range, range);
+        found = ranges_overlap(entry->holes[i].range, range);
+        if (found)
+            *hole = entry->holes[i];
     }
     pthread_mutex_unlock(&mutex);
     return found;

@@ -83,28 +83,21 @@ static bool is_unmapped(struct range range)
 }
 
 /* Asking the kernel is slow. While the ledger is kept up, that is only for what goes round libc, and so is rare. */
-static bool may_be_stale(const struct checker *checker, struct checked_region *region)
-{
-    if (!region || !ledger_is_told())
-        return true;
-    if (region->probed_tick == checker->tick)
-        return false;
-    region->probed_tick = checker->tick;
-    return true;
-}
-
-bool memory_is_gone(struct checker *checker, struct checked_region *region, const void *bytes, size_t length,
-                    const char *user, struct stack *posted)
+static __attribute__((noinline)) bool investigate(struct checker *checker, struct checked_region *region,
+                                                  const void *bytes, size_t length, const char *user,
+                                                  struct stack *posted)
 {
     struct range range = range_at(bytes, length);
-    struct hole hole;
+    struct hole hole = {.is_unmapped = true};
 
     if (!region || !ledger_find_hole(&region->memory, range, &hole)) {
-        if (!may_be_stale(checker, region) || !is_unmapped(range))
+        if (region && region->probed_tick == checker->tick)
             return false;
-        hole = (struct hole){.is_unmapped = true};
-        if (region)
-            region->probed_tick = 0;
+        if (!is_unmapped(range)) {
+            if (region && ledger_is_told())
+                region->probed_tick = checker->tick;
+            return false;
+        }
     }
 
     struct stack *registered = region ? region->registered : NULL;
@@ -114,6 +107,14 @@ bool memory_is_gone(struct checker *checker, struct checked_region *region, cons
                               hole.stack ? hole.stack : registered},
             "%s uses %zu bytes at %p, which were %s while registered", user, length, bytes, fate);
     return true;
+}
+
+bool memory_is_gone(struct checker *checker, struct checked_region *region, const void *bytes, size_t length,
+                    const char *user, struct stack *posted)
+{
+    if (region && !region->memory.hole_count && region->probed_tick == checker->tick)
+        return false;
+    return investigate(checker, region, bytes, length, user, posted);
 }
 
 int check_nic_access(struct checker *checker, const struct sighting *access)

@@ -64,9 +64,12 @@ static __attribute__((no_sanitize("thread"))) uint64_t add_to_digest(uint64_t di
         for (size_t i = 0; i < 4; i++)
             totals[i] += sums[i] += ((const pair *)(bytes + at))[i];
     }
+    if (at) {
 #pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++)
-        digest = (((digest * odd + sums[i][0]) * odd + sums[i][1]) * odd + totals[i][0] * 2) * odd + totals[i][1] * 2;
+        for (size_t i = 0; i < 4; i++)
+            digest =
+                (((digest * odd + sums[i][0]) * odd + sums[i][1]) * odd + totals[i][0] * 2) * odd + totals[i][1] * 2;
+    }
     for (; at + sizeof(word) <= length; at += sizeof(word))
         digest = digest * odd + *(const word *)(bytes + at);
     for (; at < length; at++)
