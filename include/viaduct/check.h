@@ -30,6 +30,7 @@ enum { VIA_TALLY_RULES = 64 };
 struct via_tally {
     uint64_t findings;
     uint64_t awaits_traffic;         /* its maker may set this; the first request to succeed clears it */
+    uint64_t has_poisoned;           /* the checker has poisoned a receive buffer */
     uint64_t fired[VIA_TALLY_RULES]; /* by each rule of $VIADUCT_FAULTS, in order */
 };
 

@@ -14,6 +14,6 @@ void tally_open(bool requires_traffic);
 /* Whether a process that is still running could change the exit status. */
 bool tally_is_undecided(void);
 /* Removes it, and says what is in it. Returns 0, or the exit status that it calls for. */
-int tally_close(void);
+int tally_close(bool has_failed);
 
 #endif

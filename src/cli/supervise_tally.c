@@ -110,7 +110,7 @@ static void tell_of_faults(void)
     }
 }
 
-int tally_close(void)
+int tally_close(bool has_failed)
 {
     uint64_t findings = tally->findings;
     bool lacks_traffic = needs_traffic && tally->awaits_traffic;
@@ -123,6 +123,10 @@ int tally_close(void)
         __atomic_store_n(&outer->awaits_traffic, 0, __ATOMIC_RELAXED);
     if (findings)
         warnx("the checker found %" PRIu64 " error%s", findings, findings > 1 ? "s" : "");
+    /* We do not see a program read the poison, and what it then says rarely points here. */
+    if (has_failed && !findings && tally->has_poisoned && !environment_is_quiet())
+        warnx("if the program fails only under --check, it may read a receive buffer that is posted, and so is "
+              "filled with 0xdb; --no-poison will tell");
     if (lacks_traffic)
         warnx("no RDMA request completed, though --require-traffic was given: did the tests skip?");
     return findings ? EXIT_FINDINGS : lacks_traffic ? EXIT_NO_TRAFFIC : 0;

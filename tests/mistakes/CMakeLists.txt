@@ -30,4 +30,6 @@ function(add_checked_client name)
   set_tests_properties(checked_${name} PROPERTIES TIMEOUT 300 LABELS clients)
 endfunction()
 add_checked_client(pingpong ${PROJECT_SOURCE_DIR}/tests/verbs/clients ${PROJECT_BINARY_DIR} pingpong)
+add_checked_client(rdma_core --no-poison ${PROJECT_SOURCE_DIR}/tests/verbs/rdma-core-suite ${PROJECT_BINARY_DIR}
+                   test_atomic test_cq_events test_mr test_qpex)
 add_checked_client(mpi_ucx ${PROJECT_SOURCE_DIR}/tests/clients/check ${PROJECT_BINARY_DIR} mpi_ucx one_host)

@@ -56,6 +56,12 @@ void report_finding(void)
         __atomic_fetch_add(&tally->findings, 1, __ATOMIC_RELAXED);
 }
 
+void report_poison(void)
+{
+    if (has_tally())
+        __atomic_store_n(&tally->has_poisoned, 1, __ATOMIC_RELAXED);
+}
+
 void report_traffic(void)
 {
     /* Looking first keeps the cache line shared. */

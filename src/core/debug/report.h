@@ -9,6 +9,7 @@
 /* Whether traffic is asked for, and no process has had any yet. */
 bool report_awaits_traffic(void);
 void report_finding(void);
+void report_poison(void);
 void report_traffic(void);
 /* `rule` counts from 0, in the order of $VIADUCT_FAULTS. */
 void report_firing(size_t rule);

@@ -1,5 +1,5 @@
 /* Reads a message after giving its buffer back to the NIC. The poison shows that.
- * Expect 1: ^$ */
+ * Expect 1: ^viaduct: if the program fails only under --check, .* 0xdb */
 #include "pair.h"
 
 int main(int argc, char **argv)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "check.h"
+#include "core/debug/report.h"
 
 enum { POISON = 0xdb, POISONED_MAX = 4096, TELLING_BYTES = 8 };
 
@@ -68,6 +69,8 @@ void check_receive(struct checker *checker, const struct receive_queue *rq, uint
         size_t length = piece->length < POISONED_MAX ? piece->length : POISONED_MAX;
         memset(bytes, POISON, length);
         note_nic_write(checker, range_at(bytes, length));
+        if (!region->is_poisoned)
+            report_poison();
         region->is_poisoned = true;
     }
 }

@@ -47,7 +47,9 @@ static bool is_inline_verb(const char *function)
 
 static bool is_ours(const struct place *place)
 {
-    return !place->is_program && starts_with(basename(place->file), "libviaduct");
+    const char *name = basename(place->file);
+
+    return !place->is_program && (starts_with(name, "libviaduct") || starts_with(name, "libvipl."));
 }
 
 /* Returns its output, or NULL. It gets no environment, and so nothing preloaded. */
