@@ -76,7 +76,6 @@ void handler_run_next(struct via_runner *runner)
 static void detach(struct via_cq *cq)
 {
     LIST_REMOVE(cq, handler_entry);
-    cq->handler->overruns_told = 0;
     cq->handler = NULL;
     cq->interest &= ~(unsigned)CQ_HANDLED;
     cq->object.users--;
@@ -175,6 +174,7 @@ int via_handler_detach(struct via_handler *handler, struct via_cq *cq)
     if (cq->object.nic != nic || cq->handler != handler)
         return nic_leave(nic, via_fail(-EINVAL, "the completion queue is not attached to this handler"));
     detach(cq);
+    handler->overruns_told = 0; /* it may have counted this one */
     return nic_leave(nic, 0);
 }
 
