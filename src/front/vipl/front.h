@@ -11,6 +11,8 @@
 
 #include "../verbs/favour.h"
 
+#pragma GCC visibility push(hidden)
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((cold))
@@ -123,7 +125,7 @@ struct reporter {
 };
 
 struct nic {
-    struct favour lock;
+    _Alignas(512) struct favour lock; /* a power of two, so that a shift finds it */
     uint32_t serial;
     bool is_taken; /* under the lock of all NICs */
 
@@ -189,10 +191,13 @@ ALWAYS_INLINE void *handle_find(const struct nic *nic, VIP_PVOID handle, enum ki
 {
     uintptr_t index = (uintptr_t)handle / KINDS % SLOTS_MAX;
 
-    if (!UNLIKELY(kind_of(handle) != kind || index >= nic->slot_count || nic->slots[index].handle != handle))
-        return nic->slots[index].object;
-    handle_refuse(handle, kind);
-    return NULL;
+    if (UNLIKELY(kind_of(handle) != kind || index >= nic->slot_count || nic->slots[index].handle != handle)) {
+        handle_refuse(handle, kind);
+        return NULL;
+    }
+    if (!nic->slots[index].object)
+        __builtin_unreachable();
+    return nic->slots[index].object;
 }
 
 /* Starts a call. Returns the handle's object with its NIC locked, or NULL. */
@@ -329,4 +334,5 @@ void address_write(VIP_NET_ADDRESS *address, const struct via_address *host, con
 bool is_loopback(const struct via_address *host);
 bool is_this_host(const struct nic *nic, const struct via_address *host);
 
+#pragma GCC visibility pop
 #endif
