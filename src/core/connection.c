@@ -99,7 +99,7 @@ void connection_lost(struct via_call *call)
         conclude(qp, call->info.error, call->info.reason, &call->info.greeting);
         connection_end(qp);
     } else {
-        if (qp->options.type != VIA_QP_UNRELIABLE && is_starving(qp))
+        if (qp->options.type != VIA_QP_UNRELIABLE && qp_is_connected(qp) && is_starving(qp))
             report_no_receive(qp);
         qp_fail(qp, VIA_EVENT_DISCONNECTED, call->info.reason);
     }

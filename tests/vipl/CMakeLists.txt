@@ -1,5 +1,8 @@
 viaduct_add_test(vipl SOURCES main.c fixture.c objects.c connections.c transfers.c failures.c completions.c injected.c
-                 LIBRARIES vipl viaduct)
+                 names.c LIBRARIES vipl viaduct)
+if(VIADUCT_SANITIZE)
+  target_compile_definitions(test_vipl PRIVATE SANITIZED)
+endif()
 
 add_test(NAME vipl_example COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR} example)
 set_tests_properties(vipl_example PROPERTIES TIMEOUT 120 LABELS unit)

@@ -103,10 +103,17 @@ static void a_request_times_out(struct end *end)
         connection = await_request(end, 1);
         meet(end);
     } else {
-        /* Under load, one may end before it has even arrived. */
-        do
-            assert_int_equal(request(end, vi, 1, 100), VIP_TIMEOUT);
-        while (!mailbox_has(&end->words, 100));
+        /* Under load, one may end before it has even arrived, or come after the wait. */
+        union address local = address_of(end, 0), remote = address_of(end->other, 1);
+        int timeouts = 0;
+
+        while (!mailbox_has(&end->words, 1)) {
+            VIP_RETURN result = VipConnectRequest(vi, &local.net, &remote.net, 100, NULL);
+
+            assert_true(result == VIP_TIMEOUT || result == VIP_NO_MATCH);
+            timeouts += result == VIP_TIMEOUT;
+        }
+        assert_true(timeouts);
         meet(end);
         OK(VipDisconnect(marker));
     }
@@ -390,6 +397,7 @@ static void waits_end_when_their_objects_do(struct end *end)
     end->nic = NULL;
 }
 
+#ifndef SANITIZED /* neither sanitizer follows a cancellation out of a blocking call */
 /* Programs end their server threads so. */
 static void waits_can_be_cancelled(struct end *end)
 {
@@ -407,6 +415,7 @@ static void waits_can_be_cancelled(struct end *end)
     }
     join_and_receive(end, waiters[0].vi, kept);
 }
+#endif
 
 const struct test connection_tests[] = {
     {"each_learns_of_the_other", each_learns_of_the_other},
@@ -421,6 +430,8 @@ const struct test connection_tests[] = {
     {"peers_that_do_not_pair", peers_that_do_not_pair},
     {"servers_share_a_host", servers_share_a_host},
     {"waits_end_when_their_objects_do", waits_end_when_their_objects_do},
+#ifndef SANITIZED
     {"waits_can_be_cancelled", waits_can_be_cancelled},
+#endif
     {0},
 };

@@ -142,6 +142,7 @@ static void a_short_or_unprotected_receive(struct end *end)
 
         if (end->is_server) {
             descriptor->DS[0].Local.Handle += !is_short;
+            usleep(MOMENT_MS * 1000); /* the message waits for it, which is no RECVQ_EMPTY */
             OK(VipPostRecv(vi, descriptor, end->key));
             expect(vi, descriptor, RECEIVED | (is_short ? LENGTH : PROTECTION));
         } else {

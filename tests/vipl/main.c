@@ -3,8 +3,8 @@
 
 int main(int count, char **arguments)
 {
-    static const struct test *const topics[] = {object_tests,  connection_tests, transfer_tests,
-                                                failure_tests, completion_tests, injected_tests};
+    static const struct test *const topics[] = {object_tests,     connection_tests, transfer_tests, failure_tests,
+                                                completion_tests, injected_tests,   name_tests};
     static struct CMUnitTest tests[128];
     size_t total = 0;
 

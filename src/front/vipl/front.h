@@ -128,6 +128,7 @@ struct nic {
     _Alignas(512) struct favour lock; /* a power of two, so that a shift finds it */
     uint32_t serial;
     bool is_taken; /* under the lock of all NICs */
+    int bell_fd, closing_fd;
 
     /* The rest starts as zeroes each time that it is opened. */
     struct slot *slots;
@@ -144,7 +145,7 @@ struct nic {
     void *discovered;     /* the latest answer to autodiscovery */
 
     struct via_notifier *notifier;
-    int notifier_fd, bell_fd, closing_fd;
+    int notifier_fd;
     LIST_HEAD(, sleeper) sleepers;
     bool has_leader;
     uint32_t absent; /* threads that have let go of the lock, and will be back */

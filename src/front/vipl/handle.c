@@ -23,6 +23,15 @@ static void unlock_nics(void)
     pthread_mutex_unlock(&nics_mutex);
 }
 
+static void vacate(struct nic *nic)
+{
+    if (nic->bell_fd >= 0)
+        close(nic->bell_fd);
+    if (nic->closing_fd >= 0)
+        close(nic->closing_fd);
+    nic->is_taken = false;
+}
+
 /* The parent's handles are stale in a child, which has none of the threads that may have held a lock. */
 static void forget_nics(void)
 {
@@ -31,11 +40,8 @@ static void forget_nics(void)
 
         nic->lock = (struct favour){0};
         nic->slot_count = 0;
-        if (nic->is_taken && nic->bell_fd >= 0)
-            close(nic->bell_fd);
-        if (nic->is_taken && nic->closing_fd >= 0)
-            close(nic->closing_fd);
-        nic->is_taken = false;
+        if (nic->is_taken)
+            vacate(nic);
     }
     unlock_nics();
 }
@@ -59,22 +65,20 @@ struct nic *nic_take(void)
     }
     if (nic) {
         nic->is_taken = true;
-        favour_lock(&nic->lock);
-        memset(&nic->slots, 0, sizeof *nic - offsetof(struct nic, slots));
         nic->bell_fd = nic->closing_fd = -1;
     }
     unlock_nics();
+    if (nic) {
+        favour_lock(&nic->lock);
+        memset(&nic->slots, 0, sizeof *nic - offsetof(struct nic, slots));
+    }
     return nic;
 }
 
 void nic_give_back(struct nic *nic)
 {
     lock_nics();
-    if (nic->bell_fd >= 0)
-        close(nic->bell_fd);
-    if (nic->closing_fd >= 0)
-        close(nic->closing_fd);
-    nic->is_taken = false;
+    vacate(nic);
     unlock_nics();
 }
 
