@@ -247,8 +247,8 @@ static void many_peers_at_once(struct end *end)
 {
     VIP_VI_HANDLE vis[12];
 
-    for (uint8_t i = 0; i < COUNT(vis); i++) {
-        uint8_t number = end->is_server ? i : (uint8_t)(COUNT(vis) - 1 - i);
+    for (size_t i = 0; i < COUNT(vis); i++) {
+        uint8_t number = (uint8_t)(end->is_server ? i : COUNT(vis) - 1 - i);
 
         vis[number] = new_vi(end, RELIABLE, NULL);
         request_peer(end, vis[number], end->is_server ? number : 99, end->is_server ? 99 : number, PATIENCE_MS);
@@ -271,7 +271,7 @@ static void peers_that_do_not_pair(struct end *end)
     if (end->is_server)
         assert_int_equal(VipConnectWait(end->nic, &local.net, 5 * MOMENT_MS, NULL, NULL, &connection), VIP_TIMEOUT);
     assert_int_equal(VipConnectPeerWait(vi, NULL), VIP_TIMEOUT);
-    for (uint8_t i = 0; i < COUNT(mismatches); i++) {
+    for (size_t i = 0; i < COUNT(mismatches); i++) {
         meet(end);
         attributes = end->is_server ? mismatches[i].attributes : attributes_for(end, RELIABLE);
         OK(VipSetViAttributes(vi, &attributes));

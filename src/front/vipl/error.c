@@ -39,16 +39,6 @@ VIP_RETURN result_of(int error)
     return error < 0 ? REFUSE(translate(error), "%s", via_last_error()) : VIP_SUCCESS;
 }
 
-VIP_RETURN refuse_null(void)
-{
-    return REFUSE(VIP_INVALID_PARAMETER, "a pointer that it needs is null");
-}
-
-VIP_RETURN refuse_memory(void)
-{
-    return REFUSE(VIP_ERROR_RESOURCE, "there is no memory left");
-}
-
 VIP_RETURN fault_in(const char *call)
 {
     current_call = call;

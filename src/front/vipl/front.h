@@ -162,10 +162,18 @@ extern _Thread_local const char *current_call __attribute__((tls_model("initial-
 #define REFUSE(result, format, ...) (via_explain("%s: " format, current_call, ##__VA_ARGS__), (VIP_RETURN)(result))
 /* The same for the result of a native call, unless that succeeded. */
 VIP_RETURN result_of(int error);
-COLD VIP_RETURN refuse_null(void);
-COLD VIP_RETURN refuse_memory(void);
 /* Honours an injected fault. */
 VIP_RETURN fault_in(const char *call);
+
+static inline COLD VIP_RETURN refuse_null(void)
+{
+    return REFUSE(VIP_INVALID_PARAMETER, "a pointer that it needs is null");
+}
+
+static inline COLD VIP_RETURN refuse_memory(void)
+{
+    return REFUSE(VIP_ERROR_RESOURCE, "there is no memory left");
+}
 
 /* handle.c */
 extern struct nic nics[NICS_MAX];
@@ -322,7 +330,7 @@ void reporter_stop(struct nic *nic);
 void reporter_fini(struct nic *nic);
 /* Fills in the NIC. Needs no lock. */
 COLD void report(struct nic *nic, VIP_ERROR_DESCRIPTOR error);
-void report_event(const struct via_event *event, void *context);
+void report_event(const struct via_event *event, void *nic);
 
 /* address.c */
 /* Fails unless its lengths are right. */
