@@ -41,21 +41,26 @@ static void drop_first_letter(struct peer *peer)
     free(letter);
 }
 
+/* Returns its size, or 0 if there is no room. */
+static size_t send_now(struct peer *peer, const struct control *message)
+{
+    size_t size = size_of(message), room = size;
+    void *packet = peer->reply.owed ? NULL : peer->ops->reserve(peer->channel, LANE_RESPONSE, &room, size);
+
+    if (!packet || room < size)
+        return 0;
+    memcpy(packet, message, size);
+    peer_commit(peer, LANE_RESPONSE, size);
+    return size;
+}
+
 size_t letters_send(struct peer *peer)
 {
     size_t sent = 0;
 
     reply_settle(peer);
-    if (peer->reply.owed)
-        return 0;
-    for (const struct letter *letter; (letter = STAILQ_FIRST(&peer->letters)); drop_first_letter(peer)) {
-        size_t size = size_of(&letter->message), room = size;
-        void *packet = peer->ops->reserve(peer->channel, LANE_RESPONSE, &room, size);
-
-        if (!packet || room < size)
-            break;
-        memcpy(packet, &letter->message, size);
-        peer_commit(peer, LANE_RESPONSE, size);
+    for (size_t size; peer->letter_count && (size = send_now(peer, &STAILQ_FIRST(&peer->letters)->message));) {
+        drop_first_letter(peer);
         sent += size;
     }
     return sent;
@@ -68,22 +73,31 @@ void letters_drop(struct peer *peer)
     peer_update_backlog(peer);
 }
 
-int control_send(struct peer *peer, const struct control *message)
+static int queue_letter(struct peer *peer, const struct control *message)
 {
-    if (!peer->channel)
-        return via_fail(-ECONNRESET, "%s", peer->reason);
-
     struct letter *letter = malloc(sizeof *letter);
+
     if (!letter)
         return fail_to(-ENOMEM, "queue a message to the peer");
     letter->message = *message;
     STAILQ_INSERT_TAIL(&peer->letters, letter, entry);
     peer->letter_count++;
-    if (letters_send(peer))
+    return 0;
+}
+
+/* Needs memory only if the lane is full: nobody could be told that a hang-up has failed. */
+int control_send(struct peer *peer, const struct control *message)
+{
+    if (!peer->channel)
+        return via_fail(-ECONNRESET, "%s", peer->reason);
+
+    size_t earlier = letters_send(peer), size = peer->letter_count ? 0 : send_now(peer, message);
+    int error = size ? 0 : queue_letter(peer, message);
+    if (earlier + size)
         peer->ops->flush(peer->channel);
     peer_update_backlog(peer);
     nic_note_activity(peer->nic);
-    return 0;
+    return error;
 }
 
 struct control control_refusal(const struct control *cause, enum rejection why)
