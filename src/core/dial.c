@@ -105,13 +105,13 @@ static int look_up(struct via_call *call)
 
 static void give_up(struct via_call *call, int error, const char *reason)
 {
-    /* Peer to peer, the other side may be yet to come. By name, it may come while its host is between exchanges. */
-    if (call->claim.is_held && call->is_named && !is_near(call) && (error == -ECONNREFUSED || error == -EHOSTUNREACH)) {
+    /* Peer to peer, the other side may be yet to come. Its own look may fail, for a moment's want of memory or since
+     * its host is between exchanges, so we look again too. */
+    if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET ||
+                                (error == -EHOSTUNREACH && call->is_named && !is_near(call)))) {
         call_start_timer(call, MEET_AGAIN_NS);
         return;
     }
-    if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET))
-        return;
     if (error == -ECONNREFUSED && nic_now_ns(call->object.nic) < call->patient_until_ns) {
         call_start_timer(call, LOOK_AGAIN_NS);
         return;
