@@ -14,7 +14,7 @@ reference 'viaduct bench:pingpong' 'native send latency'
 reference 'viaduct bench:send'     'native send throughput'
 
 for size in '8 ' '4 Ki' '64 Ki' '1 Mi'; do
-    work "send latency, ${size}B" "${size/ /}"
+    work "send latency, ${size}B" "${size//[ i]/}"
     row VIPL             mean_us 'traffic vipl pingpong'    'same calls:pingpong'    '<= 1.2x'
     row 'VIPL, with CQs' mean_us 'traffic vipl-cq pingpong' 'same calls:pingpong'    '<= 1.2x'
     row VIPL             mean_us 'traffic vipl pingpong'    'viaduct bench:pingpong' -
@@ -26,7 +26,7 @@ for op in send write read; do
     row 'VIPL, with CQs' M/s "traffic vipl-cq $op" "same calls:$op" '>= 0.83x'
     [[ $op != send ]] || row VIPL M/s 'traffic vipl send' 'viaduct bench:send' -
     for size in '4 Ki' '64 Ki' '1 Mi'; do
-        work "$op, ${size}B" "${size/ /}"
+        work "$op, ${size}B" "${size//[ i]/}"
         row VIPL GB/s "traffic vipl $op" "same calls:$op" '>= 0.95x'
     done
 done
