@@ -1,5 +1,5 @@
 # The SVG chart: a bar for each row that has a reference, on a scale where right is always better. Runs after
-# summary.awk.
+# svg.awk and summary.awk.
 
 BEGIN {
     WIDTH = 900; TOP = 74; PITCH = 17; GAP = 7
@@ -13,17 +13,6 @@ function speedup(row, value) {
 
 function x_of(times) {
     return ONE_X + DOUBLING * log(times < LEAST ? LEAST : times > MOST ? MOST : times) / log(2)
-}
-
-function text(x, y, attributes, words) {
-    gsub(/&/, "\\&amp;", words)
-    gsub(/</, "\\&lt;", words)
-    return sprintf("<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, attributes, words)
-}
-
-function box(x1, x2, y, height, fill) {
-    return sprintf("<rect x='%.1f' y='%.1f' width='%.1f' height='%.1f' fill='%s'/>\n",
-                   x1 < x2 ? x1 : x2, y, x1 < x2 ? x2 - x1 : x1 - x2, height, fill)
 }
 
 function bar(row, verdict, y,    x, svg) {
@@ -54,10 +43,7 @@ END {
         bars = bars bar(row, verdict, y)
         y += PITCH
     }
-    printf "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d'", WIDTH, y + 16
-    print " width='" WIDTH "' font-family='sans-serif' font-size='12' fill='#222'>"
-    printf "%s", box(0, WIDTH, 0, y + 16, "#fff")
-    printf "%s", text(16, 24, "font-size='15' font-weight='bold'", "Viaduct's speed, as a multiple of each reference's")
+    begin_chart(WIDTH, y + 16, "Viaduct's speed, as a multiple of each reference's")
     printf "%s", key(16, 12, color["met"], "met") key(72, 12, color["missed"], "missed")
     printf "%s", key(148, 12, color[""], "no target") key(238, 2, "#111", "target")
     for (times = LEAST; times <= MOST; times *= 2) {

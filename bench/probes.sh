@@ -9,6 +9,21 @@ on_server=() server_address=127.0.0.1
 declare -A expected=([post_us]=0.025 [ucx_post_us]=0.03 [round_trip_us]=0.4 [switch_us]=4 [woken_us]=15
                      [bytes_per_second]=30e9)
 
+# Two threads of one core would share its cache and its units.
+first_two_cores() {
+    local cpu core
+    lscpu --parse=CPU,CORE | grep -v '^#' | while IFS=, read -r cpu core; do
+        if taskset -c "$cpu" true 2>/dev/null; then echo "$cpu $core"; fi
+    done | awk '!seen[$2]++ && ++count <= 2 { print $1 }' | paste -sd,
+}
+
+# Sets cpu_a and cpu_b, from `cpus` if that is given.
+choose_cpus() {
+    [[ ${cpus:=$(first_two_cores)} =~ ^([0-9]+),([0-9]+)$ ]] || die "needs two CPUs, as in --cpus 0,1, and has '$cpus'"
+    cpu_a=${BASH_REMATCH[1]} cpu_b=${BASH_REMATCH[2]}
+    [[ $cpu_a != "$cpu_b" ]] || die "needs two different CPUs"
+}
+
 install_peers() {
     if [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null; then
         echo "Installing UCX, libfabric and OpenSSL from conda-forge in $peers" >&2

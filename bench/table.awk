@@ -10,11 +10,11 @@ function figure(row, value) {
     return sprintf(value >= 100 ? "%.0f" : value >= 10 ? "%.1f" : value >= 1 ? "%.2f" : "%.3f", value) unit(row)
 }
 
-function target_text(row,    text) {
-    text = target[row]
-    sub(/>=/, "≥", text)
-    sub(/<=/, "≤", text)
-    return text == "-" ? "" : text ~ /x$/ ? text : text unit(row)
+function target_text(row,    words) {
+    words = target[row]
+    sub(/>=/, "≥", words)
+    sub(/<=/, "≤", words)
+    return words == "-" ? "" : words ~ /x$/ ? words : words unit(row)
 }
 
 END {

@@ -2,8 +2,7 @@
  * Sends between two processes, through each kind of queue pair and each way of posting, in otherwise the same code.
  * A stream counts what arrives, since UC and UD may drop. */
 #include "common.h"
-
-#include <infiniband/verbs.h>
+#include "connect_verbs.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -15,7 +14,7 @@
 #include <string.h>
 
 enum { BATCH = 32, DEPTH = 1024, RECEIVES = 4 * DEPTH, STEPS_PER_CLOCK = 16 };
-enum { INLINE_BYTES = 64, GRH_BYTES = 40, QKEY = 1, PORT = 1 };
+enum { INLINE_BYTES = 64, GRH_BYTES = 40 };
 
 static const struct way {
     const char *name;
@@ -50,19 +49,6 @@ static struct ibv_send_wr sends[BATCH];
 static struct ibv_recv_wr receives[BATCH];
 static int unsignalled, batches_outstanding, receives_used;
 
-static void *made(void *object, const char *what)
-{
-    if (!object)
-        err(EXIT_FAILURE, "%s", what);
-    return object;
-}
-
-static void check(int error, const char *what)
-{
-    if (error)
-        errx(EXIT_FAILURE, "%s: %s", what, strerror(abs(error)));
-}
-
 /* ---- Setting up ---- */
 
 static struct ibv_sge make_buffer(struct ibv_pd *pd, uint32_t length)
@@ -73,10 +59,7 @@ static struct ibv_sge make_buffer(struct ibv_pd *pd, uint32_t length)
 
 static void make_queues(void)
 {
-    struct ibv_device **devices = made(ibv_get_device_list(NULL), "ibv_get_device_list");
-    if (!devices[0])
-        errx(EXIT_FAILURE, "there is no device; use viaduct run");
-    struct ibv_context *context = made(ibv_open_device(devices[0]), "ibv_open_device");
+    struct ibv_context *context = open_first_device();
     struct ibv_pd *pd = made(ibv_alloc_pd(context), "ibv_alloc_pd");
     struct ibv_comp_channel *channel = NULL;
     if (way->sleeps_on_descriptor) {
@@ -105,38 +88,6 @@ static void make_queues(void)
     target = make_buffer(pd, size + (way->type == IBV_QPT_UD ? GRH_BYTES : 0));
 }
 
-static void move_to(enum ibv_qp_state state, struct ibv_qp_attr attr, int mask)
-{
-    attr.qp_state = state;
-    check(ibv_modify_qp(qp, &attr, mask | IBV_QP_STATE), "ibv_modify_qp");
-}
-
-/* Returns the address handle, for UD. */
-static struct ibv_ah *connect_to(uint32_t number)
-{
-    bool reliable = way->type == IBV_QPT_RC, connected = way->type != IBV_QPT_UD;
-    struct ibv_qp_attr attr = {
-        .path_mtu = IBV_MTU_4096,
-        .qkey = QKEY,
-        .dest_qp_num = number,
-        .ah_attr = {.grh.hop_limit = 1, .is_global = 1, .port_num = PORT},
-        .min_rnr_timer = 1,
-        .port_num = PORT,
-        .timeout = 18,
-        .retry_cnt = 7,
-        .rnr_retry = 7,
-    };
-    check(ibv_query_gid(qp->context, PORT, 0, &attr.ah_attr.grh.dgid), "ibv_query_gid");
-    move_to(IBV_QPS_INIT, attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | (connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY));
-    move_to(IBV_QPS_RTR, attr,
-            (connected ? IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN : 0) |
-                (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0));
-    move_to(IBV_QPS_RTS, attr,
-            IBV_QP_SQ_PSN |
-                (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0));
-    return connected ? NULL : made(ibv_create_ah(qp->pd, &attr.ah_attr), "ibv_create_ah");
-}
-
 static void post_receives(void)
 {
     struct ibv_recv_wr *bad;
@@ -149,7 +100,7 @@ static void set_up(bool child)
     shared->qp_numbers[child] = qp->qp_num;
     while (!shared->qp_numbers[!child])
         sched_yield();
-    struct ibv_ah *ah = connect_to(shared->qp_numbers[!child]);
+    struct ibv_ah *ah = connect_qp(qp, gid_of(qp->context), shared->qp_numbers[!child], 0);
     for (int i = 0; i < BATCH; i++) {
         bool last = i == BATCH - 1;
         receives[i] = (struct ibv_recv_wr){.next = last ? NULL : &receives[i + 1], .sg_list = &target, .num_sge = 1};

@@ -16,5 +16,7 @@ set_tests_properties(bench_command bench_compare bench_net PROPERTIES TIMEOUT 12
 if(NOT VIADUCT_SANITIZE)
   add_test(NAME bench_verbs
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/verbs.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
-  set_tests_properties(bench_verbs PROPERTIES TIMEOUT 120 LABELS cli)
+  add_test(NAME bench_sweep
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sweep.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
+  set_tests_properties(bench_verbs bench_sweep PROPERTIES TIMEOUT 120 LABELS cli)
 endif()

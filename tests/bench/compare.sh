@@ -34,7 +34,8 @@ tr '|' '\t' >"$scratch/samples" <<'END'
 END
 
 report() {
-    awk -F '\t' -f "$bench/summary.awk" -f "$bench/$1" "$scratch/rows" "$scratch/samples" >"$scratch/report"
+    awk -F '\t' -f "$bench/svg.awk" -f "$bench/summary.awk" -f "$bench/$1" \
+        "$scratch/rows" "$scratch/samples" >"$scratch/report"
 }
 
 report table.awk
