@@ -196,7 +196,9 @@ int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count
         return result;
 
     /* Only when the queue is empty: the program then has had the chance to replace every receive that was used. */
-    if (cq->head == cq->tail && nic_poll(nic))
+    if (cq->head != cq->tail)
+        burst_end(nic, &nic->burst);
+    else if (nic_poll(nic))
         nic_yield(nic);
     result = take(cq, completions, count);
     lock_release(&nic->lock);
@@ -210,6 +212,7 @@ int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count
 
     if (result)
         return result;
+    burst_end(nic, &nic->burst);
     result = take(cq, completions, count);
     for (uint64_t deadline_ns = result ? 0 : deadline_after(nic, timeout_ms); !result;) {
         cq->interest |= CQ_SLEEPER;

@@ -9,6 +9,7 @@
 bool datagrams_send(struct via_qp *qp);
 /* The same, for a queue pair that has just been given requests. */
 void datagrams_transmit(struct via_qp *qp);
+void datagrams_queue(struct via_qp *qp);
 void datagrams_unqueue(struct via_qp *qp);
 /* A card would long have sent the datagrams that wait for a channel, so what is ending gives them a moment to go. The
  * first releases the lock meanwhile, and the second is called without it. */

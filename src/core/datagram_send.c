@@ -135,6 +135,16 @@ static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
     return send_to(qp, &work->destination, slot, &heading, pieces, spent);
 }
 
+void datagrams_queue(struct via_qp *qp)
+{
+    if (qp->has_turn)
+        return;
+    qp->has_turn = true;
+    TAILQ_INSERT_TAIL(&qp->object.nic->queued_datagrams, qp, turn_entry);
+    atomic_fetch_add(&qp->object.nic->queued_count, 1);
+    nic_note_activity(qp->object.nic);
+}
+
 void datagrams_unqueue(struct via_qp *qp)
 {
     if (!qp->has_turn)
@@ -153,14 +163,10 @@ bool datagrams_send(struct via_qp *qp)
 
     while (sq->next != qp_send_end(qp) && spent < BYTES_PER_TURN && send_next(qp, qp_send_end(qp), &spent))
         qp_retire_sent(qp);
-    if (sq->next == qp_send_end(qp)) {
+    if (sq->next == qp_send_end(qp))
         datagrams_unqueue(qp);
-    } else if (!qp->has_turn) {
-        qp->has_turn = true;
-        TAILQ_INSERT_TAIL(&qp->object.nic->queued_datagrams, qp, turn_entry);
-        atomic_fetch_add(&qp->object.nic->queued_count, 1);
-        nic_note_activity(qp->object.nic);
-    }
+    else
+        datagrams_queue(qp);
     return spent;
 }
 
@@ -193,6 +199,6 @@ void datagrams_linger(struct via_qp *qp)
 void datagrams_linger_all(struct via_nic *nic)
 {
     for (uint64_t end_ns = nic_now_ns(nic) + LINGER_NS;
-         atomic_load(&nic->queued_count) && may_linger(nic) && nic_now_ns(nic) < end_ns;)
+         (nic->queued_count || nic->burst.is_gathering) && may_linger(nic) && nic_now_ns(nic) < end_ns;)
         nanosleep(&(struct timespec){.tv_nsec = LINGER_NAP_NS}, NULL);
 }

@@ -132,8 +132,8 @@ ALWAYS_INLINE bool send_packet(struct via_qp *qp, struct peer *peer, const struc
     const struct work *work = work_at(sq, sq->next);
     size_t start = sizeof heading->header + heading->prefix_length;
     size_t room = room_wanted(sq, work, start, heading->end);
-    uint8_t *packet =
-        peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(work->op) ? 0 : work->length - sq->offset);
+    uint32_t left = work->length - sq->offset, part = left && pieces->length < left ? pieces->length : left;
+    uint8_t *packet = peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(work->op) ? 0 : part);
 
     if (UNLIKELY(!packet))
         return false;

@@ -27,6 +27,7 @@ int nic_enter_as(struct via_nic *nic, const char *call)
     if (error)
         return error;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    burst_end(nic, &nic->burst);
     error = taps_ask_call(nic, call);
     return error ? nic_leave(nic, error) : 0;
 }

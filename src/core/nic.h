@@ -6,6 +6,7 @@
 #include <semaphore.h>
 #include <sys/queue.h>
 
+#include "burst.h"
 #include "lock.h"
 #include "protection.h"
 #include "switchboard.h"
@@ -103,6 +104,7 @@ struct via_nic {
     enum link_attention attention;
     uint32_t warm_passes; /* the program's, since it last counted as not polling */
     uint32_t idle_passes;
+    struct burst burst;
     uint32_t busy_passes_left, busy_stride; /* until a busy program next reads the clock, and between two reads */
     atomic_bool summoned;                   /* the thread has events to deliver, or must stop */
     bool watching;                          /* the thread is at work, or its alarm rings soon */

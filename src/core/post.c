@@ -124,6 +124,14 @@ static inline int enqueue(struct via_qp *qp, const struct via_request *request)
     return 0;
 }
 
+ALWAYS_INLINE void transmit(struct via_qp *qp, uint32_t posted)
+{
+    if (qp->object.nic->burst.posts++)
+        burst_add(qp, posted);
+    else
+        qp_transmit(qp);
+}
+
 static __attribute__((noinline)) void transmit_unusually(struct via_qp *qp, uint32_t posted, int error)
 {
     struct via_nic *nic = qp->object.nic;
@@ -134,8 +142,10 @@ static __attribute__((noinline)) void transmit_unusually(struct via_qp *qp, uint
         TAP(nic, SEEN_FULL, .qp = qp);
     if (qp->attr.state == VIA_QP_ERROR)
         qp_flush(qp);
+    else if (posted && nic->taps)
+        qp_transmit(qp); /* at once, so that what is seen does not depend on timing */
     else if (posted)
-        qp_transmit(qp);
+        transmit(qp, posted);
     /* Unreliable requests complete at once, so a busy program may never find its queue empty, and never poll. */
     if (qp->options.type != VIA_QP_RELIABLE && qp->counters.requests_posted % POSTS_PER_PASS < posted)
         nic_poll_busily(nic);
@@ -164,7 +174,7 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
     if (UNLIKELY(qp->is_unusual || qp->attr.state == VIA_QP_ERROR))
         transmit_unusually(qp, (uint32_t)posted, error);
     else if (posted)
-        qp_transmit(qp);
+        transmit(qp, (uint32_t)posted);
     lock_release(&nic->lock);
     return posted ? posted : error;
 }

@@ -24,6 +24,7 @@ void nic_hand_over(struct via_nic *nic);
 /* Returns whether anything moved. */
 static inline bool nic_pass(struct via_nic *nic)
 {
+    burst_end(nic, &nic->burst);
     if (UNLIKELY(nic->holding))
         reply_settle(nic->holding);
 

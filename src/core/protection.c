@@ -35,9 +35,22 @@ enum fault grant_probe(struct via_nic *nic, const struct grant *grant, uint64_t 
     return unmapped ? FAULT_UNMAPPED : FAULT_NONE;
 }
 
+/* Whether the pieces are good as they stand. */
+static bool are_plain(const struct via_nic *nic, uint32_t domain, unsigned right, const struct via_piece *piece,
+                      uint32_t length)
+{
+    for (uint64_t checked = 0; checked < length; checked += piece++->length)
+        if (grant_check(grant_find(&nic->grants, piece->key), piece->key, domain, right | GRANT_PLAIN,
+                        (uintptr_t)piece->address, piece->length))
+            return false;
+    return true;
+}
+
 const struct via_piece *pieces_resolve_slowly(struct via_nic *nic, uint32_t domain, unsigned right,
                                               const struct via_piece *pieces, uint32_t length)
 {
+    if (are_plain(nic, domain, right, pieces, length))
+        return pieces;
     for (uint32_t i = 0; length; i++) {
         const struct grant *grant = grant_find(&nic->grants, pieces[i].key);
         uint64_t address = (uintptr_t)pieces[i].address;

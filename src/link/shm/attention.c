@@ -208,9 +208,14 @@ bool shm_poll(struct link *base)
     struct shm_link *link = shm_link_of(base);
     const struct shm_channel *channel;
 
-    TAILQ_FOREACH(channel, &link->hot, hot_entry)
+    TAILQ_FOREACH(channel, &link->hot, hot_entry) {
+        const struct shm_receiver *requests = &channel->receivers[LANE_REQUEST];
+
+        /* So the bytes cross at the same time as their cell, and not after it. */
+        shm_prefetch(requests->expected, requests->expected_bytes);
         if (UNLIKELY(channel->error) || has_news(channel))
             return visit_all(link);
+    }
     return atomic_load_explicit(&link->status->summary_words, memory_order_relaxed) && visit_all(link);
 }
 

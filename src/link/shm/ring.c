@@ -10,9 +10,10 @@
 enum {
     WIDE_LANES_MAX = 24, /* the pool: 12 MiB a NIC */
     NARROW_PACKET_MAX = SHM_NARROW_BYTES / 2 - SHM_LINE,
-    PREFETCH_BYTES = 2048, /* small frames would otherwise miss the cache one line after another */
+    SHORT_PACKET_MAX = 2048,   /* longer copies are made in another way, which fetches no lines */
+    EXPECTED_PACKET_MAX = 640, /* of a longer one, a polling reader would take lines that are still being written */
     CELLS_AHEAD = 6,
-    STAGED_PART_MAX = 3072,
+    STAGED_PART_MAX = LINK_PACKET_WHOLE,
     DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
 };
 
@@ -160,7 +161,9 @@ static void *find_room(struct shm_channel *channel, struct shm_sender *sender, s
 }
 
 /* The lines of the data area are in the reader's cache. A long memcpy() overwrites them without fetching them, several
- * times faster than small ones can; so a long packet of small parts is put together in private, and then copied. */
+ * times faster than small ones can; so a long packet of small parts is put together in private, and then copied.
+ * Whatever lines are written piecemeal are asked for now, all at once: each would otherwise hold up the copy behind it.
+ */
 static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channel, enum link_lane lane, size_t *length,
                                                       size_t part)
 {
@@ -169,10 +172,16 @@ static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channe
 
     if (!room)
         return NULL;
-    sender->staged = *length > PREFETCH_BYTES && part <= STAGED_PART_MAX && part < *length / 2;
+    sender->staged = *length > SHORT_PACKET_MAX && part <= STAGED_PART_MAX && part < *length / 2;
+    if (*length <= SHORT_PACKET_MAX) {
+        for (size_t at = 0; at < *length; at += SHM_LINE)
+            __builtin_prefetch(room + at, 1);
+        return room;
+    }
+    __builtin_prefetch(&sender->ring->cells[(sender->produced + 1) % SHM_CELLS], 1);
     if (sender->staged)
         return shm_link_of(channel->base.link)->stages[lane];
-    for (size_t at = 0; at < *length && *length <= PREFETCH_BYTES; at += SHM_LINE)
+    for (size_t at = 0; at <= *length; at += whole_lines(part + 1)) /* the headers between the parts */
         __builtin_prefetch(room + at, 1);
     return room;
 }
@@ -227,7 +236,7 @@ void shm_commit(struct link_channel *base, enum link_lane lane, size_t length)
 }
 
 /* Returns NULL unless the header is this lap's, and names bytes that lie within the lane. */
-ALWAYS_INLINE const void *locate(const struct shm_receiver *receiver, size_t *length)
+ALWAYS_INLINE const void *locate(struct shm_receiver *receiver, size_t *length)
 {
     const struct shm_cell *cell = receiver->cell;
     uint64_t header = atomic_load_explicit(&cell->header, memory_order_acquire);
@@ -236,14 +245,19 @@ ALWAYS_INLINE const void *locate(const struct shm_receiver *receiver, size_t *le
     *length = header & SHM_FIELD_MASK;
     if (UNLIKELY((uint32_t)(header >> SHM_LAP_SHIFT) != receiver->stale_lap + 1))
         return NULL;
+    receiver->expected_bytes = 0;
     if (!place)
         return *length <= LINK_PACKET_MIN ? cell->packet : NULL;
     if (place - SHM_LINE + *length > SHM_WIDE_BYTES)
         return NULL;
 
     const uint8_t *packet = receiver->data + place - SHM_LINE;
-    for (size_t at = 0; at < *length && *length <= PREFETCH_BYTES; at += SHM_LINE)
-        __builtin_prefetch(packet + at);
+    if (*length <= LINK_PACKET_WHOLE) /* small frames would otherwise miss the cache one line after another */
+        shm_prefetch(packet, *length);
+    if (*length <= EXPECTED_PACKET_MAX) {
+        receiver->expected = packet + whole_lines(*length);
+        receiver->expected_bytes = (uint32_t)*length;
+    }
     return packet;
 }
 

@@ -37,6 +37,8 @@ struct shm_receiver {
     struct shm_ring *ring;
     const uint8_t *data;
     uint64_t consumed;
+    const uint8_t *expected; /* where the next packet lies, if it is like the last */
+    uint32_t expected_bytes; /* 0 unless that was short, and yet too long for a cell */
 };
 
 /* A block of the peer's arena that we have mapped. */
@@ -131,6 +133,12 @@ static inline uint32_t shm_lap(uint64_t position)
 static inline bool shm_has_news(const struct shm_receiver *receiver)
 {
     return atomic_load_explicit(&receiver->cell->header, memory_order_relaxed) >> SHM_LAP_SHIFT != receiver->stale_lap;
+}
+
+static inline void shm_prefetch(const uint8_t *bytes, size_t length)
+{
+    for (size_t at = 0; at < length; at += SHM_LINE)
+        __builtin_prefetch(bytes + at);
 }
 
 /* attention.c */

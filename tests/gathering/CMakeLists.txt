@@ -1,0 +1,1 @@
+viaduct_add_test(gathering LIBRARIES harness)

@@ -1,0 +1,94 @@
+/* A long run of posts leaves in few packets, and all of it arrives, whatever the program does next. */
+#include "harness.h"
+
+enum { POSTS = 90, WARMING_POLLS = 8, SLOT = 128, LENGTH = 40 };
+
+struct ends {
+    struct via_qp *qp;
+    struct destination to;
+    struct buffer buffer;
+    size_t header;
+};
+
+static void post_run(struct side *side, const struct ends *ends)
+{
+    meet(side);
+    for (size_t i = 0; i < POSTS; i++)
+        fill(ends->buffer.bytes + i * SLOT, LENGTH, i);
+    for (int i = 0; i < WARMING_POLLS; i++)
+        assert_no_completion(side->cq);
+    for (size_t i = 0; i < POSTS; i++)
+        post_to(ends->qp, ends->to, &ends->buffer, .id = i, .at = i * SLOT, .length = LENGTH);
+}
+
+static void reap_run(struct side *side)
+{
+    for (size_t i = 0; i < POSTS; i++)
+        expect(side, .id = i, .op = VIA_OP_SEND);
+}
+
+static void take_run(struct side *side, const struct ends *ends)
+{
+    memset(ends->buffer.bytes, 0, ends->buffer.length);
+    for (size_t i = 0; i < POSTS; i++)
+        post_receive(ends->qp, &ends->buffer, i, i * SLOT, SLOT);
+    meet(side);
+    for (size_t i = 0; i < POSTS; i++) {
+        struct via_completion completion = next_completion(side, side->cq);
+        assert_int_equal(completion.status, VIA_STATUS_SUCCESS);
+        assert_int_equal(completion.id, i);
+        assert_filled(ends->buffer.bytes + i * SLOT + ends->header, LENGTH, i);
+    }
+}
+
+/* Losing the core ends a burst, so it tries until one has gathered. The requester never helps its run on its way. */
+static void gather_and_fall_silent(struct side *side, struct ends ends)
+{
+    char word = 0;
+    bool gathered = false;
+
+    ends.buffer = new_buffer(side, (size_t)POSTS * SLOT);
+    for (uint64_t since_ns = now_ns(); !gathered; be_patient(since_ns, "a run gathers", HERE)) {
+        if (side->requester) {
+            uint64_t before = only_peer(side).counters.packets_sent;
+            post_run(side, &ends);
+            assert_int_equal(read(side->socket, &word, 1), 1);
+            reap_run(side);
+            gathered = only_peer(side).counters.packets_sent - before < POSTS / 3;
+        } else {
+            take_run(side, &ends);
+            assert_int_equal(write(side->socket, &word, 1), 1);
+        }
+        gathered |= swap_value(side, gathered);
+    }
+}
+
+static void reliable(struct side *side)
+{
+    assert_works(side, side->qp);
+    gather_and_fall_silent(side, (struct ends){.qp = side->qp});
+}
+
+static void unreliable(struct side *side)
+{
+    assert_works(side, side->qp);
+    replace_qp(side, (struct via_qp_options){.type = VIA_QP_UNRELIABLE});
+    gather_and_fall_silent(side, (struct ends){.qp = side->qp});
+}
+
+static void datagrams(struct side *side)
+{
+    struct via_qp *qp = new_datagram_qp(side, (struct via_qp_options){0});
+
+    assert_works(side, side->qp);
+    gather_and_fall_silent(side,
+                           (struct ends){.qp = qp, .to = swap_destination(side, qp), .header = VIA_DATAGRAM_HEADER});
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test tests[] = {TEST(reliable, 0), TEST(unreliable, 0), TEST(datagrams, 0), {0}};
+    static const struct test *const topics[] = {tests};
+
+    return run_suite(topics, COUNT(topics), argc, argv);
+}
