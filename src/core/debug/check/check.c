@@ -5,7 +5,7 @@
 #include "viaduct/fault.h"
 
 /* Holding back every completion would make a ping-pong hundreds of times slower. */
-enum { LATE_AT_FIRST = 16, LATE_NS = 200000, PROMPT_NS = 2000000 };
+enum { LATE_AT_FIRST = 16, LATE_NS = 200000, PROMPT_NS = 5000000 };
 
 /* Only requests complete late. A card shows a receive before it acknowledges it, and programs rely on that. */
 static uint64_t due_time(struct checker *checker)
