@@ -26,14 +26,20 @@ static void service(struct link *base)
 {
     struct shm_link *link = shm_link_of(base);
     struct epoll_event event;
+    uintptr_t last = UINTPTR_MAX;
 
     if (!link->holds_life)
         hold_life(link);
     shm_answer_doorbell(link);
-    /* One at a time, because a handler may free another's socket. */
+    /* One at a time, because a handler may free another's socket. One that comes twice running may be stuck. */
     for (int i = 0; i < EVENTS_PER_SERVICE && epoll_wait(link->epoll_fd, &event, 1, 0) == 1; i++) {
         struct shm_socket *socket = event.data.ptr;
+        bool is_repeat = (uintptr_t)socket == last;
+
+        last = (uintptr_t)socket;
         socket->readable(link, socket);
+        if (is_repeat)
+            break;
     }
 }
 

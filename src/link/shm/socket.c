@@ -11,6 +11,8 @@
 
 #include "shm.h"
 
+enum { ACCEPT_PAUSE_US = 200 };
+
 union fd_message {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(SHM_FDS * sizeof(int))];
@@ -51,21 +53,37 @@ int shm_socket_connect(const char *name)
     return open_named(name, false);
 }
 
-/* Returns -1 once nobody else is waiting. */
+/* A caller that is left in the queue would wait for ever, since no new edge need come. This makes one. */
+static int accept_later(struct shm_link *link, int listening_fd)
+{
+    struct shm_socket *socket = LIST_FIRST(&link->sockets);
+
+    while (socket->fd != listening_fd)
+        socket = LIST_NEXT(socket, entry);
+    usleep(ACCEPT_PAUSE_US);
+    epoll_ctl(link->epoll_fd, EPOLL_CTL_MOD, listening_fd, &(struct epoll_event){EPOLLIN | EPOLLET, {.ptr = socket}});
+    return -1;
+}
+
+/* Returns -1 once nobody else is waiting, or the rest must be taken later. */
 int shm_socket_accept(struct shm_link *link, int listening_fd)
 {
     for (;;) {
-        int fd = accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0 || (errno != EMFILE && errno != ENFILE) || link->spare_fd < 0)
-            return fd;
+        if (link->spare_fd < 0) /* another thread took its place */
+            link->spare_fd = eventfd(0, EFD_CLOEXEC);
 
-        /* Left in the queue, the caller would wait for ever. */
+        int fd = accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd >= 0 || errno == EAGAIN)
+            return fd;
+        if ((errno != EMFILE && errno != ENFILE) || link->spare_fd < 0)
+            return accept_later(link, listening_fd);
+
         close(link->spare_fd);
         fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC);
         shm_close_fds(&fd, 1);
         link->spare_fd = eventfd(0, EFD_CLOEXEC);
         if (fd < 0)
-            return -1;
+            return accept_later(link, listening_fd);
         link->base.host->refused(link->base.host, -EMFILE,
                                  "a peer was turned away: this process has run out of descriptors");
     }
