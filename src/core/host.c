@@ -7,22 +7,41 @@
 
 #include "nic.h"
 
-static uint64_t identify(void)
+/* Where a sandbox hides something we do without it. But a shortage must not give us another identity or address than
+ * our neighbours': this returns the error of the call that has just failed if it is one, and otherwise 0. */
+static int shortage(void)
+{
+    return errno == ENOMEM || errno == ENOBUFS || errno == EMFILE || errno == ENFILE
+               ? fail_to(-errno, "describe this host")
+               : 0;
+}
+
+static int finish_reading(FILE *file)
+{
+    int error = !file || ferror(file) ? shortage() : 0;
+
+    if (file)
+        (void)fclose(file);
+    return error;
+}
+
+static int identify(uint64_t *id)
 {
     char text[128] = "";
     struct stat namespace = {0};
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     size_t length = file ? fread(text, 1, sizeof text - sizeof namespace.st_ino, file) : 0;
+    int error = finish_reading(file);
 
-    if (file)
-        (void)fclose(file);
-    stat("/proc/thread-self/ns/net", &namespace);
+    if (!error && stat("/proc/thread-self/ns/net", &namespace))
+        error = shortage();
     memcpy(text + length, &namespace.st_ino, sizeof namespace.st_ino);
-    return checksum(text, sizeof text);
+    *id = checksum(text, sizeof text);
+    return error;
 }
 
 /* Leaves `name` empty if there is no default route. The kernel lists routes in order of preference. */
-static void find_default_interface(char name[IF_NAMESIZE])
+static int find_default_interface(char name[IF_NAMESIZE])
 {
     static const char *const tables[] = {"/proc/thread-self/net/route", "/proc/thread-self/net/ipv6_route"};
     char line[256], destination[40], mask[40];
@@ -36,12 +55,13 @@ static void find_default_interface(char name[IF_NAMESIZE])
                               : sscanf(line, "%15s %39s %*s %*s %*s %*s %*s %39s", name, destination, mask);
             found = fields == 3 && !mask[strspn(mask, "0")] && strcmp(name, "lo") != 0;
         }
-        if (file)
-            (void)fclose(file);
-        if (found)
-            return;
+
+        int error = finish_reading(file);
+        if (found || error)
+            return error;
     }
     name[0] = '\0';
+    return 0;
 }
 
 static bool same_address(const struct via_address *a, const struct via_address *b)
@@ -76,10 +96,14 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
     if (choice && sscanf(choice, " %16s", wanted_interface) != 1)
         choice = NULL;
     bool by_name = choice && if_nametoindex(wanted_interface);
+    int error = choice && !by_name ? shortage() : 0;
+    if (!error)
+        error = find_default_interface(default_interface);
+    if (error)
+        return error;
     if (choice && !by_name && via_address_parse(choice, &wanted_address))
         return via_fail(-EADDRNOTAVAIL, "\"%.64s\" is neither an interface nor an address of this host", choice);
 
-    find_default_interface(default_interface);
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
         if (!read_entry(entry, &candidate) || merit(&candidate, default_interface) <= best_merit)
             continue;
@@ -104,7 +128,7 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
     return 0;
 }
 
-static void list_addresses(const struct ifaddrs *entries, struct via_nic_info *info)
+static int list_addresses(const struct ifaddrs *entries, struct via_nic_info *info)
 {
     struct via_nic_address *link_local = &info->addresses[0], *chosen = &info->addresses[1], candidate;
 
@@ -121,8 +145,12 @@ static void list_addresses(const struct ifaddrs *entries, struct via_nic_info *i
         else if (info->address_count < VIA_NIC_ADDRESSES_MAX)
             info->addresses[info->address_count++] = candidate;
     }
-    for (uint32_t i = 0; i < info->address_count; i++)
-        info->addresses[i].interface_index = if_nametoindex(info->addresses[i].interface);
+
+    int error = 0;
+    for (uint32_t i = 0; i < info->address_count && !error; i++)
+        if (!(info->addresses[i].interface_index = if_nametoindex(info->addresses[i].interface)))
+            error = shortage();
+    return error;
 }
 
 /* `choice` is an address, an interface, or NULL. */
@@ -132,11 +160,12 @@ int host_describe(const char *choice, struct via_nic_info *info)
 
     if (getifaddrs(&entries))
         return fail_to(-errno, "list this host's addresses");
-    info->host_id = identify();
 
-    int error = choose(entries, choice, &info->addresses[1]);
+    int error = identify(&info->host_id);
     if (!error)
-        list_addresses(entries, info);
+        error = choose(entries, choice, &info->addresses[1]);
+    if (!error)
+        error = list_addresses(entries, info);
     freeifaddrs(entries);
     return error;
 }

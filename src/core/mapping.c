@@ -60,7 +60,9 @@ int mapping_find_gap(int maps_fd, uint64_t address, uint64_t length, bool writab
             return -errno;
         if (maps)
             mapped = scan(maps, query);
-        if (!mapped || !(query->rights & (MAPPING_READABLE | MAPPING_WRITABLE)))
+        if (maps && !mapped && !feof(maps) && query->end <= at)
+            error = -errno;
+        else if (!mapped || !(query->rights & (MAPPING_READABLE | MAPPING_WRITABLE)))
             error = -EFAULT;
         else if (writable && !(query->rights & MAPPING_WRITABLE))
             error = -EROFS;
