@@ -13,7 +13,7 @@ static bool translate(const struct via_news *news, struct event *event)
     struct id *id = news->context;
     int32_t detail = (int32_t)(news->note >> 32);
 
-    *event = (struct event){.cm.id = &id->cm, .owner = id};
+    *event = (struct event){.cm.id = &id->cm, .handle = event->handle, .owner = id};
     switch (news->kind) {
     case VIA_NEWS_CALL:
         return take_request(id, news->call, event);
@@ -40,15 +40,18 @@ static bool translate(const struct via_news *news, struct event *event)
 
 int event_take(struct channel *channel, struct rdma_cm_event **result)
 {
-    struct event *event = malloc(sizeof *event);
+    struct event *event = calloc(1, sizeof *event);
     struct via_news news;
-    int error = event ? 0 : refuse_memory();
 
+    if (!event)
+        return refuse_memory();
+
+    /* First, since news that has been taken cannot be put back. */
+    int error = handle_add(&event->handle, HANDLE_EVENT, &event->cm);
     while (!error && !(error = via_inbox_wait(channel->inbox, 0, &news)) && !translate(&news, event))
         continue;
-    if (!error)
-        error = handle_add(&event->handle, HANDLE_EVENT, &event->cm);
     if (error) {
+        handle_remove(&event->handle);
         free(event);
         return error;
     }
