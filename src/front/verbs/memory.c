@@ -104,8 +104,12 @@ static int change(struct mr *mr, int flags, struct ibv_pd *pd, void *address, si
     mr->verbs.pd = pd;
     mr->verbs.addr = options.address;
     mr->verbs.length = options.length;
+
+    /* Other threads read these to say what keeps an object busy. */
+    int cancel_state = context_lock(context_of(pd->context));
     object_drop_uses(mr);
     object_use(mr, pd);
+    context_unlock(context_of(pd->context), cancel_state);
     return 0;
 }
 
