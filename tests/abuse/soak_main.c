@@ -12,15 +12,15 @@
 
 enum { ROUNDS_MIN = 2, ROUND_SECONDS_MAX = 120, CALM_US_MAX = 400000, STOP_US_MAX = 300000 };
 
-/* The slack is for caches: malloc's, and the views that a NIC keeps of each living peer's blocks. */
+/* The slack is for the views, about 128 at most, that a NIC keeps of the blocks of each elder on its host. */
 static const struct {
     const char *name;
     long slack;
 } gauges[GAUGES] = {
     [GAUGE_DESCRIPTORS] = {"descriptors", 0},
-    [GAUGE_SHARED_MAPPINGS] = {"shared mappings", 64 * ELDERS},
+    [GAUGE_SHARED_MAPPINGS] = {"shared mappings", 2 * 160},
     [GAUGE_THREADS] = {"threads", 0},
-    [GAUGE_HEAP_KIB] = {"KiB of heap", 256},
+    [GAUGE_HEAP_KIB] = {"KiB of heap", 128},
     [GAUGE_RESIDENT_KIB] = {"KiB resident", 8192},
 };
 
