@@ -49,10 +49,12 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
     if (!object_is(cq, OBJECT_CQ, NULL))
         return verbs_error(-EINVAL);
     int result = via_fault_call("ibv_resize_cq");
+    pthread_mutex_lock(&cq->mutex);
     if (!result)
         result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
     if (!result)
         cq->cqe = cqe;
+    pthread_mutex_unlock(&cq->mutex);
     return verbs_error(result);
 }
 
