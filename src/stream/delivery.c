@@ -136,11 +136,9 @@ static bool take_place(struct route *route, bool large, uint64_t length, struct 
 {
     uint64_t limit = arena_bytes(route->terms.memory_bytes) - SMALL_AREA_BYTES;
 
-    if (!(large ? space_find_low(&route->room, place_bytes(length), limit, place)
-                : space_find_high(&route->room, place_bytes(length), place)))
-        return false;
-    lanes_refuse(&route->lanes, space_take(&route->room, *place));
-    return !route->lanes.error;
+    return (large ? space_find_low(&route->room, place_bytes(length), limit, place)
+                  : space_find_high(&route->room, place_bytes(length), place)) &&
+           space_take(&route->room, *place);
 }
 
 static void hold(struct route *route, struct track *track, int64_t change, bool lost)
@@ -207,10 +205,12 @@ static bool post_next(struct route *route, uint32_t lane)
     struct flight *flight = &route->flights[lane];
     struct delivery *delivery = STAILQ_FIRST(&flight->posting);
 
-    if (!delivery || !lanes_have_room(&route->lanes, lane))
+    if (!delivery)
         return false;
 
     uint64_t left = delivery->message.length + delivery->message.format_length - delivery->written;
+    if (!lanes_have_room(&route->lanes, lane, left ? 0 : 2))
+        return false;
     if (left) {
         write_more(route, lane, delivery, left);
         return true;
@@ -218,6 +218,7 @@ static bool post_next(struct route *route, uint32_t lane)
     STAILQ_REMOVE_HEAD(&flight->posting, entry);
     STAILQ_INSERT_TAIL(&flight->posted, delivery, entry);
     delivery->is_sent = true;
+    route->lanes.at[lane].credit--; /* set aside for its timing */
     lanes_send(&route->lanes, lane, flight, &delivery->message);
     return true;
 }
@@ -246,6 +247,7 @@ void deliveries_advance(struct route *route)
     }
     for (uint32_t lane = EXPRESS_LANE + 1; lane < LANES; lane++)
         route->may_advance |= post_next(route, lane);
+    lanes_give_credit(&route->lanes);
     if (route->may_advance)
         route->sender->moved_ns = time_now();
 }
@@ -271,21 +273,22 @@ static void land(struct route *route, struct flight *flight)
     uint32_t lane = (uint32_t)(flight - route->flights);
 
     frame->result.late |= (uint32_t)late << route->index;
+    route->lanes.at[lane].credit++;
     /* The message that has just completed made the room. */
-    if (lanes_have_room(&route->lanes, lane))
+    if (lanes_have_room(&route->lanes, lane, 0))
         lanes_send(&route->lanes, lane, NULL,
                    &(struct message){.kind = MESSAGE_TIMING, .late = late, .latency_ns = latency_ns});
     finish(route, delivery, 0);
 }
 
-static int take_room(struct route *route, const struct message *message)
+static bool take_room(struct route *route, const struct message *message)
 {
     struct track *track = &route->tracks[message->slot];
     struct span room = {message->offset, message->offset + message->length};
 
     if (!(message->kind == MESSAGE_ROOM || (message->kind == MESSAGE_RELEASE && track->held)) ||
         (room.start | room.end) % PLACE_UNIT || room.end > arena_bytes(route->terms.memory_bytes))
-        return -EPROTO;
+        return false;
     if (message->kind == MESSAGE_RELEASE)
         hold(route, track, -1, false);
     return space_give(&route->room, room);
@@ -298,11 +301,11 @@ void deliveries_complete(struct worker *worker, const struct via_completion *com
     enum lane_news news = lanes_read(&route->lanes, completion, &message);
 
     route->may_advance = true;
-    if (news == LANE_MESSAGE)
-        lanes_refuse(&route->lanes, take_room(route, &message));
+    if (news == LANE_MESSAGE && !take_room(route, &message))
+        lanes_refuse(&route->lanes);
     else if (news == LANE_SENT && completion->id)
         land(route, (struct flight *)(uintptr_t)completion->id);
-    else if (news == LANE_SENT && completion->qp != route->lanes.qps[EXPRESS_LANE])
+    else if (news == LANE_SENT && completion->qp != route->lanes.at[EXPRESS_LANE].qp)
         ((struct via_sender *)worker)->moved_ns = time_now();
 }
 
@@ -324,5 +327,5 @@ void deliveries_abandon(struct route *route)
         if (track->held)
             hold(route, track, -(int64_t)track->held, true);
     }
-    space_clear(&route->room);
+    space_close(&route->room);
 }

@@ -1,5 +1,7 @@
 #include "lanes.h"
 
+enum { RECEIVES_PER_MESSAGE = 4 }; /* by which a lane grows */
+
 int lanes_init(struct lanes *lanes, struct worker *worker)
 {
     struct via_region *region;
@@ -10,11 +12,18 @@ int lanes_init(struct lanes *lanes, struct worker *worker)
     return error;
 }
 
-static void expect_mail(struct lanes *lanes, struct via_qp *qp, uint64_t box)
+static void expect_mail(struct lanes *lanes, uint64_t box)
 {
+    struct lane *lane = &lanes->at[box / LANE_RECEIVES];
     struct via_piece piece = {&lanes->mail[box], sizeof *lanes->mail, lanes->mail_key};
 
-    via_qp_receive(qp, &(struct via_receive){box, &piece, 1}, 1);
+    lane->untold += via_qp_receive(lane->qp, &(struct via_receive){box, &piece, 1}, 1) == 1;
+}
+
+static void add_receives(struct lanes *lanes, uint32_t lane, uint32_t count)
+{
+    for (; count && lanes->at[lane].receives < LANE_RECEIVES; count--)
+        expect_mail(lanes, lane * LANE_RECEIVES + lanes->at[lane].receives++);
 }
 
 int lanes_add(struct lanes *lanes, uint32_t lane, unsigned access)
@@ -31,9 +40,9 @@ int lanes_add(struct lanes *lanes, uint32_t lane, unsigned access)
 
     if (error)
         return error;
-    lanes->qps[lane] = qp;
-    for (uint64_t i = 0; i < LANE_RECEIVES; i++)
-        expect_mail(lanes, qp, lane * LANE_RECEIVES + i);
+    lanes->at[lane] = (struct lane){.qp = qp, .credit = FIRST_RECEIVES};
+    add_receives(lanes, lane, FIRST_RECEIVES);
+    lanes->at[lane].untold = 0;
     return 0;
 }
 
@@ -45,34 +54,68 @@ void lanes_break(struct lanes *lanes, int error, const char *reason)
     lanes->reason = reason;
 }
 
-void lanes_refuse(struct lanes *lanes, int error)
+void lanes_refuse(struct lanes *lanes)
 {
-    if (error)
-        lanes_break(lanes, error, error == -ENOMEM ? "there is no memory left" : "the peer broke the stream protocol");
+    lanes_break(lanes, -EPROTO, "the peer broke the stream protocol");
 }
 
-bool lanes_have_room(const struct lanes *lanes, uint32_t lane)
+/* The last credit is kept for giving credit, or both ends could run out at once. */
+bool lanes_have_room(const struct lanes *lanes, uint32_t lane, uint32_t messages)
 {
-    return !lanes->error && lanes->requests[lane] < LANE_REQUESTS;
+    return !lanes->error && lanes->at[lane].requests < LANE_REQUESTS &&
+           (!messages || lanes->at[lane].credit > messages);
 }
 
 void lanes_post(struct lanes *lanes, uint32_t lane, const struct via_request *request)
 {
-    int result = via_qp_post(lanes->qps[lane], request, 1);
+    int result = via_qp_post(lanes->at[lane].qp, request, 1);
 
     if (result < 0)
         lanes_break(lanes, result, "the NIC refused a request");
     else
-        lanes->requests[lane]++;
+        lanes->at[lane].requests++;
 }
 
 void lanes_send(struct lanes *lanes, uint32_t lane, void *id, const struct message *message)
 {
     struct via_piece piece = {(void *)message, sizeof *message, 0};
-    struct via_request request = {
-        .id = (uintptr_t)id, .op = VIA_OP_SEND, .flags = VIA_INLINE, .pieces = &piece, .piece_count = 1};
 
-    lanes_post(lanes, lane, &request);
+    lanes_post(lanes, lane,
+               &(struct via_request){.id = (uintptr_t)id,
+                                     .op = VIA_OP_SEND,
+                                     .flags = VIA_INLINE | VIA_IMMEDIATE,
+                                     .pieces = &piece,
+                                     .piece_count = message != NULL,
+                                     .immediate = lanes->at[lane].untold});
+    lanes->at[lane].untold = 0;
+    lanes->at[lane].credit--;
+}
+
+void lanes_give_credit(struct lanes *lanes)
+{
+    for (uint32_t i = 0; i < LANES; i++)
+        if (lanes->at[i].untold > lanes->at[i].receives / 2 && lanes->at[i].credit && lanes_have_room(lanes, i, 0))
+            lanes_send(lanes, i, NULL, NULL);
+}
+
+static enum lane_news take_mail(struct lanes *lanes, const struct via_completion *completion, struct message *message)
+{
+    uint32_t lane = (uint32_t)(completion->id / LANE_RECEIVES);
+
+    if (completion->op != VIA_OP_RECEIVE || (completion->length && completion->length != sizeof *message) ||
+        !(completion->flags & VIA_IMMEDIATE) ||
+        (uint64_t)lanes->at[lane].credit + completion->immediate > LANE_RECEIVES) {
+        lanes_refuse(lanes);
+        return LANE_NOTHING;
+    }
+    lanes->at[lane].credit += completion->immediate;
+    if (completion->length)
+        *message = lanes->mail[completion->id];
+    if (!lanes->error) {
+        expect_mail(lanes, completion->id);
+        add_receives(lanes, lane, completion->length ? RECEIVES_PER_MESSAGE : 0);
+    }
+    return completion->length ? LANE_MESSAGE : LANE_NOTHING;
 }
 
 enum lane_news lanes_read(struct lanes *lanes, const struct via_completion *completion, struct message *message)
@@ -84,34 +127,25 @@ enum lane_news lanes_read(struct lanes *lanes, const struct via_completion *comp
             lanes_break(lanes, -ECONNRESET,
                         !via_qp_query(completion->qp, &info) && info.reason ? info.reason
                                                                             : via_status_text(completion->status));
-        return LANE_FAILED;
+        return LANE_NOTHING;
     }
-    if (completion->op == VIA_OP_SEND || completion->op == VIA_OP_WRITE) {
-        for (uint32_t lane = 0; lane < LANES; lane++)
-            lanes->requests[lane] -= lanes->qps[lane] == completion->qp;
-        return LANE_SENT;
-    }
-    if (completion->op != VIA_OP_RECEIVE || completion->length != sizeof *message) {
-        lanes_refuse(lanes, -EPROTO);
-        return LANE_FAILED;
-    }
-    *message = lanes->mail[completion->id];
-    if (!lanes->error)
-        expect_mail(lanes, completion->qp, completion->id);
-    return LANE_MESSAGE;
+    if (completion->op != VIA_OP_SEND && completion->op != VIA_OP_WRITE)
+        return take_mail(lanes, completion, message);
+    for (struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++)
+        lane->requests -= lane->qp == completion->qp;
+    return LANE_SENT;
 }
 
 void lanes_end(struct lanes *lanes)
 {
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        if (lanes->qps[lane])
-            via_qp_disconnect(lanes->qps[lane]);
+    for (struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++)
+        if (lane->qp)
+            via_qp_disconnect(lane->qp);
     while (worker_poll(lanes->worker)) {
     }
-    for (uint32_t lane = 0; lane < LANES; lane++) {
-        if (lanes->qps[lane])
-            via_qp_destroy(lanes->qps[lane]);
-        lanes->qps[lane] = NULL;
-        lanes->requests[lane] = 0;
+    for (struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++) {
+        if (lane->qp)
+            via_qp_destroy(lane->qp);
+        *lane = (struct lane){0};
     }
 }

@@ -6,34 +6,44 @@
 
 enum {
     LANE_REQUESTS = 128,
-    LANE_RECEIVES = 64,
+    LANE_RECEIVES = 128, /* at most. Few lanes are ever busy, so each message adds some. */
     REQUEST_PIECES = 16,
     CONNECTION_COMPLETIONS = LANES * (LANE_REQUESTS + LANE_RECEIVES),
 };
 
+struct lane {
+    struct via_qp *qp; /* its context is the struct lanes */
+    uint32_t requests; /* posted, and not yet complete */
+    uint32_t credit;   /* the peer's receives that we may use */
+    uint32_t receives; /* ours, */
+    uint32_t untold;   /* and those of them that the peer has yet to hear of */
+};
+
 struct lanes {
     struct worker *worker;
-    struct via_qp *qps[LANES]; /* their context is this struct */
-    uint32_t requests[LANES];  /* posted, and not yet complete */
+    struct lane at[LANES];
     int error;                 /* not 0 once the connection has to end */
     const char *reason;        /* a constant string */
     uint32_t mail_key;
-    struct message mail[LANES * LANE_RECEIVES];
+    struct message mail[LANES * LANE_RECEIVES]; /* a receive's id is its index */
 };
 
-enum lane_news { LANE_FAILED, LANE_SENT, LANE_MESSAGE };
+enum lane_news { LANE_NOTHING, LANE_SENT, LANE_MESSAGE };
 
 int lanes_init(struct lanes *lanes, struct worker *worker);
 /* Makes the lane's idle queue pair, with its receives. */
 int lanes_add(struct lanes *lanes, uint32_t lane, unsigned access);
 /* Keeps only the first cause. */
 void lanes_break(struct lanes *lanes, int error, const char *reason);
-/* The same, for a message that could not be taken: -ENOMEM, or -EPROTO. Ignores 0. */
-void lanes_refuse(struct lanes *lanes, int error);
-bool lanes_have_room(const struct lanes *lanes, uint32_t lane);
+/* The same, for a peer that broke the protocol. */
+void lanes_refuse(struct lanes *lanes);
+/* For one more request here, and for that many messages at the peer. */
+bool lanes_have_room(const struct lanes *lanes, uint32_t lane, uint32_t messages);
 /* Both need room. A request's id is 0, or a pointer of the caller's. */
 void lanes_post(struct lanes *lanes, uint32_t lane, const struct via_request *request);
 void lanes_send(struct lanes *lanes, uint32_t lane, void *id, const struct message *message);
+/* Tells the peer of our receives, where no message has and it may run short. Due after any completions. */
+void lanes_give_credit(struct lanes *lanes);
 /* Every completion must pass through here. */
 enum lane_news lanes_read(struct lanes *lanes, const struct via_completion *completion, struct message *message);
 /* Hangs up, and handles the completions that came before. Neither side's memory is accessed after it. */

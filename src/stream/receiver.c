@@ -7,15 +7,9 @@ static void dispose(struct worker *worker)
 {
     struct via_receiver *receiver = (struct via_receiver *)worker;
 
-    TAILQ_CONCAT(&receiver->queued, &receiver->taken, entry);
-    TAILQ_CONCAT(&receiver->queued, &receiver->released, entry);
-    TAILQ_CONCAT(&receiver->queued, &receiver->to_return, entry);
-    for (struct arrival *arrival = TAILQ_FIRST(&receiver->queued), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, entry);
-        free(arrival);
-    }
-    space_clear(&receiver->lent);
-    space_clear(&receiver->spare);
+    free(receiver->arrivals);
+    space_close(&receiver->lent);
+    space_close(&receiver->spare);
     free(receiver);
 }
 
@@ -33,7 +27,13 @@ static int make_arena(struct via_receiver *receiver)
     receiver->arena = arena;
     receiver->terms.address = (uintptr_t)arena;
     receiver->terms.key = via_region_key(region);
-    return space_give(&receiver->spare, (struct span){0, length}) ? via_fail(-ENOMEM, "there is no memory left") : 0;
+    receiver->units = length / PLACE_UNIT;
+    receiver->arrivals = reallocarray(NULL, receiver->units, sizeof *receiver->arrivals);
+    if (!receiver->arrivals || !space_open(&receiver->lent, receiver->units) ||
+        !space_open(&receiver->spare, receiver->units))
+        return via_fail(-ENOMEM, "there is no memory for a receiver");
+    space_give(&receiver->spare, (struct span){0, length});
+    return 0;
 }
 
 static int start(struct via_receiver *receiver, const struct via_receiver_options *options)
@@ -81,7 +81,6 @@ int via_receiver_open(const struct via_receiver_options *options, struct via_rec
                                  .depth = given.depth ? given.depth : DEFAULT_DEPTH + 2 * given.delay_ms};
     made->delay_ns = given.delay_ms * NS_PER_MS;
     TAILQ_INIT(&made->queued);
-    TAILQ_INIT(&made->taken);
     TAILQ_INIT(&made->released);
     TAILQ_INIT(&made->to_return);
     tally_init(&made->tally);
@@ -155,7 +154,7 @@ static int take(struct via_receiver *receiver, const struct via_received_frame *
     receiver->has_ended = first && first->is_last;
     if (first) {
         TAILQ_REMOVE(&receiver->queued, first, entry);
-        TAILQ_INSERT_TAIL(&receiver->taken, first, entry);
+        first->is_taken = true;
         *frame = &first->frame;
     }
     announce(receiver);
@@ -184,18 +183,15 @@ int via_receiver_wait(struct via_receiver *receiver, int timeout_ms, const struc
 
 int via_receiver_release(struct via_receiver *receiver, const struct via_received_frame *frame)
 {
-    struct arrival *arrival;
+    size_t unit = ((uintptr_t)frame - (uintptr_t)receiver->arrivals) / sizeof *receiver->arrivals;
+    struct arrival *arrival = unit < receiver->units ? &receiver->arrivals[unit] : NULL;
     int error = enter_open(receiver);
 
     if (error)
         return error;
-    /* It is usually the oldest. */
-    TAILQ_FOREACH(arrival, &receiver->taken, entry)
-        if (&arrival->frame == frame)
-            break;
-    if (!arrival)
+    if (!arrival || &arrival->frame != frame || !arrival->is_taken)
         return worker_leave(&receiver->worker, via_fail(-EINVAL, "the frame is released already, or is another's"));
-    TAILQ_REMOVE(&receiver->taken, arrival, entry);
+    arrival->is_taken = false;
     TAILQ_INSERT_TAIL(&receiver->released, arrival, entry);
     worker_kick(&receiver->worker);
     return worker_leave(&receiver->worker, 0);

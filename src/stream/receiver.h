@@ -14,6 +14,7 @@ struct arrival {
     uint64_t session;
     uint64_t due_ns;
     bool is_last; /* of its session */
+    bool is_taken; /* the program holds it */
 };
 TAILQ_HEAD(arrivals, arrival);
 
@@ -30,6 +31,10 @@ struct via_receiver {
     int listener_fd;
     uint16_t port;
     uint8_t *arena;
+    /* By the unit of the arena at which the frame starts. The sender takes a frame for delivered before our thread sees
+     * it, so that must need no allocation. */
+    struct arrival *arrivals;
+    size_t units;
     struct terms terms;
     uint64_t delay_ns;
 
@@ -45,7 +50,7 @@ struct via_receiver {
     struct inflow inflows[VIA_STREAMS_MAX];
 
     /* Under the lock */
-    struct arrivals queued, taken, released;
+    struct arrivals queued, released;
     bool has_ended; /* the next wait is to say that a session is over */
     bool gave_fd;
     struct tally tally;

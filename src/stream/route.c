@@ -73,7 +73,7 @@ static int dial_lanes(struct route *route, uint32_t count)
         route->hello.lane = route->dialled;
         error = lanes_add(&route->lanes, route->dialled, 0);
         if (!error)
-            error = via_qp_dial(route->lanes.qps[route->dialled], &dial);
+            error = via_qp_dial(route->lanes.at[route->dialled].qp, &dial);
     }
     return error;
 }
@@ -82,7 +82,7 @@ static int take_answer(struct route *route)
 {
     struct via_greeting answer = {0};
     struct terms terms;
-    int error = via_qp_dial_wait(route->lanes.qps[route->answered], 0, &answer);
+    int error = via_qp_dial_wait(route->lanes.at[route->answered].qp, 0, &answer);
 
     if (error && error != -ECONNABORTED)
         return error;
@@ -93,8 +93,12 @@ static int take_answer(struct route *route)
         return terms.busy ? via_fail(-EBUSY, "the receiver is busy with another sender") : error;
     if (terms.memory_bytes > MEMORY_BYTES_MAX || !terms.depth || terms.depth > DEPTH_MAX)
         return via_fail(-EPROTO, "the receiver offers terms that make no sense");
-    if (!route->answered++)
+    if (!route->answered) {
         route->terms = terms;
+        if (!space_open(&route->room, arena_bytes(terms.memory_bytes) / PLACE_UNIT))
+            return via_fail(-ENOMEM, "there is no memory for a connection");
+    }
+    route->answered++;
     return 0;
 }
 
@@ -109,7 +113,7 @@ static int connect_lanes(struct route *route)
             error = take_answer(route);
     }
     if (error == -ETIMEDOUT)
-        error = via_qp_dial_fd(route->lanes.qps[route->answered]);
+        error = via_qp_dial_fd(route->lanes.at[route->answered].qp);
     if (error < 0)
         hang_up(route, error, via_last_error());
     if (route->answered < LANES)

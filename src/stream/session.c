@@ -24,24 +24,19 @@ static uint64_t schedule(struct inflow *inflow, uint64_t timestamp_ns, uint64_t 
     return inflow->due_ns = due_ns < inflow->due_ns ? inflow->due_ns : due_ns;
 }
 
-static int take_frame(struct via_receiver *receiver, const struct message *message)
+static bool take_frame(struct via_receiver *receiver, const struct message *message)
 {
     struct inflow *inflow = &receiver->inflows[message->slot];
     struct span place = {message->offset, message->offset + place_bytes(message->length + message->format_length)};
 
     if (message->length > VIA_FRAME_BYTES_MAX || message->format_length > VIA_FORMAT_BYTES_MAX ||
         place.start % PLACE_UNIT || message->sequence < inflow->sequence || message->sequence == UINT64_MAX ||
-        inflow->held == receiver->terms.depth)
-        return -EPROTO;
+        inflow->held == receiver->terms.depth || !space_take(&receiver->lent, place))
+        return false;
 
-    struct arrival *arrival = malloc(sizeof *arrival);
-    int error = arrival ? space_take(&receiver->lent, place) : -ENOMEM;
-    if (error) {
-        free(arrival);
-        return error;
-    }
-
+    struct arrival *arrival = &receiver->arrivals[place.start / PLACE_UNIT];
     uint8_t *data = receiver->arena + place.start;
+    pthread_mutex_lock(&receiver->worker.lock);
     *arrival = (struct arrival){
         .frame = {.data = data,
                   .length = message->length,
@@ -60,19 +55,18 @@ static int take_frame(struct via_receiver *receiver, const struct message *messa
     inflow->held++;
     if (message->sequence && message->length > receiver->largest)
         receiver->largest = message->length;
-    pthread_mutex_lock(&receiver->worker.lock);
     tally_frames(&receiver->tally, 1, message->length, arrival->frame.missed);
     receiver_queue(receiver, arrival);
-    return worker_leave(&receiver->worker, 0);
+    return worker_leave(&receiver->worker, true);
 }
 
-static int take_timing(struct via_receiver *receiver, const struct message *message)
+static bool take_timing(struct via_receiver *receiver, const struct message *message)
 {
     if (message->kind != MESSAGE_TIMING)
-        return -EPROTO;
+        return false;
     pthread_mutex_lock(&receiver->worker.lock);
     tally_timing(&receiver->tally, message->latency_ns, message->late);
-    return worker_leave(&receiver->worker, 0);
+    return worker_leave(&receiver->worker, true);
 }
 
 void session_complete(struct worker *worker, const struct via_completion *completion)
@@ -80,28 +74,21 @@ void session_complete(struct worker *worker, const struct via_completion *comple
     struct via_receiver *receiver = (struct via_receiver *)worker;
     struct message message;
 
-    if (lanes_read(&receiver->lanes, completion, &message) == LANE_MESSAGE && receiver->lanes.error != -EPROTO)
-        lanes_refuse(&receiver->lanes,
-                     message.kind == MESSAGE_FRAME ? take_frame(receiver, &message) : take_timing(receiver, &message));
+    if (lanes_read(&receiver->lanes, completion, &message) == LANE_MESSAGE && receiver->lanes.error != -EPROTO &&
+        !(message.kind == MESSAGE_FRAME ? take_frame : take_timing)(receiver, &message))
+        lanes_refuse(&receiver->lanes);
 }
 
 /* ---- Room ---- */
-
-static bool may_lend(const struct via_receiver *receiver)
-{
-    return receiver->lane_count == LANES && lanes_have_room(&receiver->lanes, EXPRESS_LANE);
-}
 
 static bool lend(struct via_receiver *receiver, enum message_kind kind, uint8_t slot, struct span room)
 {
     struct message message = {
         .kind = (uint8_t)kind, .slot = slot, .offset = room.start, .length = room.end - room.start};
 
-    if (!may_lend(receiver))
+    if (receiver->lane_count < LANES || !lanes_have_room(&receiver->lanes, EXPRESS_LANE, 1))
         return false;
-    lanes_refuse(&receiver->lanes, space_give(&receiver->lent, room));
-    if (receiver->lanes.error)
-        return false;
+    space_give(&receiver->lent, room);
     lanes_send(&receiver->lanes, EXPRESS_LANE, NULL, &message);
     return true;
 }
@@ -110,19 +97,18 @@ static void return_room(struct via_receiver *receiver)
 {
     struct space *spare = &receiver->spare;
 
-    for (struct arrival *arrival = TAILQ_FIRST(&receiver->to_return), *next; arrival; arrival = next) {
-        bool is_current = arrival->session == receiver->session;
-
-        if (is_current ? !lend(receiver, MESSAGE_RELEASE, arrival->slot, arrival->place)
-                       : space_give(spare, arrival->place) != 0)
+    for (struct arrival *arrival; (arrival = TAILQ_FIRST(&receiver->to_return));) {
+        if (arrival->session != receiver->session)
+            space_give(spare, arrival->place);
+        else if (lend(receiver, MESSAGE_RELEASE, arrival->slot, arrival->place))
+            receiver->inflows[arrival->slot].held--;
+        else
             break;
-        receiver->inflows[arrival->slot].held -= is_current;
-        next = TAILQ_NEXT(arrival, entry);
         TAILQ_REMOVE(&receiver->to_return, arrival, entry);
-        free(arrival);
     }
     while (spare->count && lend(receiver, MESSAGE_ROOM, 0, spare->spans[spare->count - 1]))
         spare->count--;
+    lanes_give_credit(&receiver->lanes);
 }
 
 /* A frame takes three times as long when its pages are new. So a hiccup that spreads frames over more of the arena
@@ -162,7 +148,7 @@ static void end_session(struct via_receiver *receiver)
     lanes_end(&receiver->lanes);
     for (size_t i = 0; i < receiver->lent.count; i++)
         space_give(&receiver->spare, receiver->lent.spans[i]);
-    space_clear(&receiver->lent);
+    receiver->lent.count = 0;
     for (struct inflow *inflow = receiver->inflows; inflow < receiver->inflows + VIA_STREAMS_MAX; inflow++)
         *inflow = (struct inflow){.sequence = inflow->sequence};
     receiver->session++;
@@ -178,7 +164,7 @@ static bool admits(struct via_receiver *receiver, const struct hello *hello)
 
     if (hello->lane)
         return is_known && hello->attempt == receiver->hello.attempt && receiver->lane_count && hello->lane < LANES &&
-               !receiver->lanes.qps[hello->lane];
+               !receiver->lanes.at[hello->lane].qp;
     if (receiver->lane_count && !is_known)
         return false;
     if (receiver->lane_count) {
@@ -204,7 +190,7 @@ static void answer(struct via_receiver *receiver, struct via_call *call, const s
 
     int error = lanes_add(&receiver->lanes, hello.lane, VIA_ACCESS_REMOTE_WRITE);
     if (!error)
-        error = via_call_accept(call, receiver->lanes.qps[hello.lane], &receiver->terms, sizeof receiver->terms);
+        error = via_call_accept(call, receiver->lanes.at[hello.lane].qp, &receiver->terms, sizeof receiver->terms);
     if (error && error != -ECONNRESET)
         via_call_reject(call, &(struct terms){.magic = WIRE_MAGIC}, sizeof(struct terms));
     if (error)
@@ -228,14 +214,17 @@ static bool mind_sender(struct via_receiver *receiver)
     return true;
 }
 
+static bool owes_releases(const struct via_receiver *receiver)
+{
+    return !receiver->lanes.error && (receiver->lanes.at[EXPRESS_LANE].requests || !TAILQ_EMPTY(&receiver->to_return));
+}
+
 static void linger(struct via_receiver *receiver)
 {
     uint64_t until_ns = time_now() + LINGER_MS * NS_PER_MS;
 
     worker_was_kicked(&receiver->worker);
-    for (return_room(receiver);
-         receiver->lanes.requests[EXPRESS_LANE] && !receiver->lanes.error && time_now() < until_ns;
-         return_room(receiver))
+    for (return_room(receiver); owes_releases(receiver) && time_now() < until_ns; return_room(receiver))
         worker_rest(&receiver->worker, NULL, 0, until_ns);
 }
 

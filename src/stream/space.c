@@ -1,8 +1,19 @@
 #include "space.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool space_open(struct space *space, size_t units)
+{
+    *space = (struct space){.spans = reallocarray(NULL, units / 2 + 1, sizeof *space->spans)};
+    return space->spans;
+}
+
+void space_close(struct space *space)
+{
+    free(space->spans);
+    *space = (struct space){0};
+}
 
 /* The index of the first span that ends after `offset`. */
 static size_t first_after(const struct space *space, uint64_t offset)
@@ -19,48 +30,42 @@ static size_t first_after(const struct space *space, uint64_t offset)
     return low;
 }
 
-/* Puts `added` spans in the place of `removed` ones; at most one more. */
-static int splice(struct space *space, size_t at, size_t removed, const struct span *spans, size_t added)
+/* Puts `added` spans in the place of `removed` ones. */
+static void splice(struct space *space, size_t at, size_t removed, const struct span *spans, size_t added)
 {
-    if (space->count - removed + added > space->capacity) {
-        struct span *grown = reallocarray(space->spans, 2 * space->capacity + 1, sizeof *grown);
-        if (!grown)
-            return -ENOMEM;
-        space->spans = grown;
-        space->capacity = 2 * space->capacity + 1;
-    }
     memmove(space->spans + at + added, space->spans + at + removed, (space->count - at - removed) * sizeof *spans);
     memcpy(space->spans + at, spans, added * sizeof *spans);
     space->count = space->count - removed + added;
-    return 0;
 }
 
-int space_give(struct space *space, struct span span)
+bool space_give(struct space *space, struct span span)
 {
     size_t first = first_after(space, span.start), end = first;
 
     if (span.start >= span.end || (end < space->count && space->spans[end].start < span.end))
-        return -EPROTO;
+        return false;
     if (end < space->count && space->spans[end].start == span.end)
         span.end = space->spans[end++].end;
     if (first && space->spans[first - 1].end == span.start)
         span.start = space->spans[--first].start;
-    return splice(space, first, end - first, &span, 1);
+    splice(space, first, end - first, &span, 1);
+    return true;
 }
 
-int space_take(struct space *space, struct span span)
+bool space_take(struct space *space, struct span span)
 {
     size_t at = first_after(space, span.start), kept = 0;
     struct span rest[2];
 
     if (span.start >= span.end || at == space->count || span.start < space->spans[at].start ||
         span.end > space->spans[at].end)
-        return -EPROTO;
+        return false;
     if (space->spans[at].start < span.start)
         rest[kept++] = (struct span){space->spans[at].start, span.start};
     if (span.end < space->spans[at].end)
         rest[kept++] = (struct span){span.end, space->spans[at].end};
-    return splice(space, at, 1, rest, kept);
+    splice(space, at, 1, rest, kept);
+    return true;
 }
 
 bool space_find_low(const struct space *space, uint64_t length, uint64_t limit, struct span *found)
@@ -81,10 +86,4 @@ bool space_find_high(const struct space *space, uint64_t length, struct span *fo
             return true;
     }
     return false;
-}
-
-void space_clear(struct space *space)
-{
-    free(space->spans);
-    *space = (struct space){0};
 }

@@ -12,15 +12,17 @@ struct span {
 
 struct space {
     struct span *spans;
-    size_t count, capacity;
+    size_t count;
 };
 
-/* Both change nothing if they fail: with -ENOMEM, or with -EPROTO unless none of it, or all of it, is free. */
-int space_give(struct space *space, struct span span);
-int space_take(struct space *space, struct span span);
+/* For an arena of that many units, of which spans are made. None is free at first. Only this needs memory. */
+bool space_open(struct space *space, size_t units);
+void space_close(struct space *space);
+/* Both fail, and change nothing, unless none of it, or all of it, is free. */
+bool space_give(struct space *space, struct span span);
+bool space_take(struct space *space, struct span span);
 /* The lowest free place that ends by `limit`: the same few pages then stay in use. */
 bool space_find_low(const struct space *space, uint64_t length, uint64_t limit, struct span *found);
 bool space_find_high(const struct space *space, uint64_t length, struct span *found);
-void space_clear(struct space *space);
 
 #endif

@@ -2,7 +2,10 @@
  *
  * The receiver lends ranges of one block of memory, its arena. The sender picks a place among them, writes a frame
  * there, and then names the place in a message. So a frame costs no round trip, and wakes the receiver only when it is
- * whole. Releasing it lends the range again. */
+ * whole. Releasing it lends the range again.
+ *
+ * A message is sent only when a receive is known to wait for it. Each lane starts with FIRST_RECEIVES at both ends, and
+ * the immediate of every send says how many more its sender has posted. An empty send says only that. */
 #ifndef VIADUCT_STREAM_WIRE_H
 #define VIADUCT_STREAM_WIRE_H
 
@@ -10,9 +13,10 @@
 #include <viaduct/stream.h>
 
 enum {
-    WIRE_MAGIC = 0x31525453, /* "STR1"; the digit is the version */
+    WIRE_MAGIC = 0x32525453, /* "STR2"; the digit is the version */
     LANES = 8,        /* queue pairs of a connection. They take turns, so frames on two do not wait for each other. */
     EXPRESS_LANE = 0, /* for small frames, and all that the receiver says */
+    FIRST_RECEIVES = 8,
     PLACE_UNIT = 4096,
     SMALL_AREA_BYTES = 4 << 20, /* at the arena's end, where no large frame goes */
     DEPTH_MAX = 65536,

@@ -33,10 +33,17 @@ static int rogue_dial(struct via_qp *qp, struct via_receiver *receiver, struct h
     return via_qp_dial_wait(qp, PATIENCE_MS, NULL);
 }
 
-static void rogue_send(struct via_qp *qp, struct message message, uint32_t length)
+/* Kinds that stand for a fault in the send itself. */
+enum { SHORT = 0xf0, NO_CREDIT, TOO_MUCH_CREDIT };
+
+static void rogue_send(struct via_qp *qp, struct message message)
 {
-    struct via_piece piece = {&message, length, 0};
-    struct via_request request = {.op = VIA_OP_SEND, .flags = VIA_INLINE, .pieces = &piece, .piece_count = 1};
+    struct via_piece piece = {&message, message.kind == SHORT ? 1 : sizeof message, 0};
+    struct via_request request = {.op = VIA_OP_SEND,
+                                  .flags = VIA_INLINE | (message.kind == NO_CREDIT ? 0 : VIA_IMMEDIATE),
+                                  .pieces = &piece,
+                                  .piece_count = message.kind <= SHORT,
+                                  .immediate = message.kind == TOO_MUCH_CREDIT ? UINT32_MAX : 0};
 
     assert_int_equal(via_qp_post(qp, &request, 1), 1);
 }
@@ -44,7 +51,7 @@ static void rogue_send(struct via_qp *qp, struct message message, uint32_t lengt
 /* Each lie follows two good frames: one of stream 0, and one that fills stream 1 to its depth. */
 static void a_lying_sender_is_cut_off(void **state)
 {
-    enum { FREE = 2 * PLACE_UNIT, SHORT = 0xff };
+    enum { FREE = 2 * PLACE_UNIT };
     const struct message lies[] = {
         {MESSAGE_FRAME, .slot = 2, .offset = PLACE_UNIT},
         {MESSAGE_FRAME, .slot = 2, .offset = FREE + 1},
@@ -55,7 +62,9 @@ static void a_lying_sender_is_cut_off(void **state)
         {MESSAGE_FRAME, .slot = 2, .offset = FREE, .format_length = VIA_FORMAT_BYTES_MAX + 1},
         {MESSAGE_FRAME, .slot = 1, .offset = FREE, .sequence = 1},
         {MESSAGE_ROOM, .offset = FREE},
-        {SHORT, .offset = FREE},
+        {.kind = SHORT},
+        {.kind = NO_CREDIT},
+        {.kind = TOO_MUCH_CREDIT},
     };
     struct pair *pair = *state;
 
@@ -70,8 +79,8 @@ static void a_lying_sender_is_cut_off(void **state)
             assert_int_equal(rogue_dial(rogue.qps[lane], pair->receiver, right), 0);
         }
         for (uint8_t slot = 0; slot < 2; slot++)
-            rogue_send(rogue.qps[0], (struct message){MESSAGE_FRAME, slot, .offset = slot * PLACE_UNIT}, sizeof *lies);
-        rogue_send(rogue.qps[0], lies[i], lies[i].kind == SHORT ? 1 : sizeof *lies);
+            rogue_send(rogue.qps[0], (struct message){MESSAGE_FRAME, slot, .offset = slot * PLACE_UNIT});
+        rogue_send(rogue.qps[0], lies[i]);
 
         const struct via_received_frame *frames[] = {next_frame(pair->receiver), next_frame(pair->receiver)};
         expect_wait(pair->receiver, -ECONNRESET);
@@ -102,8 +111,8 @@ static void tell_sender(struct pair *pair, struct terms terms, const struct mess
         assert_int_equal(via_call_accept(call, rogue.qps[lane], &terms, sizeof terms), 0);
     }
     if (lie) {
-        rogue_send(rogue.qps[0], (struct message){MESSAGE_ROOM, .length = PLACE_UNIT}, sizeof *lie);
-        rogue_send(rogue.qps[0], *lie, sizeof *lie);
+        rogue_send(rogue.qps[0], (struct message){MESSAGE_ROOM, .length = PLACE_UNIT});
+        rogue_send(rogue.qps[0], *lie);
     }
     await_count(&pair->sent.disconnections, disconnections + 1);
     assert_int_equal(pair->sent.error, -EPROTO);

@@ -13,17 +13,18 @@ static bool all_are(const bool *is_free, struct span span, bool wanted)
 
 static void space_agrees_with_a_bitmap(void **state)
 {
-    struct space space = {0};
+    struct space space;
     bool is_free[2 * UNITS] = {false};
     uint64_t seed = 1;
 
     (void)state;
+    assert_true(space_open(&space, UNITS + 5));
     for (int step = 0; step < 20000; step++) {
         uint64_t start = draw(&seed, UNITS), length = draw(&seed, 6), lowest = UINT64_MAX, highest = UINT64_MAX;
         struct span span = {start, start + length}, found;
         bool giving = draw(&seed, 2), allowed = all_are(is_free, span, !giving);
 
-        assert_int_equal((giving ? space_give : space_take)(&space, span), allowed ? 0 : -EPROTO);
+        assert_int_equal((giving ? space_give : space_take)(&space, span), allowed);
         if (allowed)
             memset(is_free + start, giving, length);
         length++;
@@ -36,7 +37,7 @@ static void space_agrees_with_a_bitmap(void **state)
         assert_int_equal(space_find_low(&space, length, start, &found) ? found.start : UINT64_MAX, lowest);
         assert_int_equal(space_find_high(&space, length, &found) ? found.start : UINT64_MAX, highest);
     }
-    space_clear(&space);
+    space_close(&space);
 }
 
 int test_space(void)
