@@ -89,7 +89,7 @@ struct via_frame_result {
 };
 
 struct via_destination {
-    const char *host; /* default: this host. A name is looked up once. */
+    const char *host; /* default: this host. A name is looked up again while no receiver answers. */
     uint16_t port;
 };
 

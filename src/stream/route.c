@@ -7,16 +7,28 @@
 
 enum {
     PAUSE_MAX_NS = 100000000, /* between tries to connect */
+    LOOKUP_PAUSE_NS = 500000000,
     /* While a large frame moves, we do the NIC's work, which is faster than handing it to the NIC's thread and back.
      * Much longer than a write takes, and a receiver that shares our core would be kept from making room. */
     SPIN_NS = 150000,
 };
 
+static int set_host(struct route *route, const char *host)
+{
+    struct via_address address;
+    int error = via_address_parse(host, &address);
+
+    if (!error)
+        error = via_nic_reaches(route->sender->worker.nic, &address);
+    if (error || !strcmp(via_address_format(&address, route->host), host))
+        return error;
+    route->lookup = lookup_create(host);
+    route->lookup_ns = time_now() + LOOKUP_PAUSE_NS;
+    return route->lookup ? 0 : via_fail(-ENOMEM, "there is no memory for a sender");
+}
+
 int route_init(struct route *route, const struct via_destination *destination)
 {
-    struct worker *worker = &route->sender->worker;
-    struct via_address address;
-
     tally_init(&route->tally);
     TAILQ_INIT(&route->waiting);
     for (uint32_t i = 0; i < LANES; i++) {
@@ -31,15 +43,9 @@ int route_init(struct route *route, const struct via_destination *destination)
         return via_fail(-EINVAL, "a destination needs a port");
     if (getrandom(&route->hello.sender, sizeof route->hello.sender, 0) < 0)
         return via_fail(-errno, "cannot get a random number: %m");
-    if (destination->host) {
-        int error = via_address_parse(destination->host, &address);
-        if (!error)
-            error = via_nic_reaches(worker->nic, &address);
-        if (error)
-            return error;
-        via_address_format(&address, route->host);
-    }
-    return lanes_init(&route->lanes, worker);
+
+    int error = destination->host ? set_host(route, destination->host) : 0;
+    return error ? error : lanes_init(&route->lanes, &route->sender->worker);
 }
 
 /* Ends the connection, or the try for one. */
@@ -125,11 +131,32 @@ static int connect_lanes(struct route *route)
     return -1;
 }
 
+/* A receiver may restart on another host, under the same name. */
+static void follow_name(struct route *route, uint64_t now_ns)
+{
+    char host[VIA_ADDRESS_TEXT_MAX];
+    struct via_address address;
+
+    route->lookup_ns = now_ns + LOOKUP_PAUSE_NS;
+    if (!lookup_renew(route->lookup, &address) || !strcmp(via_address_format(&address, host), route->host))
+        return;
+    memcpy(route->host, host, sizeof host);
+    if (route->dialled)
+        hang_up(route, -EHOSTUNREACH, "there was no answer, and the host now has another address");
+}
+
+static uint64_t next_lookup_ns(const struct route *route)
+{
+    return route->lookup && !route->answered ? route->lookup_ns : NEVER;
+}
+
 /* Returns as connect_lanes() does. */
 static int tend(struct route *route, uint64_t now_ns)
 {
     if (route->lanes.error)
         hang_up(route, route->lanes.error, route->lanes.reason);
+    if (now_ns >= next_lookup_ns(route))
+        follow_name(route, now_ns);
     return route->answered < LANES && now_ns >= route->retry_ns ? connect_lanes(route) : -1;
 }
 
@@ -142,6 +169,8 @@ static uint64_t next_duty_ns(const struct via_sender *sender)
             return 0;
         if (!route->dialled && route->retry_ns < due_ns)
             due_ns = route->retry_ns;
+        if (next_lookup_ns(route) < due_ns)
+            due_ns = next_lookup_ns(route);
     }
     return due_ns;
 }

@@ -11,6 +11,8 @@ static void dispose(struct worker *worker)
 
     for (uint32_t i = 0; i < sender->stream_count; i++)
         format_release(sender->streams[i].format);
+    for (uint32_t i = 0; sender->routes && i < sender->route_count; i++)
+        lookup_release(sender->routes[i].lookup);
     free(sender->routes);
     free(sender);
 }

@@ -3,6 +3,7 @@
 #define VIADUCT_STREAM_SENDER_H
 
 #include "lanes.h"
+#include "lookup.h"
 #include "space.h"
 #include "tally.h"
 
@@ -61,6 +62,8 @@ struct route {
     /* Connecting */
     char host[VIA_ADDRESS_TEXT_MAX];
     uint16_t port;
+    struct lookup *lookup; /* NULL unless the host has a name */
+    uint64_t lookup_ns;    /* when it is due, if there is no answer by then */
     struct hello hello;
     struct terms terms;
     uint32_t dialled, answered; /* lanes */
