@@ -147,6 +147,15 @@ void receiver_mark_end(struct via_receiver *receiver)
     pthread_mutex_unlock(&receiver->worker.lock);
 }
 
+/* Every stream ends so, and that needs no explanation. */
+static int tell_end(void)
+{
+    int explains = via_explain_own_refusals(0), error = via_fail(-ECONNRESET, "the sender has gone");
+
+    via_explain_own_refusals(explains);
+    return error;
+}
+
 static int take(struct via_receiver *receiver, const struct via_received_frame **frame)
 {
     struct arrival *first = receiver->has_ended ? NULL : TAILQ_FIRST(&receiver->queued);
@@ -158,7 +167,7 @@ static int take(struct via_receiver *receiver, const struct via_received_frame *
         *frame = &first->frame;
     }
     announce(receiver);
-    return first ? 0 : via_fail(-ECONNRESET, "the sender has gone");
+    return first ? 0 : tell_end();
 }
 
 /* The frames' memory goes with the NIC, which closes before the last callback. */

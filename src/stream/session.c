@@ -238,4 +238,5 @@ void sessions_run(struct worker *worker)
             worker_rest(worker, &receiver->listener_fd, 1, ready_pages(receiver) ? 0 : NEVER);
     }
     linger(receiver);
+    lanes_end(&receiver->lanes);
 }

@@ -99,6 +99,37 @@ static void parts_may_be_many_and_far_apart(void **state)
     munmap(apart, MIB);
 }
 
+/* Far more messages than a lane has receives, both ways at once. The releases come newest first. */
+static void bursts_of_small_frames_arrive(void **state)
+{
+    enum { FRAMES = 1000 };
+    struct pair *pair = connect_pair(state, (struct via_receiver_options){.depth = FRAMES}, FRAMES);
+    const struct via_received_frame *held[FRAMES];
+    struct via_stream_statistics theirs;
+
+    for (size_t i = 0; i < 2 * FRAMES; i++) {
+        struct via_frame frame = {&(struct iovec){(void *)pattern(i), 8}, 1, .user_data = i, .deadline_us = 1,
+                                  .context = (void *)i};
+
+        assert_int_equal(via_sender_submit(pair->sender, &frame), 0);
+        if (i == FRAMES - 1)
+            await_count(&pair->sent.callbacks, FRAMES);
+    }
+    for (size_t first = 0; first < 2 * FRAMES; first += FRAMES) {
+        for (size_t i = 0; i < FRAMES; i++)
+            held[i] = expect_frame(pair->receiver, first + i, 8);
+        for (size_t i = FRAMES; i--;)
+            release(pair->receiver, held[i]);
+    }
+    assert_int_equal(via_sender_drain(pair->sender, PATIENCE_MS), 0);
+
+    /* This one follows the last timing, none of which may be missing. */
+    assert_int_equal(submit(pair->sender, 0, 0, 0), 0);
+    expect_frame(pair->receiver, 0, 0);
+    assert_int_equal(via_receiver_statistics(pair->receiver, &theirs), 0);
+    assert_int_equal(theirs.total.late, 2 * FRAMES);
+}
+
 static void apart_largest_frame(void **state)
 {
     enum { PARTS = VIA_FRAME_BYTES_MAX / PATTERN_BYTES };
@@ -346,6 +377,7 @@ int test_delivery(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(frames_arrive_whole_and_in_order),
         PAIR_TEST(parts_may_be_many_and_far_apart),
+        PAIR_TEST(bursts_of_small_frames_arrive),
         PAIR_TEST(apart_largest_frame),
         PAIR_TEST(late_frames_are_delivered_and_counted),
         PAIR_TEST(hoarding_memory_fills_the_queue),

@@ -89,6 +89,32 @@ static void draining_tells_whether_frames_were_released(void **state)
     }
 }
 
+/* The case "quiet" of ./check listens to this. */
+static void the_usual_ends_need_no_explanation(void **state)
+{
+    struct pair *pair = *state;
+    char header[8] = {0};
+    struct via_frame frame = {(struct iovec[]){{header, sizeof header}, {(void *)pattern(0), 200 * KIB}}, .part_count = 2};
+
+    for (unsigned round = 1; round <= 10; round++) {
+        pair->receiver = open_receiver((struct via_receiver_options){.memory_bytes = MIB}, NULL);
+        connect_sender(pair, 0);
+        assert_int_equal(via_sender_submit(pair->sender, &frame), 0);
+        release(pair->receiver, next_frame(pair->receiver));
+        if (round % 2)
+            close_receiver(pair);
+        assert_int_equal(via_sender_drain(pair->sender, PATIENCE_MS), 0);
+        if (round % 2)
+            await_error(&pair->sent, -ECONNREFUSED);
+        close_sender(pair);
+        pair->sent.error = 0;
+        if (!pair->receiver)
+            continue;
+        expect_wait(pair->receiver, -ECONNRESET);
+        close_receiver(pair);
+    }
+}
+
 static void connecting_while_either_end_closes(void **state)
 {
     struct pair *pair = *state;
@@ -325,6 +351,7 @@ int test_life(void)
         PAIR_TEST(the_sender_may_start_first),
         PAIR_TEST(a_second_sender_waits_its_turn),
         PAIR_TEST(draining_tells_whether_frames_were_released),
+        PAIR_TEST(the_usual_ends_need_no_explanation),
         PAIR_TEST(connecting_while_either_end_closes),
         PAIR_TEST(restarts_account_for_every_frame),
         PAIR_TEST(apart_thousand_restarts),
