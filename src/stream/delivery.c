@@ -1,8 +1,11 @@
 /* A frame's way to one receiver: it waits in its track for room, is written on a lane, and finishes exactly once. */
 #include "sender.h"
 
-/* Each write's completion shows that the frame moves. */
-enum { WRITE_BYTES = 512 << 10 };
+enum {
+    WRITE_BYTES = 2 << 20, /* each completion shows that the frame moves, but takes time */
+    /* After so many, the NIC counts on us. Otherwise every report from the receiver would wake its thread. */
+    OPENING_POLLS = 4,
+};
 
 static bool is_large(const struct delivery *delivery)
 {
@@ -244,7 +247,11 @@ void deliveries_advance(struct route *route)
     if (!route->may_advance || route->lanes.error)
         return;
     route->may_advance = false;
+
+    bool was_idle = !route->sender->large_flying;
     start_all(route);
+    for (int i = was_idle && route->sender->large_flying ? OPENING_POLLS : 0; i; i--)
+        worker_poll(&route->sender->worker);
     while (post_next(route, EXPRESS_LANE)) {
     }
     for (uint32_t lane = EXPRESS_LANE + 1; lane < LANES; lane++)

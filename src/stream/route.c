@@ -3,14 +3,15 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "seat.h"
 #include "sender.h"
 
 enum {
     PAUSE_MAX_NS = 100000000, /* between tries to connect */
     LOOKUP_PAUSE_NS = 500000000,
     /* While a large frame moves, we do the NIC's work, which is faster than handing it to the NIC's thread and back.
-     * Much longer than a write takes, and a receiver that shares our core would be kept from making room. */
-    SPIN_NS = 150000,
+     * This outlasts a write on a fast path. On a slow one we sleep for the rest of each. */
+    SPIN_NS = 1000000,
 };
 
 static int set_host(struct route *route, const char *host)
@@ -179,6 +180,7 @@ void routes_run(struct worker *worker)
 {
     struct via_sender *sender = (struct via_sender *)worker;
     int fds[VIA_RECEIVERS_MAX];
+    struct seat seat = {0};
 
     while (!(worker_was_kicked(worker) && deliveries_admit(sender))) {
         uint64_t now_ns = time_now();
@@ -187,8 +189,12 @@ void routes_run(struct worker *worker)
             fds[i] = tend(&sender->routes[i], now_ns);
             deliveries_advance(&sender->routes[i]);
         }
-        if (!worker_poll(worker) && (!sender->large_flying || time_now() > sender->moved_ns + SPIN_NS))
-            worker_rest(worker, fds, sender->route_count, next_duty_ns(sender));
+        if (sender->large_flying)
+            seat_review(&seat, now_ns);
+        if (worker_poll(worker) || (sender->large_flying && time_now() <= sender->moved_ns + SPIN_NS))
+            continue;
+        worker_rest(worker, fds, sender->route_count, next_duty_ns(sender));
+        seat = (struct seat){0};
     }
     for (uint32_t i = 0; i < sender->route_count; i++)
         hang_up(&sender->routes[i], -ECANCELED, "the sender was closed");
