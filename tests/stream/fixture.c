@@ -162,13 +162,19 @@ uint32_t draw(uint64_t *seed, uint32_t below)
     return (uint32_t)((*seed >> 32) * below >> 32);
 }
 
+static uint64_t words[PATTERN_BYTES / sizeof(uint64_t) + RESULTS_MAX];
+
+/* Before there is a thread, so a sanitizer would spend its time for nothing. */
+__attribute__((constructor, no_sanitize("thread"))) static void fill_pattern(void)
+{
+    uint64_t word = 1;
+
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        words[i] = word = (word ^ word >> 29) * 6364136223846793005 + i;
+}
+
 const uint8_t *pattern(size_t index)
 {
-    static uint32_t words[PATTERN_BYTES / sizeof(uint32_t) + RESULTS_MAX];
-    static uint64_t seed = 1;
-
-    for (size_t i = seed == 1 ? sizeof words / sizeof *words : 0; i--;)
-        words[i] = draw(&seed, UINT32_MAX);
     return (const uint8_t *)words + index;
 }
 

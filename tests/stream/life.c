@@ -161,14 +161,13 @@ static void check_results(struct notes *notes, size_t count, const bool *arrived
 }
 
 /* Each round closes one end with frames in flight, and the other carries on. */
-static void restart(void **state, unsigned rounds)
+static void restart(void **state, unsigned rounds, uint64_t seed)
 {
     enum { FRAMES = 6 };
     struct via_receiver_options options = {.memory_bytes = MIB};
     struct pair *pair = connect_pair(state, options, FRAMES);
     struct via_stream_statistics statistics;
     unsigned senders_in_a_row = 0;
-    uint64_t seed = 1;
 
     options.port = via_receiver_port(pair->receiver);
     for (unsigned round = 1; round <= rounds; round++) {
@@ -200,12 +199,18 @@ static void restart(void **state, unsigned rounds)
 
 static void restarts_account_for_every_frame(void **state)
 {
-    restart(state, 50);
+    restart(state, 50, 1);
 }
 
-static void apart_thousand_restarts(void **state)
+/* With those 50, a thousand. One run mostly waits for its own threads, so ./check runs these two side by side. */
+static void apart_restarts_left(void **state)
 {
-    restart(state, 1000);
+    restart(state, 475, 2);
+}
+
+static void apart_restarts_right(void **state)
+{
+    restart(state, 475, 3);
 }
 
 static void submit_more_and_close(struct notes *notes, const struct via_frame_result *result)
@@ -354,7 +359,8 @@ int test_life(void)
         PAIR_TEST(the_usual_ends_need_no_explanation),
         PAIR_TEST(connecting_while_either_end_closes),
         PAIR_TEST(restarts_account_for_every_frame),
-        PAIR_TEST(apart_thousand_restarts),
+        PAIR_TEST(apart_restarts_left),
+        PAIR_TEST(apart_restarts_right),
         PAIR_TEST(closing_from_a_frames_callback),
         PAIR_TEST(closing_from_a_state_callback),
         PAIR_TEST(a_signal_ends_a_wait),
