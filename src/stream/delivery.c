@@ -3,6 +3,8 @@
 
 enum {
     WRITE_BYTES = 2 << 20, /* each completion shows that the frame moves, but takes time */
+    /* On one host, a write that follows an unfinished message is copied twice. Those after it wait, and go directly. */
+    FIRST_WRITE_BYTES = 256 << 10,
     /* After so many, the NIC counts on us. Otherwise every report from the receiver would wake its thread. */
     OPENING_POLLS = 4,
 };
@@ -189,8 +191,9 @@ static void write_more(struct route *route, uint32_t lane, struct delivery *deli
                                   .pieces = pieces,
                                   .remote_address = route->terms.address + delivery->message.offset + delivery->written,
                                   .remote_key = route->terms.key};
+    uint64_t most = delivery->written ? WRITE_BYTES : FIRST_WRITE_BYTES;
 
-    for (left = left < WRITE_BYTES ? left : WRITE_BYTES; left && request.piece_count < REQUEST_PIECES;) {
+    for (left = left < most ? left : most; left && request.piece_count < REQUEST_PIECES;) {
         const struct via_piece *piece = &delivery->frame->pieces[delivery->piece];
         uint32_t rest = piece->length - delivery->piece_offset, length = rest < left ? rest : (uint32_t)left;
 

@@ -22,8 +22,8 @@ struct lane {
 struct lanes {
     struct worker *worker;
     struct lane at[LANES];
-    int error;                 /* not 0 once the connection has to end */
-    const char *reason;        /* a constant string */
+    int error;          /* not 0 once the connection has to end */
+    const char *reason; /* a constant string */
     uint32_t mail_key;
     struct message mail[LANES * LANE_RECEIVES]; /* a receive's id is its index */
 };

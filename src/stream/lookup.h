@@ -1,4 +1,5 @@
-/* A host's name, to be looked up again. A resolver may take seconds, so that happens on a thread which nobody waits for. */
+/* A host's name, to be looked up again. A resolver may take seconds, so that happens on a thread which nobody waits
+ * for. */
 #ifndef VIADUCT_STREAM_LOOKUP_H
 #define VIADUCT_STREAM_LOOKUP_H
 

@@ -13,7 +13,7 @@ struct arrival {
     uint8_t slot;
     uint64_t session;
     uint64_t due_ns;
-    bool is_last; /* of its session */
+    bool is_last;  /* of its session */
     bool is_taken; /* the program holds it */
 };
 TAILQ_HEAD(arrivals, arrival);

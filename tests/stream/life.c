@@ -94,7 +94,8 @@ static void the_usual_ends_need_no_explanation(void **state)
 {
     struct pair *pair = *state;
     char header[8] = {0};
-    struct via_frame frame = {(struct iovec[]){{header, sizeof header}, {(void *)pattern(0), 200 * KIB}}, .part_count = 2};
+    struct via_frame frame = {(struct iovec[]){{header, sizeof header}, {(void *)pattern(0), 200 * KIB}},
+                              .part_count = 2};
 
     for (unsigned round = 1; round <= 10; round++) {
         pair->receiver = open_receiver((struct via_receiver_options){.memory_bytes = MIB}, NULL);
