@@ -10,9 +10,9 @@
 #include <uthash.h>
 #include <viaduct/fault.h>
 
+#include "../favour.h"
 #include "bridge.h"
 #include "devices.h"
-#include "favour.h"
 #include "operations.h"
 
 /* These macros choose among the exported functions, one of which has the macro's name. */

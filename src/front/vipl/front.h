@@ -9,7 +9,7 @@
 #include <viaduct.h>
 #include <vipl.h>
 
-#include "../verbs/favour.h"
+#include "../favour.h"
 
 #pragma GCC visibility push(hidden)
 

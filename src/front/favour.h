@@ -1,7 +1,7 @@
 /* A lock that costs no atomic instruction while only one thread has ever taken it. Such an instruction would wait for
  * the last message's stores to reach the peer's core, which takes longer than posting the next. */
-#ifndef VIADUCT_VERBS_FAVOUR_H
-#define VIADUCT_VERBS_FAVOUR_H
+#ifndef VIADUCT_FRONT_FAVOUR_H
+#define VIADUCT_FRONT_FAVOUR_H
 
 #include <pthread.h>
 #include <stdatomic.h>
