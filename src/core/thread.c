@@ -25,6 +25,7 @@ enum {
     SPIN_NS = 200000,    /* after the last packet */
     SLICE_NS = 100000,
     PASSES_PER_CLOCK = 32,
+    PASSES_PER_YIELD = 64,
     PASSES_PER_CHORES = 256,
     RELAPSE_NS = 5000000,
     WARY_MAX_NS = 50000000,
@@ -150,11 +151,21 @@ static void settle_in(struct nic_thread *thread)
     }
 }
 
+/* The kernel tends to queue a thread that we have woken on this very core, where it would sit out our spinning. */
+static void yield_to_program(struct via_nic *nic)
+{
+    lock_release(&nic->lock);
+    sched_yield();
+    lock_acquire_briefly(&nic->lock);
+}
+
 /* Works for one stint, and returns whether there is more to do. `rung` says that a peer wants us. */
 static bool take_over(struct via_nic *nic, bool rung)
 {
     struct nic_thread *thread = nic->thread;
     bool was_spinning = nic->attention == LINK_SERVED;
+
+    nic->has_woken = false;
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
@@ -168,6 +179,8 @@ static bool take_over(struct via_nic *nic, bool rung)
         nic_attend(nic, LINK_UNATTENDED);
 
     for (unsigned passes = 1; now_ns < end_ns; passes++) {
+        if (nic->has_woken && nic->attention == LINK_SERVED && passes % PASSES_PER_YIELD == 1)
+            yield_to_program(nic);
         lock_give_way(&nic->lock);
         if (nic->attention == LINK_POLLED)
             return false;

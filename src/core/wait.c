@@ -30,6 +30,7 @@ void waitable_fini(struct waitable *waitable)
 void waitable_set(struct via_nic *nic, struct waitable *waitable, bool ready)
 {
     waitable->ready = ready;
+    nic->has_woken |= ready && (waitable->sleepers || waitable->fd >= 0);
     for (; ready && waitable->sleepers; waitable->sleepers--)
         sem_post(&waitable->wake);
     /* A waiter that is doing the work itself takes the news before anyone could look at the descriptor. */
