@@ -81,12 +81,6 @@ void shm_ring_doorbell(struct shm_channel *channel)
         write_doorbell(channel);
 }
 
-void shm_answer_doorbell(struct shm_link *link)
-{
-    eventfd_lower(link->doorbell_fd);
-    atomic_exchange(&link->status->rung, false);
-}
-
 static void mark_in_summary(struct shm_channel *channel)
 {
     unsigned slot = channel->base.link->slot;
@@ -144,6 +138,21 @@ static __attribute__((noinline)) void heat_summarised(struct shm_link *link)
             if (channel && channel->status)
                 shm_heat(channel);
         }
+    }
+}
+
+void shm_answer_doorbell(struct shm_link *link)
+{
+    struct shm_channel *channel;
+
+    eventfd_lower(link->doorbell_fd);
+    atomic_exchange(&link->status->rung, false);
+    heat_summarised(link);
+    TAILQ_FOREACH(channel, &link->hot, hot_entry) {
+        const struct shm_receiver *requests = &channel->receivers[LANE_REQUEST];
+
+        if (channel->status && shm_has_news(requests))
+            atomic_store_explicit(&channel->ours->rescued, requests->consumed + 1, memory_order_relaxed);
     }
 }
 
@@ -253,14 +262,22 @@ bool shm_shares_core(struct link *base)
     return false;
 }
 
-/* A peer that keeps leaving requests lying although it claims to poll is probably spinning on its own memory between
- * polls. Each repeat makes us go direct for longer. */
-static void note_stall(struct shm_channel *channel, bool steady)
+static bool is_steady(const struct shm_channel *channel, uint64_t position)
 {
-    int32_t step = steady ? 0 : channel->distrust_step * 4 + 1;
+    return position >= channel->produced_at_stall + STEADY_PACKETS;
+}
 
+/* A peer that keeps leaving requests to its thread although it claims to poll is probably spinning on its own memory
+ * between polls. Each repeat makes us go direct for longer. One that got to the request by itself was only slow. */
+void shm_judge_stall(struct shm_channel *channel)
+{
+    if (!channel->stalled || atomic_load_explicit(&channel->theirs->rescued, memory_order_relaxed) != channel->stalled)
+        return;
+
+    int32_t step = is_steady(channel, channel->stalled) ? 0 : channel->distrust_step * 4 + 1;
     channel->distrust = channel->distrust_step = step < DISTRUST_MAX ? step : DISTRUST_MAX;
     channel->produced_at_stall = channel->senders[LANE_REQUEST].produced;
+    channel->stalled = 0;
 }
 
 /* Only a read, since the page is the peer's to garble. */
@@ -277,6 +294,7 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
 
     if (channel->error)
         return now_ns;
+    shm_judge_stall(channel);
     if (!requests_lie && !responses_lie && !atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) {
         unwatch(channel);
         /* Room may have come since our last pass, and the peer's look at `starved` can be stale too. */
@@ -297,7 +315,7 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
         channel->watched_since_ns = now_ns;
     }
 
-    bool steady = channel->senders[LANE_REQUEST].consumed >= channel->produced_at_stall + STEADY_PACKETS;
+    bool steady = is_steady(channel, channel->senders[LANE_REQUEST].consumed);
     uint64_t patience_ns = !requests_lie ? RESPONSE_PATIENCE_NS : steady ? STEADY_PATIENCE_NS : PATIENCE_NS;
     if (atomic_load_explicit(&channel->status->attention, memory_order_relaxed) == LINK_YIELDED)
         patience_ns = YIELDED_PATIENCE_NS;
@@ -305,7 +323,7 @@ static uint64_t look_after(struct shm_channel *channel, uint64_t now_ns)
         return channel->watched_since_ns + patience_ns;
 
     if (requests_lie)
-        note_stall(channel, steady);
+        channel->stalled = channel->senders[LANE_REQUEST].consumed + 1;
     atomic_store_explicit(&channel->theirs->starved, false, memory_order_relaxed);
     mark_in_summary(channel);
     /* Whatever `rung` says: whoever set it may have been stopped before it could write. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -78,6 +79,7 @@ static bool prefers_copy(struct link_channel *base, size_t length)
     case LINK_YIELDED:
         return true;
     case LINK_POLLED:
+        shm_judge_stall(channel);
         return channel->distrust > 0;
     default:
         return false;
@@ -135,6 +137,10 @@ static bool is_outside_copy(int32_t pid, int32_t thread)
 {
     char text[128];
 
+    /* A /proc of another pid namespace would tell of some other process. */
+    char self[16] = "";
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return false;
     (void)snprintf(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
 
     FILE *file = fopen(text, "re");

@@ -48,6 +48,7 @@ struct shm_ring {
 struct shm_side {
     alignas(SHM_APART) atomic_bool parked;      /* it does not look at this channel unless its summary says so */
     atomic_bool starved;                        /* it found a lane full; cleared by whoever wakes it */
+    _Atomic uint64_t rescued;                   /* the request, from 1, that its thread last found lying when rung */
     alignas(SHM_APART) _Atomic uint64_t access; /* the token of its direct access, or 0 */
     _Atomic int32_t copier;                     /* the thread, if that access is a system call; else 0 */
     alignas(SHM_APART) _Atomic uint64_t note;   /* its latest note() */

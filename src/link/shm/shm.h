@@ -68,7 +68,8 @@ struct shm_channel {
     bool hot, watched, used;
     bool announced; /* we have rung for all that lies, and only watch for the peer's death */
     uint64_t watched_progress, watched_since_ns;
-    uint64_t produced_at_stall;
+    uint64_t stalled;           /* the request, from 1, that we last rang for; 0 once that has been judged */
+    uint64_t produced_at_stall; /* of the last one that the peer's program was to blame for */
     uint64_t last_note;
 
     /* Direct access: direct.c */
@@ -146,6 +147,7 @@ void shm_heat(struct shm_channel *channel);
 void shm_forget(struct shm_channel *channel);
 void shm_ring_doorbell(struct shm_channel *channel);
 void shm_answer_doorbell(struct shm_link *link);
+void shm_judge_stall(struct shm_channel *channel);
 void shm_flush(struct link_channel *base);
 bool shm_note(struct link_channel *base, uint64_t word, bool sending_soon);
 void shm_read_note(struct shm_channel *channel);
