@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+enum { SNAPSHOT_US = 1200000 }; /* until the status snapshot has every queue pair */
 enum { QUIET_PEERS = 32, QPS = 4096, SMALL_BYTES = 64, SMALL_ECHOES = 2048, LARGE_ECHOES = 64 };
 enum { CROWD_PEERS = 200, CROWD_QPS = 10000, PEERS_MAX = 1 + CROWD_PEERS, STEPS_PER_CLOCK = 256 };
 enum { SETTLE_US = 500000, IDLE_MS = 1000, TIMEOUT_MS = 10000 };
@@ -261,6 +262,7 @@ static void measure_qp(void)
     start(0);
     double before = memory_kib();
     make_own_qps(QPS);
+    usleep(SNAPSHOT_US);
     printf("KiB %g\n", (memory_kib() - before) / QPS);
 }
 
