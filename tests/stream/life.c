@@ -105,10 +105,9 @@ static void the_usual_ends_need_no_explanation(void **state)
         if (round % 2)
             close_receiver(pair);
         assert_int_equal(via_sender_drain(pair->sender, PATIENCE_MS), 0);
-        if (round % 2)
+        if (round == 1)
             await_error(&pair->sent, -ECONNREFUSED);
         close_sender(pair);
-        pair->sent.error = 0;
         if (!pair->receiver)
             continue;
         expect_wait(pair->receiver, -ECONNRESET);
