@@ -220,6 +220,29 @@ static inline bool net_is_settled(const struct net_channel *channel)
            boxes[LANE_REQUEST].acked == boxes[LANE_REQUEST].written;
 }
 
+/* The lane's new bytes that the peer has room for. */
+static inline uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane)
+{
+    const struct outbox *box = &channel->outboxes[lane];
+
+    return excess(least(box->written, box->limit), box->sent);
+}
+
+static inline uint64_t net_all_unsent(const struct net_channel *channel)
+{
+    return net_unsent(channel, LANE_RESPONSE) + net_unsent(channel, LANE_REQUEST);
+}
+
+static inline bool net_has_losses(const struct net_channel *channel)
+{
+    return channel->outboxes[LANE_RESPONSE].lost.count || channel->outboxes[LANE_REQUEST].lost.count;
+}
+
+static inline bool net_has_data(const struct net_channel *channel)
+{
+    return channel->mtu.size && (net_all_unsent(channel) || net_has_losses(channel));
+}
+
 /* session.c */
 struct net_session *net_session_create(struct net_link *link);
 void net_session_free(struct net_link *link, struct net_session *session);
@@ -269,14 +292,18 @@ enum net_haste {
     NET_MORE_TO_COME, /* and so do a fabric's full ones, until net_flush_fabric() or a poll */
     NET_EVERYTHING,
 };
-uint64_t net_unsent(const struct net_channel *channel, enum link_lane lane);
-bool net_has_losses(const struct net_channel *channel);
 void net_transmit(struct net_channel *channel, enum net_haste haste);
-void net_flush_fabric(const struct net_channel *channel);
 void net_send_probe(struct net_channel *channel, bool with_data);
 void net_ping_spare_path(struct net_channel *channel);
-void net_send_aside(struct net_channel *channel, uint8_t flags, const uint8_t *body, size_t length);
 void net_send_goodbye(struct net_channel *channel);
+
+/* train.c */
+/* Sends up to `count` datagrams of data. */
+void net_send_train(struct net_channel *channel, uint64_t count, bool urgent);
+/* One datagram with no data: padded to a size, or else with the report that is owed. */
+void net_send_control(struct net_channel *channel, uint8_t flags, size_t padded_size);
+void net_send_aside(struct net_channel *channel, uint8_t flags, const uint8_t *body, size_t length);
+void net_flush_fabric(const struct net_channel *channel);
 
 /* report.c */
 void net_owe_report(struct net_channel *channel, uint64_t due_ns);

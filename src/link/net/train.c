@@ -1,0 +1,289 @@
+/* Cuts the lanes into datagrams, seals them into trains, and hands those to the carrier. Over a fabric, a train is
+ * one datagram. */
+#include <errno.h>
+#include <string.h>
+
+#include "state.h"
+
+enum { BACK_OFF_NS = 100000, TAIL_MIN = 4096 };
+
+struct train {
+    uint8_t *bytes;
+    uint64_t first_number;
+    size_t length, datagram_bytes;
+    bool bare;
+    struct fabric_tail tail; /* counts in the length */
+};
+
+/* A datagram for which the fabric has no room is written all the same, and so looks lost. */
+static struct train start_train(struct net_channel *channel, bool with_data)
+{
+    struct net_link *link = net_owner(channel);
+    uint8_t *room = link->fabric ? net_claim(channel) : NULL;
+    /* Keys move on with the numbers, and the peer follows only by opening something now and then. */
+    bool in_step = (channel->next_number - channel->sealed_number) >> (link->config.epoch_bits - 1) == 0;
+
+    return (struct train){.bytes = room ? room : link->train,
+                          .first_number = channel->next_number,
+                          .bare = with_data && channel->bare && in_step};
+}
+
+static size_t overhead(const struct train *train)
+{
+    return WIRE_HEADER_BYTES + (train->bare ? 0 : SEAL_TAG_BYTES);
+}
+
+/* Fills `room` from the lanes, and returns what is left of it. */
+static size_t cut(struct net_channel *channel, struct wire_header *header, size_t room)
+{
+    bool again = false;
+
+    for (unsigned i = 0; i < LANES && room > WIRE_OFFSET_BYTES; i++) {
+        unsigned lane = channel->first_lane ^ i;
+        struct range next = outbox_next(&channel->outboxes[lane]);
+
+        if (next.start >= next.end)
+            continue;
+        next.end = least(next.end, next.start + room - WIRE_OFFSET_BYTES);
+        again |= outbox_take(&channel->outboxes[lane], next);
+        header->data[lane] = next;
+        header->flags |= (uint8_t)(1 << lane);
+        room -= WIRE_OFFSET_BYTES + (next.end - next.start);
+    }
+    channel->base.statistics.resends += again;
+    return room;
+}
+
+/* The body where it lies in a ring, if it is in one piece; or else gathered at `place`. */
+static const uint8_t *find_body(const struct net_channel *channel, const struct wire_header *header, uint8_t *place)
+{
+    uint8_t *at = place;
+
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
+        if (!(header->flags & 1 << lane))
+            continue;
+        const uint8_t *view = outbox_view(&channel->outboxes[lane], header->data[lane]);
+        if (view && (header->flags & WIRE_DATA) != WIRE_DATA)
+            return view;
+        outbox_copy(&channel->outboxes[lane], header->data[lane], at);
+        at += header->data[lane].end - header->data[lane].start;
+    }
+    return place;
+}
+
+/* Starts the train's next datagram, and returns the header's length. */
+static inline size_t put_header(const struct net_channel *channel, const struct train *train,
+                                struct wire_header *header, const struct wire_report *report)
+{
+    header->type = train->bare ? WIRE_BARE : WIRE_SEALED;
+    header->session = channel->session->peer.session;
+    header->number = channel->next_number;
+    return wire_put_header(train->bytes + train->length, header, report);
+}
+
+/* Uses up the next number. Fails only if the cipher does. */
+static inline bool put_body(struct net_channel *channel, const struct train *train, uint8_t *datagram,
+                            size_t header_bytes, const uint8_t *body, size_t length)
+{
+    uint64_t number = channel->next_number++;
+    uint8_t *place = datagram + header_bytes;
+
+    if (!train->bare) {
+        channel->sealed_number = number;
+        return seal_encrypt(channel->session->seal, number, datagram, header_bytes, body, length, place);
+    }
+    if (body != place)
+        memcpy(place, body, length);
+    return true;
+}
+
+/* Instead of put_body(): leaves a bare body in its ring, for the fabric to fetch. */
+static bool lend_body(struct net_channel *channel, struct train *train, const struct wire_header *header,
+                      const uint8_t *body, size_t length)
+{
+    if (!train->bare || !net_owner(channel)->fabric || length < TAIL_MIN)
+        return false;
+
+    struct fabric_loan *loan =
+        outbox_lend(&channel->outboxes[header->flags & WIRE_REQUESTS ? LANE_REQUEST : LANE_RESPONSE]);
+    if (loan) {
+        train->tail = (struct fabric_tail){body, length, loan};
+        channel->next_number++;
+    }
+    return loan;
+}
+
+/* Enters a datagram that wants a report into the flight. A ping must go even if a very long silence has filled that. */
+static bool track(struct net_channel *channel, const struct wire_header *header, const struct sent *sent)
+{
+    struct flight *flight = &channel->flight;
+
+    if (!(header->flags & (WIRE_DATA | WIRE_PING)))
+        return true;
+    while (!flight_add(flight, (struct range){header->number, header->number + 1}, sent)) {
+        if (!(header->flags & WIRE_PING) || !flight->pending.count)
+            return false;
+        net_requeue(channel, flight_record(flight, flight_give_up(flight)));
+    }
+    return true;
+}
+
+/* Adds a datagram, with the report that is owed if `spare` bytes hold it. Returns its size, or 0 for want of memory. */
+static size_t append(struct net_channel *channel, struct train *train, struct wire_header *header, size_t spare,
+                     size_t padding)
+{
+    struct net_link *link = net_owner(channel);
+    uint8_t *datagram = train->bytes + train->length;
+    struct sent sent = {.time_ns = link->now_ns, .probe = padding};
+    struct wire_report report;
+    size_t body_bytes = padding;
+
+    if (channel->report_due_ns != LINK_NEVER && spare >= wire_report_bytes(channel->arrived.count)) {
+        net_fill_report(channel, &report);
+        header->flags |= WIRE_REPORT;
+    }
+    size_t header_bytes = put_header(channel, train, header, &report);
+    for (enum link_lane lane = 0; lane < LANES; lane++) {
+        sent.offset[lane] = header->data[lane].start;
+        sent.length[lane] = (uint16_t)(header->data[lane].end - header->data[lane].start);
+        body_bytes += sent.length[lane];
+    }
+    sent.size = (uint16_t)(header_bytes + body_bytes + overhead(train) - WIRE_HEADER_BYTES);
+
+    uint8_t *place = datagram + header_bytes;
+    const uint8_t *body = padding ? memset(place, 0, padding) : find_body(channel, header, place);
+    bool lent = body != place && lend_body(channel, train, header, body, body_bytes);
+    if ((!lent && !put_body(channel, train, datagram, header_bytes, body, body_bytes)) ||
+        !track(channel, header, &sent)) {
+        net_requeue(channel, &sent);
+        channel->congestion.release_ns = link->now_ns + BACK_OFF_NS;
+        return 0;
+    }
+    if (!train->length)
+        train->datagram_bytes = sent.size;
+    train->length += sent.size;
+    return sent.size;
+}
+
+static int hand_over(struct net_channel *channel, const struct train *train)
+{
+    struct net_link *link = net_owner(channel);
+
+    if (!link->fabric)
+        return link->carrier->ops->send(link->carrier, &channel->path, train->bytes, train->length,
+                                        train->datagram_bytes);
+    if (train->bytes != link->train)
+        link->fabric->ops->queue(link->fabric, channel->route.way, train->length - train->tail.length, &train->tail);
+    return 0;
+}
+
+void net_flush_fabric(const struct net_channel *channel)
+{
+    struct fabric *fabric = net_owner(channel)->fabric;
+
+    if (fabric && channel->route.way)
+        fabric->ops->flush(fabric, channel->route.way);
+}
+
+/* A train that this host would not take says nothing about the network. Any other failure is left to look like loss. */
+static void dispatch(struct net_channel *channel, const struct train *train)
+{
+    struct net_link *link = net_owner(channel);
+    struct range numbers = {train->first_number, channel->next_number};
+
+    if (!train->length)
+        return;
+    int error = hand_over(channel, train);
+    if (error == -EAGAIN || error == -EMSGSIZE) {
+        for (struct range taken; flight_take(&channel->flight, numbers, &taken);)
+            for (uint64_t number = taken.start; number < taken.end; number++)
+                net_requeue(channel, flight_record(&channel->flight, number));
+        channel->congestion.release_ns = link->now_ns + greatest(BACK_OFF_NS, channel->congestion.rtt_ns / 16);
+        if (error == -EMSGSIZE && train->datagram_bytes <= channel->mtu.size)
+            net_search_mtu(channel);
+    } else {
+        channel->base.statistics.datagrams_sent += numbers.end - numbers.start;
+    }
+    net_await_report(channel);
+}
+
+void net_send_control(struct net_channel *channel, uint8_t flags, size_t padded_size)
+{
+    struct train train = start_train(channel, false);
+    size_t padding = excess(padded_size, overhead(&train));
+
+    append(channel, &train, &(struct wire_header){.flags = flags}, padding ? 0 : MTU_SMALL, padding);
+    dispatch(channel, &train);
+}
+
+/* The fast path: adds up to `count` datagrams that are full of one lane's new bytes, if nothing else waits. */
+static uint64_t append_run(struct net_channel *channel, struct train *train, uint64_t count)
+{
+    struct net_link *link = net_owner(channel);
+    enum link_lane lane = net_unsent(channel, LANE_RESPONSE) ? LANE_RESPONSE : LANE_REQUEST;
+    struct outbox *box = &channel->outboxes[lane];
+    size_t size = channel->mtu.size;
+    size_t part = size - overhead(train) - WIRE_OFFSET_BYTES;
+
+    if (net_has_losses(channel) || net_unsent(channel, lane) != net_all_unsent(channel))
+        return 0;
+    count = least(count, excess(least(net_unsent(channel, lane), outbox_straight(box)), 1) / part);
+
+    struct sent sent = {.time_ns = link->now_ns, .size = (uint16_t)size};
+    sent.offset[lane] = box->sent;
+    sent.length[lane] = (uint16_t)part;
+    if (!count ||
+        !flight_add(&channel->flight, (struct range){channel->next_number, channel->next_number + count}, &sent))
+        return 0;
+
+    struct range run = {box->sent, box->sent + count * part};
+    const uint8_t *body = outbox_view(box, run);
+    outbox_take(box, run);
+    struct wire_header header = {.flags = (uint8_t)(1 << lane)};
+    for (uint64_t offset = run.start; offset < run.end; offset += part, body += part) {
+        uint8_t *datagram = train->bytes + train->length;
+
+        header.data[lane] = (struct range){offset, offset + part};
+        if (put_body(channel, train, datagram, put_header(channel, train, &header, NULL), body, part))
+            train->length += size;
+    }
+    train->datagram_bytes = size;
+    return count;
+}
+
+void net_send_train(struct net_channel *channel, uint64_t count, bool urgent)
+{
+    struct train train = start_train(channel, true);
+    size_t size = channel->mtu.size;
+
+    count -= append_run(channel, &train, count - 1);
+    for (bool last = false; !last;) {
+        struct wire_header header = {0};
+        size_t spare = cut(channel, &header, size - overhead(&train));
+
+        last = --count == 0 || spare || !net_has_data(channel);
+        if (last && urgent)
+            header.flags |= WIRE_URGENT;
+        if (!append(channel, &train, &header, spare, 0))
+            break;
+        /* A train has room for a short datagram after its full ones. */
+        if (last && !spare && channel->report_due_ns != LINK_NEVER && !net_owner(channel)->fabric)
+            append(channel, &train, &(struct wire_header){0}, MTU_SMALL, 0);
+    }
+    channel->first_lane = channel->first_lane == LANE_REQUEST ? LANE_RESPONSE : LANE_REQUEST;
+    congestion_sent(&channel->congestion, train.length, channel->flight.bytes, net_owner(channel)->now_ns);
+    dispatch(channel, &train);
+}
+
+/* One sealed datagram by the carrier, outside the flight and with no report. */
+void net_send_aside(struct net_channel *channel, uint8_t flags, const uint8_t *body, size_t length)
+{
+    struct net_link *link = net_owner(channel);
+    const struct train train = {.bytes = link->train};
+    size_t header_bytes = put_header(channel, &train, &(struct wire_header){.flags = flags}, NULL);
+    size_t size = header_bytes + length + SEAL_TAG_BYTES;
+
+    if (put_body(channel, &train, train.bytes, header_bytes, body, length) &&
+        !link->carrier->ops->send(link->carrier, &channel->path, train.bytes, size, size))
+        channel->base.statistics.datagrams_sent++;
+}
