@@ -239,6 +239,37 @@ static void a_shortcut_changes_nothing_that_shows(void **state)
     assert_int_equal(count_descriptors(), before + 1);
 }
 
+static struct carrier_arrival await_unsignalled(struct carrier *carrier)
+{
+    struct carrier_arrival *arrivals;
+    for (int ms = 0; !carrier->ops->receive(carrier, true, &arrivals); ms++) {
+        assert_true(ms < PATIENCE_MS);
+        poll(NULL, 0, 1);
+    }
+    return *arrivals;
+}
+
+static void a_hushed_carrier_misses_nothing(void **state)
+{
+    (void)state;
+    struct carrier_path path = path_to(family->ip, FAR_PORT);
+    struct carrier *stranger;
+    assert_int_equal(udp_carrier_open(DOOR_PORT, &stranger), 0);
+    converse(path, 200);
+    far->ops->hush(far, true);
+    for (size_t length = 1; length < 40; length++) {
+        assert_int_equal(send_to(length % 3 ? near : stranger, path, length, length), 0);
+        assert_int_equal(await_unsignalled(far).length, length);
+    }
+    stranger->ops->close(stranger);
+
+    assert_int_equal(send_to(near, path, 50, 50), 0);
+    assert_false(is_readable(far->fd, 0));
+    far->ops->hush(far, false);
+    assert_int_equal(only_arrival(far).length, 50);
+    assert_quiet(far);
+}
+
 static void *work_while_cancelled(void *finished)
 {
     struct carrier_path path = path_to(family->ip, FAR_PORT);
@@ -299,6 +330,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(congestion_marks_are_seen, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_busy_door_does_not_starve_another, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_shortcut_changes_nothing_that_shows, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_hushed_carrier_misses_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(nothing_is_a_cancellation_point, set_up, tear_down),
     };
     family = &families[1];

@@ -64,6 +64,8 @@ struct carrier_ops {
      * next receive(). Finding nothing costs one system call, so quiet doors are looked at only every few calls, or when
      * `thorough`. Be thorough after `fd` was readable: it stays so until a thorough call returns 0. */
     size_t (*receive)(struct carrier *carrier, bool thorough, struct carrier_arrival **arrivals);
+    /* Optional. While `hushed`, `fd` may stay quiet though something waits, which makes each datagram cheaper. */
+    void (*hush)(struct carrier *carrier, bool hushed);
 
     /* The longest datagram that the route to the peer takes, as far as this host knows, or -errno if there is no route.
      * Slow: ask at set-up and before a search for the path's MTU. */

@@ -1,7 +1,10 @@
 /* The doors, and which of them to look at.
  *
  * A door's socket serves any peer, so the kernel looks up a route for each datagram, both ways: a fifth of a LAN's
- * latency. The path that we keep sending on therefore gets a connected socket beside its door, the shortcut. */
+ * latency. The path that we keep sending on therefore gets a connected socket beside its door, the shortcut.
+ *
+ * The kernel also calls into epoll for each datagram that a watched socket receives, and for each that it has sent.
+ * So while nobody sleeps, the shortcut is out of the set, and is asked directly. */
 #include "link/udp/udp.h"
 
 #include <errno.h>
@@ -29,6 +32,7 @@ struct udp_carrier {
     struct udp_socket shortcut;
     struct carrier_path shortcut_path, candidate;
     unsigned candidate_sends, price;
+    bool hushed;
 
     uint16_t busy; /* the socket that last had something: asked directly, which saves a system call */
     unsigned calls;
@@ -47,11 +51,16 @@ static struct udp_socket *socket_at(struct udp_carrier *udp, uint16_t number)
     return number == SHORTCUT ? &udp->shortcut : &udp->doors[number];
 }
 
+static int watch(struct udp_carrier *udp, uint16_t number, bool watched)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = number};
+    return epoll_ctl(udp->carrier.fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, socket_at(udp, number)->fd, &event);
+}
+
 /* Takes a socket that was just opened, and closes it on failure. */
 static int adopt(struct udp_carrier *udp, uint16_t number)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.u32 = number};
-    if (epoll_ctl(udp->carrier.fd, EPOLL_CTL_ADD, socket_at(udp, number)->fd, &event)) {
+    if (!(number == SHORTCUT && udp->hushed) && watch(udp, number, true)) {
         int error = -errno;
         udp_socket_close(socket_at(udp, number));
         return error;
@@ -66,7 +75,7 @@ static void dismiss(struct udp_carrier *udp, uint16_t number)
     if (socket->fd < 0)
         return;
     /* Closing alone would leave it in the set while a child that is yet to exec holds a copy. */
-    epoll_ctl(udp->carrier.fd, EPOLL_CTL_DEL, socket->fd, NULL);
+    watch(udp, number, false);
     udp_socket_close(socket);
     udp->open_sockets--;
     if (udp->busy == number)
@@ -165,7 +174,7 @@ static size_t receive_at(struct udp_carrier *udp, uint16_t number)
 }
 
 /* epoll moves a socket that it has reported to the back of its list, so ready ones take turns. */
-static size_t look_around(struct udp_carrier *udp)
+static size_t look_at_watched(struct udp_carrier *udp)
 {
     for (size_t turn = 0; turn < udp->open_sockets; turn++) {
         struct epoll_event event;
@@ -177,9 +186,24 @@ static size_t look_around(struct udp_carrier *udp)
         if (count)
             return count;
     }
-    if (udp->candidate_sends >= udp->price)
-        move_shortcut(udp);
     return 0;
+}
+
+static size_t look_at_unwatched(struct udp_carrier *udp)
+{
+    return udp->hushed && udp->shortcut.fd >= 0 ? receive_at(udp, SHORTCUT) : 0;
+}
+
+/* The busy socket goes last, so that it cannot starve the others. */
+static size_t look_around(struct udp_carrier *udp)
+{
+    bool shortcut_last = udp->busy == SHORTCUT;
+    size_t count = shortcut_last ? look_at_watched(udp) : look_at_unwatched(udp);
+    if (!count)
+        count = shortcut_last ? look_at_unwatched(udp) : look_at_watched(udp);
+    if (!count && udp->candidate_sends >= udp->price)
+        move_shortcut(udp);
+    return count;
 }
 
 static size_t udp_receive(struct carrier *carrier, bool thorough, struct carrier_arrival **arrivals)
@@ -190,6 +214,14 @@ static size_t udp_receive(struct carrier *carrier, bool thorough, struct carrier
         return look_around(udp);
     size_t count = receive_at(udp, udp->busy);
     return count || !thorough ? count : look_around(udp);
+}
+
+static void udp_hush(struct carrier *carrier, bool hushed)
+{
+    struct udp_carrier *udp = udp_of(carrier);
+    if (hushed != udp->hushed && udp->shortcut.fd >= 0 && watch(udp, SHORTCUT, !hushed))
+        dismiss(udp, SHORTCUT);
+    udp->hushed = hushed;
 }
 
 static int udp_route_limit(struct carrier *carrier, const struct carrier_path *path)
@@ -206,6 +238,7 @@ int udp_carrier_open(uint16_t port, struct carrier **carrier)
         .close_door = udp_close_door,
         .send = udp_send,
         .receive = udp_receive,
+        .hush = udp_hush,
         .datagram_limit = udp_route_limit,
     };
     struct udp_carrier *udp = aligned_alloc(alignof(struct udp_carrier), sizeof *udp);
