@@ -25,6 +25,7 @@ enum {
     LINK_PACKET_MIN = 56,          /* reserve() never offers less */
     LINK_PACKET_WHOLE = 4096 + 64, /* nor, on an empty lane, less than is asked for up to this */
     LINK_PACKET_MAX = 32768 + 64,
+    LINK_REFERENCE_MIN = 8192, /* less is copied faster than it is referred to */
     LINK_FDS = 2,
     LINK_PIECES_MAX = 32, /* on each side of a copy() */
 };
@@ -144,6 +145,13 @@ struct link_ops {
      * many bytes will be written at a time. */
     void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part);
     void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
+    /* Optional, all three. refer() stands for copying LINK_REFERENCE_MIN bytes or more to `place`, in the request
+     * lane's offer, which must then be committed. If it returns true, the link reads them from where they lie, at any
+     * time until they are recalled: by their `owner` on that channel, or with all others. Recalling cannot fail, and
+     * copies whatever the peer may yet need. */
+    bool (*refer)(struct link_channel *channel, void *place, const void *bytes, size_t length, const void *owner);
+    void (*recall)(struct link_channel *channel, const void *owner);
+    void (*recall_all)(struct link *link);
     /* Ends a run of commits. */
     void (*flush)(struct link_channel *channel);
     /* Optional. Leaves a word, never 0, which the peer reads once it has waited in vain, or if we die. `sending_soon`
@@ -157,7 +165,8 @@ struct link_ops {
     /* Does what is due, and returns when to call it next, or LINK_NEVER. After any flush() or delivery the core calls
      * it within a millisecond (a few, on a shared core), and every few microseconds while a poller finds nothing. */
     uint64_t (*tend)(struct link *link, uint64_t now_ns);
-    /* After lowering the attention the core polls once more. */
+    /* After lowering the attention the core polls once more. The network's link hears LINK_POLLED or LINK_SERVED only
+     * while nobody sleeps on its `fds`, which then need not signal. */
     void (*attend)(struct link *link, enum link_attention attention);
     /* May be NULL. Whether a peer's program polls on the caller's core. */
     bool (*shares_core)(struct link *link);

@@ -1,4 +1,5 @@
 /* The link's data structures, each against a naive twin. */
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,6 +112,63 @@ static void a_lane_reassembles_packets_and_gives_its_memory_back(void **state)
     assert_true(!out.ring && !in.buffer && !budget.bytes && !budget.holders);
 }
 
+static void recall(struct outbox *box, const void *owner, uint8_t *memory, size_t length)
+{
+    outbox_recall(box, owner);
+    memset(memory, 0, length);
+}
+
+static void an_outbox_reads_references_only_until_they_are_recalled(void **state)
+{
+    enum { OWNERS = 100, STREAM_BYTES = 16 << 20, PIECE_MAX = 50000 };
+    static uint8_t memory[OWNERS][LINK_PACKET_MAX], twin[STREAM_BYTES], bytes[PIECE_MAX];
+    struct chance chance = {1};
+    struct budget budget = {0};
+    struct outbox box;
+    unsigned referred = 0, copied = 0;
+
+    (void)state;
+    outbox_init(&box, &budget);
+    for (unsigned round = 0; box.written + 2 * LINK_PACKET_MAX < STREAM_BYTES; round++) {
+        size_t room = LINK_PACKET_MAX;
+        uint8_t *packet = outbox_reserve(&box, &room);
+        uint8_t *source = memory[round % OWNERS];
+        size_t start = chance_below(&chance, 32);
+        size_t length = least(room - start, LINK_REFERENCE_MIN + chance_scale(&chance, LINK_PACKET_MAX));
+
+        recall(&box, source, source, LINK_PACKET_MAX);
+        for (size_t i = 0; i < length; i++)
+            source[i] = (uint8_t)(1 + (round + i) % 251);
+        memcpy(twin + box.written + LANE_PREFIX_BYTES + start, source, length);
+        if (length >= LINK_REFERENCE_MIN && outbox_refer(&box, packet + start, source, length, source)) {
+            referred++;
+        } else {
+            memcpy(packet + start, source, length);
+            copied += length >= LINK_REFERENCE_MIN;
+        }
+        memset(packet, 0, start);
+        memcpy(twin + box.written, &(uint64_t){htole64(start + length)}, LANE_PREFIX_BYTES);
+        outbox_commit(&box, start + length);
+        outbox_take(&box, (struct range){box.sent, box.written});
+
+        if (chance_of(&chance, 0.005))
+            recall(&box, NULL, *memory, sizeof memory);
+        if (chance_of(&chance, 0.02)) {
+            outbox_acknowledge(&box, excess(box.written, chance_scale(&chance, 1 << 20)), STREAM_BYTES);
+            outbox_trim(&box);
+            outbox_trim(&box);
+        }
+        for (int i = 0; i < 4; i++) {
+            uint64_t from = box.acked + chance_below(&chance, box.written - box.acked);
+            struct range range = {from, least(box.written, from + chance_scale(&chance, PIECE_MAX))};
+            outbox_copy(&box, range, bytes);
+            assert_true(!memcmp(bytes, twin + from, range.end - from));
+        }
+    }
+    assert_true(referred && copied);
+    outbox_free(&box);
+}
+
 static void an_inbox_refuses_bad_lengths_and_far_offsets(void **state)
 {
     static const uint64_t bad_lengths[] = {0, LINK_PACKET_MAX + 1, UINT64_MAX};
@@ -178,6 +236,7 @@ int main(void)
         cmocka_unit_test(ranges_agree_with_an_array_of_flags),
         cmocka_unit_test(ranges_refuse_to_grow_without_bound),
         cmocka_unit_test(a_lane_reassembles_packets_and_gives_its_memory_back),
+        cmocka_unit_test(an_outbox_reads_references_only_until_they_are_recalled),
         cmocka_unit_test(an_inbox_refuses_bad_lengths_and_far_offsets),
         cmocka_unit_test(inboxes_can_hold_what_they_offer_and_leave_room_for_others),
         cmocka_unit_test(headers_survive_the_wire_and_truncation_is_noticed),

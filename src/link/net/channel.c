@@ -155,6 +155,8 @@ void net_channel_free(struct net_channel *channel)
         LIST_REMOVE(channel, ready_entry);
     if (channel->busy)
         LIST_REMOVE(channel, busy_entry);
+    if (channel->referring)
+        LIST_REMOVE(channel, referring_entry);
     LIST_REMOVE(channel, entry);
     free(channel);
 }

@@ -12,6 +12,7 @@ enum {
     LANE_PREFIX_BYTES = 8,
     LANE_WINDOW_MIN = 128 << 10, /* what a lane may always hold, whatever the budget; also its first window */
     LANE_BUDGET_BYTES = 512 << 20,
+    LANE_REFERENCES_MAX = 64, /* enough for a LAN's window; the rest of a larger one is copied */
 };
 
 /* The memory of all of a link's outboxes, or inboxes, that are larger than LANE_WINDOW_MIN. */
@@ -31,6 +32,13 @@ static inline size_t lane_footprint(size_t packet_length)
     return LANE_PREFIX_BYTES + ((packet_length + 7) & ~(size_t)7);
 }
 
+/* Bytes of the stream that lie in the program's memory. Their place in the ring stays free for them. */
+struct reference {
+    struct range range;
+    const uint8_t *bytes;
+    const void *owner;
+};
+
 /* A ring of the bytes that the peer may yet need. acked <= sent <= written. */
 struct outbox {
     struct budget *budget;
@@ -41,6 +49,9 @@ struct outbox {
     uint64_t acked, sent, written;
     uint64_t limit;     /* the peer takes nothing from here on */
     struct ranges lost; /* to be sent again */
+    /* In the stream's order, and none wholly below `acked`. Room for LANE_REFERENCES_MAX, or NULL. */
+    struct reference *references;
+    uint32_t reference_count;
 };
 
 void outbox_init(struct outbox *box, struct budget *budget);
@@ -48,16 +59,17 @@ void outbox_free(struct outbox *box);
 /* As link_ops has them. */
 void *outbox_reserve(struct outbox *box, size_t *length);
 void outbox_commit(struct outbox *box, size_t length);
+bool outbox_refer(struct outbox *box, const void *place, const void *bytes, size_t length, const void *owner);
+/* With an `owner` of NULL, everybody's. */
+void outbox_recall(struct outbox *box, const void *owner);
 /* The bytes that should go next; empty if none may. */
 struct range outbox_next(const struct outbox *box);
 /* Notes that the start of outbox_next() has gone. Returns whether it had gone before. */
 bool outbox_take(struct outbox *box, struct range range);
-/* How many bytes lie between `sent` and the end of the ring. */
-size_t outbox_straight(const struct outbox *box);
-/* The bytes of `range` where they lie, or NULL if they wrap. */
-const uint8_t *outbox_view(const struct outbox *box, struct range range);
-/* Lets a view outlive the ring. Its bytes change only once the peer has them, and so ignores them. NULL for want of
- * memory. */
+/* Finds where the start of `range` lies, and returns how much of it is there in one piece. */
+size_t outbox_view(const struct outbox *box, struct range range, const uint8_t **bytes);
+/* Lets a view outlive the ring, in an outbox that has no references. Its bytes change only once the peer has them, and
+ * so ignores them. NULL for want of memory. */
 struct fabric_loan *outbox_lend(struct outbox *box);
 void outbox_copy(const struct outbox *box, struct range range, uint8_t *to);
 void outbox_lose(struct outbox *box, struct range range);

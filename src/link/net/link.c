@@ -41,6 +41,33 @@ static void commit(struct link_channel *base, enum link_lane lane, size_t length
         net_transmit(channel, NET_MORE_TO_COME);
 }
 
+static bool refer(struct link_channel *base, void *place, const void *bytes, size_t length, const void *owner)
+{
+    struct net_channel *channel = net_channel_of(base);
+    struct net_link *link = net_owner(channel);
+
+    /* A fabric fetches bare bodies by itself, later, and cannot be called off. */
+    if ((link->fabric && channel->bare) || !outbox_refer(&channel->outboxes[LANE_REQUEST], place, bytes, length, owner))
+        return false;
+    if (!channel->referring)
+        LIST_INSERT_HEAD(&link->referring, channel, referring_entry);
+    return channel->referring = true;
+}
+
+static void recall(struct link_channel *base, const void *owner)
+{
+    outbox_recall(&net_channel_of(base)->outboxes[LANE_REQUEST], owner);
+}
+
+static void recall_all(struct link *base)
+{
+    for (struct net_channel *channel; (channel = LIST_FIRST(&net_link_of(base)->referring));) {
+        recall(&channel->base, NULL);
+        LIST_REMOVE(channel, referring_entry);
+        channel->referring = false;
+    }
+}
+
 /* A request leaves at once unless earlier ones are unacknowledged. Then it waits for company: until their report
  * comes, a train is full, a poll finds the program with nothing more to post, or NET_HOLD_NS have passed. */
 static void flush(struct link_channel *base)
@@ -146,8 +173,10 @@ static void service(struct link *base)
 
 static void attend(struct link *base, enum link_attention attention)
 {
-    (void)base;
-    (void)attention; /* a datagram rings whether anyone looks or not */
+    struct net_link *link = net_link_of(base);
+
+    if (!link->fabric && link->carrier->ops->hush)
+        link->carrier->ops->hush(link->carrier, attention >= LINK_POLLED);
 }
 
 static bool settle(struct link *base, bool leaving)
@@ -213,6 +242,9 @@ static const struct link_ops net_ops = {
     .look_up = net_look_up,
     .reserve = reserve,
     .commit = commit,
+    .refer = refer,
+    .recall = recall,
+    .recall_all = recall_all,
     .flush = flush,
     .poll = poll_link,
     .service = service,

@@ -42,6 +42,9 @@ void outbox_free(struct outbox *box)
 {
     release_ring(box);
     ranges_free(&box->lost);
+    free(box->references);
+    box->references = NULL;
+    box->reference_count = 0;
 }
 
 /* Moves to the smallest ring that holds `bytes`, if memory allows. */
@@ -97,6 +100,51 @@ void outbox_commit(struct outbox *box, size_t length)
     box->peak = greatest(box->peak, box->written - box->acked);
 }
 
+_Static_assert((size_t)LINK_REFERENCE_MIN > SPILL_BYTES, "a packet with a reference must not spill");
+
+bool outbox_refer(struct outbox *box, const void *place, const void *bytes, size_t length, const void *owner)
+{
+    if (!box->references)
+        box->references = malloc(LANE_REFERENCES_MAX * sizeof *box->references);
+    if (!box->references || box->reference_count == LANE_REFERENCES_MAX)
+        return false;
+    uint64_t start = box->written + (size_t)((const uint8_t *)place - box->ring) - position(box, box->written);
+    box->references[box->reference_count++] = (struct reference){{start, start + length}, bytes, owner};
+    return true;
+}
+
+/* It may wrap, if the ring has shrunk since. */
+static void copy_in(struct outbox *box, const struct reference *reference)
+{
+    for (uint64_t offset = greatest(reference->range.start, box->acked); offset < reference->range.end;) {
+        size_t length = least(reference->range.end - offset, box->capacity - position(box, offset));
+        memcpy(box->ring + position(box, offset), reference->bytes + (offset - reference->range.start), length);
+        offset += length;
+    }
+}
+
+void outbox_recall(struct outbox *box, const void *owner)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < box->reference_count; i++) {
+        struct reference reference = box->references[i];
+        if (owner && reference.owner != owner)
+            box->references[kept++] = reference;
+        else
+            copy_in(box, &reference);
+    }
+    box->reference_count = kept;
+}
+
+/* The index of the first reference that ends after `offset`, or the count. */
+static uint32_t reference_after(const struct outbox *box, uint64_t offset)
+{
+    uint32_t index = box->reference_count;
+    while (index && box->references[index - 1].range.end > offset)
+        index--;
+    return index;
+}
+
 struct range outbox_next(const struct outbox *box)
 {
     return box->lost.count ? box->lost.at[0] : (struct range){box->sent, least(box->written, box->limit)};
@@ -112,15 +160,19 @@ bool outbox_take(struct outbox *box, struct range range)
     return again;
 }
 
-size_t outbox_straight(const struct outbox *box)
+size_t outbox_view(const struct outbox *box, struct range range, const uint8_t **bytes)
 {
-    return box->capacity - position(box, box->sent);
-}
-
-const uint8_t *outbox_view(const struct outbox *box, struct range range)
-{
-    size_t start = position(box, range.start);
-    return start + (range.end - range.start) <= box->capacity ? box->ring + start : NULL;
+    uint32_t index = reference_after(box, range.start);
+    if (index < box->reference_count) {
+        const struct reference *next = &box->references[index];
+        if (next->range.start <= range.start) {
+            *bytes = next->bytes + (range.start - next->range.start);
+            return least(range.end, next->range.end) - range.start;
+        }
+        range.end = least(range.end, next->range.start);
+    }
+    *bytes = box->ring + position(box, range.start);
+    return least(range.end - range.start, box->capacity - position(box, range.start));
 }
 
 struct fabric_loan *outbox_lend(struct outbox *box)
@@ -132,11 +184,13 @@ struct fabric_loan *outbox_lend(struct outbox *box)
 
 void outbox_copy(const struct outbox *box, struct range range, uint8_t *to)
 {
-    size_t length = range.end - range.start;
-    size_t start = position(box, range.start);
-    size_t first = least(length, box->capacity - start);
-    memcpy(to, box->ring + start, first);
-    memcpy(to + first, box->ring, length - first);
+    while (range.start < range.end) {
+        const uint8_t *bytes;
+        size_t length = outbox_view(box, range, &bytes);
+        memcpy(to, bytes, length);
+        to += length;
+        range.start += length;
+    }
 }
 
 void outbox_lose(struct outbox *box, struct range range)
@@ -157,6 +211,10 @@ void outbox_acknowledge(struct outbox *box, uint64_t received, uint64_t limit)
     box->acked = received;
     box->sent = greatest(box->sent, received);
     ranges_remove_below(&box->lost, received);
+    uint32_t done = reference_after(box, received);
+    box->reference_count -= done;
+    if (done)
+        memmove(box->references, box->references + done, box->reference_count * sizeof *box->references);
 }
 
 void outbox_trim(struct outbox *box)

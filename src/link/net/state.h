@@ -107,8 +107,8 @@ struct net_channel {
     uint8_t aliases[NET_ALIASES][16]; /* more addresses that have led to the same NIC */
     uint32_t alias_count;
 
-    LIST_ENTRY(net_channel) entry, ready_entry, busy_entry;
-    bool ready, busy;
+    LIST_ENTRY(net_channel) entry, ready_entry, busy_entry, referring_entry;
+    bool ready, busy, referring;
 
     /* Sending */
     struct outbox outboxes[LANES];
@@ -160,8 +160,9 @@ struct net_link {
     uint64_t arrival_ns;
 
     LIST_HEAD(, net_channel) channels;
-    LIST_HEAD(, net_channel) ready; /* the next poll has something to do for them */
-    LIST_HEAD(, net_channel) busy;  /* have a timer running */
+    LIST_HEAD(, net_channel) ready;     /* the next poll has something to do for them */
+    LIST_HEAD(, net_channel) busy;      /* have a timer running */
+    LIST_HEAD(, net_channel) referring; /* may have references to the program's memory */
     LIST_HEAD(, net_call) calls;
     LIST_HEAD(, net_door) doors;
     TAILQ_HEAD(, net_session) waiting; /* oldest first */

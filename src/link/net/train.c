@@ -54,7 +54,7 @@ static size_t cut(struct net_channel *channel, struct wire_header *header, size_
     return room;
 }
 
-/* The body where it lies in a ring, if it is in one piece; or else gathered at `place`. */
+/* The body where it lies, if it is in one piece; or else gathered at `place`. */
 static const uint8_t *find_body(const struct net_channel *channel, const struct wire_header *header, uint8_t *place)
 {
     uint8_t *at = place;
@@ -62,11 +62,13 @@ static const uint8_t *find_body(const struct net_channel *channel, const struct 
     for (enum link_lane lane = 0; lane < LANES; lane++) {
         if (!(header->flags & 1 << lane))
             continue;
-        const uint8_t *view = outbox_view(&channel->outboxes[lane], header->data[lane]);
-        if (view && (header->flags & WIRE_DATA) != WIRE_DATA)
+        size_t length = header->data[lane].end - header->data[lane].start;
+        const uint8_t *view;
+        if ((header->flags & WIRE_DATA) != WIRE_DATA &&
+            outbox_view(&channel->outboxes[lane], header->data[lane], &view) == length)
             return view;
         outbox_copy(&channel->outboxes[lane], header->data[lane], at);
-        at += header->data[lane].end - header->data[lane].start;
+        at += length;
     }
     return place;
 }
@@ -227,7 +229,7 @@ static uint64_t append_run(struct net_channel *channel, struct train *train, uin
 
     if (net_has_losses(channel) || net_unsent(channel, lane) != net_all_unsent(channel))
         return 0;
-    count = least(count, excess(least(net_unsent(channel, lane), outbox_straight(box)), 1) / part);
+    count = least(count, excess(net_unsent(channel, lane), 1) / part);
 
     struct sent sent = {.time_ns = link->now_ns, .size = (uint16_t)size};
     sent.offset[lane] = box->sent;
@@ -237,15 +239,22 @@ static uint64_t append_run(struct net_channel *channel, struct train *train, uin
         return 0;
 
     struct range run = {box->sent, box->sent + count * part};
-    const uint8_t *body = outbox_view(box, run);
     outbox_take(box, run);
     struct wire_header header = {.flags = (uint8_t)(1 << lane)};
-    for (uint64_t offset = run.start; offset < run.end; offset += part, body += part) {
+    const uint8_t *view = NULL;
+    for (size_t viewed = 0; run.start < run.end; run.start += part) {
         uint8_t *datagram = train->bytes + train->length;
 
-        header.data[lane] = (struct range){offset, offset + part};
-        if (put_body(channel, train, datagram, put_header(channel, train, &header, NULL), body, part))
+        header.data[lane] = (struct range){run.start, run.start + part};
+        size_t header_bytes = put_header(channel, train, &header, NULL);
+        if (viewed < part)
+            viewed = outbox_view(box, run, &view);
+
+        const uint8_t *body = viewed < part ? find_body(channel, &header, datagram + header_bytes) : view;
+        if (put_body(channel, train, datagram, header_bytes, body, part))
             train->length += size;
+        view += least(viewed, part);
+        viewed = excess(viewed, part);
     }
     train->datagram_bytes = size;
     return count;
