@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -99,8 +100,12 @@ const char *host_address(bool b)
 void move_to_host_b(void)
 {
     static const char path[] = "/run/netns/b";
-    if (host_address(true))
-        must(setns((int)must(open(path, O_RDONLY | O_CLOEXEC), path), CLONE_NEWNET), "setns");
+    if (!host_address(true))
+        return;
+    must(setns((int)must(open(path, O_RDONLY | O_CLOEXEC), path), CLONE_NEWNET), "setns");
+    /* UCX finds interfaces in /sys, which shows the network that it was mounted in. */
+    must(unshare(CLONE_NEWNS), "unshare");
+    must(mount("b", "/sys", "sysfs", 0, NULL), "mounting /sys");
 }
 
 void print_throughput(double messages_per_second, size_t size)

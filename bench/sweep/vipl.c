@@ -72,6 +72,11 @@ void way_open(void)
     swap(&ours, &theirs, sizeof ours);
     check(VipConnectPeerRequest(vi, &ours.name, &theirs.name, CONNECT_MS), "VipConnectPeerRequest");
     check(VipConnectPeerWait(vi, &attributes), "VipConnectPeerWait");
+    /* Polling an empty work queue does none of the NIC's work, so the target of writes and reads keeps a receive. */
+    if (plan.op != SEND)
+        check(VipPostRecv(vi, memset(descriptors + (size_t)WINDOW_MAX * DESCRIPTOR_BYTES, 0, DESCRIPTOR_BYTES),
+                          descriptors_handle),
+              "VipPostRecv");
 }
 
 static VIP_DESCRIPTOR *describe(size_t index, enum op op, const struct message *message, VIP_MEM_HANDLE handle)
