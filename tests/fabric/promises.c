@@ -118,6 +118,17 @@ static void the_program_is_left_alone(struct side *side)
     side_close(side);
 }
 
+/* For the strict provider. */
+static void a_child_has_no_device_files(struct side *side)
+{
+    (void)side;
+    assert_int_equal(count_descriptors("/dev/full"), 1);
+    pid_t child = fork_child();
+    if (!child)
+        _exit(count_descriptors("/dev/full"));
+    reap(child, 0);
+}
+
 static void nothing_is_loaded_unasked(struct side *side)
 {
     assert_ok(unsetenv("VIADUCT_FABRIC"));
@@ -201,6 +212,7 @@ int main(int argc, char **argv)
         TEST(nothing_is_sent_twice, PROCESSES),
         TEST(idle_nic_sleeps, PROCESSES),
         TEST(the_program_is_left_alone, BARE | PROCESSES),
+        TEST(a_child_has_no_device_files, ALONE | HEAVY),
         TEST(nothing_is_loaded_unasked, BARE | PROCESSES),
         TEST(a_closed_listener_frees_its_port, BARE | PROCESSES),
         TEST(half_made_connections_are_closed, ALONE | BARE | HEAVY),

@@ -37,19 +37,49 @@ struct fi_info *endpoint_choose(struct fi_info *list, const uint8_t ip[16])
     return list;
 }
 
+static int open_queue_with(struct endpoint *endpoint, size_t completions, enum fi_wait_obj wait)
+{
+    struct fi_cq_attr attr = {
+        .size = completions, .format = FI_CQ_FORMAT_MSG, .wait_obj = wait, .wait_set = endpoint->wait_set};
+    int error = fi_cq_open(endpoint->domain, &attr, &endpoint->queue, NULL);
+
+    if (error)
+        endpoint->queue = NULL;
+    return error;
+}
+
+static bool find_wait_fd(struct endpoint *endpoint, struct fid *owner)
+{
+    return endpoint->can_wait = !fi_control(owner, FI_GETWAIT, &endpoint->wait_fd);
+}
+
+/* Not fi_wait_open(), which newer headers deprecate: the providers that need it still have it. */
+static bool open_queue_in_set(struct endpoint *endpoint, size_t completions)
+{
+    struct fid_fabric *fabric = endpoint->fabric;
+    struct fid_wait *set;
+
+    if (!fabric->ops->wait_open || fabric->ops->wait_open(fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD}, &set))
+        return false;
+    endpoint->wait_set = set;
+    if (find_wait_fd(endpoint, &set->fid) && !open_queue_with(endpoint, completions, FI_WAIT_SET))
+        return true;
+    fi_close(&set->fid);
+    endpoint->wait_set = NULL;
+    return endpoint->can_wait = false;
+}
+
 static int open_queue(struct endpoint *endpoint, size_t completions)
 {
-    struct fi_cq_attr waitable = {.size = completions, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
-    struct fi_cq_attr plain = {.size = completions, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_NONE};
-
-    if (!fi_cq_open(endpoint->domain, &waitable, &endpoint->queue, NULL)) {
-        endpoint->can_wait = !fi_control(&endpoint->queue->fid, FI_GETWAIT, &endpoint->wait_fd);
-        if (endpoint->can_wait)
+    if (!open_queue_with(endpoint, completions, FI_WAIT_FD)) {
+        if (find_wait_fd(endpoint, &endpoint->queue->fid))
             return 0;
+        /* It has a descriptor, but like ofi_rxd it tells only that of a wait set. */
         fi_close(&endpoint->queue->fid);
+        if (open_queue_in_set(endpoint, completions))
+            return 0;
     }
-    endpoint->queue = NULL;
-    return fi_cq_open(endpoint->domain, &plain, &endpoint->queue, NULL);
+    return open_queue_with(endpoint, completions, FI_WAIT_NONE);
 }
 
 static int open_ep(struct endpoint *endpoint, struct fi_info *info)
@@ -120,8 +150,8 @@ int endpoint_open(struct endpoint *endpoint, struct fi_info *info, void *memory,
 void endpoint_close(struct endpoint *endpoint)
 {
     /* Each object starts with its fid. Posted receives use the region until the endpoint is closed. */
-    void *const in_order[] = {endpoint->ep,    endpoint->region, endpoint->addresses,
-                              endpoint->queue, endpoint->domain, endpoint->fabric};
+    void *const in_order[] = {endpoint->ep,       endpoint->region, endpoint->addresses, endpoint->queue,
+                              endpoint->wait_set, endpoint->domain, endpoint->fabric};
 
     for (size_t i = 0; i < sizeof in_order / sizeof *in_order; i++)
         if (in_order[i])

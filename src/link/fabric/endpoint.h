@@ -11,6 +11,7 @@ struct endpoint {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *addresses;
+    struct fid_wait *wait_set; /* only if the queue will not tell its own descriptor */
     struct fid_cq *queue;
     struct fid_ep *ep;
     struct fid_mr *region;

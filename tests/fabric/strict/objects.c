@@ -1,6 +1,7 @@
 /* What the provider offers, and the life of its objects. */
 #include "strict.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <rdma/providers/fi_prov.h>
 #include <signal.h>
@@ -55,6 +56,7 @@ static int close_object(struct fid *fid)
     device->open_objects--;
     if (fid->fclass == FI_CLASS_FABRIC) {
         DEMAND(!device->open_objects);
+        close(device->file);
         free(device);
     }
     return 0;
@@ -197,7 +199,8 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
 
     DEMAND(device && attr && !context);
     device->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-    DEMAND(device->socket >= 0);
+    device->file = open("/dev/full", O_RDWR);
+    DEMAND(device->socket >= 0 && device->file >= 0);
     start_object(device, &device->fabric.fid, FI_CLASS_FABRIC);
     device->fabric.ops = &ops;
     *fabric = &device->fabric;

@@ -55,6 +55,7 @@ struct device {
     unsigned open_objects;
 
     int socket;
+    int file; /* stands for a card's */
     char address[ADDRESS_BYTES];
     char peers[PEERS_MAX][ADDRESS_BYTES];
     size_t peer_count;

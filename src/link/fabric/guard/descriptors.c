@@ -1,8 +1,11 @@
 /* Providers open descriptors that any child would inherit, and that would keep a dead process's connections alive.
  * These stand-ins make each one close on exec, and list it for a forked child to close. */
+#undef _FORTIFY_SOURCE /* it would define open() */
+
 #include "descriptors.h"
 
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -89,6 +92,21 @@ EXPORTED int close(int fd)
     drop(&accepted, fd);
     return (int)syscall(SYS_close, fd);
 }
+
+/* Only devices are listed. Another file may go to fdopen() or fdopendir(), and be closed where we cannot see it. */
+EXPORTED int open(const char *path, int flags, ...)
+{
+    va_list rest;
+
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+
+    long fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, mode);
+    return strncmp(path, "/dev/", strlen("/dev/")) ? (int)fd : list(fd);
+}
+
+EXPORTED int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 
 EXPORTED int socket(int domain, int type, int protocol)
 {

@@ -26,6 +26,8 @@ static const char *const defaults[][2] = {
     {"FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"},
     /* Over TCP it would fill 70 MB with receives. */
     {"FI_OFI_RXM_MSG_RX_SIZE", "128"},
+    /* Its 128 packets overrun a UDP socket, and it then backs off for so long that the endpoint looks dead. */
+    {"FI_OFI_RXD_MAX_UNACKED", "32"},
 };
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones */
