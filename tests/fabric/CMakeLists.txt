@@ -17,3 +17,6 @@ foreach(case faults providers modes failures outages programs)
   set_tests_properties(fabric_${case} PROPERTIES TIMEOUT 600 LABELS net)
 endforeach()
 set_tests_properties(fabric_faults PROPERTIES LABELS unit)
+
+viaduct_add_test(fabric_cards SOURCES cards.c simulated.c ../sim/pair.c LIBRARIES simulator viaduct_objects)
+target_include_directories(test_fabric_cards PRIVATE ../sim)

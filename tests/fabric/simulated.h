@@ -1,0 +1,32 @@
+/* A fabric for the simulator's nodes. It reorders and pushes back, and loses only what a real one may lose. */
+#ifndef VIADUCT_SIMULATED_FABRIC_H
+#define VIADUCT_SIMULATED_FABRIC_H
+
+#include "world.h"
+
+/* The start of a card. The rest is zeroes. */
+struct simulated_card {
+    uint32_t dialect; /* 0 */
+    uint32_t node;
+    uint32_t endpoint; /* counts the reopenings */
+    uint32_t datagram_bytes;
+};
+
+struct simulated_fabric {
+    struct fabric base;
+    struct node *node;
+    struct simulated_card card;
+    bool wedged;  /* what it sends vanishes, until it is reopened */
+    bool blocked; /* the same, for good */
+    unsigned routes;
+    unsigned room; /* for sends, until the next receive() */
+    LIST_HEAD(, simulated_message) inbox;
+    struct simulated_message *lent;
+    struct fabric_arrival arrival;
+    uint8_t draft[CARRIER_TRAIN_BYTES];
+};
+
+/* Call before node_open(). Closing the node frees it. */
+struct simulated_fabric *simulated_fabric_open(struct node *node, uint32_t datagram_bytes);
+
+#endif
