@@ -181,15 +181,16 @@ void network_on_end(void (*last_call)(void))
     fabric_on_end(last_call);
 }
 
-static uint64_t fingerprint_of(const uint8_t key[CRYPTO_KEY_BYTES])
+static int take_fingerprint(const uint8_t key[CRYPTO_KEY_BYTES], uint64_t *fingerprint)
 {
     static const char label[] = "viaduct key fingerprint";
     uint8_t hash[CRYPTO_HASH_BYTES];
-    uint64_t start = 0;
 
-    if (crypto_hash(label, sizeof label - 1, key, CRYPTO_KEY_BYTES, hash))
-        memcpy(&start, hash, sizeof start);
-    return be64toh(start);
+    if (!crypto_hash(label, sizeof label - 1, key, CRYPTO_KEY_BYTES, hash))
+        return fail_to(-ENOMEM, "take the key's fingerprint");
+    memcpy(fingerprint, hash, sizeof *fingerprint);
+    *fingerprint = be64toh(*fingerprint);
+    return 0;
 }
 
 static int open_fabric(struct via_nic *nic, struct network_plan *plan, const struct carrier *control)
@@ -219,9 +220,10 @@ static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t s
         return error == -EUSERS ? error : fail_to(error, "set up shared memory");
     }
     *info = (struct via_network_info){.port = port, .buffer_bytes = carrier->buffer_bytes, .cipher = cipher_library()};
-    info->key_fingerprint = fingerprint_of(plan->config.key);
     memcpy(info->key_file, plan->key_file, sizeof info->key_file);
-    error = *plan->fabric ? open_fabric(nic, plan, carrier) : 0;
+    error = take_fingerprint(plan->config.key, &info->key_fingerprint);
+    if (!error && *plan->fabric)
+        error = open_fabric(nic, plan, carrier);
     if (error) {
         carrier->ops->close(carrier);
         return error;
