@@ -4,6 +4,7 @@
 
 #include "copy.h"
 #include "qp.h"
+#include "reference.h"
 
 enum { FRAME_OVERHEAD = sizeof(struct frame) + sizeof(struct frame_extent) };
 
@@ -57,7 +58,15 @@ static inline struct frame frame_for(const struct work *work, unsigned op, uint3
         .op = (uint8_t)op, .flags = (uint8_t)flags, .length = (uint16_t)length, .value = work->immediate};
 }
 
-ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work, const struct via_piece *pieces)
+ALWAYS_INLINE void put_payload(struct via_qp *qp, uint8_t *place, const struct work *work,
+                               const struct via_piece *pieces, uint32_t offset, uint32_t length)
+{
+    if (length < LINK_REFERENCE_MIN || !qp_refer(qp, place, work, (struct walk){pieces, offset}, length))
+        gather(place, pieces, offset, length, 0);
+}
+
+ALWAYS_INLINE bool put_whole_send(struct via_qp *qp, struct draft *draft, const struct work *work,
+                                  const struct via_piece *pieces)
 {
     size_t start = payload_start(draft->used + sizeof(struct frame), work->length);
 
@@ -66,15 +75,16 @@ ALWAYS_INLINE bool put_whole_send(struct draft *draft, const struct work *work, 
 
     struct frame frame = frame_for(work, FRAME_WHOLE_SEND, work->length, 0);
     memcpy(draft->packet + draft->used, &frame, sizeof frame);
-    gather(draft->packet + start, pieces, 0, work->length, 0);
+    put_payload(qp, draft->packet + start, work, pieces, 0, work->length);
     draft->used = start + padded(work->length);
     return true;
 }
 
 /* Puts in the next part of a request, if there is room. A request is split only where it cannot be helped. */
-ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const struct work *work,
+ALWAYS_INLINE bool put_part(struct via_qp *qp, struct draft *draft, const struct work *work,
                             const struct via_piece *pieces)
 {
+    struct send_queue *sq = &qp->sq;
     size_t start = draft->used + FRAME_OVERHEAD, end = start;
     uint32_t left = work->length - sq->offset, part;
 
@@ -93,7 +103,7 @@ ALWAYS_INLINE bool put_part(struct send_queue *sq, struct draft *draft, const st
             return false;
         start = payload_start(start, part);
         end = start + padded(part);
-        gather(draft->packet + start, pieces, sq->offset, part, 0);
+        put_payload(qp, draft->packet + start, work, pieces, sq->offset, part);
     }
 
     struct frame frame = frame_for(work, work->op, part, sq->offset ? 0 : FRAME_FIRST);
@@ -115,8 +125,8 @@ ALWAYS_INLINE void fill(struct via_qp *qp, struct draft *draft, const struct via
     const struct work *work = work_at(sq, sq->next);
 
     do {
-        if (!(work->op == VIA_OP_SEND && !sq->offset && put_whole_send(draft, work, pieces))) {
-            if (!may_split || !put_part(sq, draft, work, pieces) || sq->offset != work->length)
+        if (!(work->op == VIA_OP_SEND && !sq->offset && put_whole_send(qp, draft, work, pieces))) {
+            if (!may_split || !put_part(qp, draft, work, pieces) || sq->offset != work->length)
                 return;
             sq->offset = 0;
         }

@@ -139,12 +139,17 @@ ALWAYS_INLINE const struct via_piece *work_pieces(const struct via_qp *qp, const
                           work->pieces, work->length);
 }
 
+/* In reference.c. */
+void qp_recall(struct via_qp *qp, const struct work *work);
+
 /* Completes the oldest request, on a NIC that is known not to be tapped. */
 ALWAYS_INLINE void qp_retire_plainly(struct via_qp *qp, enum via_status status)
 {
     struct send_queue *sq = &qp->sq;
     const struct work *work = work_at(sq, sq->head++);
 
+    if (UNLIKELY(work->length >= LINK_REFERENCE_MIN))
+        qp_recall(qp, work);
     sq->unreported++;
     if (!status) {
         qp->counters.requests_completed++;

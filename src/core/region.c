@@ -1,6 +1,7 @@
 /* Protection domains, and the regions in them. */
 #include <inttypes.h>
 
+#include "reference.h"
 #include "tap.h"
 
 enum { DRAWS_FOR_A_NOTICE = 16 };
@@ -115,6 +116,7 @@ static void withdraw_notice(struct via_region *region)
 static void revoke_grant(struct via_region *region)
 {
     TAP(region->object.nic, SEEN_REVOKE, .grant = &region->grant);
+    nic_recall(region->object.nic);
     grant_remove(&region->object.nic->grants, region->grant.key);
     count_in_blocks(region->object.nic, &region->grant, -1);
     region->domain->object.users--;

@@ -4,6 +4,7 @@
 #include "connection.h"
 #include "diagnosis.h"
 #include "receive.h"
+#include "reference.h"
 
 enum {
     NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
@@ -194,6 +195,8 @@ void qp_reset(struct via_qp *qp)
     dial_abort(qp);
     connection_end(qp);
     halt(qp, VIA_QP_RESET);
+    if (qp->sq.head != qp->sq.tail)
+        nic_recall(qp->object.nic);
     purge_completions(qp);
     qp_clear(qp);
     if (qp->options.type == VIA_QP_EXTENDED)

@@ -109,6 +109,9 @@ static void mind_network(struct via_nic *nic, uint64_t now_ns)
         atomic_store(&nic->parting, PARTING_NOT);
     nic->ignoring_network = may_ignore_network(nic, now_ns);
     nic->thread->fds[NETWORK].fd = nic->ignoring_network ? -1 : nic->network->fds[0];
+
+    bool awake = nic->ignoring_network || nic->attention == LINK_SERVED;
+    nic->network->ops->attend(nic->network, awake ? nic->attention : LINK_UNATTENDED);
 }
 
 void thread_watch(struct via_nic *nic, uint64_t now_ns)

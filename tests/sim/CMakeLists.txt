@@ -11,7 +11,7 @@ foreach(seed 313468 430210 440963)
   add_test(NAME sim_schedule_${seed} COMMAND schedules ${seed} 1)
 endforeach()
 
-foreach(topic datagrams peers trust)
+foreach(topic datagrams peers references trust)
   viaduct_add_test(sim_${topic} SOURCES ${topic}.c pair.c LIBRARIES simulator viaduct_objects)
 endforeach()
 viaduct_add_test(sim_parts SOURCES parts.c LIBRARIES viaduct_objects)

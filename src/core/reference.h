@@ -1,0 +1,14 @@
+/* A link may send a long payload from the program's memory, and so save a copy. It must have let go of that memory by
+ * the time that the request completes, its queue pair is reset, or its key is revoked. */
+#ifndef VIADUCT_REFERENCE_H
+#define VIADUCT_REFERENCE_H
+
+#include "copy.h"
+#include "qp.h"
+
+/* Instead of gathering `length` bytes of a request at `place`, in a packet. False if they must be copied after all. */
+bool qp_refer(struct via_qp *qp, void *place, const struct work *work, struct walk from, uint32_t length);
+/* Ends every reference that the NIC has given. */
+void nic_recall(struct via_nic *nic);
+
+#endif
