@@ -17,6 +17,10 @@ void begin(void)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+
+    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    if (!here || parse_number(here) * (host_address(true) ? 2 : 1) != ranks)
+        errx(EXIT_FAILURE, "the ranks are not spread evenly over the hosts");
 }
 
 void end(void)

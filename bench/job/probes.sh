@@ -19,7 +19,7 @@ install_open_mpi() {
 probe_open_mpi() {
     local prefix=$peers-mpi hosts=(--host "localhost:$1" --mca btl 'self,sm')
     install_open_mpi "$prefix" || return
-    [[ ! ${HOST_B-} ]] || hosts=(--host "$HOST_A:$(($1 / 2)),$HOST_B:$(($1 / 2))" --mca btl_tcp_if_include "${HOST_A%.*}.0/24"
+    [[ ! ${HOST_B-} ]] || hosts=(--host "localhost:$(($1 / 2)),$HOST_B:$(($1 / 2))" --mca btl_tcp_if_include "${HOST_A%.*}.0/24"
                                  --prtemca plm_ssh_agent "$here/../tests/clients/on-b")
     PATH=$prefix/bin:$PATH taskset -c "$cpu_a,$cpu_b" "${launcher[@]}" "$prefix/bin/mpirun" --allow-run-as-root \
         --stdin none -n "$1" "${hosts[@]}" --bind-to none --mca mpi_yield_when_idle $(($1 > 2)) \
