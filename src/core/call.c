@@ -1,5 +1,6 @@
 /* A call's states, and the messages that move it between them. */
 #include <search.h>
+#include <stdlib.h>
 
 #include "connection.h"
 
@@ -60,7 +61,7 @@ struct control call_message(const struct via_call *call, enum control_type type,
     return message;
 }
 
-static void stop_timer(struct via_call *call)
+void call_stop_timer(struct via_call *call)
 {
     if (call->due_ns)
         TAILQ_REMOVE(&call->object.nic->switchboard.timers, call, timer_entry);
@@ -72,7 +73,7 @@ void call_start_timer(struct via_call *call, uint64_t delay_ns)
     struct via_nic *nic = call->object.nic;
     struct call_list *timers = &nic->switchboard.timers;
 
-    stop_timer(call);
+    call_stop_timer(call);
     call->due_ns = nic_now_ns(nic) + delay_ns;
 
     struct via_call *earlier = TAILQ_LAST(timers, call_list);
@@ -91,7 +92,7 @@ uint64_t calls_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
     int cancellable;
 
     while ((call = TAILQ_FIRST(&nic->switchboard.timers)) && call->due_ns <= now_ns) {
-        stop_timer(call);
+        call_stop_timer(call);
         if (call->state == CALL_OVER) {
             call_tell(call, VIA_NEWS_SETTLED);
         } else if (call->state == CALL_LOOKING) {
@@ -111,7 +112,7 @@ static void finish(struct via_call *call)
 
     if (call->state == CALL_LOOKING && link->ops->forget_look_up)
         link->ops->forget_look_up(link, call->key.number);
-    stop_timer(call);
+    call_stop_timer(call);
     call->state = CALL_OVER;
     unregister(call);
     call_set_peer(call, NULL);
@@ -127,7 +128,7 @@ void call_hang_up(struct via_call *call, enum rejection why, const void *greetin
         struct control message = call_message(call, CONTROL_HANG_UP, greeting, length);
 
         message.rejection = (uint8_t)why;
-        control_send(call->peer, &message);
+        control_send_with(call->peer, &message, &call->farewell);
     }
     finish(call);
 }
@@ -153,14 +154,24 @@ static void dispose_call(struct object *object)
     call_set_inbox(call, NULL);
     if (call->qp)
         call->qp->call = NULL;
+    free(call->farewell);
 }
 
 struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void *context)
 {
-    struct via_call *call = object_create(nic, OBJECT_CALL, sizeof *call, dispose_call);
+    struct letter *farewell = malloc(sizeof *farewell);
 
-    if (!call)
+    if (!farewell) {
+        fail_to(-ENOMEM, "call");
         return NULL;
+    }
+
+    struct via_call *call = object_create(nic, OBJECT_CALL, sizeof *call, dispose_call);
+    if (!call) {
+        free(farewell);
+        return NULL;
+    }
+    call->farewell = farewell;
     STAILQ_INIT(&call->news);
     call_set_inbox(call, inbox);
     call->context = context;

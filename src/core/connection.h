@@ -63,6 +63,12 @@ struct call_key {
     uint32_t number;
 };
 
+/* A control message that waits for room. */
+struct letter {
+    STAILQ_ENTRY(letter) entry;
+    struct control message;
+};
+
 struct via_call {
     struct object object;
     struct call_key key;
@@ -82,7 +88,11 @@ struct via_call {
     uint64_t patient_until_ns;
     uint64_t due_ns; /* when it looks again, or settles; else 0 */
 
+    struct letter *farewell; /* so that its hang-up needs no memory */
+
     bool is_named, has_candidates;
+    bool awaits_exchange;         /* its timer is for asking the deputy */
+    uint64_t parked_at;           /* its place among the dials that wait to look again, or 0 */
     struct via_address name;      /* the digest of what was dialled */
     struct candidates candidates; /* that are yet to be tried */
 
@@ -99,6 +109,10 @@ struct via_call {
 int greeting_check(const void *greeting, size_t length);
 void control_set_greeting(struct control *message, const void *greeting, size_t length);
 int control_send(struct peer *peer, const struct control *message);
+/* The same, but needs no memory: if it must wait, it takes `*spare` and leaves NULL. */
+int control_send_with(struct peer *peer, const struct control *message, struct letter **spare);
+/* In reply to the message that is being taken. If that fails, the channel ends, or else the caller would wait on. */
+void control_send_refusal(struct peer *peer, const struct control *refusal);
 struct control control_refusal(const struct control *cause, enum rejection why);
 /* Hangs up on a message that has no call of ours. */
 void control_refuse(struct peer *peer, const struct control *cause, enum rejection why);
@@ -125,6 +139,7 @@ void call_hang_up(struct via_call *call, enum rejection why, const void *greetin
 /* Tells the program, but not the peer. May free the call. */
 void call_fail(struct via_call *call, int error, const char *reason);
 void call_start_timer(struct via_call *call, uint64_t delay_ns);
+void call_stop_timer(struct via_call *call);
 /* Returns when to call it next, or `due_ns` if that is sooner. */
 uint64_t calls_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
 void calls_receive(struct peer *peer, const struct control *message);
@@ -156,7 +171,9 @@ int claim_look_up(struct via_nic *nic, const struct via_endpoint *endpoint, enum
 /* name.c. A call by name has no port, and the digest for its address. */
 /* `caller` is for peer to peer alone. */
 struct via_address name_digest(struct via_name called, struct via_name caller);
-uint16_t exchange_port(const struct via_nic *nic);
+uint16_t exchange_port(const struct via_nic *nic, bool of_deputy);
+/* Has a peer-to-peer dial look again, in its turn. */
+void name_park(struct via_call *call);
 /* Returns as calls_tend() does. */
 uint64_t names_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
 /* The named half of claim_take(), and of claim_drop(). */

@@ -6,11 +6,6 @@
 /* Each of our connections and each of the peer's causes a few at most, unless the peer is flooding us. */
 enum { LETTERS_MAX = 8 * QP_INDEXES };
 
-struct letter {
-    STAILQ_ENTRY(letter) entry;
-    struct control message;
-};
-
 int greeting_check(const void *greeting, size_t length)
 {
     if (length > VIA_GREETING_MAX)
@@ -73,31 +68,42 @@ void letters_drop(struct peer *peer)
     peer_update_backlog(peer);
 }
 
-static int queue_letter(struct peer *peer, const struct control *message)
+static int queue_letter(struct peer *peer, const struct control *message, struct letter **spare)
 {
-    struct letter *letter = malloc(sizeof *letter);
+    struct letter *letter = *spare ? *spare : malloc(sizeof *letter);
 
     if (!letter)
         return fail_to(-ENOMEM, "queue a message to the peer");
+    *spare = NULL;
     letter->message = *message;
     STAILQ_INSERT_TAIL(&peer->letters, letter, entry);
     peer->letter_count++;
     return 0;
 }
 
-/* Needs memory only if the lane is full: nobody could be told that a hang-up has failed. */
-int control_send(struct peer *peer, const struct control *message)
+int control_send_with(struct peer *peer, const struct control *message, struct letter **spare)
 {
     if (!peer->channel)
         return via_fail(-ECONNRESET, "%s", peer->reason);
 
     size_t earlier = letters_send(peer), size = peer->letter_count ? 0 : send_now(peer, message);
-    int error = size ? 0 : queue_letter(peer, message);
+    int error = size ? 0 : queue_letter(peer, message, spare);
     if (earlier + size)
         peer->ops->flush(peer->channel);
     peer_update_backlog(peer);
     nic_note_activity(peer->nic);
     return error;
+}
+
+int control_send(struct peer *peer, const struct control *message)
+{
+    return control_send_with(peer, message, &(struct letter *){NULL});
+}
+
+void control_send_refusal(struct peer *peer, const struct control *refusal)
+{
+    if (control_send(peer, refusal) == -ENOMEM)
+        peer->nic->switchboard.has_lost_refusal = true;
 }
 
 struct control control_refusal(const struct control *cause, enum rejection why)
@@ -113,7 +119,7 @@ void control_refuse(struct peer *peer, const struct control *cause, enum rejecti
 {
     struct control refusal = control_refusal(cause, why);
 
-    control_send(peer, &refusal);
+    control_send_refusal(peer, &refusal);
 }
 
 enum link_verdict control_receive(struct peer *peer, const void *packet, size_t length)
@@ -129,7 +135,8 @@ enum link_verdict control_receive(struct peer *peer, const void *packet, size_t 
         return LINK_MALFORMED;
     /* This may be a program's poll, and may close descriptors. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    peer->nic->switchboard.has_lost_refusal = false;
     calls_receive(peer, &message);
     pthread_setcancelstate(cancellable, NULL);
-    return LINK_CONSUMED;
+    return peer->nic->switchboard.has_lost_refusal ? LINK_MALFORMED : LINK_CONSUMED;
 }

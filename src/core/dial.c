@@ -5,6 +5,8 @@
 #include "connection.h"
 
 enum { NS_PER_MS = 1000000, LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
+enum { ASK_DEPUTY_NS = 100 * NS_PER_MS };
+#define DEPUTY_TICKET (UINT64_C(1) << 32) /* with a call's number */
 
 static struct link_service name_dialled(const struct via_call *call)
 {
@@ -53,6 +55,8 @@ static int send_call(struct via_call *call, struct peer *peer, const struct link
     if (error)
         return error;
     call->state = CALL_CALLING;
+    call->awaits_exchange = false;
+    call->parked_at = 0;
     call->info.error = 0;
     call->info.reason = NULL;
     call_set_peer(call, peer);
@@ -80,6 +84,23 @@ static int call_next_candidate(struct via_call *call)
     return error ? error : send_call(call, peer, &(struct link_service){0});
 }
 
+/* Asks the exchange; or, if that has been asked and is silent, its deputy too. */
+static int ask_exchange(struct via_call *call)
+{
+    struct via_nic *nic = call->object.nic;
+    struct link_service door = name_dialled(call);
+    bool asks_deputy = call->awaits_exchange;
+
+    door.port = exchange_port(nic, asks_deputy);
+    door.kind = 0;
+    call->candidates = (struct candidates){0};
+    call->awaits_exchange = !asks_deputy;
+    if (!asks_deputy)
+        call_start_timer(call, ASK_DEPUTY_NS);
+    nic_note_activity(nic);
+    return nic->network->ops->look_up(nic->network, &door, call->key.number | (asks_deputy ? DEPUTY_TICKET : 0));
+}
+
 static int look_up(struct via_call *call)
 {
     struct via_nic *nic = call->object.nic;
@@ -90,10 +111,9 @@ static int look_up(struct via_call *call)
         name_survey(nic, &call->name, &call->candidates);
         return call_next_candidate(call);
     }
-    if (call->is_named) {
-        call->candidates = (struct candidates){0};
-        door.port = exchange_port(nic);
-    } else if (is_near(call)) {
+    if (call->is_named)
+        return ask_exchange(call);
+    if (is_near(call)) {
         int error = claim_look_up(nic, endpoint, call->space, call->key.number);
         if (error != -ECONNREFUSED || !is_shared_address(nic, door.ip))
             return error;
@@ -105,11 +125,16 @@ static int look_up(struct via_call *call)
 
 static void give_up(struct via_call *call, int error, const char *reason)
 {
+    call->awaits_exchange = false;
+    call_stop_timer(call);
     /* Peer to peer, the other side may be yet to come. Its own look may fail, for a moment's want of memory or since
      * its host is between exchanges, so we look again too. */
     if (call->claim.is_held && (error == -ECONNREFUSED || error == -ECONNRESET ||
                                 (error == -EHOSTUNREACH && call->is_named && !is_near(call)))) {
-        call_start_timer(call, MEET_AGAIN_NS);
+        if (call->is_named)
+            name_park(call);
+        else
+            call_start_timer(call, MEET_AGAIN_NS);
         return;
     }
     if (error == -ECONNREFUSED && nic_now_ns(call->object.nic) < call->patient_until_ns) {
@@ -132,6 +157,7 @@ void dial_search(struct via_call *call)
 {
     struct via_address *address = &call->info.remote.endpoint.address;
 
+    call->parked_at = 0;
     if (call->may_try_loopback)
         *address = call->object.nic->info.address;
 
@@ -183,7 +209,8 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
     struct via_call *call = call_find(nic_of(host), NULL, (uint32_t)ticket);
     struct peer *peer;
 
-    if (!call || call->state != CALL_LOOKING)
+    /* A host need not have a deputy, so only the exchange's failure counts. */
+    if (!call || call->state != CALL_LOOKING || (error && ticket & DEPUTY_TICKET))
         return;
     if (!error) {
         struct link_address where = *address;
@@ -206,14 +233,14 @@ void dial_meet(struct via_call *call, struct peer *peer, const struct control *m
 {
     struct via_greeting ours = call->info.greeting;
 
-    if (message->source_port != call->info.remote.endpoint.port) {
+    /* Of two calls that cross, the one with the lower number is answered. The other is hung up by both sides, since
+     * either may have more dials with the same names. */
+    if (message->source_port != call->info.remote.endpoint.port ||
+        (call->peer == peer && call->key.number <= message->call)) {
         control_refuse(peer, message, REJECTION_NO_LISTENER);
         return;
     }
-    /* Of two calls that cross, the one with the lower number is answered. */
-    if (call->peer == peer && call->key.number <= message->call)
-        return;
-    if (call->peer && call->peer != peer)
+    if (call->peer)
         control_refuse(call->peer, &(struct control){.call = call->key.number}, REJECTION_BY_PROGRAM);
     if (call_take(call, peer, message) || call_answer(call, ours.bytes, ours.length))
         call_fail(call, -ENOMEM, "the answer could not be sent, for want of memory");

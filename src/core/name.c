@@ -1,9 +1,10 @@
 /* Names, which stand in for ports. A NIC marks itself with a digest of each name that it has, as it would for a
  * multicast group, so anyone on its host can list the candidates. Callers on other hosts get that list from the
- * exchange: whichever NIC holds a UDP port that follows from the key. */
+ * exchange: whichever NIC holds a UDP port that follows from the key. That one may be stopped, so another holds a
+ * second port, as its deputy. */
 #include "connection.h"
 
-enum { FIRST_EXCHANGE_PORT = 25023, EXCHANGE_PORTS = 64, EXCHANGE_RETRY_NS = 50000000 };
+enum { FIRST_EXCHANGE_PORT = 25023, EXCHANGE_PORTS = 64, ROUND_NS = 50000000 };
 
 __extension__ typedef unsigned __int128 digest;
 
@@ -29,34 +30,79 @@ struct via_address name_digest(struct via_name called, struct via_name caller)
     return result;
 }
 
-uint16_t exchange_port(const struct via_nic *nic)
+/* Two keys that share one of their ports seldom share both. */
+uint16_t exchange_port(const struct via_nic *nic, bool of_deputy)
 {
-    return (uint16_t)(FIRST_EXCHANGE_PORT + nic->info.network.key_fingerprint % EXCHANGE_PORTS);
+    uint64_t fingerprint = nic->info.network.key_fingerprint;
+    uint64_t step = of_deputy ? 1 + fingerprint / EXCHANGE_PORTS % (EXCHANGE_PORTS - 1) : 0;
+
+    return (uint16_t)(FIRST_EXCHANGE_PORT + (fingerprint + step) % EXCHANGE_PORTS);
+}
+
+static void plan_round(struct via_nic *nic)
+{
+    if (!nic->switchboard.round_ns)
+        nic->switchboard.round_ns = nic_now_ns(nic) + ROUND_NS;
+    nic_note_activity(nic);
+}
+
+static bool hold_port(struct via_nic *nic, bool of_deputy, void **handle)
+{
+    return !nic->network->ops->listen(nic->network, &(struct link_service){.port = exchange_port(nic, of_deputy)},
+                                      handle);
 }
 
 /* Its holder keeps it until the NIC closes. The others try again while they have names, in case that has happened. */
-static void seek_exchange(struct via_nic *nic, uint64_t now_ns)
+static void seek_exchange(struct via_nic *nic)
 {
     struct switchboard *board = &nic->switchboard;
-    struct link_service door = {.port = exchange_port(nic)};
 
-    board->exchange_due_ns = 0;
-    if (nic->network && board->name_count && !board->exchange &&
-        nic->network->ops->listen(nic->network, &door, &board->exchange))
-        board->exchange_due_ns = now_ns + EXCHANGE_RETRY_NS;
+    if (!nic->network || !board->name_count || board->exchange)
+        return;
+    if (!hold_port(nic, false, &board->exchange)) {
+        if (!board->deputy)
+            hold_port(nic, true, &board->deputy);
+        plan_round(nic);
+    } else if (board->deputy) {
+        nic->network->ops->unlisten(nic->network, board->deputy);
+        board->deputy = NULL;
+    }
+}
+
+void name_park(struct via_call *call)
+{
+    call->parked_at = ++call->object.nic->switchboard.parkings;
+    plan_round(call->object.nic);
+}
+
+/* One a round, since a survey takes as long as the host has names. */
+static void resume_longest_parked(struct via_nic *nic)
+{
+    struct via_call *longest = NULL;
+    struct claim *claim;
+
+    LIST_FOREACH(claim, &nic->switchboard.claims, entry)
+        if (claim->dial && claim->dial->parked_at && (!longest || claim->dial->parked_at < longest->parked_at))
+            longest = claim->dial;
+    if (!longest)
+        return;
+    plan_round(nic);
+    dial_search(longest);
 }
 
 uint64_t names_tend(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
 {
-    const uint64_t *own_ns = &nic->switchboard.exchange_due_ns;
+    uint64_t round_ns = nic->switchboard.round_ns;
     int cancellable;
 
-    if (*own_ns && *own_ns <= now_ns) {
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-        seek_exchange(nic, now_ns);
-        pthread_setcancelstate(cancellable, NULL);
-    }
-    return *own_ns && *own_ns < due_ns ? *own_ns : due_ns;
+    if (!round_ns || round_ns > now_ns)
+        return round_ns && round_ns < due_ns ? round_ns : due_ns;
+    nic->switchboard.round_ns = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    seek_exchange(nic);
+    resume_longest_parked(nic);
+    pthread_setcancelstate(cancellable, NULL);
+    return now_ns; /* the links must be tended again */
 }
 
 static bool has_name(const struct claim *claim, const struct via_address *name)
@@ -87,7 +133,7 @@ int name_take(struct via_nic *nic, struct claim *claim)
     claim->is_held = true;
     LIST_INSERT_HEAD(&nic->switchboard.claims, claim, entry);
     nic->switchboard.name_count++;
-    seek_exchange(nic, nic_now_ns(nic));
+    seek_exchange(nic);
     nic_note_activity(nic);
     return 0;
 }
@@ -109,14 +155,20 @@ static bool can_take(struct claim *claim, const struct peer *peer, const struct 
     return !listener->paused && listener->load < listener->load_max;
 }
 
+/* A dial whose own call crosses this one comes first: the peer may have answered that already. */
 struct claim *name_find(struct peer *peer, const struct control *call)
 {
-    struct claim *claim, *oldest = NULL;
+    struct claim *claim, *oldest = NULL, *crossing = NULL;
 
-    LIST_FOREACH(claim, &peer->nic->switchboard.claims, entry)
-        if (has_name(claim, &call->address) && claim->space == call->space && can_take(claim, peer, call))
-            oldest = claim;
-    return oldest;
+    LIST_FOREACH(claim, &peer->nic->switchboard.claims, entry) {
+        if (!has_name(claim, &call->address) || claim->space != call->space || !can_take(claim, peer, call))
+            continue;
+        oldest = claim;
+        if (claim->dial && claim->dial->peer == peer &&
+            (!crossing || claim->dial->key.number < crossing->dial->key.number))
+            crossing = claim;
+    }
+    return crossing ? crossing : oldest;
 }
 
 void name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates)
@@ -137,7 +189,7 @@ void name_refer(struct peer *peer, const struct control *call)
         others.slots[nic->link->slot / 64] &= ~(UINT64_C(1) << nic->link->slot % 64);
         control_set_greeting(&refusal, &others, sizeof others);
     }
-    control_send(peer, &refusal);
+    control_send_refusal(peer, &refusal);
 }
 
 int candidates_next(struct candidates *candidates)

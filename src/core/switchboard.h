@@ -20,9 +20,11 @@ struct switchboard {
     LIST_HEAD(, claim) claims;
     TAILQ_HEAD(call_list, via_call) timers; /* soonest first */
     struct remembered_name names[REMEMBERED_NAMES];
-    uint32_t name_count;      /* of the claims that are named */
-    void *exchange;           /* the network link's handle, if this NIC holds that port */
-    uint64_t exchange_due_ns; /* when it tries for it again; else 0 */
+    bool has_lost_refusal;   /* of the message that is being taken, for want of memory */
+    uint32_t name_count;     /* of the claims that are named */
+    void *exchange, *deputy; /* the network link's handles, if this NIC holds those ports */
+    uint64_t round_ns;       /* when it tries for them again, and resumes a parked dial; else 0 */
+    uint64_t parkings;
 };
 
 #endif
