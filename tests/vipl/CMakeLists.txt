@@ -1,5 +1,5 @@
 viaduct_add_test(vipl SOURCES main.c fixture.c objects.c connections.c transfers.c failures.c completions.c injected.c
-                 names.c LIBRARIES vipl viaduct)
+                 names.c hardships.c LIBRARIES vipl viaduct)
 if(VIADUCT_SANITIZE)
   target_compile_definitions(test_vipl PRIVATE SANITIZED)
 endif()

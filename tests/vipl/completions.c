@@ -37,6 +37,49 @@ static void done_and_wait(struct end *end)
     }
 }
 
+static void await_status(const VIP_DESCRIPTOR *descriptor, VIP_UINT32 status)
+{
+    for (int tries = 0; !__atomic_load_n(&descriptor->CS.Status, __ATOMIC_ACQUIRE) && tries < PATIENCE_MS; tries++)
+        usleep(1000);
+    assert_int_equal(descriptor->CS.Status, status);
+}
+
+/* Nothing else reads the environment between two meetings. */
+static void set_status_setting(struct end *end, const char *value)
+{
+    meet(end);
+    if (end->is_server)
+        assert_int_equal(setenv("VIADUCT_VIPL_STATUS", value, 1), 0);
+    meet(end);
+}
+
+static void an_eager_status_needs_no_call(struct end *end)
+{
+    VIP_CQ_HANDLE cq = NULL;
+    VIP_DESCRIPTOR *done;
+
+    OK(VipCloseNic(end->nic));
+    set_status_setting(end, "soon");
+    INVALID(VipOpenNic("VINIC", &end->nic));
+    set_status_setting(end, "eager");
+    open_nic(end);
+    set_status_setting(end, "lazy");
+    if (end->is_server)
+        OK(VipCreateCQ(end->nic, 8, &cq));
+
+    VIP_VI_HANDLE vi = join(end, new_vi(end, RELIABLE, cq));
+    for (VIP_UINT32 length = 1; length <= 20; length++) {
+        VIP_DESCRIPTOR *receive = post_receive(end, vi, 64);
+
+        meet(end);
+        await_status(post_send(end, vi, describe(end, 0, length)), SENT);
+        await_status(receive, RECEIVED);
+        assert_int_equal(receive->CS.Length, length);
+        OK(VipRecvDone(vi, &done));
+        assert_ptr_equal(done, receive);
+    }
+}
+
 static VIP_CQ_HANDLE new_cq(struct end *end, VIP_ULONG entries)
 {
     VIP_CQ_HANDLE cq;
@@ -283,6 +326,7 @@ static void many_threads(struct end *end)
 
 const struct test completion_tests[] = {
     {"done_and_wait", done_and_wait},
+    {"an_eager_status_needs_no_call", an_eager_status_needs_no_call},
     {"completion_queues", completion_queues},
     {"entries_that_are_never_taken_overflow", entries_that_are_never_taken_overflow},
     {"notifying_of_descriptors", notifying_of_descriptors},

@@ -259,6 +259,37 @@ static void many_peers_at_once(struct end *end)
     }
 }
 
+/* Any may pair with any, but each with exactly one. In the second round all are of one NIC, and in the third some have
+ * been waiting. */
+static void many_peers_with_the_same_addresses(struct end *end)
+{
+    for (int round = 0; round < 3; round++) {
+        union address local = address_of(end, round == 1 ? 7 + end->is_server : 9);
+        union address remote = round == 1 ? local : address_of(end->other, 9);
+        VIP_VI_HANDLE vis[16];
+        VIP_DESCRIPTOR *receives[COUNT(vis)];
+
+        local.discriminator[0] = remote.discriminator[0] = 1;
+        if (round != 1) {
+            local.discriminator[1] += end->is_server;
+            remote.discriminator[1] += !end->is_server;
+        }
+        for (size_t i = 0; i < COUNT(vis); i++)
+            receives[i] = post_receive(end, vis[i] = new_vi(end, RELIABLE, NULL), 8);
+        for (size_t i = 0; i < COUNT(vis); i++) {
+            if (i == (round == 2 && end->is_server ? COUNT(vis) / 2 : 0))
+                meet(end);
+            OK(VipConnectPeerRequest(vis[i], &local.net, &remote.net, PATIENCE_MS));
+        }
+        for (size_t i = 0; i < COUNT(vis); i++)
+            OK(VipConnectPeerWait(vis[i], NULL));
+        for (size_t i = 0; i < COUNT(vis); i++)
+            expect(vis[i], post_send(end, vis[i], describe(end, 0, 8)), SENT);
+        for (size_t i = 0; i < COUNT(vis); i++)
+            expect(vis[i], receives[i], RECEIVED);
+    }
+}
+
 static void peers_that_do_not_pair(struct end *end)
 {
     VIP_VI_HANDLE vi = new_vi(end, RELIABLE, NULL);
@@ -427,6 +458,7 @@ const struct test connection_tests[] = {
     {"the_peer_closes_its_nic", the_peer_closes_its_nic},
     {"peers_pair_in_either_order", peers_pair_in_either_order},
     {"many_peers_at_once", many_peers_at_once},
+    {"many_peers_with_the_same_addresses", many_peers_with_the_same_addresses},
     {"peers_that_do_not_pair", peers_that_do_not_pair},
     {"servers_share_a_host", servers_share_a_host},
     {"waits_end_when_their_objects_do", waits_end_when_their_objects_do},

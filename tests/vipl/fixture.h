@@ -62,7 +62,7 @@ struct test {
 
 /* Each list ends with a null name. */
 extern const struct test object_tests[], connection_tests[], transfer_tests[], failure_tests[], completion_tests[],
-    injected_tests[], name_tests[];
+    injected_tests[], name_tests[], hardship_tests[];
 
 void test_run(void **state);
 void open_nic(struct end *end);

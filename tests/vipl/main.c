@@ -4,11 +4,12 @@
 int main(int count, char **arguments)
 {
     static const struct test *const topics[] = {object_tests,     connection_tests, transfer_tests, failure_tests,
-                                                completion_tests, injected_tests,   name_tests};
+                                                completion_tests, injected_tests,   name_tests,     hardship_tests};
     static struct CMUnitTest tests[128];
     size_t total = 0;
 
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    unsetenv("VIADUCT_VIPL_STATUS");
     if (!on_two_hosts()) { /* no key, and so no network */
         setenv("XDG_CONFIG_HOME", "/nonexistent", 1);
         unsetenv("VIADUCT_KEY_FILE");

@@ -124,7 +124,7 @@ static void read_only_memory_can_be_sent(struct end *end)
                       &data->Handle));
     expect(vi, post_send(end, vi, send), SENT);
     expect(vi, receive, RECEIVED);
-    assert_string_equal(data_of(receive), text);
+    assert_string_equal((const char *)data_of(receive), text);
 }
 
 /* MP_Lite has no flow control, and counts on replacing its few receives in time. */

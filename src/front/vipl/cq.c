@@ -85,11 +85,13 @@ VIP_RETURN cq_create(struct nic *nic, uint32_t entries, struct cq **result)
     VIP_RETURN outcome = result_of(via_cq_create(nic->native, &options, &cq->native));
     if (!outcome && entries)
         outcome = (cq->handle = handle_add(nic, KIND_CQ, cq)) ? hold_entries(cq, entries) : refuse_memory();
-    if (outcome)
+    if (outcome) {
         cq_destroy(cq);
-    else
-        *result = cq;
-    return outcome;
+        return outcome;
+    }
+    cq_touch(cq);
+    *result = cq;
+    return VIP_SUCCESS;
 }
 
 static VIP_RETURN check_entries(const struct nic *nic, VIP_ULONG entries)

@@ -136,6 +136,7 @@ struct nic {
     struct region **buckets;
     uint32_t bucket_mask, region_count;
     bool has_faults, is_closing, has_name_service;
+    bool is_eager; /* the notifying thread finishes descriptors, for a program that spins on their Status */
     uint32_t counts[KINDS];
     VIP_NIC_HANDLE handle;
     struct via_nic *native;
@@ -317,6 +318,7 @@ void fd_raise(int fd);
 /* notify.c */
 /* Has its waiters and its notices look again. */
 void cq_touch(struct cq *cq);
+VIP_RETURN notifying_start(struct nic *nic);
 VIP_RETURN check_untied(const struct queue *queue);
 
 /* thread.c */

@@ -25,6 +25,16 @@ static bool read_device(const char *name, const char **interface)
     return *interface && **interface && strlen(*interface) < VIA_INTERFACE_NAME_MAX;
 }
 
+static VIP_RETURN read_eagerness(bool *is_eager)
+{
+    const char *text = secure_getenv("VIADUCT_VIPL_STATUS");
+
+    *is_eager = text && !strcmp(text, "eager");
+    if (*is_eager || !text || !*text || !strcmp(text, "lazy"))
+        return VIP_SUCCESS;
+    return REFUSE(VIP_INVALID_PARAMETER, "$VIADUCT_VIPL_STATUS is \"%.64s\", not eager or lazy", text);
+}
+
 static int open_native(struct nic *nic, const char *interface)
 {
     int error = via_nic_open(&(struct via_nic_options){.address = interface}, &nic->native);
@@ -53,7 +63,11 @@ static VIP_RETURN open_nic(struct nic *nic, const char *name, const char *interf
     if (nic->bell_fd < 0 || nic->closing_fd < 0 || !nic->info || !nic->buckets || !nic->handle)
         return REFUSE(VIP_ERROR_RESOURCE, "there is no memory, or no descriptor, left");
     nic->has_faults = via_fault_is_on();
-    return result_of(open_native(nic, interface));
+
+    VIP_RETURN result = read_eagerness(&nic->is_eager);
+    if (!result)
+        result = result_of(open_native(nic, interface));
+    return !result && nic->is_eager ? notifying_start(nic) : result;
 }
 
 /* Wakes every thread that waits in a call, and sees it out. */

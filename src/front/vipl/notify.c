@@ -12,7 +12,7 @@ static void set_ready(struct cq *cq, bool is_ready)
 
 void cq_touch(struct cq *cq)
 {
-    if (!cq->is_ready && (!STAILQ_EMPTY(&cq->notices[0]) || !STAILQ_EMPTY(&cq->notices[1])))
+    if (!cq->is_ready && (cq->nic->is_eager || !STAILQ_EMPTY(&cq->notices[0]) || !STAILQ_EMPTY(&cq->notices[1])))
         set_ready(cq, true);
     nic_stir(cq->nic);
 }
@@ -63,6 +63,8 @@ static void *notify(void *argument)
         }
         set_ready(cq, true); /* last in line */
         via_cq_arm(cq->native, VIA_ARM_ANY);
+        if (nic->is_eager)
+            cq_collect(cq);
         if (!serve(cq, &cq->notices[turn % 2]) && !serve(cq, &cq->notices[!(turn % 2)]))
             set_ready(cq, false);
     }
@@ -70,15 +72,20 @@ static void *notify(void *argument)
     return NULL;
 }
 
+VIP_RETURN notifying_start(struct nic *nic)
+{
+    VIP_RETURN result = nic->is_notifying ? VIP_SUCCESS : thread_start(&nic->notifying_thread, notify, nic);
+
+    nic->is_notifying = !result;
+    return result;
+}
+
 static VIP_RETURN add_notice(struct cq *cq, struct notice wanted)
 {
-    struct nic *nic = cq->nic;
-
     if (!wanted.on_descriptor && !wanted.on_entry)
         return refuse_null();
-    if (!nic->is_notifying && thread_start(&nic->notifying_thread, notify, nic))
+    if (notifying_start(cq->nic))
         return VIP_ERROR_RESOURCE;
-    nic->is_notifying = true;
 
     struct notice *notice = malloc(sizeof *notice);
     if (!notice)

@@ -151,8 +151,17 @@ VIP_RETURN VipConnectRequest(VIP_VI_HANDLE handle, VIP_NET_ADDRESS *local, VIP_N
     if (!vi)
         return VIP_INVALID_PARAMETER;
 
-    VIP_RETURN result = start(vi, local, remote, timeout_ms, false);
-    return leave(handle, result ? result : await_outcome(vi, attributes));
+    uint64_t deadline_ns = deadline_after(timeout_ms);
+    VIP_RETURN result;
+
+    /* The core gives up on a silent host sooner than the program may want to. */
+    while (!(result = start(vi, local, remote, timeout_ms, false))) {
+        vi->deadline_ns = deadline_ns;
+        result = await_outcome(vi, attributes);
+        if (result != VIP_TIMEOUT || now_ns() >= deadline_ns)
+            break;
+    }
+    return leave(handle, result);
 }
 
 VIP_RETURN VipConnectPeerRequest(VIP_VI_HANDLE handle, VIP_NET_ADDRESS *local, VIP_NET_ADDRESS *remote,
