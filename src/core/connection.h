@@ -181,7 +181,7 @@ int name_take(struct via_nic *nic, struct claim *claim);
 void name_drop(struct via_nic *nic, struct claim *claim);
 /* Ours, if any, that can take this call. */
 struct claim *name_find(struct peer *peer, const struct control *call);
-void name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates);
+int name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates);
 /* Refuses a call, and tells a caller on another host where else to try. */
 void name_refer(struct peer *peer, const struct control *call);
 /* Takes a slot out, or returns -1. */

@@ -108,8 +108,8 @@ static int look_up(struct via_call *call)
     struct link_service door = name_dialled(call);
 
     if (call->is_named && (call->has_candidates = is_near(call))) {
-        name_survey(nic, &call->name, &call->candidates);
-        return call_next_candidate(call);
+        int error = name_survey(nic, &call->name, &call->candidates);
+        return error ? error : call_next_candidate(call);
     }
     if (call->is_named)
         return ask_exchange(call);

@@ -171,11 +171,10 @@ struct claim *name_find(struct peer *peer, const struct control *call)
     return crossing ? crossing : oldest;
 }
 
-void name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates)
+int name_survey(struct via_nic *nic, const struct via_address *name, struct candidates *candidates)
 {
     *candidates = (struct candidates){0};
-    if (nic->link->ops->survey)
-        nic->link->ops->survey(nic->link, name->bytes, candidates->slots);
+    return nic->link->ops->survey ? nic->link->ops->survey(nic->link, name->bytes, candidates->slots) : 0;
 }
 
 void name_refer(struct peer *peer, const struct control *call)

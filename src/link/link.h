@@ -137,7 +137,7 @@ struct link_ops {
     /* Optional, both. Marks this NIC as having members of a multicast group, until unlisten(); and sets a bit for each
      * slot on this host that is so marked. */
     int (*join)(struct link *link, const uint8_t group[16], void **claim);
-    void (*survey)(struct link *link, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64]);
+    int (*survey)(struct link *link, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64]);
 
     /* Offers 8-byte aligned room for a packet of about *length bytes, and sets *length to what there is: more or less,
      * within LINK_PACKET_MIN and _MAX. NULL if the lane is full; one of `fds` wakes us when that changes. The offer

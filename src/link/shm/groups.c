@@ -1,5 +1,6 @@
 /* Who is in a multicast group. Each NIC with members binds a name, and the kernel's list of sockets is the register. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ int shm_join(struct link *base, const uint8_t group[16], void **claim)
     return shm_claim(shm_link_of(base), shm_socket_listen(name), claim);
 }
 
-void shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64])
+int shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64])
 {
     char name[NAME_BYTES], line[256];
     int length = write_name(name, " @viaduct/", group);
@@ -33,13 +34,17 @@ void shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_
 
     (void)base;
     memset(slots, 0, LINK_SLOTS / 8);
-    while (sockets && fgets(line, sizeof line, sockets)) {
+    if (!sockets)
+        return -errno;
+    while (fgets(line, sizeof line, sockets)) {
         const char *found = strstr(line, name);
         unsigned long slot = found ? strtoul(found + length, NULL, 10) : LINK_SLOTS;
 
         if (slot < LINK_SLOTS)
             slots[slot / 64] |= UINT64_C(1) << slot % 64;
     }
-    if (sockets)
-        (void)fclose(sockets);
+
+    int error = ferror(sockets) ? -errno : 0;
+    (void)fclose(sockets);
+    return error;
 }

@@ -182,7 +182,7 @@ void shm_forget_look_up(struct link *base, uint64_t ticket);
 
 /* groups.c */
 int shm_join(struct link *base, const uint8_t group[16], void **claim);
-void shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64]);
+int shm_survey(struct link *base, const uint8_t group[16], uint64_t slots[LINK_SLOTS / 64]);
 
 /* socket.c */
 int shm_socket_listen(const char *name);
