@@ -185,6 +185,33 @@ static void nics_of_a_host_and_peers_of_a_nic(struct side *side)
     (void)side;
 }
 
+/* Needs a user namespace, since root is exempt. */
+static void descriptors_on_their_way(struct side *side)
+{
+    enum { LIMIT = 64 };
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE((LIMIT + 1) * sizeof(int))];
+    } zeroes = {.header = {CMSG_LEN((LIMIT + 1) * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){"", 1}, .msg_iovlen = 1, .msg_control = &zeroes, .msg_controllen = sizeof zeroes};
+    struct side other = *side;
+    int ends[2];
+
+    assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
+    side_open_nic(&other);
+
+    uint16_t port = via_listener_port(new_listener(&other, (struct via_listener_options){0}));
+    assert_returns(sendmsg(ends[0], &message, 0), 1);
+    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}));
+    assert_fails(via_qp_dial_wait(dial_new_qp(side, (struct via_dial){.port = port}), PATIENCE_MS, NULL),
+                 -ETOOMANYREFS);
+    assert_contains(via_last_error(), "ulimit -n");
+    side_close(&other);
+    close(ends[0]);
+    close(ends[1]);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -193,6 +220,7 @@ int main(int argc, char **argv)
         TEST(shapes_of_queues, ALONE),
         TEST(sizes_of_messages, ALONE),
         TEST(nics_of_a_host_and_peers_of_a_nic, ALONE | BARE),
+        TEST(descriptors_on_their_way, ALONE),
         {0},
     };
 

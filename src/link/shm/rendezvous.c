@@ -30,6 +30,8 @@ static const char *explain(int error)
         return "the peer's process has ended, or has closed its NIC";
     case -EPROTO:
         return "the peer runs another version of Viaduct";
+    case -ETOOMANYREFS:
+        return "this user has too many connections in the making at once; raise `ulimit -n`";
     default:
         return "the channel to the peer could not be set up, for want of memory or descriptors";
     }
@@ -236,7 +238,7 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
         error = shm_channel_map(channel, channel_fd, CONNECTOR, ACCEPTOR);
     if (!error)
         error = greet(link, fd, channel_fd);
-    if (error != -ECONNREFUSED && error != -ECONNRESET)
+    if (error != -ECONNREFUSED && error != -ECONNRESET && error != -ETOOMANYREFS)
         return error;
     shm_channel_break(channel, error, explain(error));
     return 0;
