@@ -110,7 +110,8 @@ static void *launch(void *unused)
 
     inject_spare_thread();
     while (recv(ends[0], &length, sizeof length, MSG_WAITALL) == sizeof length && length <= sizeof *cards &&
-        recv(ends[0], cards[0], length, MSG_WAITALL) == length && try_trade(memcpy(cards[1], cards[0], length), length))
+           recv(ends[0], cards[0], length, MSG_WAITALL) == length &&
+           try_trade(memcpy(cards[1], cards[0], length), length))
         for (int rank = 0; rank < 2; rank++)
             send(ends[0], cards[rank != is_server], length, MSG_NOSIGNAL);
     shutdown(ends[0], SHUT_RDWR);

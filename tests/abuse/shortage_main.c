@@ -68,6 +68,8 @@ static void try_lack(const char *lack, bool server_lacks)
         try_each(server_lacks, LACK_DESCRIPTORS, 0, 1);
     else if (!strcmp(lack, "memory"))
         try_each(server_lacks, LACK_MEMORY, 0, 1);
+    else if (!strcmp(lack, "all_memory"))
+        try_each(server_lacks, LACK_MEMORY, 0, INT_MAX);
     else if (!strcmp(lack, "system_calls"))
         try_system_calls(server_lacks);
     else
@@ -80,7 +82,7 @@ int main(int argc, char **argv)
         if (!strcmp(argv[1], scenes[i]->name))
             scene = scenes[i];
     if (!scene || !(stride = (unsigned)strtoul(argv[3], NULL, 10)))
-        errx(2, "usage: %s SCENE descriptors|memory|system_calls STRIDE", argv[0]);
+        errx(2, "usage: %s SCENE descriptors|memory|all_memory|system_calls STRIDE", argv[0]);
     if (getenv("HOST_B"))
         server_host = getenv("HOST_B");
 
