@@ -9,6 +9,10 @@ function(add_abuse name label)
   set_tests_properties(abuse_${name} PROPERTIES TIMEOUT 600 LABELS ${label})
 endfunction()
 
+add_executable(test_walk walk_main.c walk_verbs.c walk_traffic.c walk_rdmacm.c)
+target_link_libraries(test_walk PRIVATE harness PkgConfig::rdma)
+add_abuse(walk unit viaduct-cli run env VIADUCT_EXPLAIN=0 $<TARGET_FILE:test_walk>)
+
 if(VIADUCT_SANITIZE MATCHES thread)
   return()
 endif()
