@@ -1,4 +1,5 @@
 /* Peers: the core's side of each channel, and the handlers of the link's events. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "connection.h"
@@ -177,9 +178,12 @@ static void detach(struct peer *peer, int error, const char *reason)
     datagrams_forget_peer(peer);
 }
 
-static void report_link_fault(struct via_nic *nic, const char *reason)
+static void report_link_fault(struct via_nic *nic, const char *preface, const char *reason)
 {
-    explain_as(reason, reason);
+    char line[EXPLANATION_BYTES];
+
+    (void)snprintf(line, sizeof line, "%s%s", preface, reason);
+    explain_as(reason, line);
     event_raise(nic, (struct via_event){.kind = VIA_EVENT_LINK_FAULT, .reason = reason});
 }
 
@@ -192,7 +196,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
     TAP(peer->nic, SEEN_PARTING, .peer = peer);
     detach(peer, error, reason);
     if (error != -ECONNRESET && error != -ECONNREFUSED)
-        report_link_fault(peer->nic, reason);
+        report_link_fault(peer->nic, "", reason);
     LIST_FOREACH(qp, &peer->qps, peer_entry) {
         qp_post_notice(qp);
         qp_transmit_to_nobody(qp);
@@ -243,7 +247,7 @@ static void refused(struct link_host *host, int error, const char *reason)
 {
     if (error == -EACCES && nic_of(host)->network)
         return; /* it tries the network next */
-    report_link_fault(nic_of(host), reason);
+    report_link_fault(nic_of(host), "refused a peer: ", reason);
 }
 
 void peers_init(struct via_nic *nic)

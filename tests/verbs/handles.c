@@ -51,11 +51,28 @@ static void a_garbled_handle_makes_and_changes_nothing(void **state)
     assert_int_equal(ibv_dereg_mr(NULL), ENOENT);
 }
 
+/* As pyverbs does, when Python collects a cycle. */
+static void destroying_after_closing_is_refused(void **state)
+{
+    (void)state;
+    struct ibv_mw *mw = ibv_alloc_mw(a.pd, IBV_MW_TYPE_1);
+    assert_int_equal(ibv_close_device(a.context), 0);
+    a.context = NULL;
+    ibv_ack_cq_events(a.cq, 0);
+    assert_int_equal(ibv_dealloc_mw(mw), ENOENT);
+    assert_int_equal(ibv_destroy_qp(a.qp), ENOENT);
+    assert_int_equal(ibv_destroy_cq(a.cq), ENOENT);
+    assert_int_equal(ibv_destroy_comp_channel(a.channel), ENOENT);
+    assert_int_equal(ibv_dereg_mr(a.mr), ENOENT);
+    assert_int_equal(ibv_dealloc_pd(a.pd), ENOENT);
+}
+
 int test_handles(void)
 {
     const struct CMUnitTest tests[] = {
         UNCONNECTED(a_garbled_handle_destroys_nothing),
         UNCONNECTED(a_garbled_handle_makes_and_changes_nothing),
+        UNCONNECTED(destroying_after_closing_is_refused),
     };
     return cmocka_run_group_tests_name("handles", tests, NULL, NULL);
 }

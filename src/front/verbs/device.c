@@ -144,12 +144,17 @@ int ibv_close_device(struct ibv_context *context)
     if (ours->nic->inherited) /* one of the parent's threads may have held it */
         pthread_mutex_init(&context->mutex, NULL);
     nic_remove_context(ours);
+    bool leaves_handles = ours->objects;
     object_destroy_all(ours);
     event_drop_rest(ours);
     nic_release(ours->nic);
     close(context->async_fd);
     close(ours->event_bell);
-    free(ours);
+    ours->is_closed = true;
+    if (leaves_handles)
+        free_later(ours);
+    else
+        free(ours);
     return 0;
 }
 

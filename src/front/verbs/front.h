@@ -114,6 +114,7 @@ struct context {
     TAILQ_HEAD(, event) events;
     pthread_cond_t acknowledged;
     int event_bell; /* the other end of async_fd, which holds one byte while `events` is not empty */
+    bool is_closed;
     struct verbs_context verbs;
 };
 
@@ -200,6 +201,8 @@ void object_acknowledge(void *handle, unsigned events);
  * acknowledged. */
 int object_destroy(void *handle, enum object_kind kind);
 void object_destroy_all(struct context *context);
+/* For what a closed context leaves. rdma-core never frees those handles, and garbage collectors destroy them later. */
+void free_later(void *memory);
 
 /* ---- event.c ---- */
 

@@ -3,6 +3,8 @@
 
 #include "front.h"
 
+enum { KEPT_HANDLES = 1024 };
+
 /* Where the kernel's number for an object would be; 0 for the kinds that have none. */
 static const size_t number_offsets[OBJECT_KINDS] = {
     [OBJECT_MW] = offsetof(struct ibv_mw, handle),     [OBJECT_QP] = offsetof(struct ibv_qp, handle),
@@ -56,6 +58,8 @@ bool object_is(const void *handle, enum object_kind kind, const struct ibv_conte
     else if ((object->kind != kind && !(object->kind == OBJECT_PARENT && kind == OBJECT_PD)) ||
              *number_in_handle(object) != object->number)
         objection = "damaged, destroyed or something else";
+    else if (object->context->is_closed)
+        objection = "gone with its device context";
     else if (context && context != &object->context->verbs.context)
         objection = "of another device context";
     if (objection)
@@ -140,7 +144,6 @@ static void forget(struct object *object)
     event_drop_all(object);
     context_unlock(context, cancel_state);
     object_drop_uses(object + 1);
-    free(object);
 }
 
 void *object_finish(void *handle, int result)
@@ -223,9 +226,18 @@ int object_destroy(void *handle, enum object_kind kind)
     /* Without the lock: this waits for a running event callback, which takes it. No kind that has events refuses now.
      */
     result = release(object);
-    if (!result)
-        forget(object);
-    return verbs_error_in(call, result);
+    if (result)
+        return verbs_error_in(call, result);
+    forget(object);
+    free(object);
+    return 0;
+}
+
+void free_later(void *memory)
+{
+    static _Atomic(void *) kept[KEPT_HANDLES];
+    static _Atomic unsigned count;
+    free(atomic_exchange(&kept[count++ % KEPT_HANDLES], memory));
 }
 
 static int later_kinds_first(const struct object *left, const struct object *right)
@@ -245,5 +257,6 @@ void object_destroy_all(struct context *context)
             qp_leave_groups((struct qp *)(last + 1));
         release(last);
         forget(last);
+        free_later(last);
     }
 }
