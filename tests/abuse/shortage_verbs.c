@@ -14,6 +14,8 @@ static struct ibv_pd *pd;
 static struct ibv_mr *mr;
 static struct ibv_comp_channel *bell;
 static struct ibv_cq *cq;
+static struct ibv_qp *qps[2];
+static struct ibv_ah *ah;
 
 static struct card {
     union ibv_gid gid;
@@ -29,6 +31,24 @@ static void make_objects(void)
     must_make(bell = ibv_create_comp_channel(context));
     must_make(cq = ibv_create_cq(context, 8, NULL, bell, 0));
     peer = (struct card){.key = mr->rkey};
+}
+
+/* One by one: a closed device keeps the handles that it still had, and those would hide a leak. */
+static void destroy_objects(void)
+{
+    for (size_t i = 0; i < COUNT(qps); i++)
+        assert_ok(qps[i] ? ibv_destroy_qp(qps[i]) : 0);
+    assert_ok(ah ? ibv_destroy_ah(ah) : 0);
+    assert_ok(cq ? ibv_destroy_cq(cq) : 0);
+    assert_ok(bell ? ibv_destroy_comp_channel(bell) : 0);
+    assert_ok(mr ? ibv_dereg_mr(mr) : 0);
+    assert_ok(pd ? ibv_dealloc_pd(pd) : 0);
+    qps[0] = qps[1] = NULL;
+    ah = NULL;
+    cq = NULL;
+    bell = NULL;
+    mr = NULL;
+    pd = NULL;
 }
 
 static struct ibv_qp_init_attr shape(enum ibv_qp_type type)
@@ -129,7 +149,7 @@ static void send_datagrams(struct ibv_qp *qp)
     struct ibv_ah_attr path = path_to_peer();
     struct ibv_wc completion;
 
-    must_make(request.wr.ud.ah = ibv_create_ah(pd, &path));
+    must_make(request.wr.ud.ah = ah = ibv_create_ah(pd, &path));
     add_receive(qp);
     for (bool has_come = false, ours = false; rendezvous(), !has_come; has_come |= ours, keep_waiting()) {
         if (!is_server)
@@ -145,7 +165,6 @@ static struct ibv_device **devices;
 
 static void play_verbs(void)
 {
-    struct ibv_qp *qps[2];
     struct ibv_port_attr port;
 
     must_make(devices = ibv_get_device_list(NULL));
@@ -168,6 +187,7 @@ static void play_verbs(void)
 
 static void close_device(void)
 {
+    destroy_objects();
     if (context)
         assert_ok(ibv_close_device(context));
     ibv_free_device_list(devices);
@@ -255,17 +275,10 @@ static void clear_rdmacm(void)
     if (channel)
         rdma_destroy_event_channel(channel);
     rdma_freeaddrinfo(address);
-    assert_ok(cq ? ibv_destroy_cq(cq) : 0);
-    assert_ok(bell ? ibv_destroy_comp_channel(bell) : 0);
-    assert_ok(mr ? ibv_dereg_mr(mr) : 0);
-    assert_ok(pd ? ibv_dealloc_pd(pd) : 0);
+    destroy_objects();
     id = listener = NULL;
     channel = NULL;
     address = NULL;
-    cq = NULL;
-    bell = NULL;
-    mr = NULL;
-    pd = NULL;
 }
 
 /* rdma_cm itself never closes its device. */
