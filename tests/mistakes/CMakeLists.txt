@@ -33,3 +33,6 @@ add_checked_client(pingpong ${PROJECT_SOURCE_DIR}/tests/verbs/clients ${PROJECT_
 add_checked_client(rdma_core --no-poison ${PROJECT_SOURCE_DIR}/tests/verbs/rdma-core-suite ${PROJECT_BINARY_DIR}
                    test_atomic test_cq_events test_mr test_qpex)
 add_checked_client(mpi_ucx ${PROJECT_SOURCE_DIR}/tests/clients/check ${PROJECT_BINARY_DIR} mpi_ucx one_host)
+# Where two connection requests cross, UCX reuses the buffer of its own too soon. That is a true report, unless the
+# request is inline, and some builds make it a byte too long for that.
+set_tests_properties(checked_mpi_ucx PROPERTIES ENVIRONMENT UCX_UD_VERBS_TX_MIN_INLINE=128)

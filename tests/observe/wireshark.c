@@ -111,8 +111,8 @@ static const char expected[] =
     "RC Acknowledge back 7 46 5 no receive is posted\n"
     "RC RDMA Write Only there 16777214 0x0000007700002329 KEY 8\n"
     "RC Acknowledge back [Remote Access Error] 16777214 98 0 the key, range, right or domain is wrong\n"
-    "Unknown OpCodethere 16777214\n"
-    "Unknown OpCodeback 16777214 there is no such shared receive queue\n"
+    "Unknown OpCode there 16777214\n"
+    "Unknown OpCode back 16777214 there is no such shared receive queue\n"
     "UC Send First there 16777214\n"
     "UC Send Last there 16777215\n"
     "UD Send Only there 0x000000000000051c\n"
@@ -154,7 +154,8 @@ static void tshark_reads_every_kind(struct side *side)
     act_reliably(side, &buffer, names);
     act_otherwise(side, &buffer, names);
     act_by_calls(side);
-    fprintf(names, "s/^(CM: \\w+)\\t[0-9]+/\\1/; s/\\s+/ /g; s/ $//'");
+    /* Only some versions of tshark put a space after "OpCode". */
+    fprintf(names, "s/OpCode/& /; s/^(CM: \\w+)\\t[0-9]+/\\1/; s/\\s+/ /g; s/ $//'");
     fclose(names);
     meet(side);
     side_close(side);
