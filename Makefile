@@ -6,6 +6,8 @@ FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 1800
 SEED ?= 1
 export CMAKE_GENERATOR ?= Ninja
+# Tests spend much of their time waiting, and none minds another.
+export CTEST_PARALLEL_LEVEL ?= 3
 
 # $(call build,DIRECTORY,CMAKE OPTIONS[,TARGET])
 build = cmake -S . -B $1 --log-level=WARNING -DVIADUCT_WERROR=$(WERROR) $2 && cmake --build $1 $(if $3,--target $3)
