@@ -631,6 +631,7 @@ struct via_call_info {
     struct via_call_side local, remote;
     struct via_greeting greeting; /* the peer's latest */
     int error;                    /* once it has ended: as via_qp_dial_wait() has them, or 0 if we hung up */
+    int is_peer_down;             /* it was refused by a NIC that lives, but whose port is down */
     const char *reason;           /* the same in words, else NULL; a constant string */
 };
 

@@ -273,7 +273,9 @@ static void take_answer(struct via_call *call, const struct control *message)
 
 static void take_hang_up(struct via_call *call, const struct control *message)
 {
-    if (call->state == CALL_CALLING && message->rejection == REJECTION_NO_LISTENER) {
+    if (call->state == CALL_CALLING &&
+        (message->rejection == REJECTION_NO_LISTENER || message->rejection == REJECTION_PORT_DOWN)) {
+        call->info.is_peer_down = message->rejection == REJECTION_PORT_DOWN;
         dial_refused(call, message);
         return;
     }

@@ -101,7 +101,14 @@ static inline uint32_t hint_pack(unsigned fault, uint32_t bytes)
 }
 
 enum control_type { CONTROL_CALL, CONTROL_ANSWER, CONTROL_CONFIRM, CONTROL_HANG_UP };
-enum rejection { REJECTION_BY_PROGRAM, REJECTION_NO_LISTENER, REJECTION_FULL, REJECTION_NOT_A_DIAL, REJECTIONS };
+enum rejection {
+    REJECTION_BY_PROGRAM,
+    REJECTION_NO_LISTENER,
+    REJECTION_FULL,
+    REJECTION_NOT_A_DIAL,
+    REJECTION_PORT_DOWN,
+    REJECTIONS
+};
 
 /* The header has the sender's queue pair and its first sequence number. */
 struct control {

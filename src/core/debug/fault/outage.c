@@ -142,7 +142,7 @@ int outage_check_call(const struct fault_tap *faults, const char *call)
 }
 
 /* A caller would wait for ever, since its link is well. */
-static bool refuse_call(struct peer *peer, const void *packet, size_t length)
+static bool refuse_call(struct peer *peer, const void *packet, size_t length, enum rejection why)
 {
     struct control message = {0};
 
@@ -150,7 +150,7 @@ static bool refuse_call(struct peer *peer, const void *packet, size_t length)
     if (message.type != CONTROL_CALL)
         return false;
     if (peer->letter_count < QP_INDEXES) /* or else it is flooding us */
-        control_refuse(peer, &message, REJECTION_NO_LISTENER);
+        control_refuse(peer, &message, why);
     return true;
 }
 
@@ -163,7 +163,7 @@ bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const vo
         return false;
     copy_untrusted(&header, packet, sizeof header);
     if (header.kind == PACKET_CONTROL)
-        return refuse_call(peer, packet, length);
+        return refuse_call(peer, packet, length, faults->failure ? REJECTION_NO_LISTENER : REJECTION_PORT_DOWN);
 
     /* Unreliable frames bear no number, so a message that has begun would be finished by the tail of another. */
     const struct via_qp *qp = qp_find(faults->tap.nic, header.target_qp);
