@@ -210,7 +210,7 @@ int main(int argc, char **argv)
         TEST(peers_on_other_hosts_use_it, PROCESSES),
         TEST(peers_on_this_host_do_not, ALONE),
         TEST(nothing_is_sent_twice, PROCESSES),
-        TEST(idle_nic_sleeps, PROCESSES),
+        TEST(idle_nic_sleeps, PROCESSES | NOT_UNDER_TSAN), /* its own thread wakes */
         TEST(the_program_is_left_alone, BARE | PROCESSES),
         TEST(a_child_has_no_device_files, ALONE | HEAVY),
         TEST(nothing_is_loaded_unasked, BARE | PROCESSES),
