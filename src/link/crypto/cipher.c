@@ -18,6 +18,10 @@ enum { NONCE_BYTES = 12 };
 
 struct cipher {
     EVP_CIPHER_CTX *evp; /* NULL if intel-ipsec-mb does the work */
+    struct nonce {
+        uint64_t number;
+        uint8_t bytes[NONCE_BYTES];
+    } nonces[2]; /* by the number's lowest bit */
 #ifdef HAVE_IPSEC_MB
     alignas(64) struct gcm_key_data expanded;
     struct gcm_context_data scratch;
@@ -27,7 +31,7 @@ struct cipher {
 /* One datagram's worth of work. */
 struct job {
     bool encrypting;
-    uint8_t nonce[NONCE_BYTES];
+    const uint8_t *nonce;
     const void *header, *in;
     void *out;
     size_t header_length, length;
@@ -140,6 +144,7 @@ struct cipher *cipher_create(enum cipher_engine engine, const uint8_t key[CRYPTO
     if (!cipher)
         return NULL;
     cipher->evp = NULL;
+    memset(cipher->nonces, 0, sizeof cipher->nonces);
 #ifdef HAVE_IPSEC_MB
     if (engine == CIPHER_FASTEST && ipsec_mb.expand) {
         ipsec_mb.expand(key, &cipher->expanded);
@@ -166,10 +171,23 @@ void cipher_destroy(struct cipher *cipher)
     free(cipher);
 }
 
+static inline const uint8_t *nonce_of(struct cipher *cipher, uint64_t number)
+{
+    struct nonce *nonce = &cipher->nonces[number % 2];
+    if (nonce->number != number) {
+        uint64_t big_endian = htobe64(number);
+        memcpy(nonce->bytes + NONCE_BYTES - sizeof big_endian, &big_endian, sizeof big_endian);
+        nonce->number = number;
+    }
+    return nonce->bytes;
+}
+
+/* The next nonce is written a datagram early. A wide load of what has only just been stored waits for all earlier
+ * instructions, and that costs a tenth of a datagram's time. */
 static inline bool run(struct cipher *cipher, uint64_t number, struct job *job)
 {
-    uint64_t big_endian = htobe64(number);
-    memcpy(job->nonce + NONCE_BYTES - sizeof big_endian, &big_endian, sizeof big_endian);
+    job->nonce = nonce_of(cipher, number);
+    nonce_of(cipher, number + 1);
 #ifdef HAVE_IPSEC_MB
     if (!cipher->evp)
         return ipsec_mb_run(cipher, job);
