@@ -67,6 +67,8 @@ static int transmit(struct udp_socket *udp, struct mmsghdr *messages, size_t cou
         if (errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM)
             return -EAGAIN;
         error = -errno;
+        if (error == -EIO || error == -EINVAL) /* no report says these */
+            break;
         udp->has_reports = true;
     }
     return error;
@@ -121,6 +123,8 @@ int udp_socket_send(struct udp_socket *udp, const struct carrier_path *path, con
          * EINVAL: how older kernels say EMSGSIZE of a train. Sent singly, it says so plainly. */
         if (error != -EIO && error != -EINVAL)
             return error;
+        /* The kernel refuses a train only after copying it, and a connected socket has one route. */
+        udp->segments = !(udp->connected && error == -EIO);
     }
     return send_singly(udp, &unsegmented, bytes, length, datagram_bytes);
 }

@@ -13,7 +13,7 @@ struct udp_socket {
     sa_family_t family; /* a door's is AF_INET6, which serves IPv4 too, unless the kernel has no IPv6 */
     bool connected;     /* to one path, the only one that it sends on */
     bool exclusive;     /* connected, and since found empty: what came before that may be anyone's */
-    bool segments;      /* the kernel knows UDP_SEGMENT */
+    bool segments;      /* UDP_SEGMENT is worth trying */
     bool has_reports;   /* the error queue may hold some */
     uint32_t buffer_bytes;
     struct carrier_path path; /* of all that a connected socket receives; asking each time costs latency */
