@@ -64,7 +64,7 @@ void cipher_load(void)
         return;
     IMB_ARCH architecture = IMB_ARCH_NONE;
     choose(manager, &architecture);
-    if (architecture >= IMB_ARCH_SSE) {
+    if (architecture >= IMB_ARCH_SSE && !manager->imb_errno) { /* which tells of a failed self-test */
         ipsec_mb.expand = manager->gcm256_pre;
         ipsec_mb.encrypt = manager->gcm256_enc;
         ipsec_mb.decrypt = manager->gcm256_dec;
