@@ -23,6 +23,7 @@ reference 'rxd'                'over loss libfabric udp;ofi_rxd pingpong'
 reference 'raw UDP:latency'    'over veth sockets udp-pingpong'
 reference 'raw UDP:stream'     'over veth sockets udp'
 reference 'UDP and cipher'     'over veth series'
+reference 'UDP and cipher:wire' 'over wire series'
 for condition in 'no loss' 'large buffers'; do
     reference "$condition:native"   'over veth native write throughput'
     reference "$condition:perftest" 'over veth perftest_bw ib_write_bw'
@@ -84,6 +85,7 @@ for loss in '' ,loss; do
     work "write, 1 MiB, offloads off${loss:+, 1% loss}" 1M
     row native      GB/s "over wire$loss native write throughput" "best peer:wire$loss" '>= 1x'
     row ib_write_bw GB/s "over wire$loss perftest_bw ib_write_bw" "best peer:wire$loss" '>= 1x'
+    [[ $loss ]] || row native GB/s 'over wire native write throughput' 'UDP and cipher:wire' -
 done
 
 work 'write, 1 MiB, buffers of 208 KiB' 1M
