@@ -1,6 +1,7 @@
 /* Writes, reads, atomics, and sends of more than one frame. */
 #include "execute.h"
 #include "diagnosis.h"
+#include "reference.h"
 
 static int refuse(struct via_qp *qp, enum refusal refusal, const char *reason)
 {
@@ -51,7 +52,7 @@ static inline int execute_write(struct via_qp *qp, const struct order *order)
 }
 
 /* `left` is what remains of the packet. If that is more frames like this one, their answers can share a packet too. */
-static int execute_read(struct via_qp *qp, const struct order *order, size_t left)
+static int execute_read(struct via_qp *qp, const struct order *order, const struct grant *grant, size_t left)
 {
     struct peer *peer = qp->peer;
     size_t alike = left / (sizeof order->frame + sizeof order->extent);
@@ -65,7 +66,10 @@ static int execute_read(struct via_qp *qp, const struct order *order, size_t lef
 
         uint32_t part = payload_fit(peer->reply.used + sizeof(struct frame), peer->reply.room, wanted);
         struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = qp->inbound.sequence};
-        copy_bytes(reply_add(&peer->reply, frame), target_of(order) + *answered, part, 0);
+        uint8_t *place = reply_add(&peer->reply, frame);
+        struct iovec data = {target_of(order) + *answered, part};
+        if (part < LINK_REFERENCE_MIN || !qp_refer_read(qp, place, grant, data))
+            copy_bytes(place, data.iov_base, part, 0);
         *answered += part;
     }
     peer->bookmark.answered = 0;
@@ -102,7 +106,7 @@ static inline int execute_one_sided(struct via_qp *qp, struct order *order, size
         return fail_access(qp, order->frame.op, *extent, refusal, fault);
     extent->address += grant->shift;
     if (order->frame.op == VIA_OP_READ)
-        return execute_read(qp, order, left);
+        return execute_read(qp, order, grant, left);
 
     int step = op_is_atomic(order->frame.op) ? execute_atomic(qp, order, left) : execute_write(qp, order);
     if (UNLIKELY(grant->access & GRANT_SYNC))

@@ -80,7 +80,8 @@ struct peer {
     STAILQ_HEAD(, letter) letters; /* control messages that wait for room */
     uint32_t letter_count;
     bool in_backlog, is_self;
-    uint32_t last_sender; /* our queue pair that has sent to it since its last requests, or 0 */
+    bool has_referred_reads; /* the link may still fetch their data from the program's memory */
+    uint32_t last_sender;    /* our queue pair that has sent to it since its last requests, or 0 */
     struct reply reply;
     struct bookmark bookmark;
     struct ip_header last_header;

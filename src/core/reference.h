@@ -1,5 +1,5 @@
 /* A link may send a long payload from the program's memory, and so save a copy. It must have let go of that memory by
- * the time that the request completes, its queue pair is reset, or its key is revoked. */
+ * the time that the request completes, its queue pair stops or loses a right, or its key is revoked. */
 #ifndef VIADUCT_REFERENCE_H
 #define VIADUCT_REFERENCE_H
 
@@ -8,6 +8,10 @@
 
 /* Instead of gathering `length` bytes of a request at `place`, in a packet. False if they must be copied after all. */
 bool qp_refer(struct via_qp *qp, void *place, const struct work *work, struct walk from, uint32_t length);
+/* The same for the data that answers a read. */
+bool qp_refer_read(struct via_qp *qp, void *place, const struct grant *grant, struct iovec data);
+/* Before any other request of the peer's is executed: it may change that data, or tell the program that it is free. */
+void peer_recall_reads(struct peer *peer);
 /* Ends every reference that the NIC has given. */
 void nic_recall(struct via_nic *nic);
 

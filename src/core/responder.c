@@ -3,6 +3,7 @@
  * It keeps no backlog: a read is answered on the spot, and if there is no room for that, the packet waits. */
 #include "connection.h"
 #include "execute.h"
+#include "reference.h"
 
 static __attribute__((cold)) void establish(struct via_qp *qp)
 {
@@ -99,6 +100,8 @@ enum link_verdict responder_receive(struct peer *peer, struct packet_header head
         copy_untrusted(&frame, bytes + at, sizeof frame);
         if (UNLIKELY(peer->nic->taps) && (step = ask_taps(qp, frame)))
             break;
+        if (UNLIKELY(peer->has_referred_reads) && frame.op != VIA_OP_READ)
+            peer_recall_reads(peer);
         step = execute_frame(qp, frame, packet, &at);
         reply->header.sequence = qp->inbound.sequence;
     }

@@ -92,6 +92,7 @@ static void halt(struct via_qp *qp, enum via_qp_state state)
 {
     set_state(qp, state);
     qp_post_notice(qp);
+    nic_recall(qp->object.nic);
     qp_unschedule(qp);
     qp_stop_resting(qp);
 }
@@ -195,8 +196,6 @@ void qp_reset(struct via_qp *qp)
     dial_abort(qp);
     connection_end(qp);
     halt(qp, VIA_QP_RESET);
-    if (qp->sq.head != qp->sq.tail)
-        nic_recall(qp->object.nic);
     purge_completions(qp);
     qp_clear(qp);
     if (qp->options.type == VIA_QP_EXTENDED)
@@ -291,6 +290,8 @@ static int modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fi
         qp->attr.access = attr->access;
         qp_post_notice(qp);
     }
+    if (revoking)
+        nic_recall(qp->object.nic);
     if (qp->peer && (qp->attr.state == VIA_QP_ERROR || revoking))
         await_accesses(qp);
     return 0;

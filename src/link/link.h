@@ -145,11 +145,12 @@ struct link_ops {
      * many bytes will be written at a time. */
     void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part);
     void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
-    /* Optional, all three. refer() stands for copying LINK_REFERENCE_MIN bytes or more to `place`, in the request
-     * lane's offer, which must then be committed. If it returns true, the link reads them from where they lie, at any
-     * time until they are recalled: by their `owner` on that channel, or with all others. Recalling cannot fail, and
-     * copies whatever the peer may yet need. */
-    bool (*refer)(struct link_channel *channel, void *place, const void *bytes, size_t length, const void *owner);
+    /* Optional, all three. refer() stands for copying LINK_REFERENCE_MIN bytes or more to `place`, in the lane's offer,
+     * which must then be committed. If it returns true, the link reads them from where they lie, at any time until they
+     * are recalled: by their `owner` on that channel, or with all others. Recalling cannot fail, and copies whatever
+     * the peer may yet need. */
+    bool (*refer)(struct link_channel *channel, enum link_lane lane, void *place, struct iovec bytes,
+                  const void *owner);
     void (*recall)(struct link_channel *channel, const void *owner);
     void (*recall_all)(struct link *link);
     /* Ends a run of commits. */

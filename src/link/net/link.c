@@ -41,13 +41,14 @@ static void commit(struct link_channel *base, enum link_lane lane, size_t length
         net_transmit(channel, NET_MORE_TO_COME);
 }
 
-static bool refer(struct link_channel *base, void *place, const void *bytes, size_t length, const void *owner)
+static bool refer(struct link_channel *base, enum link_lane lane, void *place, struct iovec bytes, const void *owner)
 {
     struct net_channel *channel = net_channel_of(base);
     struct net_link *link = net_owner(channel);
 
     /* A fabric fetches bare bodies by itself, later, and cannot be called off. */
-    if ((link->fabric && channel->bare) || !outbox_refer(&channel->outboxes[LANE_REQUEST], place, bytes, length, owner))
+    if ((link->fabric && channel->bare) ||
+        !outbox_refer(&channel->outboxes[lane], place, bytes.iov_base, bytes.iov_len, owner))
         return false;
     if (!channel->referring)
         LIST_INSERT_HEAD(&link->referring, channel, referring_entry);
@@ -56,7 +57,8 @@ static bool refer(struct link_channel *base, void *place, const void *bytes, siz
 
 static void recall(struct link_channel *base, const void *owner)
 {
-    outbox_recall(&net_channel_of(base)->outboxes[LANE_REQUEST], owner);
+    for (enum link_lane lane = 0; lane < LANES; lane++)
+        outbox_recall(&net_channel_of(base)->outboxes[lane], owner);
 }
 
 static void recall_all(struct link *base)
