@@ -37,7 +37,7 @@ install:
 	cmake --install $(BUILD)/install --prefix "$(PREFIX)"
 
 package:
-	@scripts/install-packages build manual
+	@scripts/install-packages build manual package
 	$(call build,$(BUILD)/install,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=ON)
 	cpack --config $(BUILD)/install/CPackConfig.cmake -G TGZ -B $(BUILD)/package
 	$(call build,$(BUILD)/install,-DVIADUCT_STANDALONE=OFF)

@@ -22,6 +22,8 @@ static struct via_qp *connect_anew(struct side *side, enum via_qp_type type, FIL
                                .receive_sequence = FIRST_PSN};
     assert_ok(via_address_parse(side->peer_host, &attr.remote_address));
     ready_by_hand(qp, attr);
+    /* A host that has been silent is called again. It is a second peer until it answers, and is refused meanwhile. */
+    assert_soon(via_nic_peers(side->nic, NULL, 0) == 1);
     fprintf(names, "s/QP=0x%06x/there/; s/QP=0x%06x/back/; ", attr.remote_number, query(qp).number);
     meet(side);
     return side->qp = qp;
