@@ -56,7 +56,8 @@ static void *wait_for_threshold(void *argument)
 {
     struct waiter *waiter = argument;
     waiter->id = gettid();
-    assert_ok(via_sync_wait(waiter->sync, waiter->threshold, VIA_ALL_BITS, VIA_FOREVER));
+    /* TSan no longer sees the locks of a thread that was cancelled in sem_wait(). It leaves a timed wait alone. */
+    assert_ok(via_sync_wait(waiter->sync, waiter->threshold, VIA_ALL_BITS, UNDER_TSAN ? PATIENCE_MS : VIA_FOREVER));
     waiter->has_returned = true;
     return NULL;
 }
@@ -70,7 +71,7 @@ static bool sleeps_in_wait(int id)
     assert_non_null(file);
     assert_non_null(fgets(line, sizeof line, file));
     fclose(file);
-    return strstr(line, " 0x189 ");
+    return strstr(line, " 0x189 ") || strstr(line, " 0x89 ");
 }
 
 static void start_waiter(struct waiter *waiter)
