@@ -1,6 +1,7 @@
 #include "lock.h"
 
 #include <linux/membarrier.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,13 +52,16 @@ static void take_mutex(struct lock *lock)
         atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
         for (int spins = 0; pthread_mutex_trylock(&lock->mutex); spins++) {
             cpu_relax();
-            if (spins == SPINS) {
+            /* A holder that has just woken us often loses its core to us, and then cannot finish while we spin. */
+            if (spins == SPINS || atomic_load_explicit(&lock->core, memory_order_relaxed) == sched_getcpu()) {
                 pthread_mutex_lock(&lock->mutex);
                 break;
             }
         }
         atomic_fetch_sub_explicit(&lock->waiters, 1, memory_order_relaxed);
     }
+
+    atomic_store_explicit(&lock->core, sched_getcpu(), memory_order_relaxed);
 
     struct lock_seat *favourite = atomic_load_explicit(&lock->favourite, memory_order_relaxed);
     if (favourite)

@@ -23,6 +23,7 @@ struct lock {
     _Atomic(struct lock_seat *) favourite;
     struct lock_seat *holder; /* NULL when held through the mutex */
     _Atomic uint32_t waiters;
+    _Atomic int32_t core; /* where the mutex was last taken */
     uint32_t streak;
     void *last_thread;
     bool can_favour;

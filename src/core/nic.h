@@ -112,7 +112,7 @@ struct via_nic {
     bool ignoring_network; /* the thread does not wake for datagrams, because the program takes them */
     bool shares_core;      /* the program does, with a peer that polls too */
     bool takes_turns;      /* it has called via_nic_yield() since it began to poll */
-    bool has_woken;        /* a thread of the program, in this stint of the NIC's thread */
+    bool has_woken;        /* a thread of the program, since the NIC's thread last looked */
     bool cq_overran;
     bool has_late_completions;
     uint64_t looked_ns; /* when a polling program last did the chores */

@@ -23,6 +23,7 @@ enum {
     TURNS_FACTOR = 8,    /* and for one that says so itself, whatever the network does */
     STINT_NS = 250000,   /* between looks at the descriptors, and at who else wants a core */
     SPIN_NS = 200000,    /* after the last packet */
+    POLITE_NS = 2000000, /* after waking the program */
     SLICE_NS = 100000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_YIELD = 64,
@@ -39,7 +40,7 @@ struct nic_thread {
     struct pollfd fds[KICK + 1];
     struct census census;
     bool stopping; /* under the lock */
-    uint64_t worked_ns;
+    uint64_t worked_ns, polite_until_ns;
     uint64_t wary_ns, wary_until_ns; /* of ignoring the network */
     uint64_t alarm_ns;               /* under the lock; 0 if it is not set */
 };
@@ -154,9 +155,14 @@ static void settle_in(struct nic_thread *thread)
     }
 }
 
-/* The kernel tends to queue a thread that we have woken on this very core, where it would sit out our spinning. */
-static void yield_to_program(struct via_nic *nic)
+/* A program that sleeps between messages is often queued on this very core, where it would sit out our spinning. */
+static void yield_to_program(struct via_nic *nic, uint64_t now_ns)
 {
+    if (nic->has_woken)
+        nic->thread->polite_until_ns = now_ns + POLITE_NS;
+    nic->has_woken = false;
+    if (nic->attention != LINK_SERVED || now_ns >= nic->thread->polite_until_ns)
+        return;
     lock_release(&nic->lock);
     sched_yield();
     lock_acquire_briefly(&nic->lock);
@@ -167,8 +173,6 @@ static bool take_over(struct via_nic *nic, bool rung)
 {
     struct nic_thread *thread = nic->thread;
     bool was_spinning = nic->attention == LINK_SERVED;
-
-    nic->has_woken = false;
     bool worked = nic_pass(nic);
     uint64_t now_ns = nic_now_ns(nic), end_ns = now_ns + STINT_NS;
 
@@ -182,8 +186,8 @@ static bool take_over(struct via_nic *nic, bool rung)
         nic_attend(nic, LINK_UNATTENDED);
 
     for (unsigned passes = 1; now_ns < end_ns; passes++) {
-        if (nic->has_woken && nic->attention == LINK_SERVED && passes % PASSES_PER_YIELD == 1)
-            yield_to_program(nic);
+        if (passes % PASSES_PER_YIELD == 1)
+            yield_to_program(nic, now_ns);
         lock_give_way(&nic->lock);
         if (nic->attention == LINK_POLLED)
             return false;
