@@ -231,9 +231,14 @@ void rdma_destroy_qp(struct rdma_cm_id *id)
 {
     if (!is_id(id))
         return;
-    if (id->qp)
-        ibv_destroy_qp(id->qp);
+
+    /* Under the lock, since another thread may be taking the id's events. */
+    cm_lock();
+    struct ibv_qp *qp = id->qp;
     id->qp = NULL;
+    cm_unlock(0);
+    if (qp)
+        ibv_destroy_qp(qp);
     destroy_cqs(id);
 }
 
