@@ -116,6 +116,12 @@ void barrier(long count)
 
 void alltoall(long count)
 {
+    for (long i = 0; i < count; i++)
+        check(via_job_all_to_all(job, out, in, size));
+}
+
+void pairwise(long count)
+{
     for (long i = 0; i < count; i++) {
         for (int step = 1; step < ranks; step++)
             start((rank + step) % ranks, i % 2 ? ODD : EVEN);

@@ -77,3 +77,26 @@ void alltoall(long count)
     for (long i = 0; i < count; i++)
         MPI_Alltoall(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, MPI_COMM_WORLD);
 }
+
+void pairwise(long count)
+{
+    MPI_Request *requests = (MPI_Request *)calloc(2 * (size_t)ranks, sizeof(MPI_Request));
+
+    if (!requests)
+        err(EXIT_FAILURE, "cannot allocate requests");
+    for (long i = 0; i < count; i++) {
+        MPI_Request *next = requests;
+
+        for (int step = 1; step < ranks; step++) {
+            int from = (rank + ranks - step) % ranks;
+            MPI_Irecv(in + (size_t)from * size, (int)size, MPI_BYTE, from, 0, MPI_COMM_WORLD, next++);
+        }
+        for (int step = 1; step < ranks; step++) {
+            int to = (rank + step) % ranks;
+            MPI_Isend(out + (size_t)to * size, (int)size, MPI_BYTE, to, 0, MPI_COMM_WORLD, next++);
+        }
+        memcpy(in + (size_t)rank * size, out + (size_t)rank * size, size);
+        MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
+    }
+    free((void *)requests);
+}

@@ -1,4 +1,4 @@
-/* LAUNCHER job|mpi SECONDS CPU_A CPU_B pingpong|stream|barrier|alltoall [SIZE]
+/* LAUNCHER job|mpi SECONDS CPU_A CPU_B pingpong|stream|barrier|alltoall|pairwise [SIZE]
  * Two ranks take a CPU each. More stay where the launcher put them. */
 #include "works.h"
 
@@ -44,8 +44,8 @@ static double time_work(void (*work)(long), long count)
 
 static void (*work_named(const char *name))(long)
 {
-    static const char *const names[] = {"pingpong", "stream", "barrier", "alltoall"};
-    static void (*const works[])(long) = {pingpong, stream, barrier, alltoall};
+    static const char *const names[] = {"pingpong", "stream", "barrier", "alltoall", "pairwise"};
+    static void (*const works[])(long) = {pingpong, stream, barrier, alltoall, pairwise};
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (!strcmp(name, names[i]))

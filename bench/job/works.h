@@ -19,5 +19,6 @@ void pingpong(long count);
 void stream(long count);
 void barrier(long count);
 void alltoall(long count);
+void pairwise(long count); /* an all-to-all of single messages */
 
 #endif

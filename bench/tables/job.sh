@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # compare sets the variables
 # Jobs, beside Open MPI 5 and UCX's active messages. Between hosts, only Viaduct encrypts.
+# "all-to-all" is via_job_all_to_all() beside MPI_Alltoall(), which may both combine messages. "pairwise" does the same
+# work with one message for each pair: via_job_send() beside MPI_Isend().
 
 # shellcheck source=../job/probes.sh
 source "$here/job/probes.sh"
@@ -35,6 +37,7 @@ together 'all-to-all, 4 KiB'          'alltoall 4096'  '<= 1x'
 together 'all-to-all, 64 KiB'         'alltoall 65536' '<= 1x'
 together 'two hosts, barrier'         barrier          '<= 0.5x' 'apart '
 together 'two hosts, all-to-all, 8 B' 'alltoall 8'     '<= 0.5x' 'apart '
+together 'two hosts, pairwise, 8 B'   'pairwise 8'     '<= 0.5x' 'apart '
 
-work 'all-to-all, 8 B, 128 ranks' 8
-row 'memory of a rank' MiB 'job 128 alltoall' - '<= 16'
+work 'pairwise, 8 B, 128 ranks' 8
+row 'memory of a rank' MiB 'job 128 pairwise' - '<= 16'

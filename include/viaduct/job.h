@@ -82,12 +82,15 @@ int via_job_poll(struct via_job *job);
 /* The same, but waits for at least one. With no `lost` function, it fails with -EOWNERDEAD once a rank has died. */
 int via_job_wait(struct via_job *job, int timeout_ms);
 
-/* ---- All ranks together. Both fail with -EOWNERDEAD once a rank has died. ---- */
+/* ---- All ranks together. These fail with -EOWNERDEAD once a rank has died. ---- */
 
 /* Returns once every rank has called it. */
 int via_job_barrier(struct via_job *job);
 /* The same, and once every message has been received, even those that the job's functions send meanwhile. */
 int via_job_drain(struct via_job *job);
+/* `out` has `length` bytes for each rank, in their order, and `in` gets as many from each. Every rank calls it, with
+ * the same length. The two buffers must not overlap. */
+int via_job_all_to_all(struct via_job *job, const void *out, void *in, size_t length);
 
 /* ---- Put channels: from one fixed buffer to another, again and again ---- */
 
@@ -113,7 +116,8 @@ int via_job_channel_close(struct via_job_channel *channel);
 
 /* ---- Statistics ---- */
 
-/* Our dealings with one rank. Puts, and broadcasts that pass between the two, count as messages. */
+/* Our dealings with one rank. Puts, and what passes between the two for broadcasts and all-to-alls, count as
+ * messages. */
 struct via_job_statistics {
     uint64_t messages_sent, bytes_sent, messages_received, bytes_received;
     uint64_t stalls;       /* times that we ran out of its credit */

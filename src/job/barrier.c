@@ -75,21 +75,14 @@ static int tell(struct via_job *job, int number, const struct tally *tally)
     return rank->state == RANK_DEAD ? 0 : rank_tell(rank, trailer, tally);
 }
 
-static int unless_lost(const struct via_job *job, bool is_over)
-{
-    if (is_over || !job->has_lost)
-        return is_over;
-    return job->has_drained ? -ECANCELED : rank_refuse_dead(job->first_dead);
-}
-
 static int has_children(struct via_job *job, void *wave)
 {
-    return unless_lost(job, ((struct wave *)wave)->arrivals == job->barrier.child_count);
+    return job_unless_lost(job, ((struct wave *)wave)->arrivals == job->barrier.child_count);
 }
 
 static int has_parent(struct via_job *job, void *wave)
 {
-    return unless_lost(job, ((struct wave *)wave)->has_parents || job->barrier.parent < 0);
+    return job_unless_lost(job, ((struct wave *)wave)->has_parents || job->barrier.parent < 0);
 }
 
 /* `total`, unless it is NULL, gets the sum of all ranks' tallies. */

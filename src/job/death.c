@@ -55,6 +55,13 @@ void rank_die(struct rank *rank, bool is_witness)
         job_watch_next(job);
 }
 
+int job_unless_lost(const struct via_job *job, bool is_over)
+{
+    if (is_over || !job->has_lost)
+        return is_over;
+    return job->has_drained ? -ECANCELED : rank_refuse_dead(job->first_dead);
+}
+
 void rank_report_lost(struct rank *rank)
 {
     struct via_job *job = rank->job;

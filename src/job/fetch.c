@@ -16,7 +16,9 @@ static void choose_place(struct rank *rank, struct fetch *fetch)
 
     if (trailer.kind == RECORD_PUT) {
         fetch->data = channel_buffer(rank, trailer.tag, fetch->offer.length, &fetch->pin);
-    } else if (job->options.place) {
+    } else if (trailer.kind == RECORD_LONG_SHARE) {
+        fetch->data = exchange_place(rank, fetch->offer.length, &fetch->pin);
+    } else if (trailer.kind != RECORD_SHARE && job->options.place) {
         struct via_job_message message = {NULL, fetch->offer.length, trailer.origin, trailer.tag};
         job_deepen(job, trailer.depth);
         fetch->data = job->options.place(job, &message, job->options.context);

@@ -135,8 +135,8 @@ static int gather(struct via_job *job)
     explicit_bzero(ours.key, sizeof key);
     if (!error)
         list_nodes(job);
-    if (!error && job->node_count > 1)
-        error = meet(job, key, &ours);
+    if (!error && job->node_count > 1 && !(error = meet(job, key, &ours)))
+        list_nodes(job); /* with the addresses that the network knows them by */
     explicit_bzero(key, sizeof key);
     return error ? error : check_addresses(job);
 }
@@ -159,6 +159,7 @@ static void destroy(struct via_job *job)
     free(job->node_of);
     free(job->node_ranks);
     free(job->spares);
+    free(job->exchange.tables);
     free(job);
 }
 

@@ -83,6 +83,7 @@ void rank_free(struct rank *rank)
     rank_end_loans(rank, -ECANCELED);
     rank_drop_fetches(rank);
     channels_free(rank);
+    copy_drop(rank->share.early);
     /* The NIC may still be writing from these, so they are freed after it. */
     STAILQ_CONCAT(&rank->job->free_parcels, &rank->out.parcels);
     free(rank);

@@ -11,6 +11,21 @@ void rank_reject_record(struct rank *rank)
     job_check(rank->job, via_fail(-EPROTO, "rank %d sent a record that makes no sense", rank->number));
 }
 
+/* Returns whether it is still for the receive function. */
+static __attribute__((noinline)) bool divert(struct rank *rank, struct trailer trailer, void *data, size_t length,
+                                             struct copy *copy)
+{
+    if (trailer.kind == RECORD_BROADCAST) {
+        broadcast_forward(rank->job, trailer, data, length, copy);
+    } else if (trailer.kind == RECORD_PUT) {
+        channel_take_put(rank, trailer.tag, data, length);
+    } else {
+        rank->job->callbacks--; /* this is none of the program's */
+        exchange_take(rank, trailer, data, length);
+    }
+    return trailer.kind == RECORD_BROADCAST;
+}
+
 static inline void deliver(struct rank *rank, struct trailer trailer, void *data, size_t length, struct copy *copy)
 {
     struct via_job *job = rank->job;
@@ -20,12 +35,8 @@ static inline void deliver(struct rank *rank, struct trailer trailer, void *data
     job->callbacks++;
     rank->statistics.messages_received++;
     rank->statistics.bytes_received += length;
-    if (RARELY(trailer.kind == RECORD_PUT)) {
-        channel_take_put(rank, trailer.tag, data, length);
+    if (RARELY(trailer.kind != RECORD_MESSAGE) && !divert(rank, trailer, data, length, copy))
         return;
-    }
-    if (RARELY(trailer.kind == RECORD_BROADCAST))
-        broadcast_forward(job, trailer, data, length, copy);
     if (RARELY(!job->options.receive))
         job_check(job, via_fail(-ENOMSG, "rank %d sent a message, and there is no receive function", trailer.origin));
     else

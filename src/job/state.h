@@ -95,6 +95,16 @@ struct inbound {
     struct fetch fetches[FETCHES_MAX];
 };
 
+/* What we await from one rank in an all-to-all. */
+struct share {
+    void *place;
+    size_t length;
+    bool is_expected;
+    bool is_landing;    /* a long one, in the program's buffer */
+    struct copy *early; /* one that came before it was expected, or NULL */
+    unsigned early_tag;
+};
+
 enum rank_state { RANK_IDLE, RANK_DIALLING, RANK_ANSWERING, RANK_CONNECTED, RANK_BROKEN, RANK_DEAD };
 
 /* Made on first use. */
@@ -118,6 +128,7 @@ struct rank {
     int outage_redials;                      /* while our own port is down */
     void *channels;                          /* a tsearch() tree */
     STAILQ_HEAD(, via_job_channel) finished; /* whose `done` is due */
+    struct share share;
     struct via_job_statistics statistics;
     TAILQ_ENTRY(rank) errand_entry;
 };
@@ -133,6 +144,15 @@ struct barrier {
         bool has_parents;
         struct tally below, above;
     } waves[2];
+};
+
+/* The all-to-all that the program is in. */
+struct exchange {
+    size_t length;
+    int due, long_due; /* shares */
+    uint8_t *in;
+    struct pin *in_pin; /* while long shares may land there */
+    uint8_t *tables;    /* in which a node's first rank sorts shares, or NULL */
 };
 
 struct caretaker {
@@ -194,6 +214,7 @@ struct via_job {
     int node_count, *node_of, *node_ranks;
     struct launcher launcher;
     struct barrier barrier;
+    struct exchange exchange;
     int watched;    /* the next living rank, which we stay connected to */
     int first_dead; /* or -1 */
     bool has_lost;  /* a death has been reported */
@@ -446,7 +467,7 @@ struct lender {
 void lender_take_back(void *context, int error);
 int lender_await(struct lender *lender);
 
-/* ---- barrier.c, broadcast.c, channel.c, death.c ---- */
+/* ---- barrier.c, broadcast.c, channel.c, death.c, exchange.c ---- */
 
 void barrier_plan(struct via_job *job);
 bool barrier_take(struct rank *rank, struct trailer trailer, const void *payload);
@@ -459,6 +480,11 @@ void channel_take_put(struct rank *rank, unsigned tag, const void *data, size_t 
 void channels_finish(struct rank *rank);
 void channels_fail(struct rank *rank);
 void channels_free(struct rank *rank);
+void exchange_take(struct rank *rank, struct trailer trailer, const void *data, size_t length);
+/* Where a long share belongs, or NULL. */
+void *exchange_place(struct rank *rank, size_t length, struct pin **pin);
+/* For job_await(), in what needs all ranks: `is_over`, or else an error once one has died. */
+int job_unless_lost(const struct via_job *job, bool is_over);
 void job_watch_next(struct via_job *job);
 /* `is_witness` says that we found out by ourselves, and so have to tell the others. */
 void rank_die(struct rank *rank, bool is_witness);

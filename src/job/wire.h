@@ -11,7 +11,7 @@
 #include <viaduct/job.h>
 
 enum {
-    JOB_VERSION = 1,
+    JOB_VERSION = 2,
     JOB_RANKS_MAX = 32768, /* a rank's number, and a block's, have 16 bits */
     WORD = sizeof(uint64_t),
     BLOCK_BYTES = 16 << 10,
@@ -27,11 +27,13 @@ enum record_kind {
     RECORD_CLOSE, /* the next is at the top of the next block; the tag is 1 if the sender has none yet */
     RECORD_MESSAGE,
     RECORD_BROADCAST,
+    RECORD_SHARE, /* of an all-to-all; the tag is a checksum of the length that the program gave */
+    RECORD_LONG_SHARE,
     RECORD_PUT,
     RECORD_READY,         /* for a put; the payload is the buffer's length */
     RECORD_BARRIER,       /* the payload is a struct tally */
     RECORD_DEATH,         /* of the rank `origin` */
-    RECORD_LENT = 1 << 7, /* with a message, broadcast or put: the payload is a struct offer */
+    RECORD_LENT = 1 << 7, /* with a kind up to a put: the payload is a struct offer */
 };
 
 struct trailer {

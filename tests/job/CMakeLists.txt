@@ -1,5 +1,5 @@
 # The scenarios look inside the job, to break its connections and to watch its backlog.
-add_executable(job_scenarios main.c deaths.c messages.c pressure.c together.c)
+add_executable(job_scenarios main.c deaths.c exchanges.c messages.c pressure.c together.c)
 target_link_libraries(job_scenarios PRIVATE viaduct_objects)
 set_target_properties(job_scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_dependencies(job_scenarios viaduct-cli jacobi)

@@ -118,6 +118,7 @@ static void try_to_wait(struct via_job *from, const struct via_job_message *mess
     (void)message, (void)context;
     REQUIRE(via_job_poll(from) == -EDEADLK && via_job_wait(from, 0) == -EDEADLK && via_job_leave(from) == -EDEADLK);
     REQUIRE(via_job_barrier(from) == -EDEADLK && via_job_drain(from) == -EDEADLK);
+    REQUIRE(via_job_all_to_all(from, NULL, NULL, 0) == -EDEADLK);
     events++;
 }
 
@@ -125,6 +126,7 @@ void misuse(void)
 {
     struct via_job_statistics statistics;
     struct via_job_channel *channel;
+    char out[RANKS_MAX] = "", in[2 * RANKS_MAX];
     void *unusable = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     REQUIRE(via_job_join(&(struct via_job_options){.pool_bytes = SIZE_MAX}, &job) == -EINVAL);
@@ -136,6 +138,9 @@ void misuse(void)
     REQUIRE(via_job_send(job, 0, 0, unusable, MIB) == -EFAULT);
     REQUIRE(via_job_query(job, ranks, &statistics) == -EINVAL && via_job_node_of(job, ranks) == -EINVAL);
     REQUIRE(via_job_channel_open(job, NULL, &channel) == -EINVAL);
+    REQUIRE(via_job_all_to_all(job, NULL, in, 1) == -EINVAL && via_job_all_to_all(job, out, NULL, 1) == -EINVAL);
+    REQUIRE(via_job_all_to_all(job, in, in + ranks - 1, 1) == -EINVAL);
+    REQUIRE(via_job_all_to_all(job, out, in, SIZE_MAX) == -EINVAL);
     REQUIRE(via_job_poll(job) == 0 && via_job_wait(job, 0) == -ETIMEDOUT && via_job_wait(job, 3) == -ETIMEDOUT);
     events = 0;
     REQUIRE(!via_job_send(job, self, 0, "", 1));

@@ -1,0 +1,99 @@
+/* All to all. */
+#include <signal.h>
+
+#include "scenario.h"
+
+enum { LONGEST = 70 * KIB + 1, QUESTION = 1 };
+
+static uint8_t out[16 * LONGEST], in[16 * LONGEST];
+static long answers;
+
+static uint32_t seed_of(uint32_t round, int from, int to)
+{
+    return (round * RANKS_MAX + (uint32_t)from) * RANKS_MAX + (uint32_t)to;
+}
+
+static int swap(uint32_t round, size_t length)
+{
+    size_t bytes = (size_t)ranks * length;
+
+    REQUIRE(bytes < sizeof in);
+    for (int to = 0; to < ranks; to++)
+        fill(out + (size_t)to * length, length, seed_of(round, self, to));
+    in[bytes] = '!';
+
+    int error = via_job_all_to_all(job, out, in, length);
+    memset(out, 0, bytes);
+    for (int from = 0; from < ranks && !error; from++)
+        REQUIRE(is_filled(in + (size_t)from * length, length, seed_of(round, from, self)));
+    REQUIRE(in[bytes] == '!');
+    return error;
+}
+
+static void answer(struct via_job *from, const struct via_job_message *message, void *context)
+{
+    (void)context;
+    if (message->tag == QUESTION)
+        REQUIRE(!via_job_send(from, message->source, 0, NULL, 0));
+    else
+        answers++;
+}
+
+static void *refuse_to_place(struct via_job *from, const struct via_job_message *message, void *context)
+{
+    (void)from, (void)context;
+    REQUIRE(!message); /* shares are none of the program's */
+    return NULL;
+}
+
+void exchanges(void)
+{
+    static const size_t lengths[] = {
+        8, 0, 1, 255, 256, LONGEST, 256, 257, VIA_JOB_EAGER_BYTES, VIA_JOB_EAGER_BYTES + 1};
+    enum { LENGTHS = sizeof lengths / sizeof *lengths };
+
+    join((struct via_job_options){.receive = answer, .place = refuse_to_place, .pool_bytes = SMALL_POOL});
+    for (uint32_t round = 0; round < 2 * LENGTHS; round++) {
+        /* The answer comes from a rank that may be in the exchange already, and so from behind its share. */
+        if (!draw(3)) {
+            answers = 0;
+            REQUIRE(!via_job_send(job, (int)draw((uint32_t)ranks), QUESTION, NULL, 0));
+            await_count(&answers, 1);
+        }
+        REQUIRE(!swap(round, lengths[round % LENGTHS]));
+    }
+    REQUIRE(!via_job_leave(job));
+}
+
+/* A rank that does not see it for itself sees the other go. */
+void uneven_exchange(void)
+{
+    join((struct via_job_options){0});
+
+    int error = swap(0, self ? 8 : LONGEST);
+    REQUIRE(error == -EOWNERDEAD || (error == -EMSGSIZE && strstr(via_last_error(), "different lengths")));
+    REQUIRE(via_job_leave(job) == error);
+}
+
+static void die(struct via_job *from, const struct via_job_message *message, void *context)
+{
+    (void)from, (void)message, (void)context;
+    (void)raise(SIGKILL);
+}
+
+/* Rank 1 dies in the middle of one. */
+void fatal_exchange(void)
+{
+    int error = 0;
+
+    join((struct via_job_options){.receive = die});
+    for (uint32_t round = 0; !error; round++) {
+        if (round == 3 && self == 0)
+            REQUIRE(!via_job_send(job, 1, 0, NULL, 0));
+        error = swap(round, LONGEST);
+    }
+    memset(in, 0, sizeof in);
+    REQUIRE(error == -EOWNERDEAD && swap(0, 8) == -EOWNERDEAD && via_job_leave(job) == -EOWNERDEAD);
+    REQUIRE(!memcmp(in + KIB, in + KIB + 1, sizeof in - KIB - 1)); /* nothing has landed since */
+    printf("survived\n");
+}
