@@ -21,11 +21,10 @@
 #include <unistd.h>
 
 #include "orphans.h"
-#include "reach.h"
+#include "program.h"
 #include "settings.h"
-#include "text.h"
 
-enum { CARD_MAX = 1024, SIGNALLED = 128, CANNOT_RUN = 126, NOT_FOUND = 127 };
+enum { CARD_MAX = 1024, SIGNALLED = 128 };
 
 struct rank {
     pid_t pid; /* 0 once it has ended */
@@ -71,13 +70,10 @@ static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, c
     export_number("VIADUCT_LAUNCHER_INODE", status.st_ino);
     if (rank && !freopen("/dev/null", "r", stdin))
         err(EXIT_OWN_FAILURE, "cannot open /dev/null");
-    execvp(program[0], program);
 
-    /* execvp() also blames a folder in PATH that we may not search. */
-    int error = errno;
-    if (error == EACCES && !strchr(program[0], '/') && !is_on_path(program[0]))
-        error = ENOENT;
-    _exit(write(failure_pipe, &error, sizeof error) < 0 ? EXIT_OWN_FAILURE : CANNOT_RUN);
+    int error = become_program(program);
+    must(write(failure_pipe, &error, sizeof error), "tell why a rank did not start");
+    _exit(EXIT_OWN_FAILURE);
 }
 
 /* Ranks that have started die with us, so a failure here only has to exit. */
@@ -100,7 +96,7 @@ static void start(struct launch *launch, unsigned number, const sigset_t *mask, 
     close(sockets[1]);
     close(failure[1]);
     if (read(failure[0], &error, sizeof error) == sizeof error)
-        errx(error == ENOENT ? NOT_FOUND : CANNOT_RUN, "cannot run '%s': %s", printable(program[0]), strerror(error));
+        fail_to_run(program[0], error);
     close(failure[0]);
     launch->ranks[number].pid = pid;
     launch->ranks[number].socket = sockets[0];

@@ -1,21 +1,17 @@
 /* viaduct run: becomes the program, so its exit status and its signals are its own. Only if there is something to
  * say at the end does it stay behind, as a parent. */
 #include <err.h>
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "commands.h"
 #include "environment.h"
+#include "program.h"
 #include "ranks.h"
 #include "reach.h"
 #include "settings.h"
 #include "supervise.h"
 #include "text.h"
 #include "viaduct/capture.h"
-
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 }; /* as shells have them */
 
 enum { REQUIRE_TRAFFIC = 0x100, LINGER };
 enum { LINGER_SECONDS = 5, LINGER_SECONDS_MAX = 86400 };
@@ -98,9 +94,5 @@ int run_command(int argc, char **argv)
     if (plan.ranks)
         return run_ranks(plan.ranks, program);
 
-    execvp(program[0], program);
-    /* execvp() also blames a folder in PATH that we may not search. Shells pass over those. */
-    if (errno == EACCES && !strchr(program[0], '/'))
-        errno = is_on_path(program[0]) ? EACCES : ENOENT;
-    err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s'", printable(program[0]));
+    fail_to_run(program[0], become_program(program));
 }
