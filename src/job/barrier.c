@@ -1,7 +1,10 @@
 /* Barriers, up a tree and down again. Each node has a tree of its own, so only its first rank uses the network.
  *
  * The top is a pair, each the other's parent, and so two ranks need only swap one record. */
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 static int first_of_node(const struct via_job *job, int index)
 {

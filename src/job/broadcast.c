@@ -1,5 +1,8 @@
 /* Broadcasts go down a tree whose root is their origin. Each rank passes one on before it receives it. */
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 enum { FAN_OUT = 4 };
 

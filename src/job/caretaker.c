@@ -8,7 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "transport.h"
 
 enum { LOOK_MIN_MS = 1, LOOK_MAX_MS = 4, BUSY_LOOKS_MAX = 16 };
 

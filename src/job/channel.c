@@ -2,7 +2,10 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 /* It lasts as long as its rank, since the other end may be ready before this one opens, or after it has closed. */
 struct via_job_channel {

@@ -2,9 +2,11 @@
  *
  * Each side's greeting says how far the other's records have landed, and writing goes on from there. The old queue pair
  * is gone by then, so nothing lands twice. */
-#include "state.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
-enum { REDIAL_NS = 2 * NS_PER_MS, OUTAGE_REDIALS_MAX = 5000 };
+enum { REDIAL_NS = 2 * NS_PER_MS, OUTAGE_MS_MAX = 8000 };
 
 static void set_state(struct rank *rank, enum rank_state state)
 {
@@ -69,7 +71,7 @@ static void begin(struct rank *rank)
 {
     set_state(rank, RANK_CONNECTED);
     rank->statistics.connections++;
-    rank->outage_redials = 0;
+    rank->outage_ns = 0;
     rank_rewind_fetches(rank);
     if (rank->statistics.connections > 1)
         rank_owe_report(rank);
@@ -93,6 +95,16 @@ static void try_later(struct rank *rank)
 {
     rank_hang_up(rank);
     rank->redial_ns = job_now_ns() + REDIAL_NS;
+}
+
+/* A port is down, ours or the rank's. Returns whether to go on waiting for it. */
+static bool sits_out_outage(struct rank *rank)
+{
+    uint64_t now_ns = job_now_ns();
+
+    if (!rank->outage_ns)
+        rank->outage_ns = now_ns;
+    return now_ns - rank->outage_ns < (uint64_t)OUTAGE_MS_MAX * NS_PER_MS;
 }
 
 void rank_dial(struct rank *rank)
@@ -119,7 +131,7 @@ void rank_dial(struct rank *rank)
         return;
 
     int error = via_call_dial(rank->call, (uint32_t)number, &dial);
-    if (error == -ENETDOWN && ++rank->outage_redials < OUTAGE_REDIALS_MAX)
+    if (error == -ENETDOWN && sits_out_outage(rank))
         try_later(rank);
     else
         job_check(job, error);
@@ -189,7 +201,8 @@ static void take_end(struct rank *rank, const struct via_call_info *info)
 
     if (rank->state != RANK_DIALLING)
         rank_hang_up(rank);
-    else if (error == -ECONNRESET || error == -EUSERS || (error == -ECONNABORTED && !info->greeting.length))
+    else if (error == -ECONNRESET || error == -EUSERS || (error == -ECONNABORTED && !info->greeting.length) ||
+             (info->is_peer_down && sits_out_outage(rank)))
         try_later(rank);
     else if (error == -ECONNREFUSED || error == -ECONNABORTED || error == -EHOSTUNREACH || error == -EACCES ||
              (error == -ENETUNREACH && rank->statistics.connections))

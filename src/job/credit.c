@@ -3,7 +3,8 @@
  * Every rank always holds one, so none ever waits for another to give one up. A rank that fills a block gets it back,
  * and a spare too if it had run out. When there are no spares, we recall some from a rank that is quiet, or has more
  * than its share. */
-#include "state.h"
+#include "records.h"
+#include "transport.h"
 
 enum { QUIET_LAPS = 4 }; /* a rank is quiet if others have filled the pool this often since it filled a block */
 

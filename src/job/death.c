@@ -1,5 +1,7 @@
 /* Deaths. Each rank stays connected to the next living one, so every death has a witness, who tells all the others. */
-#include "state.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 static bool is_dead(const struct via_job *job, int number)
 {

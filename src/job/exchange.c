@@ -5,7 +5,10 @@
  * first, after which that place is known everywhere. */
 #include <stdlib.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 enum {
     COMBINED_SHARE_MAX = 256,

@@ -1,6 +1,8 @@
 /* The receiver's side of a long message: it reads the bytes straight to where they belong. Reading again after a break
  * does no harm, since the sender keeps them until our report says that they are here. */
-#include "state.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 enum { READ_BYTES_MAX = 1 << 30 };
 

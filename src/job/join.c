@@ -3,7 +3,10 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 enum { DEFAULT_POOL_BYTES = 2 << 20, POOL_BYTES_MAX = 256 << 20 };
 

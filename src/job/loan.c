@@ -1,7 +1,8 @@
 /* The sender's side of a long message, and the memory that both sides use for one. */
 #include <stdlib.h>
 
-#include "state.h"
+#include "records.h"
+#include "transport.h"
 
 /* Registering is a system call, so a transfer shares the last one's pin if it can. None outlasts its transfers, since
  * the program may then unmap the memory. */

@@ -1,7 +1,8 @@
 /* The way out: records gather in parcels, and are written to the blocks that their receiver grants. */
 #include <stdlib.h>
 
-#include "state.h"
+#include "records.h"
+#include "transport.h"
 
 enum { FREE_PARCELS_MAX = 32 };
 

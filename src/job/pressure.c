@@ -6,7 +6,8 @@
  *
  * So pressure passes back along a chain of ranks, to the one where the messages start. And the most urgent rank in the
  * job is refused by nobody, so it always gets rid of its backlog. */
-#include "state.h"
+#include "records.h"
+#include "transport.h"
 
 uint32_t rank_urgency(const struct rank *rank)
 {

@@ -1,7 +1,9 @@
 /* What we keep for each rank, and the failures that end a job for us. */
 #include <stdlib.h>
 
-#include "state.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 int job_check(struct via_job *job, int result)
 {

@@ -1,5 +1,7 @@
 /* The way in: a pass looks where each rank's next trailer will land, and hands the program what has come. */
-#include "state.h"
+#include "records.h"
+#include "together.h"
+#include "transport.h"
 
 enum {
     BLOCKS_PER_VISIT = 2, /* then other ranks get their turn, and this one its report */

@@ -2,7 +2,8 @@
  *
  * That goes a word at a time, from the last to the first, and is read from the first to the last. So a reader that
  * overtakes the writer finds each word at least as new as those before it. */
-#include "state.h"
+#include "records.h"
+#include "transport.h"
 
 static void post_word(struct rank *rank, size_t offset, uint64_t word)
 {

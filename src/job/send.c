@@ -3,7 +3,9 @@
  * A record is written at once, unless it is part of a *burst*: a run to one rank that comes faster than single writes
  * could carry it. Then records gather into batches, which double for as long as the pace holds. The next pass writes
  * what is left over, or the caretaker does. */
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "transport.h"
 
 enum {
     LONE_RECORDS = 8, /* at the start of a burst */

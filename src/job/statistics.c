@@ -1,7 +1,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "transport.h"
 
 enum { SLOT_SHIFT = 14 }; /* a NIC's slot is the top 10 bits of its queue pairs' 24 */
 

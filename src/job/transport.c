@@ -1,5 +1,6 @@
 /* Requests and completions. Nothing here runs the program's functions, so the caretaker may do all of it. */
-#include "state.h"
+#include "transport.h"
+#include "records.h"
 
 enum { SIGNAL_EVERY = 8, REAP_BATCH = 16 };
 

@@ -5,7 +5,9 @@
 #include <poll.h>
 #include <sched.h>
 
-#include "state.h"
+#include "caretaker.h"
+#include "records.h"
+#include "transport.h"
 
 enum {
     PASSES_PER_YIELD = 128,

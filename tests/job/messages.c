@@ -1,7 +1,7 @@
 /* Every message arrives once, whole, and in order. */
 #include <sys/mman.h>
 
-#include "job/state.h"
+#include "job/caretaker.h"
 #include "scenario.h"
 
 enum { LAST = VIA_JOB_TAG_MAX, LONGEST = 300 * KIB };

@@ -1,0 +1,86 @@
+/* Ranks, their connections, and the passes and waits that move them on. */
+#ifndef VIADUCT_JOB_TRANSPORT_H
+#define VIADUCT_JOB_TRANSPORT_H
+
+#include "state.h"
+
+/* ---- rank.c ---- */
+
+/* Fails the job for good if `result` is an error, with this thread's last reason. Returns `result`. */
+int job_check(struct via_job *job, int result);
+__attribute__((cold)) int job_failure(const struct via_job *job);
+/* These fail the job, and return NULL, if there is no memory. */
+void *job_allocate(struct via_job *job, size_t bytes);
+struct rank *rank_use(struct via_job *job, int number);
+/* Checks what a program gave as a living rank and a tag. */
+int rank_choose(struct via_job *job, int number, unsigned tag, struct rank **rank);
+int rank_check_number(const struct via_job *job, int number);
+/* Also that the job has not failed. */
+int job_check_tag(const struct via_job *job, unsigned tag);
+int rank_refuse_dead(int number);
+void rank_free(struct rank *rank);
+
+static inline void rank_add_errand(struct rank *rank)
+{
+    if (rank->has_errands)
+        return;
+    rank->has_errands = true;
+    TAILQ_INSERT_TAIL(&rank->job->errands, rank, errand_entry);
+}
+
+static inline void rank_owe_report(struct rank *rank)
+{
+    rank->owes_report = true;
+    rank_add_errand(rank);
+}
+
+/* ---- transport.c: all the work that runs none of the program's functions ---- */
+
+int transport_open(struct via_job *job);
+/* Whether the rank's connection takes a request now. */
+static inline bool rank_has_room(const struct rank *rank)
+{
+    return rank->state == RANK_CONNECTED && rank->posted - rank->completed < QUEUE_DEPTH;
+}
+void rank_post(struct rank *rank, struct via_request *request);
+/* Does what it can of the rank's errands. Returns whether that was all. */
+bool rank_run_errands(struct rank *rank);
+void job_run_errands(struct via_job *job);
+/* These return whether anything happened. */
+bool job_reap(struct via_job *job);
+bool job_tend(struct via_job *job);
+
+/* ---- report.c ---- */
+
+/* False if there is no room. */
+bool rank_send_report(struct rank *rank);
+void rank_take_report(struct rank *rank, const struct report *report);
+bool job_read_mailboxes(struct via_job *job);
+void rank_announce_nap(struct rank *rank);
+
+/* After a write: if the rank has gone to sleep, a report has to follow. */
+static inline void rank_wake(struct rank *rank)
+{
+    uint32_t nap = (uint32_t)atomic_load_explicit(&rank->job->mailboxes[rank->number].nap, memory_order_relaxed);
+
+    if (RARELY(nap != rank->in.ours.nap)) {
+        rank->in.ours.nap = nap;
+        rank->owes_waking = true;
+        rank_owe_report(rank);
+    }
+}
+
+/* ---- connect.c ---- */
+
+void rank_dial(struct rank *rank);
+/* Not from job_reap(). */
+void rank_hang_up(struct rank *rank);
+bool job_take_calls(struct via_job *job);
+
+/* ---- wait.c ---- */
+
+/* Makes passes until `is_over` returns other than 0, and returns that if it is an error. */
+int job_await(struct via_job *job, int (*is_over)(struct via_job *job, void *subject), void *subject);
+int job_check_outside(const struct via_job *job);
+
+#endif
