@@ -5,6 +5,7 @@
 #include "core/qp.h"
 #include "rule.h"
 
+#define WAS_INJECTED "a fault was injected"
 #define DEVICE_HAS_FAILED "the device has failed, by an injected fault"
 
 /* What was decided about a request when it was posted. It happens once the request is the oldest, so that all before
@@ -86,15 +87,19 @@ static inline struct faulty_qp *faulty_qp_of(const struct fault_tap *faults, con
 void work_clear_qp(struct fault_tap *faults, struct via_qp *qp);
 void work_count_anew(struct fault_tap *faults, struct via_qp *qp);
 void work_forget_qp(struct fault_tap *faults, struct via_qp *qp);
+/* Every rule counts the subject, and the first that chooses it has it. */
+struct rule *work_choose_blow(struct fault_tap *faults, const struct via_qp *qp, struct subject subject);
 void work_decide(struct fault_tap *faults, struct via_qp *qp, uint32_t position);
 /* Makes a request that has not started come to work_meet_fate(). */
 void work_hold(struct fault_tap *faults, struct via_qp *qp, uint32_t position);
 void work_meet_fate(struct fault_tap *faults, struct via_qp *qp);
-enum refusal work_arrive(struct fault_tap *faults, struct via_qp *qp, struct frame frame);
 /* Returns when the completion may show. */
 uint64_t work_delay(struct fault_tap *faults, const struct via_completion *completion);
 /* Returns when to call it next. */
 uint64_t work_wake(struct fault_tap *faults, uint64_t now_ns);
+
+/* arrival.c */
+enum refusal arrival_judge(struct fault_tap *faults, struct via_qp *qp, struct frame frame);
 
 /* outage.c */
 /* Carries out a qp-break, port-down or device-fail. With no `qp`, a qp-break finds its own. */

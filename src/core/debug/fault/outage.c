@@ -154,7 +154,7 @@ static bool refuse_call(struct peer *peer, const void *packet, size_t length, en
     return true;
 }
 
-/* Reliable requests are refused later, by work_arrive(), so that their senders retry. */
+/* Reliable requests are refused later, by arrival_judge(), so that their senders retry. */
 bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length)
 {
     struct packet_header header;

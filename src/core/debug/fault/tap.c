@@ -139,7 +139,7 @@ static void see(struct tap *tap, struct sighting *sighting)
         work_meet_fate(faults, sighting->qp);
         break;
     case SEEN_FRAME:
-        sighting->refusal = work_arrive(faults, sighting->qp, sighting->frame);
+        sighting->refusal = arrival_judge(faults, sighting->qp, sighting->frame);
         break;
     case SEEN_COMPLETION:
         sighting->due_ns = later(sighting->due_ns, work_delay(faults, &sighting->entry->completion));

@@ -1,16 +1,13 @@
-/* Faults that befall requests, arriving messages and completions. */
+/* Faults that befall requests and completions. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/receive.h"
 #include "fault.h"
 
 enum {
     PACKET_BYTES = 4096, /* hardware's. Ours hold as much as happens to be posted, and so would not repeat. */
     TRIES_MAX = 1000,
 };
-
-static const char injected[] = "a fault was injected";
 
 static bool is_reliable(const struct via_qp *qp)
 {
@@ -75,8 +72,7 @@ static bool can_strike(const struct rule *rule, const struct via_qp *qp)
     return rule->kind == RULE_QP_BREAK || rule->kind == RULE_PORT_DOWN || rule->kind == RULE_DEVICE_FAIL;
 }
 
-/* Every rule counts the subject, and the first that chooses it has it. */
-static struct rule *choose_blow(struct fault_tap *faults, const struct via_qp *qp, struct subject subject)
+struct rule *work_choose_blow(struct fault_tap *faults, const struct via_qp *qp, struct subject subject)
 {
     struct rule *first = NULL;
 
@@ -135,7 +131,7 @@ void work_decide(struct fault_tap *faults, struct via_qp *qp, uint32_t position)
     /* Those that are only flushed count too: how soon a queue pair fails is a matter of timing. */
     struct subject subject = {.qp = faulty->ordinal, .number = ++faulty->requests, .op = work->op};
     struct fate *fate = fate_at(faulty, position);
-    *fate = (struct fate){.blow = choose_blow(faults, qp, subject)};
+    *fate = (struct fate){.blow = work_choose_blow(faults, qp, subject)};
     if (!work->hold)
         choose_losses(faults, fate, qp, subject, work->length);
     if (fate->blow || fate->dropper || faults->outage || faults->failure)
@@ -241,7 +237,7 @@ static void fail_request(struct via_qp *qp, struct rule *rule)
     enum via_status usual = is_reliable(qp) ? VIA_STATUS_RETRY_EXCEEDED : VIA_STATUS_LOCAL_PROTECTION;
 
     rule_fire(rule);
-    qp_fail_request(qp, rule->status ? (enum via_status)rule->status : usual, injected);
+    qp_fail_request(qp, rule->status ? (enum via_status)rule->status : usual, WAS_INJECTED);
 }
 
 void work_meet_fate(struct fault_tap *faults, struct via_qp *qp)
@@ -265,80 +261,6 @@ void work_meet_fate(struct fault_tap *faults, struct via_qp *qp)
     uint64_t now_ns = nic_now_ns(qp->object.nic);
     if (!travels || (pass_port(faults, faulty, fate, now_ns) && pass_losses(faults, faulty, fate, now_ns)))
         work_at(&qp->sq, qp->sq.next)->hold = fate->hold;
-}
-
-static void count_arrival(struct fault_tap *faults, struct faulty_qp *faulty)
-{
-    struct subject subject = {.qp = faulty->ordinal, .number = ++faulty->arrivals, .op = VIA_OP_RECEIVE};
-
-    faulty->has_arrival = true;
-    faulty->arrival_sequence = faulty->qp->inbound.sequence;
-    faulty->arrival_blow = choose_blow(faults, faulty->qp, subject);
-    faulty->rnr = NULL;
-    faulty->ready_ns = 0;
-    FOR_EACH_RULE(rule, faults->set)
-        if (rule->kind == RULE_RNR && rule_chooses(rule, subject) && !faulty->rnr)
-            faulty->rnr = rule;
-}
-
-static bool feigns_no_receive(struct faulty_qp *faulty)
-{
-    uint64_t now_ns = nic_now_ns(faulty->qp->object.nic);
-
-    if (faulty->ready_ns)
-        return now_ns < faulty->ready_ns;
-    faulty->ready_ns = time_after(now_ns, faulty->rnr->time_ns);
-    rule_fire(faulty->rnr);
-    via_explain("queue pair 0x%06x answers that it has no receive: injected fault '%s'", faulty->qp->number,
-                faulty->rnr->text);
-    return true;
-}
-
-static enum refusal fail_receive(struct via_qp *qp, struct rule *rule)
-{
-    enum via_status status = rule->status ? (enum via_status)rule->status : VIA_STATUS_LOCAL_PROTECTION;
-
-    rule_fire(rule);
-    via_explain("queue pair 0x%06x: %s in a receive: injected fault '%s'", qp->number, via_status_text(status),
-                rule->text);
-    qp->inbound.hint = 0;
-    qp_fail_receive_as(qp, status, injected);
-    return status == VIA_STATUS_LOCAL_LENGTH ? REFUSAL_TOO_LONG : REFUSAL_BAD_RECEIVE;
-}
-
-/* For a message that needs a receive. */
-static enum refusal meet_receive(struct fault_tap *faults, struct faulty_qp *faulty)
-{
-    struct via_qp *qp = faulty->qp;
-
-    if (!faulty->has_arrival || faulty->arrival_sequence != qp->inbound.sequence)
-        count_arrival(faults, faulty);
-    if (faulty->rnr && feigns_no_receive(faulty))
-        return REFUSAL_NO_RECEIVE;
-
-    struct rule *blow = faulty->arrival_blow;
-    if (!blow || (blow->kind == RULE_WR_ERROR && qp->rq->head == qp->rq->tail))
-        return REFUSAL_NONE;
-    faulty->arrival_blow = NULL;
-    if (blow->kind == RULE_WR_ERROR)
-        return fail_receive(qp, blow);
-    outage_strike(faults, blow, qp);
-    return qp_is_connected(qp) ? REFUSAL_NOT_READY : REFUSAL_IN_ERROR;
-}
-
-/* A requester that is refused starts its message again, so only one that we have not begun can be. */
-enum refusal work_arrive(struct fault_tap *faults, struct via_qp *qp, struct frame frame)
-{
-    struct faulty_qp *faulty = faulty_qp_of(faults, qp);
-    bool is_whole = frame.op == FRAME_WHOLE_SEND;
-
-    if (!faulty || qp->inbound.offset || qp->peer->bookmark.answered || !(is_whole || frame.flags & FRAME_FIRST))
-        return REFUSAL_NONE;
-    if (outage_lasts(faults))
-        return REFUSAL_NOT_READY;
-    if (is_whole || frame.op == VIA_OP_SEND || frame.flags & FRAME_IMMEDIATE)
-        return meet_receive(faults, faulty);
-    return REFUSAL_NONE;
 }
 
 uint64_t work_delay(struct fault_tap *faults, const struct via_completion *completion)
