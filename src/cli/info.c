@@ -16,8 +16,6 @@
 #include "text.h"
 #include "viaduct.h"
 
-enum { KEY_JSON = 0x100 };
-
 static const struct limit {
     const char *key, *label;
     size_t offset;
@@ -27,15 +25,18 @@ static const struct limit {
     {"srqs", "shared receive queues", offsetof(struct via_limits, srqs)},
     {"domains", "protection domains", offsetof(struct via_limits, domains)},
     {"regions", "memory regions", offsetof(struct via_limits, regions)},
+    {"windows", "memory windows", offsetof(struct via_limits, windows)},
     {"queue_depth", "requests in a queue", offsetof(struct via_limits, queue_depth)},
     {"cq_depth", "completions in a queue", offsetof(struct via_limits, cq_depth)},
     {"pieces", "pieces in a request", offsetof(struct via_limits, pieces)},
     {"inline_bytes", "inline bytes", offsetof(struct via_limits, inline_bytes)},
     {"message_bytes", "bytes in a message", offsetof(struct via_limits, message_bytes)},
+    {"datagram_bytes", "bytes in a datagram", offsetof(struct via_limits, datagram_bytes)},
     {"nics_per_host", "NICs on a host", offsetof(struct via_limits, nics_per_host)},
 };
 
 enum { LIMIT_COUNT = sizeof limits / sizeof *limits };
+_Static_assert(LIMIT_COUNT * sizeof(uint32_t) == sizeof(struct via_limits), "every limit is shown");
 
 static uint32_t limit_value(const struct via_nic_info *info, const struct limit *limit)
 {
@@ -130,24 +131,11 @@ static json_t *as_json(const struct via_nic_info *info, int process_vm_error)
                      "network", network_as_json(&info->network), "gids", gids, "limits", numbers);
 }
 
-static error_t parse_option(int key, char *argument, struct argp_state *state)
-{
-    (void)argument;
-    if (key != KEY_JSON)
-        return ARGP_ERR_UNKNOWN;
-    *(bool *)state->input = true;
-    return 0;
-}
-
 int info_command(int argc, char **argv)
 {
-    static const struct argp_option known[] = {
-        {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
-        {0},
-    };
     const struct argp parser = {
-        .options = known,
-        .parser = parse_option,
+        .options = json_option,
+        .parser = parse_json_option,
         .doc = "Show this host's addresses, its key, the NIC's limits, and whether process_vm_readv and "
                "process_vm_writev work.",
         .children = nic_settings(),

@@ -71,6 +71,7 @@ int main(int argc, char **argv)
     };
 
     program_invocation_name = argv[0] = "viaduct";
+    via_explain_refusals(0); /* each command prints its own failures */
     struct choice choice = {0};
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &choice);
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <err.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,9 +21,22 @@ uint32_t parse_number(struct argp_state *state, const char *option, const char *
 {
     char *end;
     long number = strtol(text, &end, 10);
-    if (end == text || end[strspn(end, " ")] || number < least || number > most)
+    if (end == text || *skip_blanks(end) || number < least || number > most)
         argp_error(state, "--%s takes a whole number from %ld to %ld, not '%s'", option, least, most, printable(text));
     return (uint32_t)number;
+}
+
+enum { KEY_JSON = 0x100 };
+
+const struct argp_option json_option[] = {{.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"}, {0}};
+
+error_t parse_json_option(int key, char *argument, struct argp_state *state)
+{
+    (void)argument;
+    if (key != KEY_JSON)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
 }
 
 void print_json(json_t *value)
@@ -35,7 +49,7 @@ void print_json(json_t *value)
 
 const char *skip_blanks(const char *text)
 {
-    return text + strspn(text, " \t");
+    return text + strspn(text, " \t\r\n");
 }
 
 const char *read_size(const char **text, uint32_t *size)

@@ -12,4 +12,5 @@ function(viaduct_add_stream_tests label)
 endfunction()
 
 viaduct_add_stream_tests(unit thousand_restarts)
-viaduct_add_stream_tests(stream example largest network outage moving quiet pipe values outputs deaths live ffmpeg terminal)
+viaduct_add_stream_tests(stream example largest network outage moving wrong_key quiet pipe values outputs deaths live
+                         ffmpeg terminal)

@@ -10,7 +10,7 @@
 #include "stat.h"
 #include "text.h"
 
-enum { KEY_JSON = 0x100, LOOKS = 5, LOOK_US = 300000 };
+enum { LOOKS = 5, LOOK_US = 300000 };
 
 struct via_survey *take_survey(const struct via_survey *earlier)
 {
@@ -68,24 +68,11 @@ static void print_tables(const struct via_survey *survey)
     tables_free(tables);
 }
 
-static error_t parse_option(int key, char *argument, struct argp_state *state)
-{
-    (void)argument;
-    if (key != KEY_JSON)
-        return ARGP_ERR_UNKNOWN;
-    *(bool *)state->input = true;
-    return 0;
-}
-
 int stat_command(int argc, char **argv)
 {
-    static const struct argp_option known[] = {
-        {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
-        {0},
-    };
     const struct argp parser = {
-        .options = known,
-        .parser = parse_option,
+        .options = json_option,
+        .parser = parse_json_option,
         .doc = "Describe your running NICs, their peers and their queue pairs, and say what a stuck one waits for.",
     };
     bool json = false;

@@ -9,15 +9,13 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "settings.h"
 #include "stream.h"
 
-enum { KEY_DELAY = KEY_OWN, KEY_MEMORY };
+enum { KEY_DELAY = 0x100, KEY_MEMORY };
 enum { DELAY_MAX_SECONDS = 10 };
 
 struct receiving {
     struct via_receiver_options options;
-    enum verbosity verbosity;
     struct via_receiver *receiver;
     uint64_t written; /* bytes */
     bool is_live, has_gaps;
@@ -32,8 +30,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->delay_ms = (parse_microseconds(state, "delay", argument, DELAY_MAX_SECONDS) + 999) / 1000;
     } else if (key == KEY_MEMORY) {
         options->memory_bytes = parse_bytes(state, "memory", argument, UINT32_C(2) << 30);
-    } else if (key == KEY_QUIET || key == KEY_STATS) {
-        receiving->verbosity = key == KEY_QUIET ? SHOW_NOTHING : SHOW_ALWAYS;
     } else if (key == ARGP_KEY_ARG && !state->arg_num) {
         struct via_destination place = parse_place(state, argument, 0);
         options->host = place.host;
@@ -103,8 +99,6 @@ int recv_command(int argc, char **argv)
     static const struct argp_option known[] = {
         {"delay", KEY_DELAY, "MS", 0, "Hold frames back for about this long, and write them at an even pace", 0},
         {"memory", KEY_MEMORY, "BYTES", 0, "Keep at most this much of frames; default 512M", 0},
-        {"stats", KEY_STATS, NULL, 0, "Print a line of statistics each second, terminal or not", 0},
-        {"quiet", KEY_QUIET, NULL, 0, "Print only failures", 0},
         {0},
     };
     const struct argp parser = {
@@ -113,12 +107,12 @@ int recv_command(int argc, char **argv)
         .args_doc = "[ADDRESS:]PORT",
         .doc = "Write what 'viaduct send' sends to the standard output. Port 0 picks a free one, and prints it."
                "\vThe status is 0 only if every byte was written out.",
-        .children = nic_settings(),
+        .children = status_settings(),
     };
     struct receiving receiving = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &receiving);
-    status_init(receiving.verbosity, STDOUT_FILENO);
+    status_init(STDOUT_FILENO);
     /* Fail with a reason instead. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

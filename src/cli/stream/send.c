@@ -11,11 +11,10 @@
 
 #include "clock.h"
 #include "commands.h"
-#include "settings.h"
 #include "stream.h"
 #include "text.h"
 
-enum { KEY_FRAME_SIZE = KEY_OWN, KEY_FPS, KEY_DEADLINE };
+enum { KEY_FRAME_SIZE = 0x100, KEY_FPS, KEY_DEADLINE };
 enum {
     WINDOW_BYTES = 16 << 20, /* of buffers, */
     BUFFERS_MIN = 3,         /* but at least one to fill, one that moves, and one that waits, */
@@ -30,7 +29,6 @@ struct sending {
     bool has_deadline;
     double fps;
     bool is_live; /* --fps was given */
-    enum verbosity verbosity;
 
     struct via_sender *sender;
     uint32_t buffer_count;
@@ -56,8 +54,6 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         sending->fps = parse_fps(state, argument);
     else if (key == KEY_DEADLINE)
         sending->deadline_us = parse_microseconds(state, "deadline", argument, DEADLINE_MAX_SECONDS);
-    else if (key == KEY_QUIET || key == KEY_STATS)
-        sending->verbosity = key == KEY_QUIET ? SHOW_NOTHING : SHOW_ALWAYS;
     else if (key == ARGP_KEY_ARG && !state->arg_num)
         sending->destination = parse_place(state, argument, 1);
     else if (key == ARGP_KEY_NO_ARGS)
@@ -207,8 +203,6 @@ int send_command(int argc, char **argv)
         {"frame-size", KEY_FRAME_SIZE, "BYTES", 0, "Cut the input into frames of this size; the last may be short", 0},
         {"fps", KEY_FPS, "RATE", 0, "Send this many frames a second, and carry on if the receiver restarts", 0},
         {"deadline", KEY_DEADLINE, "MS", 0, "Count a frame as late after this long; default: one frame's time", 0},
-        {"stats", KEY_STATS, NULL, 0, "Print a line of statistics each second, terminal or not", 0},
-        {"quiet", KEY_QUIET, NULL, 0, "Print only failures", 0},
         {0},
     };
     const struct argp parser = {
@@ -217,15 +211,17 @@ int send_command(int argc, char **argv)
         .args_doc = "[HOST:]PORT",
         .doc = "Send the standard input to 'viaduct recv', which may start earlier or later."
                "\vThe status is 0 only if the receiver wrote out every byte.",
-        .children = nic_settings(),
+        .children = status_settings(),
     };
     static struct sending sending;
 
     argp_parse(&parser, argc, argv, 0, NULL, &sending);
     if (sending.is_live && !sending.has_deadline)
         sending.deadline_us = (uint32_t)ceil(1e6 / sending.fps);
-    status_init(sending.verbosity, STDIN_FILENO);
-    status_waiting("waiting for the receiver");
+    status_init(STDIN_FILENO);
+    /* A refusal soon replaces this. Silence does so only after the peer timeout, if ever. */
+    status_waiting(
+        "waiting for the receiver: no answer yet: the keys differ, a firewall is in the way, or it is stopped");
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* only a wish */
     make_buffers(&sending);
     sem_init(&sending.has_connected, 0, 0);

@@ -10,10 +10,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "settings.h"
 #include "stream.h"
 #include "text.h"
 
 enum { TEXT_MAX = 512 };
+enum { KEY_QUIET = 'q', KEY_STATS = 0x100 };
+enum verbosity { SHOW_ON_TERMINAL, SHOW_NOTHING, SHOW_ALWAYS };
 
 static const char heading[] = "  frames     fps   Gb/s  late failed  P50 ms  P90 ms  P99 ms  max ms load recon";
 
@@ -30,7 +33,31 @@ static struct {
     _Atomic uint64_t drops;
 } status = {.lock = PTHREAD_MUTEX_INITIALIZER, .stopped = PTHREAD_COND_INITIALIZER};
 
-void status_init(enum verbosity verbosity, int data_fd)
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    (void)argument;
+    (void)state;
+    if (key != KEY_QUIET && key != KEY_STATS)
+        return ARGP_ERR_UNKNOWN;
+    status.verbosity = key == KEY_QUIET ? SHOW_NOTHING : SHOW_ALWAYS;
+    return 0;
+}
+
+const struct argp_child *status_settings(void)
+{
+    static const struct argp_option options[] = {
+        {"stats", KEY_STATS, NULL, 0, "Print a line of statistics each second, terminal or not", 0},
+        {"quiet", KEY_QUIET, NULL, 0, "Print only failures", 0},
+        {0},
+    };
+    static struct argp parser = {.options = options, .parser = parse_option};
+    static const struct argp_child children[] = {{.argp = &parser}, {0}};
+
+    parser.children = nic_settings();
+    return children;
+}
+
+void status_init(int data_fd)
 {
     const char *terminal = getenv("TERM");
 
@@ -39,9 +66,8 @@ void status_init(enum verbosity verbosity, int data_fd)
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             err(EXIT_FAILURE, "cannot open /dev/null");
-    status.verbosity = verbosity;
     /* The line would run through data that is typed there, or shown there. */
-    status.redraws = verbosity == SHOW_ON_TERMINAL && isatty(STDERR_FILENO) && !isatty(data_fd) &&
+    status.redraws = status.verbosity == SHOW_ON_TERMINAL && isatty(STDERR_FILENO) && !isatty(data_fd) &&
                      !(terminal && !strcmp(terminal, "dumb"));
 }
 

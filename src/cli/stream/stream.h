@@ -24,11 +24,10 @@ double parse_fps(struct argp_state *state, const char *text);
 
 /* ---- status.c: all that goes to stderr, from any thread ---- */
 
-enum verbosity { SHOW_ON_TERMINAL, SHOW_NOTHING, SHOW_ALWAYS };
-enum { KEY_QUIET = 'q', KEY_STATS = 0x100, KEY_OWN };
-
+/* Child parsers: --stats and --quiet, and the NIC's options. */
+const struct argp_child *status_settings(void);
 /* Before anything opens a descriptor, which would take the place of a closed one. `data_fd` is stdin or stdout. */
-void status_init(enum verbosity verbosity, int data_fd);
+void status_init(int data_fd);
 /* Shows the figures of whichever is not NULL, until status_stop() shows their totals. */
 void status_start(struct via_sender *sender, struct via_receiver *receiver);
 void status_stop(void);
