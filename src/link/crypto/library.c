@@ -15,7 +15,7 @@
 
 struct libcrypto libcrypto;
 
-static char failure[256]; /* empty if loading worked */
+static _Thread_local char failure[256];
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
@@ -87,12 +87,14 @@ static bool find_functions(void)
 
 static bool fetch_algorithms(void)
 {
-    libcrypto.context = libcrypto.OSSL_LIB_CTX_new();
-    if (!libcrypto.context)
+    if (!libcrypto.context && !(libcrypto.context = libcrypto.OSSL_LIB_CTX_new()))
         return false;
-    libcrypto.sha256 = libcrypto.EVP_MD_fetch(libcrypto.context, "SHA256", NULL);
-    libcrypto.hkdf = libcrypto.EVP_KDF_fetch(libcrypto.context, "HKDF", NULL);
-    libcrypto.aes_gcm = libcrypto.EVP_CIPHER_fetch(libcrypto.context, "AES-256-GCM", NULL);
+    if (!libcrypto.sha256)
+        libcrypto.sha256 = libcrypto.EVP_MD_fetch(libcrypto.context, "SHA256", NULL);
+    if (!libcrypto.hkdf)
+        libcrypto.hkdf = libcrypto.EVP_KDF_fetch(libcrypto.context, "HKDF", NULL);
+    if (!libcrypto.aes_gcm)
+        libcrypto.aes_gcm = libcrypto.EVP_CIPHER_fetch(libcrypto.context, "AES-256-GCM", NULL);
     return libcrypto.sha256 && libcrypto.hkdf && libcrypto.aes_gcm;
 }
 
@@ -106,22 +108,27 @@ static bool rehearse(void)
            crypto_derive(random, shared, sizeof shared, derived, sizeof derived);
 }
 
-static void load(void)
+/* A failure may pass, as a want of descriptors does, and so the next call carries on from where this one stopped. */
+static bool load(void)
 {
+    static bool hears_of_clean_up;
+
     if (!find_functions()) {
         snprintf(failure, sizeof failure, "a key is set, but OpenSSL 3's libcrypto cannot be loaded: %s", dlerror());
-        return;
+        return false;
     }
     /* Exit handlers and destructors still send. This has no effect if the program has started libcrypto already. */
     libcrypto.OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     libcrypto.ERR_set_mark();
-    bool fetched = fetch_algorithms() && libcrypto.OPENSSL_atexit(before_clean_up);
+    hears_of_clean_up = hears_of_clean_up || libcrypto.OPENSSL_atexit(before_clean_up);
+    bool fetched = hears_of_clean_up && fetch_algorithms();
     libcrypto.ERR_pop_to_mark();
     if (!fetched || !rehearse()) {
         snprintf(failure, sizeof failure, LIBCRYPTO " does not offer X25519, AES-256-GCM, HKDF and SHA-256");
-        return;
+        return false;
     }
     cipher_load();
+    return true;
 }
 
 static void lock_loading(void)
@@ -142,14 +149,13 @@ static void prepare_for_fork(void)
 int crypto_load(const char **reason)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static bool tried;
+    static bool loaded;
 
     pthread_once(&once, prepare_for_fork);
     lock_loading();
-    if (!tried)
-        load();
-    tried = true;
+    loaded = loaded || load();
+    int error = loaded ? 0 : -ELIBACC;
     unlock_loading();
-    *reason = failure;
-    return *failure ? -ELIBACC : 0;
+    *reason = error ? failure : "";
+    return error;
 }
