@@ -353,9 +353,23 @@ static void bare_data_still_counts_by_the_path_just_left(void **state)
     pair_succeed(stream, 0);
 }
 
+static void a_call_ends_once_its_peer_is_heard_on_the_old_channel(void **state)
+{
+    struct pair *pair = *state;
+    struct stream *old = pair_stream(pair, pair->a, pair->b, 0);
+
+    pair_succeed(old, 1);
+    world_run(pair->world, 100 * MS, NULL, NULL);
+    pair->a->host->mute = pair->b->host->mute = true;
+    struct stream *new = pair_stream(pair, pair->a, pair->b, 0);
+    pair->a->host->mute = pair->b->host->mute = false;
+    assert_in_range(pair_succeed(old, 1) + pair_succeed(new, 1), 0, 2 * MS); /* sooner than a second hello */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        pair_test(a_call_ends_once_its_peer_is_heard_on_the_old_channel),
         pair_test(simultaneous_calls_by_different_addresses_make_one_peer),
         pair_test(a_listener_is_reached_through_a_nat_on_another_port),
         pair_test(a_connection_follows_a_nat_that_changes_the_port),

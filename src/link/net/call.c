@@ -188,6 +188,24 @@ static void merge(struct net_link *link, struct net_channel *calling, struct net
     net_channel_free(calling);
 }
 
+void net_merge_calls(struct net_channel *channel)
+{
+    struct net_link *link = net_owner(channel);
+
+    for (struct net_call *call = LIST_FIRST(&link->calls); call;) {
+        struct net_channel *calling = call->channel;
+        struct carrier_path path = call->path;
+
+        if (call->purpose != NET_CONNECT || calling->error || !leads_to(channel, &calling->base.address, &path)) {
+            call = LIST_NEXT(call, entry);
+            continue;
+        }
+        net_call_free(link, call);
+        merge(link, calling, channel, &path);
+        call = LIST_FIRST(&link->calls); /* the core may have changed the list */
+    }
+}
+
 /* Moves the call's session to `channel`, or to a new one. NULL for want of memory. */
 static struct net_channel *use_session(struct net_link *link, struct net_call *call, struct net_channel *channel,
                                        const struct carrier_path *path, struct seal_keys *keys)

@@ -121,6 +121,8 @@ static void take_genuine(struct net_channel *channel, const struct carrier_path 
         if (newest && header->type == WIRE_SEALED && memcmp(path, &channel->path, sizeof *path) != 0)
             net_channel_set_path(channel, path);
     }
+    if (UNLIKELY(!LIST_EMPTY(&net_owner(channel)->calls)) && newest && !(header->flags & WIRE_GOODBYE))
+        net_merge_calls(channel);
     if (store(channel, header, body))
         note_number(channel, header);
     if (header->flags & WIRE_REPORT)

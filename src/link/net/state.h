@@ -279,6 +279,8 @@ void net_door_review(struct net_link *link, struct net_door *door);
 int net_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 int net_look_up(struct link *base, const struct link_service *service, uint64_t ticket);
 void net_inquire(struct net_channel *channel);
+/* The peer has been heard after a pause. Calls that only doubted whether it is still at its address end. */
+void net_merge_calls(struct net_channel *channel);
 void net_take_welcome(struct net_link *link, const struct carrier_path *path, const uint8_t *bytes, size_t length);
 uint64_t net_tend_calls(struct net_link *link);
 void net_call_free(struct net_link *link, struct net_call *call);
