@@ -133,6 +133,17 @@ static struct shm_channel *living_channel(struct shm_link *link, unsigned slot)
     return link->by_slot[slot];
 }
 
+/* We have turned a caller away for want of descriptors. Our own attempts need them too, and one that lost to that
+ * caller's would otherwise end as if the peer had died. */
+static void fail_attempts(struct shm_link *link)
+{
+    struct shm_channel *channel;
+
+    LIST_FOREACH(channel, &link->channels, entry)
+        if (!channel->status)
+            shm_channel_break(channel, -EMFILE, explain(-EMFILE));
+}
+
 /* When two NICs connect to each other at once, the lower slot's attempt wins. The winner leaves the other attempt
  * unanswered, since a hang-up would look like a death; the loser closes it on reading the winner's hello, or else sees
  * it hang up when the winner's attempt ends. */
@@ -159,6 +170,8 @@ static void caller_readable(struct shm_link *link, struct shm_socket *caller)
     }
     if (error == -EAGAIN)
         return;
+    if (error == -EMFILE)
+        fail_attempts(link);
     if (!error)
         shm_close_fds(fds, SHM_FDS);
     else if (error != -ECONNRESET)
@@ -169,7 +182,9 @@ static void caller_readable(struct shm_link *link, struct shm_socket *caller)
 
 static void slot_readable(struct shm_link *link, struct shm_socket *socket)
 {
-    for (int fd; (fd = shm_socket_accept(link, socket->fd)) >= 0;) {
+    int fd;
+
+    while ((fd = shm_socket_accept(link, socket->fd)) >= 0) {
         int32_t pid;
         const char *objection = shm_socket_vet(fd, &pid);
         struct shm_socket *caller = objection ? NULL : calloc(1, sizeof *caller);
@@ -185,6 +200,8 @@ static void slot_readable(struct shm_link *link, struct shm_socket *socket)
         if (shm_socket_watch(link, caller, fd))
             free(caller);
     }
+    if (fd == -EMFILE)
+        fail_attempts(link);
 }
 
 int shm_claim_slot(struct shm_link *link, uint16_t wanted)

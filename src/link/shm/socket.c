@@ -54,7 +54,7 @@ int shm_socket_connect(const char *name)
 }
 
 /* A caller that is left in the queue would wait for ever, since no new edge need come. This makes one. */
-static int accept_later(struct shm_link *link, int listening_fd)
+static void accept_later(struct shm_link *link, int listening_fd)
 {
     struct shm_socket *socket = LIST_FIRST(&link->sockets);
 
@@ -62,31 +62,34 @@ static int accept_later(struct shm_link *link, int listening_fd)
         socket = LIST_NEXT(socket, entry);
     usleep(ACCEPT_PAUSE_US);
     epoll_ctl(link->epoll_fd, EPOLL_CTL_MOD, listening_fd, &(struct epoll_event){EPOLLIN | EPOLLET, {.ptr = socket}});
-    return -1;
 }
 
-/* Returns -1 once nobody else is waiting, or the rest must be taken later. */
+/* Once nobody else is waiting, or the rest must be taken later, returns -EAGAIN; or -EMFILE if it turned any away. */
 int shm_socket_accept(struct shm_link *link, int listening_fd)
 {
-    for (;;) {
+    int outcome = -EAGAIN;
+
+    for (;; outcome = -EMFILE) {
         if (link->spare_fd < 0) /* another thread took its place */
             link->spare_fd = eventfd(0, EFD_CLOEXEC);
 
         int fd = accept4(listening_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0 || errno == EAGAIN)
-            return fd;
+            return fd >= 0 ? fd : outcome;
         if ((errno != EMFILE && errno != ENFILE) || link->spare_fd < 0)
-            return accept_later(link, listening_fd);
+            break;
 
         close(link->spare_fd);
         fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC);
         shm_close_fds(&fd, 1);
         link->spare_fd = eventfd(0, EFD_CLOEXEC);
         if (fd < 0)
-            return accept_later(link, listening_fd);
+            break;
         link->base.host->refused(link->base.host, -EMFILE,
                                  "a peer was turned away: this process has run out of descriptors");
     }
+    accept_later(link, listening_fd);
+    return outcome;
 }
 
 /* Reads the number in the given column, counted from 0, of a file's first line. */
