@@ -38,7 +38,7 @@ static void forget_nics(void)
     for (uint64_t i = 0; i < nics_tried && i < NICS_MAX; i++) {
         struct nic *nic = &nics[i];
 
-        nic->lock = (struct favour){0};
+        memset(&nic->lock, 0, sizeof nic->lock);
         nic->slot_count = 0;
         if (nic->is_taken)
             vacate(nic);
