@@ -38,7 +38,9 @@ void way_open(void)
     source_key = register_memory(pd, plan.source);
     target_key = register_memory(pd, plan.target);
     if (count > 1)
-        srq = made(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {RECEIVES, plan.pieces}}), "ibv_create_srq");
+        srq =
+            made(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {.max_wr = RECEIVES, .max_sge = plan.pieces}}),
+                 "ibv_create_srq");
     for (unsigned i = 0; i < plan.threads; i++)
         cqs[i] = made(ibv_create_cq(context, RECEIVES + WINDOW_MAX, NULL, NULL, 0), "ibv_create_cq");
     for (unsigned i = 0; i < count; i++) {

@@ -46,6 +46,6 @@ void peer_recall_reads(struct peer *peer)
 
 void nic_recall(struct via_nic *nic)
 {
-    if (nic->network)
+    if (nic->network && nic->network->ops->recall_all)
         nic->network->ops->recall_all(nic->network);
 }
