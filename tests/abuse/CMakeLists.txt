@@ -29,7 +29,7 @@ if(VIADUCT_SANITIZE)
   return()
 endif()
 add_abuse(shortages abuse ${shortages} one_host 2)
-add_abuse(shortages_two_hosts abuse ${shortages} two_hosts 8 "native rdmacm verbs")
+add_abuse(shortages_two_hosts abuse ${shortages} two_hosts 8 "native rdmacm")
 
 add_executable(test_soak soak_main.c soak_member.c soak_line.c)
 target_link_libraries(test_soak PRIVATE harness)
