@@ -7,7 +7,7 @@
 #include "nic.h"
 
 enum { IPV4_AT = 12 };
-static const uint8_t ipv4_prefix[IPV4_AT] = {[10] = 0xff, 0xff};
+static const uint8_t ipv4_prefix[IPV4_AT] = {IPV4_ANY};
 
 bool address_is_ipv4(const struct via_address *address)
 {

@@ -4,8 +4,6 @@
 
 #include "connection.h"
 
-enum { SEQUENCE_MASK = 0xffffff }; /* as in InfiniBand */
-
 static int compare_keys(const void *left, const void *right)
 {
     const struct call_key *a = left, *b = right;
@@ -175,7 +173,7 @@ struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void 
     STAILQ_INIT(&call->news);
     call_set_inbox(call, inbox);
     call->context = context;
-    call->info.local.sequence = nic_random(nic) & SEQUENCE_MASK;
+    call->info.local.sequence = nic_random(nic) & NUMBER_MASK;
     return call;
 }
 

@@ -4,7 +4,7 @@
 
 enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, COVERS = 3 };
 
-static const struct via_address any_ipv4 = {{[10] = 0xff, 0xff}}, any_ipv6;
+static const struct via_address any_ipv4 = {{IPV4_ANY}}, any_ipv6;
 
 static struct link_service name_of(const struct claim *claim)
 {

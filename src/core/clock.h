@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { NS_PER_S = 1000000000 };
+enum { NS_PER_US = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
 
 static inline uint64_t read_clock_ns(clockid_t clock)
 {

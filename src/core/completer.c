@@ -2,7 +2,7 @@
 #include "copy.h"
 #include "qp.h"
 
-enum { FIRST_REST_NS = 10000, LONGEST_REST_NS = 1000000, MOURNING_NS = 50000000, NS_PER_US = 1000 };
+enum { FIRST_REST_NS = 10000, LONGEST_REST_NS = 1000000, MOURNING_NS = 50000000 };
 
 /* What each refusal comes to, once there are no retries left. The responder's own reason has more detail. */
 static const struct {

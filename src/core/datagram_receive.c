@@ -71,7 +71,7 @@ static __attribute__((noinline)) void make_header(struct ip_header *header, cons
 
 int via_datagram_addresses(const void *header, struct via_address *source, struct via_address *destination)
 {
-    struct via_address both[2] = {{{[10] = 0xff, 0xff}}, {{[10] = 0xff, 0xff}}};
+    struct via_address both[2] = {{{IPV4_ANY}}, {{IPV4_ANY}}};
     union ip_fields ip;
 
     memcpy(&ip, header, sizeof ip);

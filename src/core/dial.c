@@ -4,7 +4,7 @@
  * Peer to peer, each side claims its own port before it looks for the other's, so at least one finds the other. */
 #include "connection.h"
 
-enum { NS_PER_MS = 1000000, LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
+enum { LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
 enum { ASK_DEPUTY_NS = 100 * NS_PER_MS };
 #define DEPUTY_TICKET (UINT64_C(1) << 32) /* with a call's number */
 
@@ -163,7 +163,7 @@ void dial_search(struct via_call *call)
 
     int error = look_up(call);
     if (error == -ECONNREFUSED && call->may_try_loopback) {
-        *address = (struct via_address){{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+        *address = (struct via_address){{IPV4_LOOPBACK}};
         error = look_up(call);
     }
     if (error)

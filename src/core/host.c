@@ -117,7 +117,7 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
         return 0;
 
     /* All of 127/8 is ours. And with even lo down, as after unshare, shared memory still works. */
-    *best = (struct via_nic_address){.address.bytes = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .interface = "lo"};
+    *best = (struct via_nic_address){.address.bytes = {IPV4_LOOPBACK}, .interface = "lo"};
     if (choice && (by_name || !address_is_loopback(&wanted_address)))
         return via_fail(-EADDRNOTAVAIL,
                         by_name ? "interface \"%.64s\" is down, or has no address"

@@ -18,7 +18,6 @@ enum {
     TIMEOUT_MAX_MS = 86400000,
     LINGER_NAP_NS = 100000,
     LINGER_NS = 1000000000,
-    NS_PER_MS = 1000000,
 };
 
 /* The option, or else the variable; NULL if that is unset or blank. */

@@ -6,7 +6,9 @@
 #include <semaphore.h>
 #include <sys/queue.h>
 
+#include "address.h"
 #include "burst.h"
+#include "clock.h"
 #include "lock.h"
 #include "protection.h"
 #include "switchboard.h"
@@ -18,6 +20,7 @@ enum {
     PIECES_MAX = LINK_PIECES_MAX,
     INLINE_BYTES_MIN = 64,
     INLINE_BYTES_MAX = 1024,
+    NUMBER_MASK = 0xffffff, /* of queue numbers and first sequence numbers, as in InfiniBand */
 };
 #define MESSAGE_BYTES_MAX (UINT32_C(1) << 31)
 
@@ -278,16 +281,6 @@ int host_describe(const char *choice, struct via_nic_info *info);
 /* Makes `address` the one that the NIC gives to peers. */
 void host_advertise(struct via_nic_info *info, const struct via_address *address);
 bool host_has_address(const struct via_nic_info *info, const struct via_address *address);
-
-/* address.c */
-struct sockaddr;
-/* Returns false for a family other than IPv4 and IPv6. */
-bool address_from_socket(const struct sockaddr *socket_address, struct via_address *address);
-bool address_is_ipv4(const struct via_address *address);
-bool address_is_wildcard(const struct via_address *address);
-bool address_is_loopback(const struct via_address *address);
-bool address_is_link_local(const struct via_address *address);
-bool address_is_multicast(const struct via_address *address);
 
 /* mapping.c. Needs no lock. */
 int mapping_open(void);

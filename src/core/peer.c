@@ -75,7 +75,7 @@ static int connect_to(struct via_nic *nic, const struct link_address *address, s
     if (error || !network || !(*channel)->foreign)
         return error;
     /* Other users prove the key, as other hosts do. */
-    struct link_address loopback = {.ip = {[10] = 0xff, 0xff, 127, 0, 0, 1}, .slot = address->slot};
+    struct link_address loopback = {.ip = {IPV4_LOOPBACK}, .slot = address->slot};
     return network->ops->connect(network, &loopback, channel);
 }
 

@@ -4,7 +4,7 @@
 
 #include "receive.h"
 
-enum { DEFAULT_DEPTH = 256, NUMBER_MASK = 0xffffff };
+enum { DEFAULT_DEPTH = 256 };
 
 static int compare_numbers(const void *a, const void *b)
 {

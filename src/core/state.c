@@ -6,10 +6,7 @@
 #include "receive.h"
 #include "reference.h"
 
-enum {
-    NUMBER_MASK = 0xffffff, /* of queue pair numbers and first sequence numbers, as in InfiniBand */
-    ALL_FIELDS = VIA_QP_QKEY * 2 - 1,
-};
+enum { ALL_FIELDS = VIA_QP_QKEY * 2 - 1 };
 
 struct qp_blob {
     struct via_address address;

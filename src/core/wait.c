@@ -9,7 +9,6 @@ enum {
     SHORT_SPIN_NS = 2000,
     SLOW_NS = 1000000,
     PASSES_PER_CLOCK = 16,
-    NS_PER_MS = 1000000,
 };
 
 void waitable_init(struct waitable *waitable)

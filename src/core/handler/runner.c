@@ -6,7 +6,7 @@
 
 #include "handler.h"
 
-enum { DEFAULT_LIMIT_MS = 1000, NS_PER_MS = 1000000 };
+enum { DEFAULT_LIMIT_MS = 1000 };
 
 static _Thread_local struct via_runner *current;
 

@@ -8,7 +8,7 @@
 
 #define STATUS_FILE "viaduct-status"
 
-enum { STATUS_VERSION = 1, STATUS_PEERS_MAX = 4096, STATUS_TEXT_BYTES = 2048, NS_PER_MS = 1000000 };
+enum { STATUS_VERSION = 1, STATUS_PEERS_MAX = 4096, STATUS_TEXT_BYTES = 2048 };
 
 /* Why a queue pair gets nowhere. The first are the values of enum refusal. */
 enum cause {
