@@ -113,7 +113,7 @@ static int prepare(struct id *id, enum message message, const struct rdma_conn_p
 
 static int send_request(struct id *id, const struct rdma_conn_param *param)
 {
-    struct via_greeting greeting;
+    struct via_greeting greeting = {0};
     struct via_endpoint destination;
     char host[VIA_ADDRESS_TEXT_MAX];
 
@@ -177,7 +177,7 @@ bool take_request(struct id *listener, struct via_call *call, struct event *even
 
 static int send_response(struct id *id, const struct rdma_conn_param *param)
 {
-    struct via_greeting greeting;
+    struct via_greeting greeting = {0};
     int number = id->state == ID_REQUESTED ? prepare(id, MESSAGE_RESPONSE, param, &greeting) : id_refuse_state(id);
     int error = number < 0 ? number : id_is_datagram(id) ? 0 : id_ready_qp(id);
 
@@ -313,7 +313,7 @@ bool take_end(struct id *id, struct event *event)
 
 static int reject(struct rdma_cm_id *cm, uint8_t reason, const void *data, size_t length)
 {
-    struct via_greeting greeting;
+    struct via_greeting greeting = {0};
     struct id *id;
     int result = id_enter_as("rdma_reject", cm, &id);
 

@@ -50,8 +50,9 @@ int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_ad
     static const struct rdma_addrinfo no_hints;
     int result = cm_enter(__func__);
 
-    if (cm_unlock(res && (node || service || hints) ? result
-                                                    : via_fail(-EINVAL, "it needs a node, a service or hints")))
+    if (!res || (!node && !service && !hints))
+        return cm_unlock(via_fail(-EINVAL, "it needs a node, a service or hints"));
+    if (cm_unlock(result))
         return -1;
     hints = hints ? hints : &no_hints;
 

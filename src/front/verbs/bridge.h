@@ -2,6 +2,7 @@
 #ifndef VIADUCT_VERBS_BRIDGE_H
 #define VIADUCT_VERBS_BRIDGE_H
 
+#include <errno.h>
 #include <stdint.h>
 
 /* Whatever we define of this header is exported. */
@@ -16,9 +17,14 @@
 __attribute__((cold)) int refusal_explain(const char *call, int result);
 /* A refusal that programs use to find out what the device has, and so needs no explanation. */
 __attribute__((cold)) int refusal_probe(int result);
-/* These return -ENOMEM and -ENODEV, having said why. */
-__attribute__((cold)) int refuse_memory(void);
+/* Returns -ENODEV, having said why. */
 __attribute__((cold)) int refuse_inherited(void);
+
+static inline int refuse_memory(void)
+{
+    via_fail(-ENOMEM, "out of memory");
+    return -ENOMEM;
+}
 
 /* The same for all of a process's contexts. The GID table is the info's `addresses`. */
 struct via_nic *bridge_nic(struct ibv_context *context);

@@ -18,11 +18,6 @@ int refusal_probe(int result)
     return via_fail(result, "%s", "");
 }
 
-int refuse_memory(void)
-{
-    return via_fail(-ENOMEM, "out of memory");
-}
-
 int refuse_inherited(void)
 {
     return via_fail(-ENODEV, "the device was opened before fork(), and is the parent's: open it again in the child");
