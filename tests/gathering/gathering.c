@@ -42,12 +42,12 @@ static void take_run(struct side *side, const struct ends *ends)
 }
 
 /* Losing the core ends a burst, so it tries until one has gathered. The requester never helps its run on its way. */
-static void gather_and_fall_silent(struct side *side, struct ends ends)
+static void gather_and_fall_silent(struct side *side, struct ends given)
 {
+    struct ends ends = {given.qp, given.to, new_buffer(side, (size_t)POSTS * SLOT), given.header};
     char word = 0;
     bool gathered = false;
 
-    ends.buffer = new_buffer(side, (size_t)POSTS * SLOT);
     for (uint64_t since_ns = now_ns(); !gathered; be_patient(since_ns, "a run gathers", HERE)) {
         if (side->requester) {
             uint64_t before = only_peer(side).counters.packets_sent;
