@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "connection.h"
+#include "connect/connection.h"
 #include "datagram.h"
 #include "debug/status.h"
 

@@ -9,9 +9,9 @@
 #include "address.h"
 #include "burst.h"
 #include "clock.h"
+#include "connect/switchboard.h"
 #include "lock.h"
 #include "protection.h"
-#include "switchboard.h"
 
 enum {
     OBJECTS_MAX = 1 << 20, /* of each kind but queue pairs */

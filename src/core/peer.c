@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "connection.h"
+#include "connect/connection.h"
 #include "datagram.h"
 
 static struct peer *adopt(struct via_nic *nic, struct link_channel *channel)

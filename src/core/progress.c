@@ -1,6 +1,6 @@
 #include <sched.h>
 
-#include "connection.h"
+#include "connect/connection.h"
 #include "datagram.h"
 #include "debug/status.h"
 #include "progress.h"

@@ -1,7 +1,7 @@
 /* Making, describing and destroying queue pairs. */
 #include <stdlib.h>
 
-#include "connection.h"
+#include "connect/connection.h"
 #include "datagram.h"
 #include "receive.h"
 

@@ -1,7 +1,7 @@
 /* The responder: admits a peer's packets, and executes their frames in order. reply.c sends what it has to say.
  *
  * It keeps no backlog: a read is answered on the spot, and if there is no room for that, the packet waits. */
-#include "connection.h"
+#include "connect/connection.h"
 #include "execute.h"
 #include "reference.h"
 

@@ -1,5 +1,5 @@
 /* Whose turn it is on a channel. Queue pairs go round, a packet at a time, so that none holds up another. */
-#include "connection.h"
+#include "connect/connection.h"
 #include "datagram.h"
 #include "progress.h"
 

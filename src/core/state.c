@@ -1,7 +1,7 @@
 /* A queue pair's states, and every move between them. */
 #include <string.h>
 
-#include "connection.h"
+#include "connect/connection.h"
 #include "diagnosis.h"
 #include "receive.h"
 #include "reference.h"

@@ -1,6 +1,6 @@
 /* Calls, as the management datagrams of InfiniBand's connection manager, with rdma_cm's addresses in them. */
 #include "capture.h"
-#include "core/connection.h"
+#include "core/connect/connection.h"
 
 enum {
     MANAGEMENT_QP = 1,

@@ -1,5 +1,5 @@
 /* Faults that take something out of service: a queue pair, the port, or the whole device. */
-#include "core/connection.h"
+#include "core/connect/connection.h"
 #include "fault.h"
 
 static void announce(struct fault_tap *faults, enum via_event_kind kind, const char *reason, const struct rule *rule)

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "core/connection.h"
+#include "core/connect/connection.h"
 #include "core/receive.h"
 #include "layout.h"
 

@@ -3,7 +3,7 @@
 #ifndef VIADUCT_CONNECTION_H
 #define VIADUCT_CONNECTION_H
 
-#include "qp.h"
+#include "core/qp.h"
 
 /* A port or a name that this NIC holds, for a listener or for a peer-to-peer dial. */
 struct claim {
