@@ -29,7 +29,7 @@ static void reap_run(struct side *side)
 
 static void take_run(struct side *side, const struct ends *ends)
 {
-    memset(ends->buffer.bytes, 0, ends->buffer.length);
+    fill(ends->buffer.bytes, ends->buffer.length, POSTS); /* unlike any message */
     for (size_t i = 0; i < POSTS; i++)
         post_receive(ends->qp, &ends->buffer, i, i * SLOT, SLOT);
     meet(side);
