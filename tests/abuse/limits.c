@@ -1,4 +1,5 @@
 /* Each limit of docs/limits.md: the last value that is allowed works, and the next is refused with its number. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -134,15 +135,23 @@ static void sizes_of_messages(struct side *side)
     expect(side, .status = VIA_STATUS_LOCAL_LENGTH);
 }
 
-/* Each of these holds some NICs, and connects one queue pair of each to the hub. */
-static pid_t start_spokes(int socket, uint32_t count)
+/* Each of these holds some NICs, and connects one queue pair of each to the hub. Each has a socket of its own, since
+ * the one before may not have read its last word yet. */
+static pid_t start_spokes(struct side *hub, uint32_t count)
 {
-    pid_t child = fork_child();
+    int ends[2];
 
-    if (child)
+    assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
+
+    pid_t child = fork_child();
+    if (child) {
+        assert_int_equal(dup3(ends[0], hub->socket, O_CLOEXEC), hub->socket);
+        close(ends[0]);
+        close(ends[1]);
         return child;
+    }
     for (uint32_t i = 0; i < count; i++) {
-        struct side spoke = {.target = true, .socket = socket};
+        struct side spoke = {.target = true, .socket = ends[1]};
 
         side_open_nic(&spoke);
         assert_works(&spoke, connect_qp(&spoke, new_qp(&spoke, (struct via_qp_options){0})));
@@ -157,20 +166,18 @@ static void nics_of_a_host_and_peers_of_a_nic(struct side *side)
     enum { NICS_PER_PROCESS = 32, HUB_DESCRIPTORS = 4096 };
     struct rlimit descriptors;
     struct via_nic *extra;
-    int ends[2];
     pid_t child = 0;
 
     assert_ok(getrlimit(RLIMIT_NOFILE, &descriptors));
     assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){HUB_DESCRIPTORS, descriptors.rlim_max}));
-    assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
 
-    struct side hub = {.requester = true, .socket = ends[0]};
+    struct side hub = {.requester = true, .socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
     side_open_nic(&hub);
 
     uint32_t limit = limits_of(&hub).nics_per_host;
     for (uint32_t i = 0; i < limit - 1; i++) {
         if (i % NICS_PER_PROCESS == 0)
-            child = start_spokes(ends[1], limit - 1 - i < NICS_PER_PROCESS ? limit - 1 - i : NICS_PER_PROCESS);
+            child = start_spokes(&hub, limit - 1 - i < NICS_PER_PROCESS ? limit - 1 - i : NICS_PER_PROCESS);
         assert_works(&hub, connect_qp(&hub, new_qp(&hub, (struct via_qp_options){0})));
     }
     assert_returns(via_nic_peers(hub.nic, NULL, 0), limit - 1);
@@ -180,8 +187,7 @@ static void nics_of_a_host_and_peers_of_a_nic(struct side *side)
     assert_ok(via_nic_open(NULL, &extra));
     assert_ok(via_nic_close(extra));
     side_close(&hub);
-    close(ends[0]);
-    close(ends[1]);
+    close(hub.socket);
     (void)side;
 }
 
