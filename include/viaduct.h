@@ -146,6 +146,8 @@ int via_nic_query(struct via_nic *nic, struct via_nic_info *info);
  * It first does the NIC's work, and yields only if there was none. If the program then stops polling, the NIC's thread
  * may take 8 ms to notice. */
 int via_nic_yield(struct via_nic *nic);
+/* From now on peers may leave at any moment, so a request that finds its peer gone is not explained. */
+int via_nic_expect_departures(struct via_nic *nic);
 
 /* Writes a new key to `path`, or with NULL to the default file, for its owner alone to read. -EEXIST rather than
  * overwrite anything. `written`, which may be NULL, gets the file's name, cut short if need be. */

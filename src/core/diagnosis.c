@@ -160,11 +160,23 @@ static void add_refusal(struct line *line, const struct via_qp *qp, const struct
     add_peer(line, qp->peer, qp->attr.remote_number);
 }
 
+int via_nic_expect_departures(struct via_nic *nic)
+{
+    int error = nic_enter(nic);
+
+    if (error)
+        return error;
+    nic->expects_departures = true;
+    return nic_leave(nic, 0);
+}
+
 void explain_request(const struct via_qp *qp, enum via_status status, const char *reason)
 {
     const struct work *work = work_at(&qp->sq, qp->sq.head);
     struct line line = {0};
 
+    if (status == VIA_STATUS_RETRY_EXCEEDED && qp->object.nic->expects_departures)
+        return;
     add(&line, "queue pair 0x%06x: %s in request %" PRIu64 ", ", qp->number, via_status_text(status), work->id);
     add_operation(&line, work->op, &(struct frame_extent){work->remote_address, work->remote_key, work->length});
     add(&line, ": ");

@@ -117,6 +117,7 @@ struct via_nic {
     bool takes_turns;      /* it has called via_nic_yield() since it began to poll */
     bool has_woken;        /* a thread of the program, since the NIC's thread last looked */
     bool cq_overran;
+    bool expects_departures;
     bool has_late_completions;
     uint64_t looked_ns; /* when a polling program last did the chores */
     uint64_t next_retry_ns;

@@ -163,6 +163,7 @@ void job_part(struct via_job *job, bool has_drained)
 {
     job->is_parting = true;
     job->has_drained = has_drained;
+    via_nic_expect_departures(job->nic);
     if (has_drained)
         meet_all(job, NULL);
     else

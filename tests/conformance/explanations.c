@@ -140,6 +140,23 @@ static void local_piece(struct side *side)
     assert_said("its buffer of 8 bytes at %p: it ends 4 bytes past region", (void *)(buffer.bytes + 60));
 }
 
+static void departures_can_be_expected(struct side *side)
+{
+    struct buffer buffer = start(side);
+    struct via_qp *qps[] = {side->qp, connect_qp(side, new_qp(side, (struct via_qp_options){0}))};
+
+    for (size_t i = 0; i < COUNT(qps) && side->target; i++)
+        assert_ok(via_qp_destroy(qps[i]));
+    meet(side);
+    for (size_t i = 0; i < COUNT(qps) && side->requester; i++) {
+        post(qps[i], &buffer, .op = VIA_OP_WRITE, .length = 8);
+        expect(side, .status = VIA_STATUS_RETRY_EXCEEDED);
+        assert_int_equal(count_lines(said()), !i);
+        assert_ok(via_nic_expect_departures(side->nic));
+    }
+    meet(side);
+}
+
 static void refused_calls_are_rationed(struct side *side)
 {
     struct via_cq *cq;
@@ -173,6 +190,7 @@ const struct test explanation_tests[] = {
     TEST(no_receive, PROCESSES),
     TEST(short_receive, PROCESSES),
     TEST(local_piece, PROCESSES | ALONE),
+    TEST(departures_can_be_expected, PROCESSES),
     TEST(refused_calls_are_rationed, PROCESSES | ALONE),
     TEST(text_stays_text, PROCESSES | ALONE),
     {0},
