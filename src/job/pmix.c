@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pmix.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "launcher.h"
 
@@ -16,6 +18,8 @@ static struct {
     __typeof__(PMIx_Error_string) *error_string;
     pmix_proc_t self;
     unsigned swaps;
+    pid_t owner; /* the process that has called init(), or 0 */
+    bool has_left;
 } pmix;
 
 static int load(void)
@@ -79,22 +83,44 @@ static int swap(const struct launcher *launcher, const struct card *ours, struct
     return error;
 }
 
+static void leave(void)
+{
+    pmix.has_left = true;
+}
+
+/* Not on leaving: a rank that finalises spoils the fence of those that are already joining their next job. One that
+ * ends without leaving must look like a failure to the launcher. */
 static void finalize(void)
 {
-    pmix.finalize(NULL, 0);
+    if (pmix.has_left && pmix.owner == getpid())
+        pmix.finalize(NULL, 0);
+}
+
+static int start(void)
+{
+    int error = load();
+
+    if (!error)
+        error = check(pmix.init(&pmix.self, NULL, 0), "reach the launcher");
+    if (!error && atexit(finalize)) {
+        pmix.finalize(NULL, 0);
+        error = via_fail(-ENOMEM, "there is no memory to join a job");
+    }
+    if (!error)
+        pmix.owner = getpid();
+    return error;
 }
 
 int launcher_open_pmix(struct launcher *launcher)
 {
     static const pmix_key_t size_key = PMIX_JOB_SIZE;
     pmix_value_t *size;
-    int error = load();
+    int error = pmix.owner ? 0 : start();
 
-    if (!error)
-        error = check(pmix.init(&pmix.self, NULL, 0), "reach the launcher");
     if (error)
         return error;
-    launcher->close = finalize;
+    pmix.has_left = false;
+    launcher->close = leave;
     error = get(PMIX_RANK_WILDCARD, size_key, &size, "tell the job's size");
     if (error)
         return error;
