@@ -207,12 +207,19 @@ static void descriptors_on_their_way(struct side *side)
     assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
     side_open_nic(&other);
 
-    uint16_t port = via_listener_port(new_listener(&other, (struct via_listener_options){0}));
+    struct via_listener *listener = new_listener(&other, (struct via_listener_options){0});
+    uint16_t port = via_listener_port(listener);
     assert_returns(sendmsg(ends[0], &message, 0), 1);
     assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}));
     assert_fails(via_qp_dial_wait(dial_new_qp(side, (struct via_dial){.port = port}), PATIENCE_MS, NULL),
                  -ETOOMANYREFS);
     assert_contains(via_last_error(), "ulimit -n");
+
+    struct via_qp *waiting = dial_new_qp(side, (struct via_dial){.port = port});
+    assert_fails(via_qp_dial_wait(waiting, MOMENT_MS, NULL), -ETIMEDOUT);
+    assert_returns(recv(ends[1], &(char){0}, 1, 0), 1); /* which discards the descriptors */
+    assert_ok(via_call_accept(next_call(listener), new_qp(&other, (struct via_qp_options){0}), NULL, 0));
+    assert_ok(via_qp_dial_wait(waiting, PATIENCE_MS, NULL));
     side_close(&other);
     close(ends[0]);
     close(ends[1]);

@@ -353,8 +353,13 @@ uint64_t shm_tend(struct link *base, uint64_t now_ns)
             shm_narrow(channel);
         link->next_narrowing_ns = now_ns + NARROWING_NS;
     }
+    if (link->next_hellos_ns && now_ns >= link->next_hellos_ns)
+        shm_resend_hellos(link, now_ns);
 
     uint64_t due_ns = link->wide_lanes ? link->next_narrowing_ns : LINK_NEVER;
+    if (link->next_hellos_ns && link->next_hellos_ns < due_ns)
+        due_ns = link->next_hellos_ns;
+
     struct shm_channel *next;
     for (channel = LIST_FIRST(&link->watched); channel; channel = next) {
         next = LIST_NEXT(channel, watch_entry);

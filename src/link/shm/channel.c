@@ -14,7 +14,7 @@ struct shm_channel *shm_channel_create(struct shm_link *link, uint16_t slot)
     if (!channel)
         return NULL;
     channel->base = (struct link_channel){.link = &link->base, .address.slot = slot, .window = 2 * SHM_WIDE_BYTES};
-    channel->socket.fd = channel->arena_fd = channel->doorbell_fd = -1;
+    channel->socket.fd = channel->arena_fd = channel->doorbell_fd = channel->unsent_fd = -1;
     LIST_INSERT_HEAD(&link->channels, channel, entry);
     link->by_slot[slot] = channel;
     return channel;
@@ -88,7 +88,7 @@ void shm_channel_free(struct shm_channel *channel)
     shm_forget(channel);
     shm_views_drop(channel);
     shm_socket_close(link, &channel->socket);
-    shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd}, 2);
+    shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd, channel->unsent_fd}, 3);
     if (channel->board)
         munmap((void *)channel->board, link->board_bytes);
     if (channel->status)

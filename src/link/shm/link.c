@@ -77,7 +77,7 @@ static void abandon(struct link *base)
     struct shm_socket *socket;
 
     LIST_FOREACH(channel, &link->channels, entry)
-        shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd}, 2);
+        shm_close_fds((int[]){channel->arena_fd, channel->doorbell_fd, channel->unsent_fd}, 3);
     LIST_FOREACH(socket, &link->sockets, entry)
         close(socket->fd);
     close_own_fds(link);

@@ -8,6 +8,8 @@
 #include "shm.h"
 
 enum { CONNECTOR, ACCEPTOR };
+enum { HELLO_AGAIN_NS = 2000000 };
+#define HELLO_PATIENCE_NS UINT64_C(10000000000)
 
 struct slot_name {
     char text[16];
@@ -37,13 +39,64 @@ static const char *explain(int error)
     }
 }
 
-static int greet(struct shm_link *link, int socket_fd, int channel_fd)
+static int send_hello(struct shm_link *link, int socket_fd, int channel_fd)
 {
     struct shm_hello hello = {
         .version = SHM_VERSION, .slot = link->base.slot, .board_bytes = link->board_bytes, .pid = getpid()};
     int fds[SHM_FDS] = {link->arena_fd, link->doorbell_fd, channel_fd};
 
     return shm_hello_send(socket_fd, &hello, fds, channel_fd < 0 ? SHM_FD_CHANNEL : SHM_FDS);
+}
+
+static void forget_hello(struct shm_channel *channel)
+{
+    shm_close_fds(&channel->unsent_fd, 1);
+    channel->unsent_fd = -1;
+    channel->hello_until_ns = 0;
+}
+
+/* The kernel limits how many descriptors one user has on their way. In a large job that passes, as peers take them. */
+static int greet(struct shm_link *link, struct shm_channel *channel, int channel_fd)
+{
+    int error = send_hello(link, channel->socket.fd, channel_fd);
+
+    if (error != -ETOOMANYREFS)
+        return error;
+    if (channel_fd >= 0 && (channel->unsent_fd = fcntl(channel_fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        return -errno;
+
+    uint64_t now_ns = link->base.host->now_ns(link->base.host);
+    channel->hello_until_ns = now_ns + HELLO_PATIENCE_NS;
+    if (!link->next_hellos_ns) {
+        link->next_hellos_ns = now_ns + HELLO_AGAIN_NS;
+        eventfd_raise(link->doorbell_fd); /* so that the thread learns of that time */
+    }
+    return 0;
+}
+
+void shm_resend_hellos(struct shm_link *link, uint64_t now_ns)
+{
+    struct shm_channel *channel;
+    bool is_full = false;
+    int cancellable;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    link->next_hellos_ns = 0;
+    LIST_FOREACH(channel, &link->channels, entry) {
+        if (!channel->hello_until_ns || channel->error || channel->hung_up)
+            continue;
+
+        int error = is_full ? -ETOOMANYREFS : send_hello(link, channel->socket.fd, channel->unsent_fd);
+        is_full = error == -ETOOMANYREFS;
+        if (is_full && now_ns < channel->hello_until_ns) {
+            link->next_hellos_ns = now_ns + HELLO_AGAIN_NS;
+            continue;
+        }
+        forget_hello(channel);
+        if (error)
+            shm_channel_break(channel, error, explain(error));
+    }
+    pthread_setcancelstate(cancellable, NULL);
 }
 
 static int start(struct shm_channel *channel, const struct shm_hello *hello, const int *fds)
@@ -100,6 +153,7 @@ static void channel_readable(struct shm_link *link, struct shm_socket *socket)
  */
 static void welcome(struct shm_link *link, struct shm_channel *channel, int fd, const struct shm_hello *hello, int *fds)
 {
+    forget_hello(channel);
     shm_socket_close(link, &channel->socket);
     channel->socket.readable = channel_readable;
 
@@ -112,7 +166,7 @@ static void welcome(struct shm_link *link, struct shm_channel *channel, int fd, 
     else
         error = start(channel, hello, fds);
     if (!error)
-        error = greet(link, fd, -1);
+        error = greet(link, channel, -1);
     if (!error && !channel->base.owner && !link->base.host->accepted(link->base.host, &channel->base))
         error = -ENOMEM;
     if (error)
@@ -254,8 +308,8 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
     if (!error)
         error = shm_channel_map(channel, channel_fd, CONNECTOR, ACCEPTOR);
     if (!error)
-        error = greet(link, fd, channel_fd);
-    if (error != -ECONNREFUSED && error != -ECONNRESET && error != -ETOOMANYREFS)
+        error = greet(link, channel, channel_fd);
+    if (error != -ECONNREFUSED && error != -ECONNRESET)
         return error;
     shm_channel_break(channel, error, explain(error));
     return 0;

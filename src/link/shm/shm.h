@@ -60,6 +60,8 @@ struct shm_channel {
     int error;                 /* once set, the next poll closes the channel */
     const char *reason;
     bool hung_up;
+    int unsent_fd;           /* the channel's memory, while our hello as the connector waits; else -1 */
+    uint64_t hello_until_ns; /* not 0 while our hello waits to be sent */
     LIST_ENTRY(shm_channel) entry;
 
     /* Polling and waking: attention.c */
@@ -92,6 +94,7 @@ struct shm_link {
     uint64_t next_sweep_ns;
     uint32_t wide_lanes;
     bool holds_life;
+    uint64_t next_hellos_ns; /* not 0 while a hello may be waiting */
     uint64_t next_narrowing_ns;
     LIST_HEAD(, shm_channel) channels;
     LIST_HEAD(, shm_socket) sockets;
@@ -168,6 +171,8 @@ void shm_channel_free(struct shm_channel *channel);
 /* Delivers what the peer wrote before it left, and breaks the channel once all of it has been taken. */
 void shm_see_off(struct shm_channel *channel, int error);
 void shm_channel_part(struct shm_channel *channel);
+/* Tries again to send the hellos that wait. */
+void shm_resend_hellos(struct shm_link *link, uint64_t now_ns);
 int shm_claim_slot(struct shm_link *link, uint16_t wanted);
 int shm_connect(struct link *base, const struct link_address *address, struct link_channel **result);
 
