@@ -156,6 +156,28 @@ void datagrams_unqueue(struct via_qp *qp)
     qp->sq.awaited_is_lost = false;
 }
 
+/* A card reads a datagram within a microsecond, and programs get away with reusing the buffer of a short one before its
+ * completion. Ours may wait milliseconds for a channel, so they become inline. Taps see the mistake instead. */
+static __attribute__((cold)) void keep_short_ones(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+
+    if (sq->kept - sq->next > sq->tail - sq->next)
+        sq->kept = sq->next;
+    for (; sq->kept != sq->tail && !qp->object.nic->taps; sq->kept++) {
+        struct work *work = work_at(sq, sq->kept);
+        bool is_short = !(work->flags & VIA_INLINE) && work->length <= DATAGRAM_KEPT_BYTES;
+        const struct via_piece *pieces = is_short ? work_pieces(qp, work) : NULL;
+        uint8_t bytes[DATAGRAM_KEPT_BYTES];
+
+        if (!pieces)
+            continue;
+        gather(bytes, pieces, 0, work->length, 0);
+        work->pieces[0] = (struct via_piece){memcpy(&work->pieces[1], bytes, work->length), work->length, 0};
+        work->flags |= VIA_INLINE;
+    }
+}
+
 bool datagrams_send(struct via_qp *qp)
 {
     struct send_queue *sq = &qp->sq;
@@ -167,6 +189,8 @@ bool datagrams_send(struct via_qp *qp)
         datagrams_unqueue(qp);
     else
         datagrams_queue(qp);
+    if (UNLIKELY(sq->awaited))
+        keep_short_ones(qp);
     return spent;
 }
 

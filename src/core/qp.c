@@ -52,7 +52,8 @@ static int allocate_queues(struct via_qp *qp)
 {
     const struct via_qp_options *options = &qp->options;
     size_t listed = options->send_pieces * sizeof(struct via_piece);
-    size_t inlined = sizeof(struct via_piece) + padded(options->inline_bytes);
+    bool keeps = options->type == VIA_QP_DATAGRAM && options->inline_bytes < DATAGRAM_KEPT_BYTES;
+    size_t inlined = sizeof(struct via_piece) + padded(keeps ? DATAGRAM_KEPT_BYTES : options->inline_bytes);
 
     qp->sq.stride = (uint32_t)(sizeof(struct work) + (listed > inlined ? listed : inlined));
     qp->sq.mask = power_of_two_from(options->send_depth) - 1;

@@ -7,6 +7,8 @@
 /* Why a request is not simply sent. It is dealt with once all before it have finished. */
 enum hold { HOLD_NONE, HOLD_BAD_LENGTH, HOLD_LOCAL, HOLD_TAPPED };
 
+enum { DATAGRAM_KEPT_BYTES = 256 }; /* see keep_short_ones() */
+
 /* A posted request. */
 struct work {
     uint64_t id;
@@ -45,6 +47,7 @@ struct send_queue {
     uint32_t fetching;      /* bytes of reads and atomics that are asked for and yet to come */
     uint32_t fetched;       /* of the request at `head` */
     uint32_t drain_end;     /* in DRAINING: the first request that is not to start */
+    uint32_t kept;          /* of datagrams: keep_short_ones() has seen those before this */
     uint16_t next_member;   /* of a datagram to a group: the slot to go on from */
     uint16_t attempt;
     bool direct; /* `offset` counts a direct access */

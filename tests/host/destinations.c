@@ -104,6 +104,29 @@ static void stopped_peer_holds_up_no_other(struct side *side)
     }
 }
 
+/* They are more than a ring holds, and all come from one buffer. */
+static void short_datagrams_are_copied_when_they_wait(struct side *side)
+{
+    enum { SENDS = 200, SHORT = 100, ROOM = VIA_DATAGRAM_HEADER + SHORT };
+    struct via_qp *qp = new_datagram_qp(side, (struct via_qp_options){0});
+    struct buffer buffer = new_buffer(side, (size_t)SENDS * ROOM);
+    for (size_t i = 0; i < SENDS; i++)
+        post_receive(qp, &buffer, i, i * ROOM, ROOM);
+
+    struct destination peer = swap_destination(side, qp);
+    if (side->requester) {
+        stop_process(side->peer_pid);
+        for (size_t i = 0; i < SENDS; i++) {
+            fill(buffer.bytes, SHORT, i);
+            post_to(qp, peer, &buffer, .flags = VIA_UNSIGNALLED, .length = SHORT);
+        }
+        assert_ok(kill(side->peer_pid, SIGCONT));
+    }
+    for (size_t i = 0; i < SENDS && side->target; i++)
+        expect_datagram(side, &buffer, i, i * ROOM, SHORT, i);
+    meet(side);
+}
+
 /* A reliable send waits at the head of the line, and loses nothing. */
 static void stopped_peer_loses_connected_messages_too(struct side *side)
 {
@@ -252,6 +275,7 @@ const struct test destination_tests[] = {
     TEST(one_sender_to_many, 0),
     TEST(nobody_is_there, ALONE),
     TEST(stopped_peer_holds_up_no_other, PROCESSES),
+    TEST(short_datagrams_are_copied_when_they_wait, PROCESSES),
     TEST(stopped_peer_loses_connected_messages_too, PROCESSES),
     TEST(burst_outlives_its_sender, BARE | PROCESSES),
     TEST(first_datagram_outlives_its_sender, BARE | PROCESSES),
