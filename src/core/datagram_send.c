@@ -135,8 +135,32 @@ static bool send_next(struct via_qp *qp, uint32_t end, size_t *spent)
     return send_to(qp, &work->destination, slot, &heading, pieces, spent);
 }
 
+/* A card reads a datagram within a microsecond, and programs get away with reusing the buffer of a short one before its
+ * completion. Ours may wait milliseconds, so they become inline. Taps see the mistake instead. */
+static void keep_short_ones(struct via_qp *qp)
+{
+    struct send_queue *sq = &qp->sq;
+
+    if (sq->kept - sq->next > sq->tail - sq->next)
+        sq->kept = sq->next;
+    for (; sq->kept != sq->tail && !qp->object.nic->taps; sq->kept++) {
+        struct work *work = work_at(sq, sq->kept);
+        bool is_short = !(work->flags & VIA_INLINE) && work->length <= DATAGRAM_KEPT_BYTES;
+        const struct via_piece *pieces = is_short ? work_pieces(qp, work) : NULL;
+        uint8_t bytes[DATAGRAM_KEPT_BYTES];
+
+        if (!pieces)
+            continue;
+        gather(bytes, pieces, 0, work->length, 0); /* not in place, where the list of pieces lies */
+        copy_bytes(&work->pieces[1], bytes, work->length, 0);
+        work->pieces[0] = (struct via_piece){&work->pieces[1], work->length, 0};
+        work->flags |= VIA_INLINE;
+    }
+}
+
 void datagrams_queue(struct via_qp *qp)
 {
+    keep_short_ones(qp);
     if (qp->has_turn)
         return;
     qp->has_turn = true;
@@ -156,28 +180,6 @@ void datagrams_unqueue(struct via_qp *qp)
     qp->sq.awaited_is_lost = false;
 }
 
-/* A card reads a datagram within a microsecond, and programs get away with reusing the buffer of a short one before its
- * completion. Ours may wait milliseconds for a channel, so they become inline. Taps see the mistake instead. */
-static __attribute__((cold)) void keep_short_ones(struct via_qp *qp)
-{
-    struct send_queue *sq = &qp->sq;
-
-    if (sq->kept - sq->next > sq->tail - sq->next)
-        sq->kept = sq->next;
-    for (; sq->kept != sq->tail && !qp->object.nic->taps; sq->kept++) {
-        struct work *work = work_at(sq, sq->kept);
-        bool is_short = !(work->flags & VIA_INLINE) && work->length <= DATAGRAM_KEPT_BYTES;
-        const struct via_piece *pieces = is_short ? work_pieces(qp, work) : NULL;
-        uint8_t bytes[DATAGRAM_KEPT_BYTES];
-
-        if (!pieces)
-            continue;
-        gather(bytes, pieces, 0, work->length, 0);
-        work->pieces[0] = (struct via_piece){memcpy(&work->pieces[1], bytes, work->length), work->length, 0};
-        work->flags |= VIA_INLINE;
-    }
-}
-
 bool datagrams_send(struct via_qp *qp)
 {
     struct send_queue *sq = &qp->sq;
@@ -189,8 +191,6 @@ bool datagrams_send(struct via_qp *qp)
         datagrams_unqueue(qp);
     else
         datagrams_queue(qp);
-    if (UNLIKELY(sq->awaited))
-        keep_short_ones(qp);
     return spent;
 }
 
