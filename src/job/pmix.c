@@ -18,8 +18,9 @@ static struct {
     __typeof__(PMIx_Error_string) *error_string;
     pmix_proc_t self;
     unsigned swaps;
-    pid_t owner; /* the process that has called init(), or 0 */
-    bool has_left;
+    pid_t owner;   /* the process that has called init(), or 0 */
+    unsigned jobs; /* that have not been left */
+    bool is_exiting;
 } pmix;
 
 static int load(void)
@@ -83,17 +84,23 @@ static int swap(const struct launcher *launcher, const struct card *ours, struct
     return error;
 }
 
-static void leave(void)
-{
-    pmix.has_left = true;
-}
-
 /* Not on leaving: a rank that finalises spoils the fence of those that are already joining their next job. One that
  * ends without leaving must look like a failure to the launcher. */
 static void finalize(void)
 {
-    if (pmix.has_left && pmix.owner == getpid())
-        pmix.finalize(NULL, 0);
+    pmix.is_exiting = true;
+    if (pmix.jobs || pmix.owner != getpid())
+        return;
+    pmix.finalize(NULL, 0);
+    pmix.owner = 0;
+}
+
+/* The program's own exit handler may run after ours. */
+static void leave(void)
+{
+    pmix.jobs--;
+    if (pmix.is_exiting)
+        finalize();
 }
 
 static int start(void)
@@ -119,7 +126,7 @@ int launcher_open_pmix(struct launcher *launcher)
 
     if (error)
         return error;
-    pmix.has_left = false;
+    pmix.jobs++;
     launcher->close = leave;
     error = get(PMIX_RANK_WILDCARD, size_key, &size, "tell the job's size");
     if (error)

@@ -1,7 +1,9 @@
 # The scenarios look inside the job, to break its connections and to watch its backlog.
 add_executable(job_scenarios main.c deaths.c exchanges.c messages.c pressure.c together.c)
 target_link_libraries(job_scenarios PRIVATE viaduct_objects)
-set_target_properties(job_scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_executable(leaves_at_exit leaves_at_exit.c)
+target_link_libraries(leaves_at_exit PRIVATE viaduct)
+set_target_properties(job_scenarios leaves_at_exit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_dependencies(job_scenarios viaduct-cli jacobi)
 
 function(add_job_tests label)
