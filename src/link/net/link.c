@@ -46,6 +46,9 @@ static bool refer(struct link_channel *base, enum link_lane lane, void *place, s
     struct net_channel *channel = net_channel_of(base);
     struct net_link *link = net_owner(channel);
 
+    /* The program may be changing what is read, and a word that two datagrams shared would be fetched in halves. */
+    if (lane == LANE_RESPONSE && channel->mtu.size % sizeof(uint64_t))
+        return false;
     /* A fabric fetches bare bodies by itself, later, and cannot be called off. */
     if ((link->fabric && channel->bare) ||
         !outbox_refer(&channel->outboxes[lane], place, bytes.iov_base, bytes.iov_len, owner))
