@@ -49,7 +49,7 @@ int via_liberties_parse(const char *names);
 enum via_check_severity { VIA_CHECK_ERROR, VIA_CHECK_WARNING };
 
 int via_check_is_on(void);
-/* Reports a mistake of this call's, once for each stack. */
+/* Reports a mistake of this call's, once for each rule and stack. */
 __attribute__((cold, format(printf, 3, 4))) void via_check_report(enum via_check_severity severity, const char *rule,
                                                                   const char *format, ...);
 /* Notes something that is no mistake, but may be why the program goes on to fail; only then is it shown. A later clue

@@ -13,6 +13,8 @@ extern "C" {
 /* The header is the IP header that RoCE v2 would show: IPv6's, or 20 zeroes and IPv4's. */
 enum { VIA_DATAGRAM_HEADER = 40, VIA_GROUP_NUMBER = 0xffffff };
 
+enum { VIA_FLOW_LABEL_BITS = 20, VIA_DEFAULT_HOP_LIMIT = 64 };
+
 enum via_header_kind {
     VIA_KIND_IP,
     VIA_KIND_GRH,  /* InfiniBand's global route header, which RoCE v1 has too */
@@ -22,7 +24,7 @@ enum via_header_kind {
 /* In place of a bare destination: how a datagram leaves, and what its receiver is shown. */
 struct via_path {
     struct via_address destination;
-    uint32_t flow_label; /* 20 bits */
+    uint32_t flow_label;
     uint16_t source_lid;
     uint8_t traffic_class, hop_limit;
     uint8_t service_level; /* 4 bits */

@@ -73,7 +73,7 @@ int via_key_create(const char *path, char written[VIA_KEY_FILE_MAX]);
 
 /* ---- Devices: the cards that a NIC shows itself as, each with a port that follows an interface ---- */
 
-enum { VIA_DEVICES_MAX = 16, VIA_DEVICE_NAME_MAX = 64 /* with its NUL */, VIA_GIDS = 32 };
+enum { VIA_DEVICES_MAX = 16, VIA_DEVICE_NAME_MAX = 64 /* with its NUL */, VIA_GIDS = 32, VIA_GID_CHOSEN = 1 };
 
 /* via_nic_options.devices is a list of these, which ends with a NULL name. Devices are numbered from 0. A NIC that has
  * no list is one device, which stays as it was when it opened. */

@@ -32,7 +32,7 @@ static void fill_ipv4(struct iphdr *header, const struct datagram_path *path, ui
 {
     *header = (struct iphdr){.version = IPVERSION,
                              .ihl = sizeof *header / 4,
-                             .tos = (uint8_t)(path->fields.flow >> FLOW_LABEL_BITS),
+                             .tos = (uint8_t)(path->fields.flow >> VIA_FLOW_LABEL_BITS),
                              .tot_len = htons((uint16_t)(sizeof *header + UDP_BYTES + length)),
                              .ttl = path->fields.hop_limit,
                              .protocol = IPPROTO_UDP};

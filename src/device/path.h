@@ -3,7 +3,7 @@
 
 #include "viaduct.h"
 
-enum { FLOW_LABEL_BITS = 20, SERVICE_LEVEL_AT = 28, DEFAULT_HOP_LIMIT = 64 };
+enum { SERVICE_LEVEL_AT = 28 };
 
 struct path_fields {
     uint32_t flow; /* the service level, the traffic class and the flow label, in 4, 8 and 20 bits */

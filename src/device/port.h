@@ -6,7 +6,6 @@
 #include "viaduct/status.h"
 
 enum {
-    PORT_CHOSEN_GID = 1,
     /* Scripts name GID 3, where a ConnectX has its first IPv4 address, so the chosen one fills three places. */
     PORT_CHOSEN_GIDS = 3,
 };
@@ -49,7 +48,7 @@ void port_set_down(struct via_nic *nic, uint32_t device, bool *cause, bool is_do
 /* The address at a place in the device's table of GIDs. It is zeroes for an empty place, and beyond the table. */
 static inline const struct via_address *port_gid(const struct port *port, uint32_t index)
 {
-    return &port->addresses[index <= PORT_CHOSEN_GIDS ? least(index, PORT_CHOSEN_GID)
+    return &port->addresses[index <= PORT_CHOSEN_GIDS ? least(index, VIA_GID_CHOSEN)
                                                       : least(index, VIA_GIDS) - PORT_CHOSEN_GIDS + 1];
 }
 

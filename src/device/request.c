@@ -21,8 +21,8 @@ static void copy_path(struct wqe *wqe, const struct via_path *path)
     wqe->destination = path->destination;
     wqe->gid_index = path->gid_index;
     wqe->path_fields = (struct path_fields){(uint32_t)path->service_level << SERVICE_LEVEL_AT |
-                                                (uint32_t)path->traffic_class << FLOW_LABEL_BITS |
-                                                path->flow_label % (1U << FLOW_LABEL_BITS),
+                                                (uint32_t)path->traffic_class << VIA_FLOW_LABEL_BITS |
+                                                path->flow_label % (1U << VIA_FLOW_LABEL_BITS),
                                             path->source_lid, path->hop_limit, path->header_kind};
 }
 
@@ -44,8 +44,8 @@ int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_reque
         if (request->flags & VIA_HEADER)
             copy_path(wqe, request->path);
         else
-            copy_path(wqe, &(struct via_path){*request->destination, .hop_limit = DEFAULT_HOP_LIMIT,
-                                              .gid_index = PORT_CHOSEN_GID});
+            copy_path(wqe, &(struct via_path){*request->destination, .hop_limit = VIA_DEFAULT_HOP_LIMIT,
+                                              .gid_index = VIA_GID_CHOSEN});
         wqe->remote_key = request->remote_key & OWN_QKEY ? qp->attr.qkey : request->remote_key;
     } else if (request->op == VIA_OP_BIND) {
         memcpy(wqe->pieces, request->binding, sizeof *request->binding);

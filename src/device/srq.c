@@ -234,7 +234,7 @@ int via_srq_receive(struct via_srq *srq, const struct via_receive *receives, int
     if (UNLIKELY(!engine))
         return OUTERMOST(-ENODEV);
 
-    int result = taps_ask_call(nic, __func__);
+    int result = taps_ask_post(nic, __func__);
     if (!result)
         result = post_receives(nic, &srq->queue, receives, count);
     turns_note_work(&engine->turns, result);

@@ -10,7 +10,7 @@
 
 /* Each says which members of the event are set, and after "->" which a tap may set. */
 enum tap_event_kind {
-    TAP_CALL,       /* call -> error, from via_fail(). Posts too, but not polls. */
+    TAP_CALL,       /* call, is_post -> error, from via_fail(). Polls are not shown. */
     TAP_DIAL,       /* device: a call is about to leave by it -> error, from via_fail() */
     TAP_RESET,      /* device: it has failed, and is to be sound again */
     TAP_CREATE,     /* object, of which only that first member is filled in */
@@ -52,7 +52,7 @@ enum tap_event_kind {
 struct tap_event {
     enum tap_event_kind kind : 8;
     enum link_lane lane : 8;
-    bool writing;
+    bool writing, is_post;
     bool is_taken; /* the tap will hand it to the transport itself, or never */
     union {
         uint32_t device;
@@ -113,4 +113,10 @@ struct tap_event *taps_run(struct via_nic *nic, struct tap_event *tap_event);
 static inline int taps_ask_call(struct via_nic *nic, const char *call)
 {
     return UNLIKELY(nic->taps) ? taps_run(nic, &(struct tap_event){TAP_CALL, .call = call})->error : 0;
+}
+
+/* The same, for a call that posts requests or receives. */
+static inline int taps_ask_post(struct via_nic *nic, const char *call)
+{
+    return UNLIKELY(nic->taps) ? taps_run(nic, &(struct tap_event){TAP_CALL, .is_post = true, .call = call})->error : 0;
 }

@@ -39,7 +39,7 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
     if (UNLIKELY(qp->attr.state < VIA_QP_READY))
         error = via_fail(-ENOTCONN, "a queue pair takes no requests before it is READY");
     else
-        error = taps_ask_call(nic, __func__);
+        error = taps_ask_post(nic, __func__);
     while (!error && posted < count && !(error = qp_enqueue(qp, &requests[posted])))
         posted++;
     if (UNLIKELY(error) && posted && requests->flags & VIA_TOGETHER) {

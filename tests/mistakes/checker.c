@@ -180,6 +180,17 @@ static void the_ledger_follows_many_regions(void **state)
     assert_int_equal(report_count, 1); /* they all have one stack */
 }
 
+static void each_rule_is_reported_once_of_a_stack(void **state)
+{
+    static const char *const rules[] = {"first", "second", "first", "third", "second"};
+
+    (void)state;
+    for (volatile size_t i = 0; i < sizeof rules / sizeof *rules; i++) /* not unrolled, so that there is one stack */
+        via_check_report(VIA_CHECK_ERROR, rules[i], "a layer's rule");
+    assert_int_equal(report_count, 3);
+    assert_non_null(strstr(report, "third"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -187,6 +198,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(the_nics_own_writes_are_no_change, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_first_completions_are_late, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_ledger_follows_many_regions, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(each_rule_is_reported_once_of_a_stack, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

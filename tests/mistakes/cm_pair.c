@@ -22,12 +22,6 @@ void limit_time(void)
     alarm(4);
 }
 
-int complain(const char *what)
-{
-    puts(what);
-    return 1;
-}
-
 static struct in_addr device_address(void)
 {
     struct ibv_context **devices = rdma_get_devices(NULL);

@@ -23,8 +23,6 @@ extern struct rdma_conn_param usual_terms;
 
 /* Ends the program with status 1 in 4 seconds, where a real one would hang. */
 void limit_time(void);
-/* Prints it, and returns 1. */
-int complain(const char *what);
 
 /* Limits the time, makes both channels, and listens on a free port of the device's address. */
 void open_listener(int argc, char **argv);

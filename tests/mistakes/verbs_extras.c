@@ -50,17 +50,16 @@ int complete_soon(struct ibv_cq *cq, struct ibv_wc *completion)
     while (!(count = ibv_poll_cq(cq, 1, completion)) && now_ms() < deadline)
         continue;
     if (count <= 0)
-        return complain_unless(false, count ? "ibv_poll_cq failed" : "gave up waiting for a completion");
+        return complain(count ? "ibv_poll_cq failed" : "gave up waiting for a completion");
     if (completion->status)
         printf("completion: %s\n", ibv_wc_status_str(completion->status));
     return completion->status != IBV_WC_SUCCESS;
 }
 
-int complain_unless(bool holds, const char *complaint)
+int complain(const char *complaint)
 {
-    if (!holds)
-        puts(complaint);
-    return !holds;
+    puts(complaint);
+    return 1;
 }
 
 struct ibv_qp_init_attr_ex usual_shape(const struct side *side)
@@ -109,7 +108,7 @@ int await_side_event(struct side *side)
     void *context;
 
     if (poll(&(struct pollfd){side->cq->channel->fd, POLLIN, 0}, 1, PATIENCE_MS) != 1)
-        return complain_unless(false, "gave up waiting for an event");
+        return complain("gave up waiting for an event");
     must(!ibv_get_cq_event(side->cq->channel, &cq, &context), "ibv_get_cq_event");
     ibv_ack_cq_events(cq, 1);
     return 0;
@@ -128,7 +127,7 @@ static void make_datagram_side(struct side *side)
 
     shape.qp_type = IBV_QPT_UD;
     reshape_side(side, shape);
-    must(!ibv_modify_qp(side->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTR}, IBV_QP_STATE), "RTR");
+    move_qp(side->qp, IBV_QPS_RTR);
     must(!ibv_modify_qp(side->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN), "RTS");
 }
 
@@ -146,13 +145,13 @@ struct ibv_ah *open_datagram_pair(int argc, char **argv)
     return path;
 }
 
-void post_datagram(struct ibv_ah *path, struct ibv_sge source)
+void post_datagram(struct ibv_ah *path, uint32_t qp_number, struct ibv_sge source)
 {
     struct ibv_send_wr request = {.sg_list = &source,
                                   .num_sge = 1,
                                   .opcode = IBV_WR_SEND,
                                   .send_flags = IBV_SEND_SIGNALED,
-                                  .wr.ud = {path, server.qp->qp_num, QKEY}};
+                                  .wr.ud = {path, qp_number, QKEY}};
 
     must(!try_request(&request), "ibv_post_send");
 }

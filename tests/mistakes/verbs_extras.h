@@ -18,8 +18,13 @@ int try_request(struct ibv_send_wr *request);
 
 /* As complete(), but gives up after two seconds. `completion` may be NULL. */
 int complete_soon(struct ibv_cq *cq, struct ibv_wc *completion);
-/* Returns 0 if it holds; otherwise prints the complaint, and returns 1. */
-int complain_unless(bool holds, const char *complaint);
+/* Prints it, and returns 1. */
+int complain(const char *complaint);
+
+static inline int complain_unless(bool holds, const char *complaint)
+{
+    return holds ? 0 : complain(complaint);
+}
 
 /* The shape of pair.c's queue pairs, for a program to change. */
 struct ibv_qp_init_attr_ex usual_shape(const struct side *side);
@@ -35,7 +40,7 @@ void close_side_channel(struct side *side);
 
 /* As open_pair(), but for UD. Returns the path to the server. */
 struct ibv_ah *open_datagram_pair(int argc, char **argv);
-void post_datagram(struct ibv_ah *path, struct ibv_sge source);
+void post_datagram(struct ibv_ah *path, uint32_t qp_number, struct ibv_sge source);
 
 /* For a program that connects its queue pairs by hand. */
 struct ibv_qp_attr path_to(uint32_t qp_number);

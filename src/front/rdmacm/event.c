@@ -47,23 +47,34 @@ static bool translate(const struct via_news *news, struct event *event)
     return false;
 }
 
+/* What a program that fails after this event may have overlooked, or NULL. */
+static const char *consequence_of(enum rdma_cm_event_type type)
+{
+    switch (type) {
+    case RDMA_CM_EVENT_DISCONNECTED:
+        return "after which the connection's completions may still wait to be polled, and TIMEWAIT_EXIT may come for "
+               "the id";
+    case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+        return "which comes after DISCONNECTED, with the same id and context";
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+    case RDMA_CM_EVENT_UNREACHABLE:
+    case RDMA_CM_EVENT_REJECTED:
+        return "so ESTABLISHED will not come";
+    case RDMA_CM_EVENT_MULTICAST_ERROR:
+        return "so it is no member of that group";
+    default:
+        return NULL;
+    }
+}
+
 static void leave_clue(const struct rdma_cm_event *event)
 {
-    const char *name = rdma_event_str(event->event);
+    const char *consequence = consequence_of(event->event);
 
-    if (event->event == RDMA_CM_EVENT_DISCONNECTED)
-        via_check_clue(
-            "cm event",
-            "its last event was %s, after which the connection's completions may still wait to be polled, and "
-            "TIMEWAIT_EXIT may come for the id",
-            name);
-    else if (event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT)
-        via_check_clue("cm event",
-                       "its last event was %s, which comes after DISCONNECTED, with the same id and context", name);
-    else
-        via_check_clue("cm event",
-                       event->status ? "its last event was %s (status %d), so ESTABLISHED will not come" : NULL, name,
-                       event->status);
+    via_check_clue("cm event", consequence ? "its last event was %s (status %d), %s" : NULL,
+                   rdma_event_str(event->event), event->status, consequence);
 }
 
 int event_take(struct channel *channel, struct rdma_cm_event **result)

@@ -109,13 +109,15 @@ void checked_receives(const struct qp *qp, const struct ibv_recv_wr *list)
     "%s gave ENOMEM, since its queue has only the places that were asked for, where some cards give more; a place is " \
     "free again once its completion, or a later one, is polled"
 
-/* A program may post until it is refused, and with receives many do. */
-void checked_full(const char *call)
+void checked_send_queue_full(const char *call)
 {
-    if (strstr(call, "_recv"))
-        via_check_clue("full", FULL, strstr(call, "srq") ? "ibv_post_srq_recv" : "ibv_post_recv");
-    else
-        via_check_report(VIA_CHECK_WARNING, "queue-full", FULL, "ibv_post_send");
+    via_check_report(VIA_CHECK_WARNING, "queue-full", FULL, call);
+}
+
+/* Many programs post receives until they are refused. */
+void checked_receive_queue_full(const char *call)
+{
+    via_check_clue("full", FULL, call);
 }
 
 /* The opcode is wrong even about whether it is a receive's. */

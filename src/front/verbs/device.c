@@ -129,7 +129,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     pthread_cond_init(&context->acknowledged, NULL);
     context->async_write_fd = ends[1];
     fill_verbs(&context->verbs, device, ends);
-    faulty_prepare(&context->verbs.context.ops);
+    watched_prepare(&context->verbs.context.ops);
     context->device = device_number(device);
     nic_recover(context->nic, context->device);
     nic_add_context(context);

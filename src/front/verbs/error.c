@@ -20,16 +20,28 @@ int refuse_inherited(void)
 
 int verbs_refuse(const char *call, int result)
 {
-    /* Programs post receives until one is refused, and lose nothing by it. */
-    if (result == -ENOSPC && strstr(call, "_recv"))
-        failure_take(result);
-    else
-        refusal_explain(call, result);
-    if (result == -ENOSPC && (strstr(call, "post_") || strstr(call, "wr_")))
-        checked_full(call);
+    refusal_explain(call, result);
     if (result == -ENOSPC)
         return errno = ENOMEM;
     if (result == -ENOTCONN)
         return errno = EINVAL;
     return errno = -result;
+}
+
+int verbs_refuse_request(const char *call, int result)
+{
+    int error = verbs_refuse(call, result);
+
+    if (result == -ENOSPC)
+        checked_send_queue_full(call);
+    return error;
+}
+
+int verbs_refuse_receive(const char *call, int result)
+{
+    if (result != -ENOSPC)
+        return verbs_refuse(call, result);
+    failure_take(result); /* programs post receives until one is refused, and lose nothing by it */
+    checked_receive_queue_full(call);
+    return errno = ENOMEM;
 }

@@ -42,6 +42,9 @@ enum {
 /* ---- error.c ---- */
 
 __attribute__((cold)) int verbs_refuse(const char *call, int result);
+/* The same for posts, whose queues may be full. */
+__attribute__((cold)) int verbs_refuse_request(const char *call, int result);
+__attribute__((cold)) int verbs_refuse_receive(const char *call, int result);
 
 /* Turns a native result into the errno value that verbs has for it, or 0. On failure it sets errno, and explains. */
 static inline int verbs_error_in(const char *call, int result)
@@ -72,7 +75,7 @@ static inline bool refused_by(int error)
 
 /* As verbs_error(), of the fault that is to be injected into this call, if any. */
 int verbs_fault(const char *call);
-void faulty_prepare(struct ibv_context_ops *ops);
+void watched_prepare(struct ibv_context_ops *ops);
 bool is_faulty(const struct ibv_context *context);
 /* For a call that makes or resizes something: as via_fault_call(), and -EIO if the device has failed. */
 int faulty_check_device(struct ibv_context *context, const char *call);
@@ -389,7 +392,8 @@ void checked_receives(const struct qp *qp, const struct ibv_recv_wr *list);
 void checked_destroy_ah(struct ah *ah);
 /* These three at any time. */
 void checked_region(size_t length);
-void checked_full(const char *call);
+void checked_send_queue_full(const char *call);
+void checked_receive_queue_full(const char *call);
 __attribute__((cold)) void checked_failure(struct ibv_wc *completion);
 
 /* ---- post.c, wr.c ---- */

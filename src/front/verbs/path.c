@@ -5,7 +5,7 @@
 #include "front.h"
 #include "port.h"
 
-enum { HOP_LIMIT = 64, FLOW_LABEL_BITS = 20, FLOW_LABEL_MASK = (1 << FLOW_LABEL_BITS) - 1 };
+enum { FLOW_LABEL_MASK = (1 << VIA_FLOW_LABEL_BITS) - 1 };
 
 /* An InfiniBand GID is no IP address, and loopback addresses are in no table. */
 static bool can_lead(const struct via_address *source, const struct via_address *destination)
@@ -49,9 +49,9 @@ static int resolve_lid(struct ibv_context *context, uint16_t lid, struct via_pat
         via_check_report(VIA_CHECK_WARNING, "lid-only",
                          "a path names its peer by LID alone, which no RoCE port accepts: set is_global, and give the "
                          "peer's GID; or, if the program is for InfiniBand, use --card ib");
-    path->gid_index = CHOSEN_GID;
+    path->gid_index = VIA_GID_CHOSEN;
     path->header_kind = the_card()->is_infiniband ? VIA_KIND_NONE : VIA_KIND_IP;
-    path->hop_limit = HOP_LIMIT;
+    path->hop_limit = VIA_DEFAULT_HOP_LIMIT;
     return port_find_lid(context, lid, &path->destination);
 }
 
@@ -65,7 +65,7 @@ int path_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr, st
         return result;
     *path = (struct via_path){.service_level = the_card()->is_infiniband ? attr->sl : 0};
     if (the_card()->is_infiniband || !attr->is_global)
-        path->source_lid = port_lid_of(context_of(context)->nic->info.host_id, &info.gids[CHOSEN_GID].address);
+        path->source_lid = port_lid_of(context_of(context)->nic->info.host_id, &info.gids[VIA_GID_CHOSEN].address);
     return attr->is_global ? resolve_gids(&info, &attr->grh, path) : resolve_lid(context, attr->dlid, path);
 }
 
@@ -75,8 +75,8 @@ static uint8_t source_index(const struct via_device_info *info, const struct via
                             const struct via_address *destination, bool is_ip)
 {
     int index = can_lead(source, destination) ? port_find_gid(info, source, is_ip) : -1;
-    if (index < 0 && can_lead(&info->gids[CHOSEN_GID].address, destination))
-        index = port_find_gid(info, &info->gids[CHOSEN_GID].address, is_ip);
+    if (index < 0 && can_lead(&info->gids[VIA_GID_CHOSEN].address, destination))
+        index = port_find_gid(info, &info->gids[VIA_GID_CHOSEN].address, is_ip);
     for (int place = VIA_GIDS - 1; index < 0 && place >= 0; place--)
         if (can_lead(&info->gids[place].address, destination))
             index = port_find_gid(info, &info->gids[place].address, is_ip);
@@ -87,15 +87,16 @@ struct ibv_ah_attr bridge_path(struct ibv_context *context, const struct via_add
                                const struct via_address *destination)
 {
     struct via_device_info info = {0};
-    struct ibv_ah_attr attr = {
-        .grh = {.dgid = port_gid_of(destination), .hop_limit = HOP_LIMIT}, .is_global = 1, .port_num = PORT_NUMBER};
+    struct ibv_ah_attr attr = {.grh = {.dgid = port_gid_of(destination), .hop_limit = VIA_DEFAULT_HOP_LIMIT},
+                               .is_global = 1,
+                               .port_num = PORT_NUMBER};
     bridge_describe(context, &info); /* without it, the path is refused where it is used */
     attr.grh.sgid_index = source_index(&info, source, destination, !the_card()->is_infiniband);
     if (the_card()->is_infiniband)
         attr.dlid =
             address_is_multicast(destination)
                 ? FIRST_GROUP_LID
-                : port_lid_of(0, address_is_loopback(destination) ? &info.gids[CHOSEN_GID].address : destination);
+                : port_lid_of(0, address_is_loopback(destination) ? &info.gids[VIA_GID_CHOSEN].address : destination);
     return attr;
 }
 
@@ -139,7 +140,7 @@ static int reverse_route(struct ibv_context *context, const struct ibv_grh *grh,
                                            .sgid_index =
                                                source_index(&info, &destination, &source, grh->next_hdr == IPPROTO_UDP),
                                            .hop_limit = grh->hop_limit,
-                                           .traffic_class = (uint8_t)(flow >> FLOW_LABEL_BITS)};
+                                           .traffic_class = (uint8_t)(flow >> VIA_FLOW_LABEL_BITS)};
     else
         *route = (struct ibv_global_route){.sgid_index = source_index(&info, &destination, &source, true),
                                            .hop_limit = ipv4.ttl,

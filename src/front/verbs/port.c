@@ -24,7 +24,7 @@ struct gid port_gid_at(const struct via_device_info *info, unsigned index)
     unsigned place = index;
 
     if (order == GIDS_V1_THEN_V2) {
-        place = index / 2 <= CHOSEN_GID ? index / 2 : index / 2 - CHOSEN_GID - 1 + FIRST_OTHER_GID;
+        place = index / 2 <= VIA_GID_CHOSEN ? index / 2 : index / 2 - VIA_GID_CHOSEN - 1 + FIRST_OTHER_GID;
         gid.type = index % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
     } else if (order == GIDS_ONE) {
         place = index ? VIA_GIDS : 0;
@@ -87,7 +87,7 @@ static int find_nearest(const struct context *context, uint16_t lid, struct via_
         if (failure)
             return failure;
 
-        const struct via_address *own = &info.gids[CHOSEN_GID].address;
+        const struct via_address *own = &info.gids[VIA_GID_CHOSEN].address;
         int offset = (lid - port_lid_of(0, own) + UNICAST_LIDS * 3 / 2) % UNICAST_LIDS - UNICAST_LIDS / 2;
         if (offset && (device != context->device || address_is_loopback(own)))
             continue;
@@ -140,7 +140,7 @@ void port_describe(const struct device_description *description, struct ibv_port
         .port_cap_flags = card->is_infiniband ? 0 : IBV_PORT_IP_BASED_GIDS,
         .max_msg_sz = limit_of(card->limits.message_bytes, description->message_bytes),
         .pkey_tbl_len = 1,
-        .lid = port_lid_of(description->host_id, &info->gids[CHOSEN_GID].address),
+        .lid = port_lid_of(description->host_id, &info->gids[VIA_GID_CHOSEN].address),
         .sm_lid = card->is_infiniband ? MANAGER_LID : 0,
         .max_vl_num = 1,
         .active_width = WIDTH_4X,

@@ -4,7 +4,7 @@
 #include "bridge.h"
 #include "devices.h"
 
-enum { CHOSEN_GID = 1 /* in the native table */, FIRST_GROUP_LID = 0xc000 };
+enum { FIRST_GROUP_LID = 0xc000 };
 
 struct gid {
     struct via_nic_address entry; /* zeroes for an empty place, and with no interface on InfiniBand */

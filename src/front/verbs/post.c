@@ -130,7 +130,7 @@ static __attribute__((noinline)) int post_list(struct ibv_qp *qp, struct ibv_sen
         int taken = count ? via_qp_post(object_of(qp)->native.qp, batch, count) : -EINVAL;
         if (taken < 0) {
             *refused = list;
-            return verbs_error_in("ibv_post_send", taken);
+            return verbs_refuse_request("ibv_post_send", taken);
         }
         if (taken == count)
             list = rest;
@@ -152,7 +152,7 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
     if (!UNLIKELY(taken < 0))
         return 0;
     *refused = list;
-    return verbs_error(taken);
+    return verbs_refuse_request("ibv_post_send", taken);
 }
 
 static inline struct via_receive convert_receive(const struct ibv_recv_wr *wr)
@@ -183,7 +183,7 @@ static __attribute__((noinline)) int receive_list(const struct object *queue, st
         int taken = receive(queue, queue->kind, batch, count);
         if (taken < 0) {
             *refused = list;
-            return verbs_error_in(receive_call(queue->kind), taken);
+            return verbs_refuse_receive(receive_call(queue->kind), taken);
         }
         if (taken == count)
             list = rest;
@@ -204,7 +204,7 @@ ALWAYS_INLINE int post_receives(const struct object *queue, enum object_kind kin
     if (!UNLIKELY(taken < 0))
         return 0;
     *refused = list;
-    return verbs_error_in(receive_call(kind), taken);
+    return verbs_refuse_receive(receive_call(kind), taken);
 }
 
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)

@@ -29,7 +29,7 @@ static int watched_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct
     return error;
 }
 
-static int faulty_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
+static int watched_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
     int error = verbs_fault("ibv_post_srq_recv");
     if (!error)
@@ -47,7 +47,7 @@ static int watched_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completi
     return taken;
 }
 
-static int faulty_req_notify_cq(struct ibv_cq *cq, int solicited_only)
+static int watched_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
     int error = verbs_fault("ibv_req_notify_cq");
     return error ? error : req_notify_cq(cq, solicited_only);
@@ -67,7 +67,7 @@ int faulty_check_device(struct ibv_context *context, const char *call)
     return via_fail(-EIO, "the device has failed, by an injected fault");
 }
 
-void faulty_prepare(struct ibv_context_ops *ops)
+void watched_prepare(struct ibv_context_ops *ops)
 {
     if (via_fault_is_on() || via_check_is_on()) {
         ops->post_send = watched_post_send;
@@ -76,11 +76,11 @@ void faulty_prepare(struct ibv_context_ops *ops)
     }
     if (!via_fault_is_on())
         return;
-    ops->post_srq_recv = faulty_post_srq_recv;
-    ops->req_notify_cq = faulty_req_notify_cq;
+    ops->post_srq_recv = watched_post_srq_recv;
+    ops->req_notify_cq = watched_req_notify_cq;
 }
 
 bool is_faulty(const struct ibv_context *context)
 {
-    return context->ops.req_notify_cq == faulty_req_notify_cq;
+    return context->ops.req_notify_cq == watched_req_notify_cq;
 }

@@ -224,7 +224,7 @@ static int wr_complete(struct ibv_qp_ex *qp)
     }
     if (UNLIKELY(result < 0)) {
         wr_abort(qp);
-        return verbs_error(result);
+        return verbs_refuse_request("ibv_wr_complete", result);
     }
     batch->next = batch->first;
     lock_release(&batch->lock);

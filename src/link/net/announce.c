@@ -3,18 +3,19 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "net_link.h"
 
 enum { PORT = 25087 };
 
-static const uint8_t all_nics_ipv4[16] = {[10] = 0xff, 0xff, 239, 255, 86, 68};
+static const uint8_t all_nics_ipv4[16] = {IPV4_ANY, 239, 255, 86, 68};
 static const uint8_t all_nics_ipv6[16] = {0xff, 0x12, [14] = 0x56, 0x44};
 
 int net_announce_on(struct link *base, const struct link_source *source)
 {
     struct net_link *link = net_link_of(base);
     struct carrier_path path = {.scope = source->interface_index, .remote_port = PORT};
-    bool is_ipv4 = !memcmp(source->ip, all_nics_ipv4, 12);
+    bool is_ipv4 = address_is_ipv4((const struct via_address *)source->ip);
 
     memcpy(path.remote_ip, is_ipv4 ? all_nics_ipv4 : all_nics_ipv6, sizeof path.remote_ip);
     if (source->is_bound)

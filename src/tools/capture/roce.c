@@ -14,7 +14,6 @@ enum {
     BASE_HEADER_BYTES = 12,
     CHECKSUM_BYTES = 4,
     DONT_FRAGMENT = 0x4000,
-    HOP_LIMIT = 64,
     SOLICITED = 0x80,
     MIGRATED = 0x40,
     ACKNOWLEDGE = 0x80,
@@ -86,7 +85,7 @@ static uint8_t *put_ipv4(uint8_t *start, const struct capture *capture, size_t u
 
     at = put_big_endian(at, IPV4_BYTES + udp_length, 2);
     at = put_big_endian(at, DONT_FRAGMENT, 4);
-    at = put_big_endian(at, HOP_LIMIT << 24 | IPPROTO_UDP << 16, 4);
+    at = put_big_endian(at, VIA_DEFAULT_HOP_LIMIT << 24 | IPPROTO_UDP << 16, 4);
     at = mempcpy(at, capture->from.address.bytes + IPV4_AT, 4);
     at = mempcpy(at, capture->to.address.bytes + IPV4_AT, 4);
     for (int i = 0; i < IPV4_BYTES; i += 2)
@@ -98,7 +97,7 @@ static uint8_t *put_ipv4(uint8_t *start, const struct capture *capture, size_t u
 static uint8_t *put_ipv6(uint8_t *at, const struct capture *capture, size_t udp_length)
 {
     at = put_big_endian(at, 6 << 28, 4);
-    at = put_big_endian(at, udp_length << 16 | IPPROTO_UDP << 8 | HOP_LIMIT, 4);
+    at = put_big_endian(at, udp_length << 16 | IPPROTO_UDP << 8 | VIA_DEFAULT_HOP_LIMIT, 4);
     at = mempcpy(at, &capture->from.address, sizeof capture->from.address);
     return mempcpy(at, &capture->to.address, sizeof capture->to.address);
 }

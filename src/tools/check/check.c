@@ -98,7 +98,8 @@ static void see(struct tap *tap, struct tap_event *event)
 
     switch (event->kind) {
     case TAP_CALL:
-        disorder_call(checker, event->call);
+        if (!event->is_post)
+            disorder_call(checker);
         break;
     case TAP_CREATE:
         check_create(checker, event->object);

@@ -28,9 +28,6 @@ enum mistake {
     MISTAKE_WORD_OVERWRITTEN,
     MISTAKE_STRANDED,
     MISTAKE_EARLY,
-    /* These two come with their rule's name. */
-    MISTAKE_OF_LAYER,
-    MISTAKE_WARNING_OF_LAYER,
 };
 
 bool variable_is(const char *name, const char *value);
@@ -225,7 +222,7 @@ static inline uint64_t liberty_draw_delay_ns(struct checker *checker, enum via_l
 /* disorder.c */
 void disorder_post(struct checker *checker, struct via_qp *qp, uint32_t position);
 void disorder_swap(struct checker *checker);
-void disorder_call(struct checker *checker, const char *call);
+void disorder_call(struct checker *checker);
 /* Returns when it is next due. */
 uint64_t disorder_run_timer(struct checker *checker, uint64_t now_ns);
 void disorder_completion(struct checker *checker, struct tap_event *event);

@@ -93,10 +93,10 @@ static void release(struct checker *checker)
     checker->is_releasing = false;
 }
 
-/* On a card the other calls go through the kernel, which takes longer than any request waits. */
-void disorder_call(struct checker *checker, const char *call)
+/* On a card all calls but posts and polls go through the kernel, which takes longer than any request waits. */
+void disorder_call(struct checker *checker)
 {
-    if (UNLIKELY(checker->held) && strcmp(call, "via_qp_post") != 0 && !strstr(call, "_receive"))
+    if (checker->held)
         release(checker);
 }
 

@@ -9,7 +9,7 @@
 
 enum { SHOWN_MAX = 10, COUNTS = 1024 }; /* of each rule; those whose names' hashes collide share a count */
 
-static const char *const names[MISTAKE_OF_LAYER] = {
+static const char *const names[] = {
     [MISTAKE_CHANGED] = "buffer-changed",      [MISTAKE_GONE] = "memory-gone",
     [MISTAKE_DEREGISTERED] = "region-in-use",  [MISTAKE_UNSIGNALLED] = "never-signalled",
     [MISTAKE_LATE_RECEIVE] = "late-receive",   [MISTAKE_READ_DEPTH] = "read-depth",
@@ -85,15 +85,13 @@ static void file_record(const struct record *record)
     record_save(record);
 }
 
-static __attribute__((format(printf, 3, 0))) void file_once(enum mistake mistake, struct record record,
-                                                            const char *format, va_list arguments)
+static __attribute__((format(printf, 2, 0))) void file_once(struct record record, const char *format, va_list arguments)
 {
     struct stack *culprit = record.evidence.culprit ? record.evidence.culprit : record.evidence.exhibits->stack;
-    unsigned bit = 1U << mistake;
     int cancellable, saved_errno = errno;
     char text[EXPLANATION_BYTES];
 
-    if (culprit && (culprit->reported & bit || atomic_fetch_or(&culprit->reported, bit) & bit))
+    if (culprit && !stack_note_report(culprit, hash_mix(hash_bytes(record.rule, strlen(record.rule)), record.kind)))
         return;
     vsnprintf(text, sizeof text, format, arguments);
     make_printable(text);
@@ -110,13 +108,12 @@ void finding(enum mistake mistake, struct evidence evidence, const char *format,
     va_list arguments;
 
     va_start(arguments, format);
-    file_once(mistake, (struct record){kind, names[mistake], .evidence = evidence}, format, arguments);
+    file_once((struct record){kind, names[mistake], .evidence = evidence}, format, arguments);
     va_end(arguments);
 }
 
 void via_check_report(enum via_check_severity severity, const char *rule, const char *format, ...)
 {
-    bool is_warning = severity == VIA_CHECK_WARNING;
     char name[64];
     va_list arguments;
 
@@ -125,8 +122,7 @@ void via_check_report(enum via_check_severity severity, const char *rule, const 
     snprintf(name, sizeof name, "%s", rule);
     make_printable(name);
     va_start(arguments, format);
-    file_once(is_warning ? MISTAKE_WARNING_OF_LAYER : MISTAKE_OF_LAYER,
-              (struct record){is_warning ? RECORD_WARNING : RECORD_ERROR, name,
+    file_once((struct record){severity == VIA_CHECK_WARNING ? RECORD_WARNING : RECORD_ERROR, name,
                               .evidence.exhibits = {{"called", stack_take()}}},
               format, arguments);
     va_end(arguments);

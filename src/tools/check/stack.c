@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unwind.h>
@@ -115,4 +114,21 @@ struct stack *stack_take(void)
     struct stack *stack = unwind(bottom, bucket);
     __asm__ volatile("" ::: "memory"); /* no tail call: this frame must stay at `bottom` */
     return stack;
+}
+
+bool stack_note_report(struct stack *stack, uint64_t rule)
+{
+    struct reported *first = stack->reported, *added = NULL;
+
+    do {
+        for (const struct reported *known = first; known; known = known->next)
+            if (known->rule == rule) {
+                free(added);
+                return false;
+            }
+        if (!added && !(added = malloc(sizeof *added)))
+            return true;
+        *added = (struct reported){first, rule};
+    } while (!atomic_compare_exchange_weak(&stack->reported, &first, added));
+    return true;
 }

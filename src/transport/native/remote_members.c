@@ -24,7 +24,7 @@ static bool announce_on_ports(struct native *native, bool explains)
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     for (const struct port *port = nic->ports; port < nic->ports + nic->port_count; port++) {
-        const struct via_address *own = port_gid(port, PORT_CHOSEN_GID);
+        const struct via_address *own = port_gid(port, VIA_GID_CHOSEN);
         struct link_source source = {.interface_index = port->interface_index, .is_bound = !nic->is_behind_nat};
 
         if (!strcmp(port->interface, "lo"))

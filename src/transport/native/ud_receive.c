@@ -77,8 +77,9 @@ enum link_verdict datagrams_receive(struct peer *peer, struct packet_header head
     if (UNLIKELY(!datagrams_note_path(peer, header, packet, length)))
         return LINK_MALFORMED;
     if (header.attempt == PATH_PLAIN)
-        grh_set_path(&peer->grh, &(struct datagram_path){
-                                     peer->info.address, peer->nic->info.address, {.hop_limit = DEFAULT_HOP_LIMIT}});
+        grh_set_path(
+            &peer->grh,
+            &(struct datagram_path){peer->info.address, peer->nic->info.address, {.hop_limit = VIA_DEFAULT_HOP_LIMIT}});
     else
         grh_set_path(&peer->grh, &peer->received_path);
     if (UNLIKELY(header.target_qp == VIA_GROUP_NUMBER))

@@ -105,7 +105,7 @@ static __attribute__((noinline)) bool send_to_group(struct native_qp *qp, const 
         return false;
     for (uint16_t slot; group && (slot = group_next_member(native, group, &sq->next_member, &address));
          sq->next_member++) {
-        if (!send_to(qp, PORT_CHOSEN_GID, address, slot, &plan, pieces, spent))
+        if (!send_to(qp, VIA_GID_CHOSEN, address, slot, &plan, pieces, spent))
             return false;
         sq->next--;
     }

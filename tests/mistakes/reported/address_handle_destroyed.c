@@ -9,7 +9,7 @@ int main(int argc, char **argv)
     struct ibv_ah *path = open_datagram_pair(argc, argv);
 
     post_receive(all_of(server.mr));
-    post_datagram(path, local_part(client.mr, 0, 64));
+    post_datagram(path, server.qp->qp_num, local_part(client.mr, 0, 64));
     if (!fixed)
         must(!ibv_destroy_ah(path), "ibv_destroy_ah");
     int failed = complete(&client) || complete_soon(server.cq, NULL);

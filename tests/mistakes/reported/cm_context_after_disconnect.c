@@ -1,7 +1,7 @@
 /* Frees an id's context on DISCONNECTED, and follows it again on TIMEWAIT_EXIT. That uses freed memory wherever the
  * event comes; the report names no card.
  * Reported at https://github.com/ovis-hpc/ldms/pull/556
- * Expect 1: clue .*TIMEWAIT_EXIT, which comes after DISCONNECTED */
+ * Expect 1: clue .*TIMEWAIT_EXIT .*, which comes after DISCONNECTED */
 #include "cm_pair.h"
 
 #include <poll.h>

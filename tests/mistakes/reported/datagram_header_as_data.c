@@ -10,7 +10,7 @@ int main(int argc, char **argv)
 
     memcpy(client.buffer, "hello", sizeof "hello");
     post_receive(local_part(server.mr, 0, DATAGRAM_HEADER + 64));
-    post_datagram(path, local_part(client.mr, 0, 64));
+    post_datagram(path, server.qp->qp_num, local_part(client.mr, 0, 64));
     must(!complete(&client) && !complete_soon(server.cq, NULL), "the datagram");
     must(!ibv_destroy_ah(path), "ibv_destroy_ah");
     return complain_unless(!memcmp(server.buffer + (fixed ? DATAGRAM_HEADER : 0), "hello", 6), "invalid data");

@@ -14,7 +14,7 @@ int main(int argc, char **argv)
     memcpy(neighbour, "in use", sizeof "in use");
     memset(client.buffer, 'x', SEGMENT);
     post_receive(local_part(server.mr, 0, DATAGRAM_HEADER + SEGMENT));
-    post_datagram(path, local_part(client.mr, 0, SEGMENT));
+    post_datagram(path, server.qp->qp_num, local_part(client.mr, 0, SEGMENT));
     must(!complete(&client) && !complete_soon(server.cq, NULL), "the datagram");
     must(!ibv_destroy_ah(path), "ibv_destroy_ah");
     return complain_unless(!strcmp(neighbour, "in use"), "the next slot is corrupt");
