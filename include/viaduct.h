@@ -76,7 +76,8 @@ struct via_nic_options {
     const char *fabric;    /* the libfabric provider that carries data. NULL: $VIADUCT_FABRIC, else none, and so UDP. */
     int host_only;         /* not 0: look for no key, and so open no network socket */
     const struct via_device_options *devices; /* for layers; see viaduct/nic.h */
-    uint64_t reserved[7];
+    uint64_t card;                            /* for layers: an enum via_card; see viaduct/layer.h */
+    uint64_t reserved[6];
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */
@@ -163,6 +164,7 @@ enum via_flag {
     VIA_TOGETHER = 1 << 7,    /* on the first request of a call: accept all of them, or none */
     VIA_HEADER_IPV4 = 1 << 8, /* completions with VIA_HEADER: it is IPv4's */
     VIA_HEADER_GRH = 1 << 9,  /* the same, for InfiniBand's */
+    VIA_NO_RECEIVE = 1 << 10, /* completions of VIA_OP_RECEIVE_WRITE: it took none, and so has no `id` */
 };
 
 /* Part of a message, in local memory. */
@@ -188,7 +190,10 @@ struct via_request {
         const struct via_path *path;
         const struct via_binding *binding;
     };
-    uint64_t compare;
+    union {
+        uint64_t compare;
+        uint32_t qkey; /* of a reliable datagram, which may need `remote_key` for memory */
+    };
 };
 
 struct via_receive {
@@ -211,6 +216,11 @@ enum via_status {
     VIA_STATUS_GENERAL,                /* only by an injected fault: a card's catch-all */
     VIA_STATUS_FATAL,                  /* the same, for a card's own failure */
     VIA_STATUS_LOCAL_ACCESS,           /* the write with an immediate that came for this receive was refused */
+    /* Only of reliable datagrams. */
+    VIA_STATUS_NO_DESTINATION, /* no queue pair that is ready has that number and qkey */
+    VIA_STATUS_UNREACHABLE,    /* the peer has never answered */
+    VIA_STATUS_UNKNOWN_SOURCE, /* a read or a write came from an address that the peer's domain has not added */
+    VIA_STATUS_MISMATCH,       /* only one of the two has VIA_QP_WRITES_TAKE_NO_RECEIVE */
 };
 
 const char *via_status_text(enum via_status status);
@@ -260,7 +270,11 @@ enum via_qp_type {
     VIA_QP_DATAGRAM,
     /* Reliable, but each request names a shared receive queue, whose domain and completion queue it then uses. */
     VIA_QP_EXTENDED,
+    /* Sends, writes and reads, each to any queue pair, in no order. A failure is only its own request's. For EFA. */
+    VIA_QP_RELIABLE_DATAGRAM,
 };
+
+enum via_qp_feature { VIA_QP_WRITES_TAKE_NO_RECEIVE = 1 << 0 /* those with an immediate; reliable datagrams only */ };
 
 struct via_qp_options {
     enum via_qp_type type;
@@ -278,7 +292,7 @@ struct via_qp_options {
     int reports_no_receive; /* not 0: if dialled or accepted, it raises VIA_EVENT_NO_RECEIVE */
     uint32_t device;        /* of the NIC's, if it has several */
     uint64_t message_bytes; /* a longer request fails. Default, and at most: the NIC's limit. */
-    uint64_t reserved[1];
+    uint64_t features;      /* of enum via_qp_feature; any other bit gives -EINVAL */
 };
 
 int via_qp_create(struct via_domain *domain, const struct via_qp_options *options, struct via_qp **qp);

@@ -32,6 +32,7 @@ enum via_liberty {
     VIA_LIBERTY_READ_ORDER,
     VIA_LIBERTY_BYTE_ORDER,
     VIA_LIBERTY_UNDEFINED_FIELDS,
+    VIA_LIBERTY_SRD_ORDER,
 };
 
 struct via_liberty_info {

@@ -52,7 +52,9 @@ int via_nic_wait_fds(struct via_nic *nic, struct via_fd_wait *call);
  * members on other hosts. */
 int via_nic_reaches(struct via_nic *nic, const struct via_address *address);
 
-enum via_card { VIA_CARD_ANY, VIA_CARD_ROCE, VIA_CARD_IB };
+/* A NIC that is opened as an EFA has reliable datagrams, longer datagrams, and queue pair numbers of 16 bits. It talks
+ * only to its like. The other cards make no difference to a NIC. */
+enum via_card { VIA_CARD_ANY, VIA_CARD_ROCE, VIA_CARD_IB, VIA_CARD_EFA };
 
 /* Returns the card that `viaduct run --card` means by this name, which may be blank; or -EINVAL. */
 int via_card_find(const char *name);

@@ -21,3 +21,8 @@ static inline void cpu_relax(void)
     __asm__ volatile("yield");
 #endif
 }
+
+static inline uint32_t power_of_two_from(uint32_t count)
+{
+    return count <= 1 ? 1 : UINT32_C(1) << (32 - __builtin_clz(count - 1));
+}

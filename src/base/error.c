@@ -107,6 +107,10 @@ const char *via_status_text(enum via_status status)
         [VIA_STATUS_GENERAL] = "general error",
         [VIA_STATUS_FATAL] = "fatal error",
         [VIA_STATUS_LOCAL_ACCESS] = "local access error",
+        [VIA_STATUS_NO_DESTINATION] = "no such destination",
+        [VIA_STATUS_UNREACHABLE] = "unreachable destination",
+        [VIA_STATUS_UNKNOWN_SOURCE] = "source unknown to the destination",
+        [VIA_STATUS_MISMATCH] = "feature mismatch",
     };
 
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";

@@ -14,7 +14,12 @@ enum {
     INLINE_BYTES_MIN = 64,
     INLINE_BYTES_MAX = 1024,
     PATH_MTU_MIN = 256,
-    DATAGRAM_BYTES_MAX = 4096,
+    PATH_MTU_MAX = 4096,
+    DATAGRAM_BYTES = 4096,
+    EFA_DATAGRAM_BYTES = 8928,
+    /* An EFA's queue pair numbers have 16 bits, and libfabric keeps no more. Each half is a slot, and an index. */
+    EFA_INDEX_BITS = 8,
+    EFA_NICS_MAX = 254,
     ENGINES_MAX = LINK_SIBLINGS_MAX,
 };
 #define MESSAGE_BYTES_MAX (UINT32_C(1) << 31)

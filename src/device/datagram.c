@@ -65,7 +65,7 @@ void grh_make(struct grh *grh, uint32_t length)
     if (kind == VIA_KIND_IP && address_is_ipv4(&path->source) && address_is_ipv4(&path->destination)) {
         fill_ipv4(&header.four, path, TRANSPORT_BYTES + length);
         grh->flags = VIA_HEADER | VIA_HEADER_IPV4;
-    } else if (kind != VIA_KIND_NONE) {
+    } else if (kind < VIA_KIND_NONE) {
         fill_ipv6(&header.six, path, TRANSPORT_BYTES + length);
         grh->flags = VIA_HEADER | (kind == VIA_KIND_IP ? 0U : VIA_HEADER_GRH);
     }

@@ -1,6 +1,7 @@
 /* Placing a datagram, on any transport, behind the header that a card would show. */
 #pragma once
 
+#include "domain.h"
 #include "placement.h"
 
 /* What goes before a datagram in its receive. Verbs calls it a global route header, even where it is IP's. */
@@ -72,6 +73,10 @@ ALWAYS_INLINE void place_datagram(struct via_qp *qp, const struct datagram *data
     qp->counters.requests_served++;
     qp->counters.served_bytes += datagram->length;
 
+    uint16_t source_lid = grh->path.fields.source_lid;
+    if (UNLIKELY(grh->path.fields.header_kind == VIA_KIND_NUMBERED))
+        source_lid = domain_name_source(qp->domain, address_table_hear(&qp->object.nic->addresses, &grh->path.source));
+
     unsigned flags = grh->flags | (datagram->flags & (VIA_IMMEDIATE | VIA_SOLICITED));
     qp_complete_receive(
         qp, (struct via_completion){.id = receive->id,
@@ -80,6 +85,6 @@ ALWAYS_INLINE void place_datagram(struct via_qp *qp, const struct datagram *data
                                     .length = grh->total,
                                     .immediate = datagram->immediate,
                                     .source_number = datagram->source_number,
-                                    .source_lid = grh->path.fields.source_lid,
+                                    .source_lid = source_lid,
                                     .service_level = (uint16_t)(grh->path.fields.flow >> SERVICE_LEVEL_AT)});
 }

@@ -7,9 +7,11 @@ static const char *length_objection(const struct via_qp *qp, const struct wqe *w
 {
     if (op_is_on_word(wqe->op))
         return "the pieces of an atomic must add up to 8 bytes";
+    if (qp->object.nic->is_efa && wqe->op == VIA_OP_SEND)
+        return "an EFA sends at most 8928 bytes in one message";
     if (qp->options.type == VIA_QP_DATAGRAM)
-        return qp->options.message_bytes < DATAGRAM_BYTES_MAX ? "the datagram is longer than the port's MTU"
-                                                              : "the datagram is longer than 4096 bytes";
+        return qp->options.message_bytes < DATAGRAM_BYTES ? "the datagram is longer than the port's MTU"
+                                                          : "the datagram is longer than 4096 bytes";
     return qp->options.message_bytes < MESSAGE_BYTES_MAX ? "the message is longer than the port's max_msg_sz"
                                                          : "the message is longer than 2 GiB";
 }
@@ -26,9 +28,9 @@ static const char *act_locally(struct via_qp *qp, const struct wqe *wqe)
     return window_bind(qp->object.nic, rights, &binding);
 }
 
-void qp_defer_unmapped(struct via_qp *qp)
+void qp_defer_unmapped(struct via_qp *qp, const struct wqe *wqe)
 {
-    wqe_at(&qp->sq, qp->sq.next)->deferral = DEFER_UNMAPPED;
+    ((struct wqe *)wqe)->deferral = DEFER_UNMAPPED;
     engine_retry_by(engine_of(&qp->object), 0); /* its turn ends as if the lane were full, but no room need come */
 }
 
@@ -43,17 +45,18 @@ void qp_fail_unmapped(struct via_qp *qp)
     qp_fail_bad_request(qp, VIA_STATUS_LOCAL_PROTECTION, violation_text(VIOLATION_UNMAPPED, false));
 }
 
-/* Completions keep their order, so even a bad request fails only once all before it are done. */
+/* Where completions keep their order, even a bad request fails only once all before it are done. */
 bool qp_resolve_deferral(struct via_qp *qp)
 {
     struct send_queue *sq = &qp->sq;
-    struct wqe *wqe = wqe_at(sq, sq->next);
+    uint32_t position = sq->next;
+    struct wqe *wqe = wqe_at(sq, position);
 
-    if (sq->head != sq->next)
+    if (sq->head != position && qp_keeps_order(qp))
         return false;
     if (wqe->deferral == DEFER_TAPPED) {
-        TAP(qp->object.nic, TAP_DEFERRED, .qp = qp, .wqe = wqe, .position = sq->next);
-        return qp_is_sending(qp) && wqe->deferral != DEFER_TAPPED;
+        TAP(qp->object.nic, TAP_DEFERRED, .qp = qp, .wqe = wqe, .position = position);
+        return qp_is_sending(qp) && (sq->next != position || wqe->deferral != DEFER_TAPPED);
     }
 
     const char *objection = wqe->deferral == DEFER_LOCAL ? act_locally(qp, wqe) : NULL;
@@ -67,6 +70,8 @@ bool qp_resolve_deferral(struct via_qp *qp)
         qp_fail_bad_request(qp, VIA_STATUS_BIND, objection);
     if (qp->attr.state == VIA_QP_ERROR || qp->has_send_error)
         return false;
+    if (sq->next != position) /* it has failed alone */
+        return true;
     sq->next++;
     qp_retire(qp, VIA_STATUS_SUCCESS);
     qp_check_drained(qp);

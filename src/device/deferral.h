@@ -7,5 +7,5 @@
  * queue pair may go on with the next. */
 __attribute__((cold)) bool qp_resolve_deferral(struct via_qp *qp);
 /* For the next request, whose memory has turned out to be gone; and then for it as the oldest. */
-void qp_defer_unmapped(struct via_qp *qp);
+void qp_defer_unmapped(struct via_qp *qp, const struct wqe *wqe);
 __attribute__((cold)) void qp_fail_unmapped(struct via_qp *qp);

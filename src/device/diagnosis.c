@@ -180,6 +180,9 @@ void explain_request(const struct via_qp *qp, enum via_status status, const char
 
     if (status == VIA_STATUS_RETRY_EXCEEDED && qp->object.nic->expects_departures)
         return;
+    /* Programs for EFA ask for few retries, and send the message again by themselves. */
+    if (status == VIA_STATUS_RNR_RETRY_EXCEEDED && !qp_keeps_order(qp))
+        return;
     add(&line, "queue pair 0x%06x: %s in request %" PRIu64 ", ", qp->number, via_status_text(status), wqe->id);
     add_operation(&line, wqe->op, &(struct extent){wqe->remote_address, wqe->remote_key, wqe->length});
     add(&line, ": ");

@@ -22,6 +22,10 @@ static const struct {
     [NAK_BAD_RECEIVE] = {VIA_STATUS_REMOTE_OPERATION, "the peer's receive has a piece that it may not write"},
     [NAK_NO_SRQ] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the peer has no shared receive queue of that number"},
     [NAK_PATH_MTU] = {VIA_STATUS_REMOTE_INVALID_REQUEST, "the two queue pairs have different path MTUs"},
+    [NAK_QKEY] = {VIA_STATUS_NO_DESTINATION, "the peer's queue pair has another qkey"},
+    [NAK_UNKNOWN_SOURCE] = {VIA_STATUS_UNKNOWN_SOURCE,
+                            "a read or a write needs the peer to have an address handle for us, and it has none"},
+    [NAK_MISMATCH] = {VIA_STATUS_MISMATCH, "only one of the two queue pairs was made for unsolicited writes"},
 };
 
 enum via_status nak_status(enum nak nak)

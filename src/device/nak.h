@@ -23,6 +23,10 @@ enum nak {
     NAK_NO_SRQ,
     NAK_PATH_MTU,
     NAK_VOID,
+    /* Only for reliable datagrams. */
+    NAK_QKEY,
+    NAK_UNKNOWN_SOURCE,
+    NAK_MISMATCH,
     NAK_CODES,
 };
 

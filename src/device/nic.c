@@ -16,6 +16,7 @@ int nic_init(struct via_nic *nic, const struct nic_ops *ops)
     nic->has_address = host_has_address;
     nic->interfaces_fd = -1;
     nic->port_count = 1;
+    nic->qp_index_bits = QP_INDEX_BITS;
     events_init(&nic->events);
     nic->info.limits = (struct via_limits){.qps = QP_INDEXES,
                                            .cqs = OBJECTS_MAX,
@@ -28,10 +29,19 @@ int nic_init(struct via_nic *nic, const struct nic_ops *ops)
                                            .pieces = PIECES_MAX,
                                            .inline_bytes = INLINE_BYTES_MAX,
                                            .message_bytes = MESSAGE_BYTES_MAX,
-                                           .datagram_bytes = DATAGRAM_BYTES_MAX,
+                                           .datagram_bytes = DATAGRAM_BYTES,
                                            .nics_per_host = LINK_NICS_MAX};
     nic->qps = calloc(QP_INDEXES, sizeof(struct via_qp *));
     return nic->qps ? mkey_table_init(&nic->mkeys) : -ENOMEM;
+}
+
+void nic_become_efa(struct via_nic *nic)
+{
+    nic->is_efa = nic->host->has_jumbo_packets = true;
+    nic->qp_index_bits = EFA_INDEX_BITS;
+    nic->info.limits.qps = 1 << EFA_INDEX_BITS;
+    nic->info.limits.nics_per_host = EFA_NICS_MAX;
+    nic->info.limits.datagram_bytes = EFA_DATAGRAM_BYTES;
 }
 
 void nic_clear(struct via_nic *nic)
@@ -53,6 +63,7 @@ void nic_fini(struct via_nic *nic)
     ports_close(nic);
     free(nic->mkeys.mkeys);
     free(nic->qps);
+    address_table_fini(&nic->addresses);
 }
 
 uint32_t nic_random(struct via_nic *nic)

@@ -1,10 +1,12 @@
 /* The NIC: the tables that all of its engines share, and the locking of calls that change them. */
 #pragma once
 
+#include "address_table.h"
 #include "base/error.h"
 #include "event.h"
 #include "object.h"
 #include "port.h"
+#include "reorder.h"
 
 struct peer;
 
@@ -45,6 +47,9 @@ struct via_nic {
     bool is_defunct;        /* it is, or the program has closed its descriptors: every call is refused */
     bool closing;
     bool expects_departures;
+    bool is_efa;
+    uint8_t qp_index_bits; /* those of a queue pair's number that follow its NIC's slot */
+    struct overtaking overtaking;
 
     struct engine *engine; /* the first, whose lock guards these two */
     unsigned lock_depth;   /* how often its holder has taken the others' locks too */
@@ -57,6 +62,7 @@ struct via_nic {
     void *blocks;                       /* a search tree, by address */
     void *srqs;                         /* another, by number */
     uint32_t randoms[64], randoms_left; /* drawn together, since each draw is a system call; the first engine's */
+    struct address_table addresses;     /* the same */
 
     struct via_nic_info info;
     bool (*has_address)(const struct via_nic_info *info, const struct via_address *address);
@@ -82,6 +88,8 @@ struct via_nic {
 
 /* Sets up the tables of a zeroed NIC. nic_fini() undoes that, even after a failure. */
 int nic_init(struct via_nic *nic, const struct nic_ops *ops);
+/* Before it has links. */
+void nic_become_efa(struct via_nic *nic);
 /* Destroys the objects. */
 void nic_clear(struct via_nic *nic);
 void nic_fini(struct via_nic *nic);
@@ -91,6 +99,18 @@ void nic_make_defunct(struct via_nic *nic);
 static inline uint64_t nic_now_ns(const struct via_nic *nic)
 {
     return nic->host->now_ns(nic->host);
+}
+
+/* The NIC that has the queue pair of that number. */
+static inline uint16_t nic_slot_of(const struct via_nic *nic, uint32_t qp_number)
+{
+    return (qp_number >> nic->qp_index_bits) % LINK_SLOTS;
+}
+
+/* The number of our own queue pair that ends in these bits. */
+static inline uint32_t nic_qp_number(const struct via_nic *nic, uint32_t index)
+{
+    return (uint32_t)nic->link->slot << nic->qp_index_bits | index % (1U << nic->qp_index_bits);
 }
 
 uint32_t nic_random(struct via_nic *nic);

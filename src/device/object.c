@@ -16,7 +16,7 @@ void *object_create(struct via_nic *nic, enum object_kind kind, size_t size, voi
         [OBJECT_WINDOW] = "windows",       [OBJECT_HANDLER] = "handlers",
         [OBJECT_RUNNER] = "runners",       [OBJECT_SYNC] = "sync events",
     };
-    uint32_t limit = kind == OBJECT_QP ? QP_INDEXES : OBJECTS_MAX;
+    uint32_t limit = kind == OBJECT_QP ? nic->info.limits.qps : OBJECTS_MAX;
 
     if (nic->object_counts[kind] == limit) {
         via_fail(-ENOMEM, "the NIC already has %u %s, which is its limit", limit, plurals[kind]);

@@ -5,7 +5,7 @@
 
 static enum nak refuse(struct via_qp *qp, enum nak nak, const char *reason)
 {
-    if (qp->options.type != VIA_QP_UNRELIABLE)
+    if (qp->options.type != VIA_QP_UNRELIABLE && qp_keeps_order(qp))
         qp_fail(qp, nak == NAK_ACCESS ? VIA_EVENT_ACCESS_VIOLATION : VIA_EVENT_INVALID_REQUEST, reason);
     return nak;
 }
@@ -54,8 +54,8 @@ static void complete_failed_receive(struct via_qp *qp, enum via_status status)
 /* On a wire only a write's last packet has its immediate, so a longer one is refused before it takes a receive. */
 static bool takes_receive_though_refused(const struct via_qp *qp, unsigned op, unsigned flags, uint32_t length)
 {
-    return qp->options.fails_as_card && op == VIA_OP_WRITE && flags & VIA_IMMEDIATE && length <= DATAGRAM_BYTES_MAX &&
-           qp_is_reliable(qp) && (qp->inbound.has_claimed || qp->rq->head != qp->rq->tail);
+    return qp->options.fails_as_card && op == VIA_OP_WRITE && flags & VIA_IMMEDIATE && length <= PATH_MTU_MAX &&
+           qp_is_reliable(qp) && qp_keeps_order(qp) && (qp->inbound.has_claimed || qp->rq->head != qp->rq->tail);
 }
 
 enum nak fail_access(struct via_qp *qp, unsigned op, unsigned flags, struct extent extent, enum nak nak,
@@ -75,7 +75,8 @@ enum nak fail_access(struct via_qp *qp, unsigned op, unsigned flags, struct exte
 void qp_fail_receive_as(struct via_qp *qp, enum via_status status, const char *reason)
 {
     complete_failed_receive(qp, status);
-    qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
+    if (qp_keeps_order(qp))
+        qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
 }
 
 void qp_fail_receive(struct via_qp *qp, uint32_t length)
@@ -91,6 +92,45 @@ void qp_fail_receive(struct via_qp *qp, uint32_t length)
         qp_fail_receive_as(qp, VIA_STATUS_LOCAL_LENGTH, "a message was longer than the receive that it met");
     else
         qp_fail_receive_as(qp, VIA_STATUS_LOCAL_PROTECTION, violation_text(qp_dma(qp)->violation, false));
+}
+
+/* Nothing else bounds the writes that take no receive, so they leave half of the completion queue to other work. */
+static bool can_notify(const struct via_qp *qp)
+{
+    const struct via_cq *cq = qp->receive_cq;
+
+    if (qp->options.features & VIA_QP_WRITES_TAKE_NO_RECEIVE)
+        return 2 * (cq->tail - cq->head + cq->delayed) < cq->depth;
+    return qp->rq->head != qp->rq->tail;
+}
+
+static void notify(struct via_qp *qp, struct segment segment)
+{
+    segment.offset = 0;
+    segment.length = segment.extent.length;
+    if (!(qp->options.features & VIA_QP_WRITES_TAKE_NO_RECEIVE)) {
+        use_receive(qp, receive_for(qp, &segment), &segment, VIA_OP_RECEIVE_WRITE);
+        return;
+    }
+
+    struct via_completion completion = completion_of(qp, &segment, 0, VIA_OP_RECEIVE_WRITE);
+    completion.flags |= VIA_NO_RECEIVE;
+    cq_push(qp->receive_cq, (struct cq_entry){completion, &qp->rq->free_slots, .slots = 0});
+}
+
+enum nak place_unordered_write(struct via_qp *qp, const struct segment *segment, const struct mkey *mkey)
+{
+    bool notifies = segment->flags & VIA_IMMEDIATE;
+    struct segment plain = *segment;
+
+    if (notifies && (!segment->offset || segment_is_last(segment)) && !can_notify(qp))
+        return NAK_NO_RECEIVE;
+    plain.flags = 0;
+
+    enum nak nak = place_write(qp, &plain, mkey);
+    if (!nak && notifies && segment_is_last(segment))
+        notify(qp, *segment);
+    return nak;
 }
 
 uint32_t show_write(struct via_qp *qp, const struct mkey *mkey, void *target, const void *payload, uint32_t length)
@@ -113,10 +153,9 @@ bool place_response(struct via_qp *qp, const uint8_t *bytes, uint32_t length)
 {
     struct send_queue *sq = &qp->sq;
     const struct wqe *wqe = wqe_at(sq, sq->head);
-    const struct via_piece *pieces = wqe_pieces(qp, wqe);
 
     DEBUG_ASSERT(op_fetches(wqe->op) && length <= wqe->length - sq->fetched);
-    if (UNLIKELY(!pieces || !scatter(qp_dma(qp), pieces, sq->fetched, bytes, length, wqe->length))) {
+    if (UNLIKELY(!place_fetched(qp, wqe, sq->fetched, bytes, length))) {
         qp_fail_request(qp, VIA_STATUS_LOCAL_PROTECTION, violation_text(qp_dma(qp)->violation, false));
         return false;
     }

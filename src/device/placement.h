@@ -1,7 +1,7 @@
 /* Placement: what a connected peer's request does to memory, on any transport.
  *
  * A transport cuts messages into segments, and hands them over in order. Unless a function here returns NAK_NONE, the
- * segment was not taken; after a NAK that may not be retried, a reliable queue pair has failed. */
+ * segment was not taken; after a NAK that may not be retried, a reliable connection has failed. */
 #pragma once
 
 #include "nic.h"
@@ -14,6 +14,7 @@ enum { SEGMENT_FLAGS = VIA_IMMEDIATE | VIA_SOLICITED | VIA_INVALIDATE };
 /* Checked, and copied out of its packet. */
 struct segment {
     uint8_t op, flags;
+    uint16_t source_lid; /* for the completion */
     uint32_t immediate;
     /* Where a send's length shows only at its end, the length so far will do, with 1 added until then. */
     struct extent extent;
@@ -21,7 +22,7 @@ struct segment {
     const uint8_t *payload;
 };
 
-/* Both return `nak`. An unreliable queue pair only drops what a reliable one fails on. */
+/* Both return `nak`. Only a reliable connection fails too. */
 __attribute__((cold)) enum nak fail_request(struct via_qp *qp, enum nak nak, const char *reason);
 __attribute__((cold)) enum nak fail_access(struct via_qp *qp, unsigned op, unsigned flags, struct extent extent,
                                            enum nak nak, enum violation violation);
@@ -66,6 +67,20 @@ ALWAYS_INLINE bool segment_is_last(const struct segment *segment)
     return segment->offset + segment->length == segment->extent.length;
 }
 
+ALWAYS_INLINE struct via_completion completion_of(struct via_qp *qp, const struct segment *segment, uint64_t id,
+                                                  enum via_op op)
+{
+    return (struct via_completion){.id = id,
+                                   .qp = qp,
+                                   .qp_number = qp->number,
+                                   .op = op,
+                                   .flags = segment->flags & SEGMENT_FLAGS,
+                                   .length = segment->extent.length,
+                                   .immediate = segment->immediate,
+                                   .source_number = qp->attr.remote_number,
+                                   .source_lid = segment->source_lid};
+}
+
 ALWAYS_INLINE void use_receive(struct via_qp *qp, const struct posted_receive *receive, const struct segment *segment,
                                enum via_op op)
 {
@@ -76,12 +91,7 @@ ALWAYS_INLINE void use_receive(struct via_qp *qp, const struct posted_receive *r
     if (segment->offset || !segment_is_last(segment))
         qp->inbound.has_claimed = !segment_is_last(segment);
     if (segment_is_last(segment))
-        qp_complete_receive(qp, (struct via_completion){.id = receive->id,
-                                                        .op = op,
-                                                        .flags = segment->flags & SEGMENT_FLAGS,
-                                                        .length = segment->extent.length,
-                                                        .immediate = segment->immediate,
-                                                        .source_number = qp->attr.remote_number});
+        qp_complete_receive(qp, completion_of(qp, segment, receive->id, op));
 }
 
 ALWAYS_INLINE enum nak place_send(struct via_qp *qp, const struct segment *segment)
@@ -170,6 +180,9 @@ ALWAYS_INLINE enum nak place_write(struct via_qp *qp, const struct segment *segm
     return NAK_NONE;
 }
 
+/* The same where no order is kept, so that a write claims no receive while it lasts. */
+enum nak place_unordered_write(struct via_qp *qp, const struct segment *segment, const struct mkey *mkey);
+
 /* Copies `length` bytes of what a read asks for, from `offset` on within the segment. */
 ALWAYS_INLINE enum nak place_read(struct via_qp *qp, const struct segment *segment, const struct mkey *mkey, void *to,
                                   uint32_t offset, uint32_t length, uint32_t message_length)
@@ -191,5 +204,14 @@ ALWAYS_INLINE enum nak place_atomic(struct via_qp *qp, const struct segment *seg
     return NAK_NONE;
 }
 
-/* For the requester: the next bytes of the oldest request's data. If they cannot land, the request fails. */
+/* For the requester: part of a request's data. On failure the engine's last violation says why. */
+static inline bool place_fetched(struct via_qp *qp, const struct wqe *wqe, uint32_t offset, const uint8_t *bytes,
+                                 uint32_t length)
+{
+    const struct via_piece *pieces = wqe_pieces(qp, wqe);
+
+    return pieces && scatter(qp_dma(qp), pieces, offset, bytes, length, wqe->length);
+}
+
+/* The next bytes of the oldest request's data. If they cannot land, the request fails. */
 bool place_response(struct via_qp *qp, const uint8_t *bytes, uint32_t length);

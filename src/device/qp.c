@@ -19,20 +19,34 @@ static const uint16_t postable[] = {
     [VIA_QP_UNRELIABLE] = UNRELIABLE_OPS,
     [VIA_QP_DATAGRAM] = 1 << VIA_OP_SEND,
     [VIA_QP_EXTENDED] = ALL_OPS,
+    [VIA_QP_RELIABLE_DATAGRAM] = 1 << VIA_OP_SEND | 1 << VIA_OP_WRITE | 1 << VIA_OP_READ,
 };
+
+static int check_type(const struct via_nic *nic, const struct via_qp_options *options)
+{
+    bool is_srd = options->type == VIA_QP_RELIABLE_DATAGRAM;
+
+    if (options->type > VIA_QP_RELIABLE_DATAGRAM || (options->type == VIA_QP_EXTENDED && options->srq))
+        return via_fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
+    if (options->type != VIA_QP_DATAGRAM && is_srd != nic->is_efa)
+        return via_fail(-EINVAL, "only a NIC that is an EFA has reliable datagrams, and it has no connections");
+    if (options->features & ~(uint64_t)(is_srd ? VIA_QP_WRITES_TAKE_NO_RECEIVE : 0))
+        return via_fail(-EINVAL,
+                        "the options have `features` that this type lacks: clear them first, or use a later Viaduct");
+    return 0;
+}
 
 static int complete_options(const struct via_nic *nic, struct via_qp_options *options)
 {
     options->receive_cq = options->receive_cq ? options->receive_cq : options->send_cq;
     options->send_depth = options->send_depth ? options->send_depth : DEFAULT_DEPTH;
     options->send_pieces = options->send_pieces ? options->send_pieces : 1;
-    options->inline_bytes = options->inline_bytes > INLINE_BYTES_MIN ? options->inline_bytes : INLINE_BYTES_MIN;
-    options->message_bytes = least(options->message_bytes ? options->message_bytes : UINT64_MAX,
-                                   options->type == VIA_QP_DATAGRAM ? DATAGRAM_BYTES_MAX : MESSAGE_BYTES_MAX);
-    if (CHECK_RESERVED(options) || port_check_number(nic, options->device))
+    options->inline_bytes = (uint32_t)greatest(options->inline_bytes, nic->is_efa ? 0 : INLINE_BYTES_MIN);
+    options->message_bytes =
+        least(options->message_bytes ? options->message_bytes : UINT64_MAX,
+              options->type == VIA_QP_DATAGRAM ? nic->info.limits.datagram_bytes : MESSAGE_BYTES_MAX);
+    if (port_check_number(nic, options->device) || check_type(nic, options))
         return -EINVAL;
-    if (options->type > VIA_QP_EXTENDED || (options->type == VIA_QP_EXTENDED && options->srq))
-        return via_fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
     if (options->srq && options->srq->options.extended_domain)
         return via_fail(-EINVAL, "that shared receive queue is for EXTENDED queue pairs");
     if (options->srq || options->type == VIA_QP_EXTENDED) {
@@ -60,7 +74,8 @@ static int allocate_queues(struct via_qp *qp)
     bool keeps = options->type == VIA_QP_DATAGRAM && options->inline_bytes < DATAGRAM_KEPT_BYTES;
     size_t inlined = sizeof(struct via_piece) + padded(keeps ? DATAGRAM_KEPT_BYTES : options->inline_bytes);
 
-    qp->sq.stride = (uint32_t)(sizeof(struct wqe) + (listed > inlined ? listed : inlined));
+    qp->sq.stride =
+        (uint32_t)(sizeof(struct wqe) + greatest(listed, inlined) + (qp_keeps_order(qp) ? 0 : sizeof(uint64_t)));
     qp->sq.mask = power_of_two_from(options->send_depth) - 1;
     if (!options->srq && check_queue_shape(options->receive_depth, options->receive_pieces))
         return -EINVAL;
@@ -70,11 +85,12 @@ static int allocate_queues(struct via_qp *qp)
         options->srq ? 0 : receive_queue_init(qp->rq, options->receive_depth, options->receive_pieces, qp->domain_id);
     size_t claimed = options->type == VIA_QP_EXTENDED ? receive_bytes(PIECES_MAX) : qp->rq->stride;
 
-    qp->sq.wqes = malloc(sends + claimed + receives);
+    qp->sq.wqes = malloc(sends + claimed + receives + options->send_depth * qp->transport->request_bytes);
     if (!qp->sq.wqes)
         return fail_to(-ENOMEM, "allocate a queue pair");
     qp->inbound.claimed = (void *)(qp->sq.wqes + sends);
     qp->own_rq.receives = qp->sq.wqes + sends + claimed;
+    qp->sq.transport_requests = qp->own_rq.receives + receives;
     qp->own_rq.datagram_bytes = options->type == VIA_QP_DATAGRAM ? (uint32_t)options->message_bytes : 0;
     return 0;
 }
@@ -84,11 +100,11 @@ static void assign_number(struct via_nic *nic, struct via_qp *qp)
 {
     uint32_t index = nic->last_qp_number ? nic->last_qp_number + 1 : nic_random(nic);
 
-    while (nic->qps[index % QP_INDEXES])
+    while (nic->qps[nic_qp_number(nic, index) % QP_INDEXES])
         index++;
-    qp->index = index % QP_INDEXES;
+    nic->last_qp_number = qp->number = nic_qp_number(nic, index);
+    qp->index = qp->number % QP_INDEXES;
     nic->qps[qp->index] = qp;
-    nic->last_qp_number = qp->number = (uint32_t)nic->link->slot << QP_INDEX_BITS | qp->index;
 }
 
 static void count_as_user(struct via_qp *qp, int change)
@@ -160,12 +176,12 @@ int qp_create(struct via_domain *domain, struct via_qp_options options, const st
     return 0;
 }
 
-/* Nothing acknowledges an unreliable request, so there `head_sequence` stays at the first. */
+/* Only a reliable connection's acknowledgements move `head_sequence` on from the first. */
 static uint32_t next_send_sequence(const struct via_qp *qp)
 {
     const struct send_queue *sq = &qp->sq;
 
-    return sq->head_sequence + sq->next - (qp_is_reliable(qp) ? sq->head : 0);
+    return sq->head_sequence + sq->next - (qp_is_reliable(qp) && qp_keeps_order(qp) ? sq->head : 0);
 }
 
 int via_qp_query(struct via_qp *qp, struct via_qp_info *info)

@@ -80,7 +80,19 @@ static inline const struct via_address *qp_gid(const struct via_qp *qp, uint32_t
 
 static inline bool qp_is_reliable(const struct via_qp *qp)
 {
-    return qp->options.type == VIA_QP_RELIABLE || qp->options.type == VIA_QP_EXTENDED;
+    return qp->options.type != VIA_QP_UNRELIABLE && qp->options.type != VIA_QP_DATAGRAM;
+}
+
+/* Whether each request names its own destination. */
+static inline bool qp_is_for_datagrams(const struct via_qp *qp)
+{
+    return qp->options.type == VIA_QP_DATAGRAM || qp->options.type == VIA_QP_RELIABLE_DATAGRAM;
+}
+
+/* If not, its requests finish in any order, and each fails alone. attr.remote_number is then the peer at hand. */
+static inline bool qp_keeps_order(const struct via_qp *qp)
+{
+    return qp->options.type != VIA_QP_RELIABLE_DATAGRAM;
 }
 
 static inline bool qp_is_connected(const struct via_qp *qp)
@@ -91,6 +103,12 @@ static inline bool qp_is_connected(const struct via_qp *qp)
 static inline bool qp_is_sending(const struct via_qp *qp)
 {
     return qp->attr.state == VIA_QP_READY || qp->attr.state == VIA_QP_DRAINING;
+}
+
+/* Other cards take work that is posted in the error state, and flush it. */
+static inline bool qp_is_closed_to_work(const struct via_qp *qp)
+{
+    return qp->attr.state == VIA_QP_ERROR && qp->object.nic->is_efa && !qp->failure;
 }
 
 static inline struct qp_rights qp_served_rights(const struct via_qp *qp)

@@ -129,8 +129,19 @@ static void retire_failed(struct via_qp *qp, enum via_status status, const char 
     qp_retire(qp, status);
 }
 
+void qp_fail_request_at(struct via_qp *qp, uint32_t position, enum via_status status, const char *reason)
+{
+    qp_exchange(qp, position);
+    retire_failed(qp, status, reason);
+    qp_check_drained(qp);
+}
+
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason)
 {
+    if (!qp_keeps_order(qp)) {
+        qp_fail_request_at(qp, qp->sq.next++, status, reason);
+        return;
+    }
     retire_failed(qp, status, reason);
     qp_fail(qp, VIA_EVENT_QP_FAILED, reason);
 }
@@ -172,6 +183,7 @@ void qp_clear(struct via_qp *qp)
     qp->own_rq.free_slots = qp->options.receive_depth;
     qp->attr.send_sequence = nic_random(qp->object.nic) & NUMBER_MASK;
     *sq = (struct send_queue){.wqes = sq->wqes,
+                              .transport_requests = sq->transport_requests,
                               .stride = sq->stride,
                               .mask = sq->mask,
                               .free_slots = qp->options.send_depth,
@@ -200,7 +212,8 @@ static void purge_completions(struct via_qp *qp)
         return;
     if (sq->free_slots + (sq->tail - sq->head) + sq->unreported != qp->options.send_depth)
         cq_purge(qp->options.send_cq, qp, NULL);
-    if (rq != &qp->own_rq || rq->free_slots + (rq->tail - rq->head) != qp->options.receive_depth)
+    if (rq != &qp->own_rq || qp->options.features & VIA_QP_WRITES_TAKE_NO_RECEIVE ||
+        rq->free_slots + (rq->tail - rq->head) != qp->options.receive_depth)
         cq_purge(qp->receive_cq, qp, NULL);
     if (qp->has_changed_cq)
         LIST_FOREACH(object, &qp->object.nic->objects[OBJECT_CQ], entry)
@@ -239,10 +252,9 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
         return via_fail(-EINVAL, "unknown field or state");
     if (fields & VIA_QP_STATE && !is_legal_move(from, to))
         return via_fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
-    if (qp->options.type == VIA_QP_DATAGRAM && fields & VIA_QP_REMOTE)
+    if (qp_is_for_datagrams(qp) && fields & VIA_QP_REMOTE)
         return via_fail(-EINVAL, "a datagram queue pair is not connected to another");
-    if (qp->options.type != VIA_QP_DATAGRAM &&
-        (from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
+    if (!qp_is_for_datagrams(qp) && (from == VIA_QP_IDLE && to == VIA_QP_RECEIVING) != !!(fields & VIA_QP_REMOTE))
         return via_fail(-EINVAL, "the remote queue pair is set with, and only with, the move from IDLE to RECEIVING");
     if (fields & VIA_QP_SEND_SEQUENCE && from >= VIA_QP_READY)
         return via_fail(-EINVAL, "the first sequence number cannot change in state %s", state_names[from]);
@@ -251,7 +263,7 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
     if (fields & VIA_QP_REMOTE && attr->remote_number > NUMBER_MASK)
         return via_fail(-EINVAL, "queue pair number 0x%x has more than 24 bits", attr->remote_number);
     if (fields & VIA_QP_PATH_MTU && attr->path_mtu &&
-        (attr->path_mtu < PATH_MTU_MIN || attr->path_mtu > DATAGRAM_BYTES_MAX || attr->path_mtu & (attr->path_mtu - 1)))
+        (attr->path_mtu < PATH_MTU_MIN || attr->path_mtu > PATH_MTU_MAX || attr->path_mtu & (attr->path_mtu - 1)))
         return via_fail(-EINVAL, "a path MTU is a power of two from 256 to 4096, not %u", attr->path_mtu);
     return fields & VIA_QP_ACCESS ? check_access(attr->access, VIA_ACCESS_ALL) : 0;
 }
@@ -312,7 +324,7 @@ int check_idle(const struct via_qp *qp)
 {
     if (qp->is_dialling)
         return via_fail(-EINVAL, "the queue pair is already dialling");
-    if (qp->options.type == VIA_QP_DATAGRAM)
+    if (qp_is_for_datagrams(qp))
         return via_fail(-EINVAL, "a datagram queue pair is not connected to another");
     if (qp->attr.state != VIA_QP_IDLE)
         return via_fail(-EINVAL, "only an IDLE queue pair can connect, and this one is %s",

@@ -13,8 +13,11 @@ void qp_set_ready(struct via_qp *qp);
 void qp_stop(struct via_qp *qp, const char *reason);
 /* The same, and tells the program. */
 void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason);
-/* The same, after completing the oldest request with `status`. */
+/* The same, after completing the oldest request with `status`. Where no order is kept, it only completes the next that
+ * the transport has yet to take. */
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason);
+/* For one that it has taken. */
+void qp_fail_request_at(struct via_qp *qp, uint32_t position, enum via_status status, const char *reason);
 /* The same for one that is at fault itself; but an unreliable one with `fails_as_card` only stops sending. */
 void qp_fail_bad_request(struct via_qp *qp, enum via_status status, const char *reason);
 void qps_fail_overrun(struct engine *engine);

@@ -74,6 +74,8 @@ static __attribute__((noinline)) int receive_in_general(struct via_qp *qp, const
         result = via_fail(-EINVAL, "this queue pair takes its receives from a shared queue");
     else if (UNLIKELY(qp->attr.state == VIA_QP_RESET))
         result = via_fail(-ENOTCONN, "a queue pair takes no receives in state RESET");
+    else if (UNLIKELY(qp_is_closed_to_work(qp)))
+        result = via_fail(-ENOTCONN, "an EFA takes no receives once its queue pair has been moved to the error state");
     else if (!(result = taps_ask_post(nic, "via_qp_receive")))
         result = post_receives(nic, &qp->own_rq, receives, count);
     if (UNLIKELY(qp->attr.state == VIA_QP_ERROR))

@@ -23,20 +23,31 @@ void qp_release_hold(struct via_qp *qp)
         qp->transport->transmit(qp, 0);
 }
 
-static void change_places(struct send_queue *sq, uint32_t position)
+static void change_places(struct send_queue *sq, uint32_t first, uint32_t second)
 {
-    struct wqe *pair[] = {wqe_at(sq, position), wqe_at(sq, position + 1)};
+    struct wqe *pair[] = {wqe_at(sq, first), wqe_at(sq, second)};
     uint8_t *one = (uint8_t *)pair[0], *other = (uint8_t *)pair[1];
 
-    for (uint32_t i = 0; i < sq->stride; i++) {
-        uint8_t byte = one[i];
-
-        one[i] = other[i];
-        other[i] = byte;
+    for (uint64_t word; one < (uint8_t *)pair[0] + sq->stride; one += sizeof word, other += sizeof word) {
+        memcpy(&word, one, sizeof word);
+        memcpy(one, other, sizeof word);
+        memcpy(other, &word, sizeof word);
     }
     for (int i = 0; i < 2; i++)
         if (pair[i]->flags & VIA_INLINE)
             pair[i]->pieces->address = &pair[i]->pieces[1];
+}
+
+void qp_exchange(struct via_qp *qp, uint32_t position)
+{
+    struct send_queue *sq = &qp->sq;
+    struct wqe *displaced = wqe_at(sq, position);
+
+    if (position == sq->head)
+        return;
+    change_places(sq, sq->head, position);
+    *displaced->position = position;
+    TAP(qp->object.nic, TAP_EXCHANGE, .qp = qp, .position = position);
 }
 
 void qp_plan_swap(struct via_qp *qp, uint32_t position)
@@ -56,7 +67,8 @@ static void show_and_retire(struct via_qp *qp, enum via_status status)
 static void end_swap(struct via_qp *qp, enum via_status read_status)
 {
     qp->swap.is_on = false;
-    change_places(&qp->sq, qp->sq.head = qp->swap.position);
+    qp->sq.head = qp->swap.position;
+    change_places(&qp->sq, qp->sq.head, qp->sq.head + 1);
     show_and_retire(qp, read_status);
 }
 
@@ -78,7 +90,7 @@ static bool begin_swap(struct via_qp *qp, enum via_status status)
         return false;
     qp->swap.is_on = true;
     sq->next = sq->head;
-    change_places(sq, sq->head);
+    change_places(sq, sq->head, sq->head + 1);
     TAP(qp->object.nic, TAP_SWAP, .qp = qp);
     return true;
 }

@@ -1,9 +1,31 @@
-/* How a tap changes when a queue pair's requests go, and in which order. They still complete in the order of their
- * posting. Only for a queue pair that is READY. */
+/* Changing when a queue pair's requests go, and in which order. */
 #pragma once
 
-#include "base/common.h"
+#include "base/hash.h"
 #include "viaduct.h"
+
+/* ---- Where no order is kept ---- */
+
+/* One request in `one_in`, or with 0 none, is overtaken by up to `most` of those that follow it. */
+struct overtaking {
+    uint64_t seed;
+    uint32_t one_in, most; /* powers of two */
+};
+
+/* By how many the queue pair's request of that ordinal is. */
+static inline uint32_t overtaking_draw(const struct overtaking *overtaking, uint32_t ordinal)
+{
+    uint64_t draw = hash_mix(overtaking->seed, (uint64_t)ordinal << 32);
+
+    return !overtaking->one_in || draw & (overtaking->one_in - 1)
+               ? 0
+               : 1 + ((uint32_t)(draw >> 32) & (overtaking->most - 1));
+}
+
+/* The request at `position` changes places with the oldest, so that the send queue is in the order of completion. */
+void qp_exchange(struct via_qp *qp, uint32_t position);
+
+/* ---- For taps, on a queue pair that is READY. Requests still complete in their order. ---- */
 
 /* A read that is made twice, as a card's is when it is resent: once in its turn, which decides whether it is allowed,
  * and again after the request that follows it. Meanwhile the two have changed places in the send queue. */

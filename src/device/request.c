@@ -26,27 +26,58 @@ static void copy_path(struct wqe *wqe, const struct via_path *path)
                                             path->source_lid, path->hop_limit, path->header_kind};
 }
 
+static uint32_t qkey_meant(const struct via_qp *qp, uint32_t qkey)
+{
+    return qkey & OWN_QKEY ? qp->attr.qkey : qkey;
+}
+
+/* Of a reliable datagram, which has no header to show. */
+static void copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
+{
+    bool has_path = request->flags & VIA_HEADER;
+
+    wqe->destination = has_path ? request->path->destination : *request->destination;
+    wqe->gid_index = has_path ? request->path->gid_index : VIA_GID_CHOSEN;
+    *wqe_qkey(&qp->sq, wqe) = qkey_meant(qp, request->qkey);
+    if (request->op == VIA_OP_SEND && wqe->length > qp->object.nic->info.limits.datagram_bytes)
+        wqe->deferral = DEFER_BAD_LENGTH;
+}
+
+static int check_for_efa(const struct via_request *request)
+{
+    if (request->flags & (VIA_UNSIGNALLED | VIA_FENCE | VIA_SOLICITED))
+        return via_fail(-EINVAL, "an EFA takes only requests that are signalled, and neither fenced nor solicited");
+    if (request->op != VIA_OP_SEND && request->piece_count > 1)
+        return via_fail(-EINVAL, "an EFA's reads and writes have one piece, not %u", request->piece_count);
+    return 0;
+}
+
 int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
 {
-    bool is_datagram = qp->options.type == VIA_QP_DATAGRAM;
+    bool is_datagram = qp_is_for_datagrams(qp);
 
     if (request->flags & VIA_INVALIDATE && (request->flags & VIA_IMMEDIATE || is_datagram))
         return via_fail(-EINVAL, "a send that invalidates can have no immediate, and cannot be a datagram");
     if ((is_datagram && !request->destination) || (request->op == VIA_OP_BIND && !request->binding))
         return via_fail(-EINVAL, "a datagram needs a destination, and a bind a binding");
     if (request->flags & VIA_HEADER &&
-        (!is_datagram || request->path->gid_index >= VIA_GIDS || request->path->header_kind > VIA_KIND_NONE))
+        (!is_datagram || request->path->gid_index >= VIA_GIDS || request->path->header_kind > VIA_KIND_NUMBERED))
         return via_fail(-EINVAL, "only a datagram has a path, and that needs a GID's index and a kind of header");
+
+    if (qp->object.nic->is_efa && check_for_efa(request))
+        return -EINVAL;
 
     wqe->is_unsent = false;
     wqe->remote_number = request->remote_number;
-    if (is_datagram) {
+    if (!qp_keeps_order(qp)) {
+        copy_destination(qp, wqe, request);
+    } else if (is_datagram) {
         if (request->flags & VIA_HEADER)
             copy_path(wqe, request->path);
         else
             copy_path(wqe, &(struct via_path){*request->destination, .hop_limit = VIA_DEFAULT_HOP_LIMIT,
                                               .gid_index = VIA_GID_CHOSEN});
-        wqe->remote_key = request->remote_key & OWN_QKEY ? qp->attr.qkey : request->remote_key;
+        wqe->remote_key = qkey_meant(qp, request->remote_key);
     } else if (request->op == VIA_OP_BIND) {
         memcpy(wqe->pieces, request->binding, sizeof *request->binding);
     } else {

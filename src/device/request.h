@@ -9,8 +9,8 @@ enum {
 };
 static const uint8_t allowed_flags[VIA_OP_INVALIDATE + 1] = {
     [VIA_OP_SEND] = WRITE_FLAGS | VIA_INVALIDATE | VIA_HEADER,
-    [VIA_OP_WRITE] = WRITE_FLAGS,
-    [VIA_OP_READ] = ANY_OP_FLAGS,
+    [VIA_OP_WRITE] = WRITE_FLAGS | VIA_HEADER,
+    [VIA_OP_READ] = ANY_OP_FLAGS | VIA_HEADER,
     [VIA_OP_FETCH_ADD] = ANY_OP_FLAGS | VIA_INLINE, /* the old value lands in our copy, and is dropped */
     [VIA_OP_COMPARE_SWAP] = ANY_OP_FLAGS,
     [VIA_OP_ATOMIC_WRITE] = ANY_OP_FLAGS | VIA_INLINE,

@@ -23,7 +23,7 @@ struct wqe {
         uint64_t remote_address;
         struct path_fields path_fields; /* of a datagram */
     };
-    uint32_t remote_key;
+    uint32_t remote_key; /* of an unreliable datagram: its qkey */
     uint32_t length;
     uint32_t immediate;
     uint8_t op, flags;
@@ -33,13 +33,15 @@ struct wqe {
         struct atomic_operands operands;
         struct via_address destination;
         struct wqe_unsent unsent;
+        uint32_t *position; /* of a reliable datagram that is taken: the transport's note of it, for qp_exchange() */
     };
     uint32_t remote_number;
     uint8_t gid_index;         /* of a datagram */
     struct via_piece pieces[]; /* an inline request has one, and its bytes after that; a bind has its binding here */
 };
 
-/* Requests in [head, next) are sent and unanswered, and `next` is sent up to `offset`. Positions run freely. */
+/* Requests in [head, next) are sent and unanswered, and `next` is sent up to `offset`. Positions run freely.
+ * Where no order is kept, they are only in the transport's hands, and each is brought to `head` when it finishes. */
 struct send_queue {
     uint8_t *wqes;
     uint32_t stride, mask;
@@ -55,11 +57,18 @@ struct send_queue {
     bool has_end;           /* it is DRAINING, or a tap holds requests back; see reorder.h */
     uint32_t syndrome;      /* that came with `nak` */
     uint64_t nak_ns;
+    void *transport_requests;
 };
 
 static inline struct wqe *wqe_at(const struct send_queue *sq, uint32_t position)
 {
     return (struct wqe *)(void *)(sq->wqes + (size_t)(position & sq->mask) * sq->stride);
+}
+
+/* A reliable datagram's lies in the last word of its place. */
+static inline uint32_t *wqe_qkey(const struct send_queue *sq, const struct wqe *wqe)
+{
+    return (uint32_t *)(void *)((uint8_t *)wqe + sq->stride - sizeof(uint64_t));
 }
 
 /* Returns their total length. Member by member: a wider load would stall on the narrow stores that just made them. */
@@ -76,9 +85,4 @@ static inline uint64_t copy_pieces(struct via_piece *to, const volatile struct v
         length += to[i].length;
     }
     return length;
-}
-
-static inline uint32_t power_of_two_from(uint32_t count)
-{
-    return count <= 1 ? 1 : UINT32_C(1) << (32 - __builtin_clz(count - 1));
 }

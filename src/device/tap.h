@@ -26,6 +26,8 @@ enum tap_event_kind {
     TAP_POST,       /* qp, work, position: accepted, and not yet sent -> work->deferral, to DEFER_TAPPED */
     TAP_DEFERRED,   /* the same: it is the oldest. The tap ends the deferral or the request, or transmits later. */
     TAP_SWAP,       /* qp: a swap that was planned has begun; see reorder.h */
+    TAP_OVERTAKE,   /* qp: a reliable datagram goes before one that was posted earlier */
+    TAP_EXCHANGE,   /* qp, position: that request and the oldest have changed places; see reorder.h */
     TAP_FULL,       /* qp: its send queue had no room for a request */
     TAP_RETIRE,     /* qp, work, position, status: signalled or not */
     TAP_RECEIVE,    /* rq, position: posted */

@@ -19,7 +19,8 @@ struct remote {
 
 /* Each runs under the lock of the queue pair's engine, and does not release it. */
 struct transport {
-    size_t qp_bytes; /* of a struct via_qp with the transport's own state behind it, which starts as zeroes */
+    size_t qp_bytes;      /* of a struct via_qp with the transport's own state behind it, which starts as zeroes */
+    size_t request_bytes; /* of its own state for each place of the send queue, which does not */
     /* There are requests to send. If the program has just posted them, `posted` says how many; and else is 0. */
     void (*transmit)(struct via_qp *qp, uint32_t posted);
     /* The request is about to complete, and so the transport must let go of its memory. Only for long ones. */

@@ -1,6 +1,7 @@
 #include "linger.h"
 
 #include "thread.h"
+#include "transport/native/srd.h"
 
 enum {
     PATIENCE_NS = NS_PER_S,
@@ -32,6 +33,8 @@ static bool is_under_way(const struct via_qp *qp, uint32_t end, enum linger_goal
     /* On this host, the remote queue pair may have moved to another engine, and then has to be sent it again. */
     bool needs_answer = until == LINGER_UNTIL_ANSWERED || (peer && peer_is_near(peer));
 
+    if (!qp_keeps_order(qp))
+        return srd_is_under_way(qp, needs_answer);
     if (!qp_is_sending(qp) || (int32_t)(end - (needs_answer ? sq->head : sq->next)) <= 0)
         return false;
     if (peer && (!peer->channel || peer->deaf_at == peer->info.counters.packets_received + 1))

@@ -22,7 +22,7 @@ static __attribute__((noinline)) void transmit_unusually(struct via_qp *qp, uint
     else if (posted)
         qp->transport->transmit(qp, posted);
     /* Unreliable requests complete at once, so a busy program may never find its queue empty, and never poll. */
-    if (qp->options.type != VIA_QP_RELIABLE && qp->counters.requests_posted % POSTS_PER_PASS < posted) {
+    if (!qp_is_reliable(qp) && qp->counters.requests_posted % POSTS_PER_PASS < posted) {
         native_pass(engine_of(&qp->object)->native);
         progress_note_busy(progress_of(engine_of(&qp->object)));
     }
@@ -38,6 +38,8 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
         return OUTERMOST(-ENODEV);
     if (UNLIKELY(qp->attr.state < VIA_QP_READY))
         error = via_fail(-ENOTCONN, "a queue pair takes no requests before it is READY");
+    else if (UNLIKELY(qp_is_closed_to_work(qp)))
+        error = via_fail(-ENOTCONN, "an EFA takes no requests once its queue pair has been moved to the error state");
     else
         error = taps_ask_post(nic, __func__);
     while (!error && posted < count && !(error = qp_enqueue(qp, &requests[posted])))

@@ -22,7 +22,9 @@ int via_qp_create(struct via_domain *domain, const struct via_qp_options *option
     for (size_t i = 0; i < sizeof queues / sizeof(struct object *); i++)
         if (queues[i] && queues[i]->nic == nic)
             engine_merge(engine_of(queues[i]));
-    return OUTERMOST(nic_leave(nic, qp_create(domain, *options, &native_transport, qp)));
+
+    const struct transport *transport = options->type == VIA_QP_RELIABLE_DATAGRAM ? &srd_transport : &native_transport;
+    return OUTERMOST(nic_leave(nic, qp_create(domain, *options, transport, qp)));
 }
 
 int via_qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)

@@ -20,6 +20,7 @@ enum {
     LINK_ALL_SLOTS = 2 * LINK_SLOTS,
     LINK_PACKET_MIN = 56,          /* reserve() never offers less */
     LINK_PACKET_WHOLE = 4096 + 64, /* nor, on an empty lane, less than is asked for up to this */
+    LINK_PACKET_JUMBO = 8960 + 64, /* or this, for a host that has jumbo packets */
     LINK_PACKET_MAX = 32768 + 64,
     LINK_ZERO_COPY_MIN = 8192, /* less is copied faster than it is referred to */
     LINK_FDS = 2,
@@ -136,7 +137,13 @@ struct link_host {
     bool ends_silent_channels; /* even those that are used */
     bool has_network;          /* it reaches this host too */
     bool may_end_unheard;      /* the process may end with no call of settle(), so no response is to be held back */
+    bool has_jumbo_packets;
 };
+
+static inline uint32_t link_whole_bytes(const struct link_host *host)
+{
+    return host->has_jumbo_packets ? LINK_PACKET_JUMBO : LINK_PACKET_WHOLE;
+}
 
 /* Who looks at a NIC's incoming packets. Peers use it to decide when to ring, and whether to go direct. */
 enum link_poll_mode {
@@ -277,5 +284,5 @@ struct link {
     bool warm;       /* packets are expected, and each poll() makes a system call to look for them */
 };
 
-/* The link to NICs of the same user on this host. It claims `slot`, or with 0 any. -EUSERS if that is not free. */
+/* The link to NICs of the same user on this host. It claims `slot`. -EUSERS if that is not free. */
 int shm_link_open(struct link_host *host, size_t direct_table_bytes, uint16_t slot, struct link **result);

@@ -241,7 +241,14 @@ static int binding_slot(struct via_nic *nic, struct network_plan *plan, uint16_t
 
 int network_open(struct via_nic *nic, struct network_plan *plan)
 {
-    const struct slot_range slots = nic->slots = plan->slots;
+    struct slot_range slots = nic->slots = plan->slots;
+    uint32_t last = nic->info.limits.nics_per_host;
+
+    if (slots.first > last)
+        return via_fail(-EINVAL, "an EFA needs a UDP port from %d to %u, or else a range outside the default one",
+                        plan->config.base_port + 1, plan->config.base_port + last);
+    slots.count = (uint16_t)least(slots.count, last - slots.first + 1);
+
     uint32_t start = nic_random(nic) % slots.count;
     int error = -EUSERS;
 

@@ -132,9 +132,12 @@ static int open_links(struct via_nic *nic, struct network_plan *plan)
     if (plan->has_key)
         return network_open(nic, plan);
 
-    int error = shm_link_open(nic->host, sizeof(struct direct_table), 0, &nic->link);
+    uint32_t count = nic->info.limits.nics_per_host, start = nic_random(nic) % count;
+    int error = -EUSERS;
+    for (uint32_t i = 0; i < count && error == -EUSERS; i++)
+        error = shm_link_open(nic->host, sizeof(struct direct_table), (uint16_t)(1 + (start + i) % count), &nic->link);
     if (error == -EUSERS)
-        return via_fail(error, "this host already has %d NICs open, which is the limit", LINK_NICS_MAX);
+        return via_fail(error, "this host already has %u NICs open, which is the limit", count);
     return error ? fail_to(error, "set up shared memory") : 0;
 }
 
@@ -187,6 +190,8 @@ static int open_nic(const struct via_nic_options *options, struct network_plan *
     if (!nic)
         return fail_to(-ENOMEM, "open a NIC");
     nic->host->may_end_unheard = !process_is_hooked();
+    if (options->card == VIA_CARD_EFA)
+        nic_become_efa(nic);
 
     int error = host_describe(options->address ? options->address : secure_getenv("VIADUCT_ADDRESS"), &nic->info);
     if (!error)
@@ -209,6 +214,8 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 
     if (CHECK_RESERVED(&chosen))
         return OUTERMOST(-EINVAL);
+    if (chosen.card > VIA_CARD_EFA)
+        return OUTERMOST(via_fail(-EINVAL, "the options' `card` is unknown: clear them first, or use a later Viaduct"));
     pthread_once(&once, prepare_process);
     explain_read_setting();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);

@@ -308,7 +308,7 @@ static void event_loop(struct side *side)
 static void every_status_has_its_own_text(struct side *side)
 {
     (void)side;
-    for (enum via_status status = 0; status <= VIA_STATUS_LOCAL_ACCESS + 1; status++)
+    for (enum via_status status = 0; status <= VIA_STATUS_MISMATCH + 1; status++)
         for (enum via_status other = 0; other < status; other++)
             assert_string_not_equal(via_status_text(status), via_status_text(other));
 }

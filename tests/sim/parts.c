@@ -69,7 +69,7 @@ static void a_lane_reassembles_packets_and_gives_its_memory_back(void **state)
     const void *packet;
 
     (void)state;
-    send_buffer_init(&out, &budget);
+    send_buffer_init(&out, &budget, LINK_PACKET_WHOLE);
     receive_buffer_init(&in, &budget);
     for (int round = 0; round < 20000 || out.acked < out.written; round++) {
         size_t room = chance_scale(&chance, LINK_PACKET_MAX);
@@ -128,7 +128,7 @@ static void an_outbox_reads_references_only_until_they_are_recalled(void **state
     unsigned referred = 0, copied = 0;
 
     (void)state;
-    send_buffer_init(&box, &budget);
+    send_buffer_init(&box, &budget, LINK_PACKET_WHOLE);
     for (unsigned round = 0; box.written + 2 * LINK_PACKET_MAX < STREAM_BYTES; round++) {
         size_t room = LINK_PACKET_MAX;
         uint8_t *packet = send_buffer_reserve(&box, &room);

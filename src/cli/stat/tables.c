@@ -40,7 +40,7 @@ const char *activity_name(const struct via_nic_status *nic)
 
 const char *type_name(enum via_qp_type type)
 {
-    static const char *const names[] = {"RC", "UC", "UD", "XRC"};
+    static const char *const names[] = {"RC", "UC", "UD", "XRC", "SRD"};
     return names[type];
 }
 

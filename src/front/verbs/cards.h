@@ -3,12 +3,12 @@
 
 #include <stdbool.h>
 
-#include "viaduct.h"
+#include "bridge.h"
 
 enum gid_order {
     GIDS_NATIVE,     /* as via_device_info has them, all of RoCE v2 */
     GIDS_V1_THEN_V2, /* each address twice */
-    GIDS_ONE,        /* InfiniBand's */
+    GIDS_ONE,        /* link-local, and of no kind of IP */
 };
 
 enum lid_kind {
@@ -22,10 +22,19 @@ struct card_limits {
     uint32_t queue_depth, pieces, srq_depth, srq_pieces, cq_depth, read_depth, message_bytes;
     /* Headers, pieces and inline bytes share a request's place, and all places share the send queue. */
     uint32_t request_bytes, send_queue_bytes;
+    uint32_t receive_pieces; /* in all of a receive queue */
+    uint32_t inline_bytes, read_pieces;
+    /* These are only shown. */
+    uint32_t cqs, domains, regions, address_handles;
+    uint64_t region_bytes;
 };
 
 struct card {
-    bool is_infiniband;
+    enum via_card which;
+    const char *first_name; /* of a device, unless the user gives another */
+    const char *driver;
+    uint16_t vendor, part; /* PCI's numbers, or 0 */
+    uint8_t link_layer;
     bool mtu_follows_interface;
     enum lid_kind lid;
     enum gid_order gid_order;

@@ -78,6 +78,8 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 
 int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
+    if (solicited_only && efa_lacks("solicited event"))
+        return verbs_error(-EOPNOTSUPP);
     if (!cq->channel) /* allowed, though nobody can hear it */
         return 0;
     event_loop_note_arming();

@@ -49,7 +49,7 @@ void checked_destroy_ah(struct ah *ah)
     struct context *context = context_of(ah->verbs.context);
     int cancel_state = context_lock(context);
     const struct qp *qp = ah->last_user ? object_find(context, OBJECT_QP, ah->last_user) : NULL;
-    uint32_t number = qp && qp->verbs.state == IBV_QPS_RTS && qp->verbs.qp_type == IBV_QPT_UD &&
+    uint32_t number = qp && qp->verbs.state == IBV_QPS_RTS && is_for_datagrams(qp->verbs.qp_type) &&
                               ((const struct cq *)qp->verbs.send_cq)->polls == ah->last_poll
                           ? qp->verbs.qp_num
                           : 0;
@@ -85,7 +85,7 @@ int ibv_fork_init(void)
 void checked_sends(const struct qp *qp, const struct ibv_send_wr *list)
 {
     for (uint32_t left = qp->granted.max_send_wr; list && left--; list = list->next) {
-        if (qp->verbs.qp_type == IBV_QPT_UD && list->wr.ud.ah &&
+        if (is_for_datagrams(qp->verbs.qp_type) && list->wr.ud.ah &&
             (list->send_flags & IBV_SEND_SIGNALED || qp->signal_all))
             note_use((struct ah *)list->wr.ud.ah, qp);
 

@@ -13,6 +13,9 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         (has_parent && !object_is(attr->parent_domain, OBJECT_PARENT, context)) ||
         limit_check("cqe", attr->cqe, the_card()->limits.cq_depth))
         return verbs_null_in("ibv_create_cq", -EINVAL);
+    if (attr->wc_flags & timed && efa_lacks("timestamp"))
+        return verbs_null_in("ibv_create_cq", -EOPNOTSUPP);
+    uint32_t depth = is_efa() ? power_of_two_from(attr->cqe) : attr->cqe;
     struct cq *cq = object_new(context, OBJECT_CQ, sizeof *cq);
     if (!cq)
         return NULL;
@@ -20,15 +23,16 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         .context = context,
         .channel = attr->channel,
         .cq_context = attr->cq_context,
-        .cqe = (int)attr->cqe,
+        .cqe = (int)depth,
     };
     lock_init(&cq->lock);
     cq->is_faulty = is_faulty(context);
     cq->is_checked = via_check_is_on();
+    cq->is_of_efa = is_efa();
     object_use(cq, attr->channel);
     object_use(cq, has_parent ? attr->parent_domain : NULL);
     const struct via_cq_options options = {
-        .depth = attr->cqe,
+        .depth = depth,
         .notifier = attr->channel ? object_of(attr->channel)->native.notifier : NULL,
         .timestamps = (attr->wc_flags & timed) != 0,
         .context = cq,
@@ -52,7 +56,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
     if (!object_is(cq, OBJECT_CQ, NULL) || limit_check("cqe", (uint32_t)cqe, the_card()->limits.cq_depth))
         return verbs_error(-EINVAL);
-    int result = faulty_check_device(cq->context, "ibv_resize_cq");
+    int result = efa_lacks("ibv_resize_cq") ? -EOPNOTSUPP : faulty_check_device(cq->context, "ibv_resize_cq");
     pthread_mutex_lock(&cq->mutex);
     if (!result)
         result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);
@@ -135,14 +139,13 @@ static inline void convert(const struct via_completion *from, struct ibv_wc *to)
     }
 }
 
-int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns)
+int cq_take(struct cq *cq)
 {
-    struct via_completion native;
-    int taken = via_cq_poll(object_of(cq)->native.cq, &native, 1);
-    if (taken > 0) {
-        convert(&native, completion);
-        *time_ns = native.time_ns;
-    }
+    int taken = via_cq_poll(object_of(cq)->native.cq, &cq->native, 1);
+    if (taken > 0 && cq->is_of_efa)
+        efa_convert(&cq->native, &cq->current);
+    else if (taken > 0)
+        convert(&cq->native, &cq->current);
     return taken;
 }
 
@@ -150,8 +153,12 @@ static inline int poll_batch(struct ibv_cq *cq, int count, struct ibv_wc *comple
 {
     struct via_completion batch[BATCH];
     int taken = via_cq_poll(object_of(cq)->native.cq, batch, count);
-    for (int i = 0; i < taken; i++)
-        convert(&batch[i], &completions[i]);
+    if (taken > 0 && UNLIKELY(((struct cq *)cq)->is_of_efa))
+        for (int i = 0; i < taken; i++)
+            efa_convert(&batch[i], &completions[i]);
+    else
+        for (int i = 0; i < taken; i++)
+            convert(&batch[i], &completions[i]);
     return UNLIKELY(taken < 0) ? -verbs_error_in("ibv_poll_cq", taken) : taken;
 }
 

@@ -5,7 +5,7 @@
 static int next_poll(struct ibv_cq_ex *verbs)
 {
     struct cq *cq = (struct cq *)verbs;
-    int taken = cq_take(ibv_cq_ex_to_cq(verbs), &cq->current, &cq->time_ns);
+    int taken = cq_take(cq);
     if (taken <= 0)
         return taken ? verbs_error_in("ibv_next_poll", taken) : ENOENT;
     if (UNLIKELY(cq->is_checked))
@@ -91,7 +91,7 @@ static uint8_t read_dlid_path_bits(struct ibv_cq_ex *cq)
 
 static uint64_t read_completion_ts(struct ibv_cq_ex *cq)
 {
-    return ((struct cq *)cq)->time_ns;
+    return ((struct cq *)cq)->native.time_ns;
 }
 
 static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *cq)
@@ -104,6 +104,8 @@ static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *cq)
 int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
     (void)context;
+    if (efa_lacks("clock"))
+        return verbs_error(-EOPNOTSUPP);
     if (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK)
         return verbs_error(-EINVAL);
     if (values->comp_mask)

@@ -19,7 +19,8 @@ static void fill_devices(void)
     for (unsigned i = 0; i < devices_list()->count; i++) {
         const char *name = devices_list()->names[i];
         struct ibv_device *device = &all_devices[i].verbs;
-        *device = (struct ibv_device){.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
+        *device = (struct ibv_device){.node_type = devices_node_type(),
+                                      .transport_type = is_efa() ? IBV_TRANSPORT_UNSPECIFIED : IBV_TRANSPORT_IB};
         snprintf(device->name, sizeof device->name, "%s", name);
         snprintf(device->dev_name, sizeof device->dev_name, "uverbs%u", i);
         snprintf(device->dev_path, sizeof device->dev_path, "/sys/class/infiniband_verbs/uverbs%u", i);

@@ -49,10 +49,10 @@ static unsigned long count_devices(const char *text)
 
 static void read_environment(void)
 {
-    const char *name = setting("VIADUCT_DEVICE_NAME", "viaduct0");
     unsigned long count = count_devices(setting("VIADUCT_DEVICES", "1"));
     int card = via_card_find(setting("VIADUCT_CARD", ""));
     devices.card = &cards[card < 0 ? VIA_CARD_ANY : card];
+    const char *name = setting("VIADUCT_DEVICE_NAME", devices.card->first_name);
     if (card < 0)
         via_explain("there is no device: VIADUCT_CARD is wrong: %s", via_last_error());
     else if (count < 1 || count > DEVICES_MAX)
@@ -65,7 +65,7 @@ static void read_environment(void)
         name_devices(name, (unsigned)count);
     for (unsigned i = 0; i < devices.count; i++) {
         devices.options[i].name = devices.names[i];
-        devices.options[i].embeds_ipv4 = devices.card->is_infiniband;
+        devices.options[i].embeds_ipv4 = devices.card->gid_order == GIDS_ONE;
     }
 }
 
@@ -79,7 +79,7 @@ const struct devices *devices_list(void)
 int devices_describe_in(const struct nic *nic, unsigned device, struct device_description *description)
 {
     description->host_id = nic->info.host_id;
-    description->message_bytes = nic->info.limits.message_bytes;
+    description->limits = nic->info.limits;
     return via_device_query(nic->native, device, &description->info);
 }
 

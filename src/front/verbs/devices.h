@@ -23,7 +23,7 @@ struct nic;
 /* A device as it is now. */
 struct device_description {
     uint64_t host_id;
-    uint32_t message_bytes;
+    struct via_limits limits;
     struct via_device_info info;
 };
 
@@ -38,4 +38,19 @@ __be64 devices_guid(uint64_t host_id, unsigned device);
 static inline const struct card *the_card(void)
 {
     return devices_list()->card;
+}
+
+static inline bool is_infiniband(void)
+{
+    return the_card()->which == VIA_CARD_IB;
+}
+
+static inline bool is_efa(void)
+{
+    return the_card()->which == VIA_CARD_EFA;
+}
+
+static inline enum ibv_node_type devices_node_type(void)
+{
+    return is_efa() ? IBV_NODE_UNSPECIFIED : IBV_NODE_CA;
 }

@@ -1,9 +1,9 @@
-/* A program that loads libibverbs or librdmacm by itself gets this library. dlopen_entry.S is the way in. */
+/* A program that loads libibverbs, librdmacm or libefa by itself gets this library. dlopen_entry.S is the way in. */
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <string.h>
 
-/* Replaces *path if it names one of the two, and returns the dlopen() to go on to. */
+/* Replaces *path if it names one of those, and returns the dlopen() to go on to. */
 void *dlopen_redirect(const char **path);
 
 static bool is_library(const char *file, const char *name)
@@ -16,7 +16,8 @@ void *dlopen_redirect(const char **path)
 {
     const char *file = *path ? basename(*path) : "";
     Dl_info self;
-    if ((is_library(file, "libibverbs.so") || is_library(file, "librdmacm.so")) && dladdr(dlopen_redirect, &self))
+    if ((is_library(file, "libibverbs.so") || is_library(file, "librdmacm.so") || is_library(file, "libefa.so")) &&
+        dladdr(dlopen_redirect, &self))
         *path = self.dli_fname;
     return dlsym(RTLD_NEXT, "dlopen");
 }

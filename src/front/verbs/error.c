@@ -6,7 +6,7 @@
 int refusal_explain(const char *call, int result)
 {
     bool routine = result == -EAGAIN || result == -EINTR || result == -EOPNOTSUPP;
-    bool has_prefix = !strncmp(call, "ibv_", 4) || !strncmp(call, "rdma_", 5);
+    bool has_prefix = !strncmp(call, "ibv_", 4) || !strncmp(call, "rdma_", 5) || !strncmp(call, "efadv_", 6);
 
     if (failure_take(result) && !routine)
         via_explain_as(call, "%s%s: %s", has_prefix ? "" : "ibv_", call, via_last_error());

@@ -11,6 +11,7 @@
 #include <viaduct/fault.h>
 #include <viaduct/status.h>
 
+#include "../efa/efa.h"
 #include "base/fd.h"
 #include "base/lock.h"
 #include "base/range.h"
@@ -299,13 +300,14 @@ struct cq {
     void *spare[8];         /* for the members that later releases add */
     struct lock lock;       /* from ibv_start_poll() to ibv_end_poll(), and guards the rest */
     struct ibv_wc current;
-    uint64_t time_ns;
-    bool is_faulty, is_checked;
+    struct via_completion native; /* the same */
+    struct efadv_cq efadv;
+    bool is_faulty, is_checked, is_of_efa;
     _Atomic uint64_t polls; /* if it `is_checked`: those that found something */
 };
 
-/* Takes and converts one completion, and returns as via_cq_poll() does. */
-int cq_take(struct ibv_cq *cq, struct ibv_wc *completion, uint64_t *time_ns);
+/* Makes the next completion the `current` one, and returns as via_cq_poll() does. */
+int cq_take(struct cq *cq);
 struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr);
 int cq_release(struct cq *cq);
 
@@ -318,10 +320,12 @@ bool srq_is_xrc(const struct ibv_srq *srq);
 struct ah {
     struct ibv_ah verbs;
     struct via_path path;
+    int number; /* on an EFA */
     /* The checker's: the key of the last queue pair to post with it, and the `polls` of its completion queue then. */
     _Atomic uint64_t last_user, last_poll;
 };
 
+int ah_release(struct ah *ah);
 /* A path names its end by GID or, with no global route, by LID. */
 int path_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr, struct via_path *path);
 
@@ -351,7 +355,8 @@ struct wr_batch {
     struct via_request *first, *next, *end;
     size_t extra_pieces; /* an extra's size */
     uint32_t pieces, inline_bytes;
-    uint32_t opcodes; /* those that the program asked for */
+    uint32_t opcodes;    /* those that the program asked for */
+    uint32_t inline_ops; /* a bit for each enum via_op that can be inline */
     int error;
     bool is_watched; /* by the checker, or for faults */
 };
@@ -363,9 +368,11 @@ struct qp {
     };
     void *spare[8];                /* for the members that later releases add to ibv_qp_ex */
     uint32_t opcodes;              /* a bit for each ibv_wr_opcode that may be posted */
+    uint32_t number_mask;          /* of a datagram's destination */
     uint8_t flags[SEND_FLAGS + 1]; /* the native ones, by ibv_send_flags */
     bool signal_all;
     struct wr_batch batch;
+    struct efadv_qp efadv;
     struct ibv_qp_cap granted; /* attr.cap is what the program was told */
 
     /* verbs.mutex guards its state and these three. */
@@ -379,8 +386,16 @@ struct qp {
     LIST_ENTRY(qp) xrc_entry;
 };
 
+static inline bool is_for_datagrams(enum ibv_qp_type type)
+{
+    return type == IBV_QPT_UD || type == IBV_QPT_DRIVER; /* the only driver's type is EFA's SRD */
+}
+
 /* A handle in RESET, with no native queue pair yet. */
 struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init);
+struct ibv_qp_init_attr_ex qp_extend_init(struct ibv_pd *pd, const struct ibv_qp_init_attr *plain);
+/* As ibv_create_qp_ex(), but for SRD too. `features` are the native ones. */
+struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *init, uint64_t features);
 int qp_release(struct qp *qp);
 void qp_leave_groups(struct qp *qp);
 
@@ -398,7 +413,9 @@ __attribute__((cold)) void checked_failure(struct ibv_wc *completion);
 
 /* ---- post.c, wr.c ---- */
 
+/* Those of ibv_post_send(); and of ibv_wr_*(). */
 uint32_t post_opcodes(enum ibv_qp_type type);
+uint32_t wr_opcodes(enum ibv_qp_type type);
 /* Returns -EINVAL, having said why. */
 __attribute__((cold)) int post_refuse_opcode(const struct qp *qp, unsigned opcode);
 void post_prepare(struct qp *qp);
@@ -417,6 +434,13 @@ void xrc_return(struct qp *handle, int cancel_state);
 /* Calls `visit` with each handle of the event's target. */
 void xrc_visit_handles(struct nic *nic, void (*visit)(struct qp *, const struct via_event *),
                        const struct via_event *event);
+
+/* One of the two structs is the program's, which may be older and shorter than ours, or newer and longer. */
+static inline void copy_struct(void *to, size_t to_size, const void *from, size_t from_size)
+{
+    memset(to, 0, to_size);
+    memcpy(to, from, least(to_size, from_size));
+}
 
 /* Zero, which verbs takes literally, would mean "the default" to the native API. */
 static inline uint32_t at_least_one(uint32_t count)

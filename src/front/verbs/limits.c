@@ -49,6 +49,8 @@ int limit_check_qp(const struct ibv_qp_init_attr_ex *init)
     uint64_t bytes = header_bytes(init) + greatest(inlined, (uint64_t)cap->max_send_sge * PIECE);
     uint64_t place = (bytes + BLOCK - 1) / BLOCK * BLOCK;
 
+    if (is_efa())
+        return efa_check_qp(init);
     if (!init->srq && init->qp_type != IBV_QPT_XRC_SEND &&
         limit_check("max_recv_wr", cap->max_recv_wr, limits->queue_depth))
         return -EINVAL;

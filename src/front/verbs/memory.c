@@ -18,6 +18,9 @@ static int convert_access(unsigned access)
                            IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
     if (access & (ACCESS_FLUSH_GLOBAL | ACCESS_FLUSH_PERSISTENT))
         return -EOPNOTSUPP;
+    if (access & known & ~(unsigned)(EFA_ACCESS | IBV_ACCESS_OPTIONAL_RANGE) &&
+        efa_lacks("access but local write, remote read and remote write"))
+        return -EOPNOTSUPP;
     if (access & ~known)
         return via_fail(-EINVAL, "access bits 0x%x are unknown", access & ~known);
     if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE))
@@ -34,6 +37,8 @@ struct ibv_mr *mr_create(struct ibv_pd *pd, struct ibv_dm *dm, void *address, si
         return verbs_null_in("ibv_reg_mr", native_access);
     if (!object_is(pd, OBJECT_PD, dm ? dm->context : NULL))
         return verbs_null_in("ibv_reg_mr", -EINVAL);
+    if (!length && is_efa())
+        return verbs_null_in("ibv_reg_mr", via_fail(-EINVAL, "an EFA takes no region of 0 bytes"));
     struct mr *mr = object_new(pd->context, OBJECT_MR, sizeof *mr);
     if (!mr)
         return NULL;
@@ -105,6 +110,8 @@ static int change(struct mr *mr, int flags, struct ibv_pd *pd, void *address, si
     int native_access = flags & IBV_REREG_MR_CHANGE_ACCESS ? convert_access((unsigned)access) : (int)options.access;
     if (!(flags & IBV_REREG_MR_CHANGE_PD))
         pd = mr->verbs.pd;
+    if (efa_lacks("ibv_rereg_mr"))
+        return -EOPNOTSUPP;
     if (native_access < 0)
         return native_access;
     if (!object_is(pd, OBJECT_PD, mr->verbs.context))

@@ -29,7 +29,9 @@ static int open_current(struct nic **result)
     if (!nic)
         return refuse_memory();
     const struct via_device_options *devices = devices_list()->options;
-    int error = via_nic_open(&(struct via_nic_options){.address = devices->address, .devices = devices}, &nic->native);
+    int error = via_nic_open(
+        &(struct via_nic_options){.address = devices->address, .devices = devices, .card = the_card()->which},
+        &nic->native);
     if (!error && (error = via_nic_on_event(nic->native, event_deliver, nic)))
         via_nic_close(nic->native);
     if (error) {

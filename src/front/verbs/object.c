@@ -40,6 +40,9 @@ static uint32_t *number_in_handle(struct object *object)
 
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size)
 {
+    bool is_beyond_efa = kind == OBJECT_MW || kind == OBJECT_DM || kind == OBJECT_XRCD;
+    if (is_beyond_efa && efa_lacks(names[kind].noun))
+        return verbs_null_in(names[kind].creator, -EOPNOTSUPP);
     if (verbs_error_in(names[kind].creator, faulty_check_device(context, names[kind].creator)))
         return NULL;
     struct object *object = calloc(1, sizeof *object + handle_size);
@@ -107,6 +110,8 @@ static int release(struct object *object)
         return qp_release(handle);
     case OBJECT_SRQ:
         return via_srq_destroy(object->native.srq);
+    case OBJECT_AH:
+        return ah_release(handle);
     case OBJECT_MR:
         return via_region_deregister(object->native.region);
     case OBJECT_DM:

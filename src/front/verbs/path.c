@@ -7,10 +7,10 @@
 
 enum { FLOW_LABEL_MASK = (1 << VIA_FLOW_LABEL_BITS) - 1 };
 
-/* An InfiniBand GID is no IP address, and loopback addresses are in no table. */
+/* The GID of InfiniBand or EFA is no IP address, and loopback addresses are in no table. */
 static bool can_lead(const struct via_address *source, const struct via_address *destination)
 {
-    return address_is_ipv4(source) == address_is_ipv4(destination) || the_card()->is_infiniband ||
+    return address_is_ipv4(source) == address_is_ipv4(destination) || the_card()->gid_order == GIDS_ONE ||
            address_is_multicast(destination) || address_is_loopback(destination);
 }
 
@@ -31,7 +31,7 @@ static int resolve_gids(const struct via_device_info *info, const struct ibv_glo
     if (!can_lead(&source.entry.address, &path->destination))
         return refuse_families(route->sgid_index, &source.entry.address, &path->destination);
     path->gid_index = source.native_index;
-    path->header_kind = source.type == IBV_GID_TYPE_ROCE_V2 ? VIA_KIND_IP : VIA_KIND_GRH;
+    path->header_kind = is_efa() ? VIA_KIND_NUMBERED : source.type == IBV_GID_TYPE_ROCE_V2 ? VIA_KIND_IP : VIA_KIND_GRH;
     path->flow_label = route->flow_label;
     path->traffic_class = route->traffic_class;
     path->hop_limit = route->hop_limit;
@@ -42,15 +42,16 @@ static int resolve_gids(const struct via_device_info *info, const struct ibv_glo
 static int resolve_lid(struct ibv_context *context, uint16_t lid, struct via_path *path)
 {
     if (the_card()->lid == LID_NONE)
-        return via_fail(-EINVAL, "the path is bad: RoCE has no LIDs, so it needs is_global and the peer's GID");
-    if (!lid || (lid >= FIRST_GROUP_LID && the_card()->is_infiniband))
+        return via_fail(-EINVAL, "the path is bad: %s has no LIDs, so it needs is_global and the peer's GID",
+                        is_efa() ? "EFA" : "RoCE");
+    if (!lid || (lid >= FIRST_GROUP_LID && is_infiniband()))
         return via_fail(-EINVAL, "the path is bad: LID 0x%04x is no port's, and it has no GID either", lid);
-    if (!the_card()->is_infiniband && via_check_is_on())
+    if (!is_infiniband() && via_check_is_on())
         via_check_report(VIA_CHECK_WARNING, "lid-only",
                          "a path names its peer by LID alone, which no RoCE port accepts: set is_global, and give the "
                          "peer's GID; or, if the program is for InfiniBand, use --card ib");
     path->gid_index = VIA_GID_CHOSEN;
-    path->header_kind = the_card()->is_infiniband ? VIA_KIND_NONE : VIA_KIND_IP;
+    path->header_kind = is_infiniband() ? VIA_KIND_NONE : VIA_KIND_IP;
     path->hop_limit = VIA_DEFAULT_HOP_LIMIT;
     return port_find_lid(context, lid, &path->destination);
 }
@@ -63,8 +64,8 @@ int path_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr, st
                      : via_fail(-EINVAL, "the path is bad: the device has no port %u", attr->port_num);
     if (result)
         return result;
-    *path = (struct via_path){.service_level = the_card()->is_infiniband ? attr->sl : 0};
-    if (the_card()->is_infiniband || !attr->is_global)
+    *path = (struct via_path){.service_level = is_infiniband() ? attr->sl : 0};
+    if (is_infiniband() || !attr->is_global)
         path->source_lid = port_lid_of(context_of(context)->nic->info.host_id, &info.gids[VIA_GID_CHOSEN].address);
     return attr->is_global ? resolve_gids(&info, &attr->grh, path) : resolve_lid(context, attr->dlid, path);
 }
@@ -91,8 +92,8 @@ struct ibv_ah_attr bridge_path(struct ibv_context *context, const struct via_add
                                .is_global = 1,
                                .port_num = PORT_NUMBER};
     bridge_describe(context, &info); /* without it, the path is refused where it is used */
-    attr.grh.sgid_index = source_index(&info, source, destination, !the_card()->is_infiniband);
-    if (the_card()->is_infiniband)
+    attr.grh.sgid_index = source_index(&info, source, destination, !is_infiniband());
+    if (is_infiniband())
         attr.dlid =
             address_is_multicast(destination)
                 ? FIRST_GROUP_LID
@@ -112,7 +113,14 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     int result = path_resolve(pd->context, attr, &ah->path);
     if (!result)
         result = via_nic_reaches(bridge_nic(pd->context), &ah->path.destination);
-    return object_finish(ah, result);
+    if (!result && is_efa())
+        result = ah->number = via_domain_add_address(object_of(pd)->native.domain, &ah->path.destination);
+    return object_finish(ah, result < 0 ? result : 0);
+}
+
+int ah_release(struct ah *ah)
+{
+    return is_efa() ? via_domain_remove_address(object_of(ah->verbs.pd)->native.domain, (uint32_t)ah->number) : 0;
 }
 
 int ibv_destroy_ah(struct ibv_ah *ah)

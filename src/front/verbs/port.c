@@ -50,7 +50,7 @@ int port_find_gid(const struct via_device_info *info, const void *address, bool 
 
 union ibv_gid port_gid_of(const struct via_address *address)
 {
-    bool embeds = the_card()->is_infiniband && address_is_ipv4(address) && !address_is_multicast(address);
+    bool embeds = the_card()->gid_order == GIDS_ONE && address_is_ipv4(address) && !address_is_multicast(address);
     const struct via_address shown = embeds ? address_embed_ipv4(address) : *address;
     union ibv_gid gid;
 
@@ -137,16 +137,18 @@ void port_describe(const struct device_description *description, struct ibv_port
         .max_mtu = IBV_MTU_4096,
         .active_mtu = active_mtu(info),
         .gid_tbl_len = (int)card->gid_table_length,
-        .port_cap_flags = card->is_infiniband ? 0 : IBV_PORT_IP_BASED_GIDS,
-        .max_msg_sz = limit_of(card->limits.message_bytes, description->message_bytes),
+        .port_cap_flags = card->link_layer == IBV_LINK_LAYER_ETHERNET ? IBV_PORT_IP_BASED_GIDS : 0,
+        .max_msg_sz = is_efa() ? description->limits.datagram_bytes
+                               : limit_of(card->limits.message_bytes, description->limits.message_bytes),
         .pkey_tbl_len = 1,
         .lid = port_lid_of(description->host_id, &info->gids[VIA_GID_CHOSEN].address),
-        .sm_lid = card->is_infiniband ? MANAGER_LID : 0,
+        .sm_lid = is_infiniband() ? MANAGER_LID : 0,
+        .lmc = is_efa(),
         .max_vl_num = 1,
         .active_width = WIDTH_4X,
         .active_speed = SPEED_25_GBPS,
         .phys_state = info->is_down ? PHYSICAL_POLLING : PHYSICAL_LINK_UP,
-        .link_layer = card->is_infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
+        .link_layer = card->link_layer,
     };
 }
 

@@ -41,21 +41,31 @@ uint32_t post_opcodes(enum ibv_qp_type type)
     case IBV_QPT_UC:
         return SENDS | WRITES | WINDOWS;
     case IBV_QPT_UD:
+    case IBV_QPT_DRIVER:
         return SENDS;
     default:
         return 0;
     }
 }
 
+uint32_t wr_opcodes(enum ibv_qp_type type)
+{
+    return post_opcodes(type) | (type == IBV_QPT_DRIVER ? WRITES | 1 << IBV_WR_RDMA_READ : 0);
+}
+
 int post_refuse_opcode(const struct qp *qp, unsigned opcode)
 {
+    bool is_of_type = opcode < OPCODES && wr_opcodes(qp->verbs.qp_type) >> opcode & 1;
     return via_fail(-EINVAL, "queue pair 0x%06x is not made for opcode %u%s", qp->verbs.qp_num, opcode,
-                    opcode < OPCODES && may_post(qp, opcode) ? ": its send_ops_flags lack it" : "");
+                    !is_of_type            ? ""
+                    : may_post(qp, opcode) ? ": its send_ops_flags lack it"
+                                           : ": on SRD that takes ibv_wr_*(), and its bit in send_ops_flags");
 }
 
 void post_prepare(struct qp *qp)
 {
     qp->opcodes = post_opcodes(qp->verbs.qp_type);
+    qp->number_mask = is_efa() ? UINT16_MAX : NUMBER_MASK;
     for (unsigned flags = 0; flags <= SEND_FLAGS; flags++)
         qp->flags[flags] =
             (uint8_t)((flags & IBV_SEND_SIGNALED || qp->signal_all ? 0 : VIA_UNSIGNALLED) |
@@ -102,10 +112,10 @@ ALWAYS_INLINE bool convert_request(const struct qp *qp, const struct ibv_send_wr
     request->pieces = (const struct via_piece *)wr->sg_list;
     request->piece_count = (uint32_t)wr->num_sge;
     request->immediate = wr->imm_data;
-    if (qp->verbs.qp_type == IBV_QPT_UD) {
+    if (is_for_datagrams(qp->verbs.qp_type)) {
         if (UNLIKELY(!wr->wr.ud.ah))
             return refused_by(via_fail(-EINVAL, "a datagram needs an address handle"));
-        address_datagram(request, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
+        address_datagram(qp, request, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
         return true;
     }
     request->remote_address = wr->wr.rdma.remote_addr;

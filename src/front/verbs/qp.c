@@ -2,11 +2,12 @@
 #include "front.h"
 #include "port.h"
 
-static const enum via_qp_type native_types[] = {
+static const uint8_t native_types[] = {
     [IBV_QPT_RC] = VIA_QP_RELIABLE,
     [IBV_QPT_UC] = VIA_QP_UNRELIABLE,
     [IBV_QPT_UD] = VIA_QP_DATAGRAM,
     [IBV_QPT_XRC_SEND] = VIA_QP_EXTENDED,
+    [IBV_QPT_DRIVER] = VIA_QP_RELIABLE_DATAGRAM,
 };
 
 static int check_features(const struct ibv_qp_init_attr_ex *init)
@@ -15,7 +16,7 @@ static int check_features(const struct ibv_qp_init_attr_ex *init)
         IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     if (init->comp_mask & ~known || (init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags))
         return -EOPNOTSUPP;
-    if (init->qp_type == IBV_QPT_RAW_PACKET || init->qp_type == IBV_QPT_DRIVER)
+    if (init->qp_type == IBV_QPT_RAW_PACKET)
         return -EOPNOTSUPP;
     return init->qp_type == IBV_QPT_XRC_RECV || post_opcodes(init->qp_type)
                ? 0
@@ -60,12 +61,12 @@ struct qp *qp_new(struct ibv_context *context, const struct ibv_qp_init_attr_ex 
 static uint32_t longest_message(const struct ibv_qp *qp)
 {
     struct ibv_port_attr port;
-    if (qp->qp_type != IBV_QPT_UD || port_query(qp->context, &port))
+    if (qp->qp_type != IBV_QPT_UD || is_efa() || port_query(qp->context, &port))
         return the_card()->limits.message_bytes;
     return mtu_bytes(port.active_mtu);
 }
 
-static int create_native(struct qp *qp, const struct ibv_qp_cap *cap)
+static int create_native(struct qp *qp, const struct ibv_qp_cap *cap, uint64_t features)
 {
     struct ibv_qp *verbs = &qp->verbs;
     bool has_receive_queue = verbs->recv_cq && !verbs->srq;
@@ -79,11 +80,13 @@ static int create_native(struct qp *qp, const struct ibv_qp_cap *cap)
         .send_pieces = at_least_one(cap->max_send_sge),
         .receive_pieces = at_least_one(has_receive_queue ? cap->max_recv_sge : 0),
         .inline_bytes = cap->max_inline_data,
-        .leaves_completions = 1, /* see qp_release() */
+        .access = is_efa() ? EFA_ACCESS : 0, /* its queue pairs have no rights of their own to lack */
+        .leaves_completions = 1,             /* see qp_release() */
         .fails_as_card = 1,
         .context = qp,
         .device = object_of(qp)->context->device,
         .message_bytes = longest_message(verbs),
+        .features = features,
     };
     struct via_qp **native = &object_of(qp)->native.qp;
     int result = via_qp_create(object_of(verbs->pd)->native.domain, &options, native);
@@ -117,7 +120,7 @@ static struct ibv_qp_cap lesser_cap(const struct ibv_qp_cap *one, const struct i
                                .max_inline_data = (uint32_t)least(one->max_inline_data, other->max_inline_data)};
 }
 
-struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *init, uint64_t features)
 {
     int result = check_features(init);
     if (result)
@@ -133,7 +136,8 @@ struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr
     object_use(qp, qp->verbs.send_cq);
     object_use(qp, qp->verbs.recv_cq);
     object_use(qp, qp->verbs.srq);
-    result = create_native(qp, &init->cap);
+    const struct ibv_qp_cap given = is_efa() ? efa_round_up(init->cap) : init->cap;
+    result = create_native(qp, &given, features);
     if (!result && init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
         result = wr_batch_prepare(qp, init->send_ops_flags);
         if (result)
@@ -146,13 +150,26 @@ struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr
     return object_finish(qp, result);
 }
 
+struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+    if (init->qp_type == IBV_QPT_DRIVER || (init->qp_type != IBV_QPT_UD && efa_lacks("queue pair but UD and SRD")))
+        return verbs_null_in("ibv_create_qp", -EOPNOTSUPP);
+    return qp_create(context, init, 0);
+}
+
+struct ibv_qp_init_attr_ex qp_extend_init(struct ibv_pd *pd, const struct ibv_qp_init_attr *plain)
+{
+    struct ibv_qp_init_attr_ex init = {.pd = pd};
+    memcpy(&init, plain, offsetof(struct ibv_qp_init_attr_ex, comp_mask)); /* the two start alike */
+    init.comp_mask = IBV_QP_INIT_ATTR_PD;
+    return init;
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     if (!object_is(pd, OBJECT_PD, NULL))
         return verbs_null(-EINVAL);
-    struct ibv_qp_init_attr_ex init = {.pd = pd};
-    memcpy(&init, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask)); /* the two start alike */
-    init.comp_mask = IBV_QP_INIT_ATTR_PD;
+    struct ibv_qp_init_attr_ex init = qp_extend_init(pd, qp_init_attr);
     struct ibv_qp *qp = create_qp_ex(pd->context, &init);
     qp_init_attr->cap = init.cap;
     return qp;

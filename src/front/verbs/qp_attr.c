@@ -25,15 +25,17 @@ enum {
 };
 
 /* Each end of an XRC connection overlooks the other's attributes, as under the kernel. */
-static const struct {
-    int has, ignores;
-} types[] = {
-    [IBV_QPT_RC] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER, 0},
-    [IBV_QPT_UC] = {OF_CONNECTED, 0},
-    [IBV_QPT_UD] = {OF_ALL | IBV_QP_QKEY, 0},
-    [IBV_QPT_XRC_SEND] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER, OF_RESPONDER},
-    [IBV_QPT_XRC_RECV] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_RESPONDER, OF_REQUESTER},
-};
+static const struct type {
+    int has, ignores, may_lack;
+} types[] =
+    {
+        [IBV_QPT_RC] = {.has = OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER},
+        [IBV_QPT_UC] = {.has = OF_CONNECTED},
+        [IBV_QPT_UD] = {.has = OF_ALL | IBV_QP_QKEY},
+        [IBV_QPT_XRC_SEND] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER, .ignores = OF_RESPONDER},
+        [IBV_QPT_XRC_RECV] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_RESPONDER, .ignores = OF_REQUESTER},
+},
+  srd_type = {OF_ALL | IBV_QP_QKEY | IBV_QP_RNR_RETRY, .may_lack = IBV_QP_RNR_RETRY};
 
 /* Of these attributes, a queue pair takes those that its type has. Besides these moves, any state goes to RESET and any
  * but RESET to ERR, with no attributes. */
@@ -117,9 +119,10 @@ static const char *attribute_name(int mask)
     return bit < sizeof names / sizeof *names ? names[bit] : mask & IBV_QP_RATE_LIMIT ? "RATE_LIMIT" : "(unknown)";
 }
 
-static int check_attributes(const struct move *move, int has, int mask)
+static int check_attributes(const struct move *move, const struct type *type, int mask)
 {
-    int missing = move->required & has & ~mask, extra = mask & ~((move->required | move->optional) & has);
+    int missing = move->required & type->has & ~type->may_lack & ~mask;
+    int extra = mask & ~((move->required | move->optional) & type->has);
     char list[256] = "";
     for (int wrong = missing ? missing : extra; wrong; wrong &= wrong - 1)
         snprintf(list + strlen(list), sizeof list - strlen(list), "%sIBV_QP_%s", *list ? ", " : "",
@@ -130,16 +133,16 @@ static int check_attributes(const struct move *move, int has, int mask)
     return mask & UNSUPPORTED ? -EOPNOTSUPP : 0;
 }
 
-static int check_move(int has, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+static int check_move(const struct type *type, enum ibv_qp_state from, enum ibv_qp_state to, int mask)
 {
     mask &= ~IBV_QP_STATE;
     if (to > IBV_QPS_ERR)
         return via_fail(-EINVAL, "%d is no state", to);
     if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
-        return check_attributes(&(struct move){.to = to}, has, mask);
+        return check_attributes(&(struct move){.to = to}, type, mask);
     for (const struct move *move = moves; move < moves + sizeof moves / sizeof *moves; move++)
         if (move->from == from && move->to == to)
-            return check_attributes(move, has, mask);
+            return check_attributes(move, type, mask);
     return via_fail(-EINVAL, "a queue pair cannot go from %s to %s", state_names[from], state_names[to]);
 }
 
@@ -248,15 +251,19 @@ static enum ibv_qp_state state_in(const struct via_qp_info *info)
 static int modify(struct qp *qp, const struct via_qp_info *info, const struct ibv_qp_attr *change, int mask)
 {
     const struct via_qp_attr *now = &info->attr;
-    enum ibv_qp_type type = qp->verbs.qp_type;
+    const struct type *type = qp->verbs.qp_type == IBV_QPT_DRIVER ? &srd_type : &types[qp->verbs.qp_type];
     enum ibv_qp_state from = qp->verbs.state = state_in(info);
     enum ibv_qp_state to = mask & IBV_QP_STATE ? change->qp_state : from;
-    mask &= ~types[type].ignores;
-    int result = check_move(types[type].has, from, to, mask);
+    mask &= ~type->ignores;
+    if (mask & ~EFA_ATTRIBUTES && efa_lacks("attribute of a connection"))
+        return -EOPNOTSUPP;
+    int result = check_move(type, from, to, mask);
     if (result)
         return result;
     struct ibv_qp_attr attr = to == IBV_QPS_RESET ? (struct ibv_qp_attr){.cap = qp->attr.cap} : qp->attr;
     unsigned fields = merge(&attr, change, mask) | (to == from ? 0 : VIA_QP_STATE);
+    if (type == &srd_type && from == IBV_QPS_RESET) /* it retries for ever, unless it is told otherwise */
+        fields |= merge(&attr, &(struct ibv_qp_attr){.rnr_retry = RETRY_MAX}, IBV_QP_RNR_RETRY);
     cut_to_fields(&attr);
     if (check_values(&attr, mask))
         return -EINVAL;
@@ -328,7 +335,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 /* The mask is only a hint: everything is filled in. */
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask, struct ibv_qp_init_attr *init_attr)
 {
-    (void)attr_mask;
+    if (attr_mask & ~EFA_QUERIED_ATTRIBUTES && efa_lacks("attribute of a connection"))
+        return verbs_error(-EOPNOTSUPP);
     int error = object_is(qp, OBJECT_QP, NULL) ? verbs_fault("ibv_query_qp") : verbs_error(-EINVAL);
     if (error)
         return error;
@@ -339,7 +347,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask, str
     *attr = ours->attr;
     if (!result)
         qp->state = state_in(&info);
-    if (!result && qp->state >= IBV_QPS_RTR && qp->qp_type != IBV_QPT_UD)
+    if (!result && qp->state >= IBV_QPS_RTR && !is_for_datagrams(qp->qp_type))
         attr->rq_psn = info.next_receive_sequence & NUMBER_MASK;
     if (!result && qp->state >= IBV_QPS_RTS)
         attr->sq_psn = info.next_send_sequence & NUMBER_MASK;

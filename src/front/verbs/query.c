@@ -14,16 +14,27 @@ enum {
                     ODP_SUPPORT_ATOMIC_WRITE,
 };
 
-/* The caller's struct may be older and shorter than ours, or newer and longer. */
-static void copy_out(void *theirs, size_t their_size, const void *ours, size_t our_size)
-{
-    memset(theirs, 0, their_size);
-    memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
-}
-
 static int as_int(uint64_t limit)
 {
     return limit < INT_MAX ? (int)limit : INT_MAX;
+}
+
+static void add_beyond_efa(struct ibv_device_attr *attr, const struct via_limits *limits)
+{
+    const struct card_limits *card = &the_card()->limits;
+    attr->sys_image_guid = attr->node_guid;
+    attr->device_cap_flags = DEVICE_CAPABILITIES;
+    attr->max_qp_rd_atom = attr->max_qp_init_rd_atom = as_int(card->read_depth);
+    attr->max_res_rd_atom = as_int((uint64_t)card->read_depth * limits->qps);
+    attr->atomic_cap = IBV_ATOMIC_HCA;
+    attr->max_mw = as_int(limits->windows);
+    attr->max_mcast_grp = PLENTY;
+    attr->max_mcast_qp_attach = as_int(limits->qps);
+    attr->max_total_mcast_qp_attach = as_int((uint64_t)PLENTY * limits->qps);
+    attr->max_srq = as_int(limits->srqs);
+    attr->max_srq_wr = as_int(limit_of(card->srq_depth, limits->queue_depth));
+    attr->max_srq_sge = as_int(limit_of(card->srq_pieces, limits->pieces));
+    attr->local_ca_ack_delay = 15;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
@@ -37,35 +48,25 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
     *attr = (struct ibv_device_attr){
         .fw_ver = VIA_VERSION,
         .node_guid = devices_guid(nic->info.host_id, context_of(context)->device),
-        .sys_image_guid = devices_guid(nic->info.host_id, context_of(context)->device),
-        .max_mr_size = UINT64_MAX,
+        .max_mr_size = card->region_bytes ? card->region_bytes : UINT64_MAX,
         .page_size_cap = ~UINT64_C(0xfff),
-        .vendor_id = NO_VENDOR,
+        .vendor_id = the_card()->vendor ? the_card()->vendor : NO_VENDOR,
+        .vendor_part_id = the_card()->part,
+        .hw_ver = the_card()->part,
         .max_qp = as_int(limits->qps),
         .max_qp_wr = as_int(limit_of(card->queue_depth, limits->queue_depth)),
-        .device_cap_flags = DEVICE_CAPABILITIES,
         .max_sge = as_int(limit_of(card->pieces, limits->pieces)),
-        .max_sge_rd = as_int(limit_of(card->pieces, limits->pieces)),
-        .max_cq = as_int(limits->cqs),
+        .max_sge_rd = as_int(limit_of(card->read_pieces, limit_of(card->pieces, limits->pieces))),
+        .max_cq = as_int(limit_of(card->cqs, limits->cqs)),
         .max_cqe = as_int(limit_of(card->cq_depth, limits->cq_depth)),
-        .max_mr = as_int(limits->regions),
-        .max_pd = as_int(limits->domains),
-        .max_qp_rd_atom = as_int(card->read_depth),
-        .max_res_rd_atom = as_int((uint64_t)card->read_depth * limits->qps),
-        .max_qp_init_rd_atom = as_int(card->read_depth),
-        .atomic_cap = IBV_ATOMIC_HCA,
-        .max_mw = as_int(limits->windows),
-        .max_mcast_grp = PLENTY,
-        .max_mcast_qp_attach = as_int(limits->qps),
-        .max_total_mcast_qp_attach = as_int((uint64_t)PLENTY * limits->qps),
-        .max_ah = INT_MAX,
-        .max_srq = as_int(limits->srqs),
-        .max_srq_wr = as_int(limit_of(card->srq_depth, limits->queue_depth)),
-        .max_srq_sge = as_int(limit_of(card->srq_pieces, limits->pieces)),
+        .max_mr = as_int(limit_of(card->regions, limits->regions)),
+        .max_pd = as_int(limit_of(card->domains, limits->domains)),
+        .max_ah = as_int(limit_of(card->address_handles, INT_MAX)),
         .max_pkeys = 1,
-        .local_ca_ack_delay = 15,
         .phys_port_cnt = 1,
     };
+    if (!is_efa())
+        add_beyond_efa(attr, limits);
     return 0;
 }
 
@@ -85,11 +86,13 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
         .max_dm_size = DEVICE_MEMORY_BYTES,
         .phys_port_cnt_ex = 1,
     };
+    if (is_efa())
+        ours = (struct ibv_device_attr_ex){.phys_port_cnt_ex = 1};
     int error = ibv_query_device(context, &ours.orig_attr);
     if (error)
         return error;
     ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
-    copy_out(attr, size, &ours, sizeof ours);
+    copy_struct(attr, size, &ours, sizeof ours);
     return 0;
 }
 
@@ -101,7 +104,7 @@ int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *
     int error = verbs_fault("ibv_query_port");
     if (error || (error = verbs_error(port_query(context, &ours))))
         return error;
-    copy_out(attr, size, &ours, sizeof ours);
+    copy_struct(attr, size, &ours, sizeof ours);
     return 0;
 }
 
@@ -149,7 +152,7 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t g
     struct ibv_gid_entry ours;
     int result = find_gid(context, port_num, gid_index, &ours);
     if (!result)
-        copy_out(entry, entry_size, &ours, sizeof ours);
+        copy_struct(entry, entry_size, &ours, sizeof ours);
     return verbs_error(result);
 }
 
@@ -164,7 +167,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
     for (uint32_t i = 0; i < the_card()->gid_table_length && !result; i++) {
         struct ibv_gid_entry entry;
         if (!read_entry(&info, i, &entry) && count++ < max_entries)
-            copy_out((char *)entries + (count - 1) * entry_size, entry_size, &entry, sizeof entry);
+            copy_struct((char *)entries + (count - 1) * entry_size, entry_size, &entry, sizeof entry);
     }
     if (count > max_entries)
         result = via_fail(-EINVAL, "there are %zu GIDs, and room for only %zu", count, max_entries);

@@ -16,7 +16,8 @@ struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_a
     const uint32_t for_xrc = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
     enum ibv_srq_type type = init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? init->srq_type : IBV_SRQT_BASIC;
     bool is_xrc = type == IBV_SRQT_XRC;
-    if (init->comp_mask >= IBV_SRQ_INIT_ATTR_TM || (type != IBV_SRQT_BASIC && !is_xrc))
+    if (efa_lacks("shared receive queue") || init->comp_mask >= IBV_SRQ_INIT_ATTR_TM ||
+        (type != IBV_SRQT_BASIC && !is_xrc))
         return verbs_null(-EOPNOTSUPP);
     bool has_xrc_parts = (init->comp_mask & for_xrc) == for_xrc;
     if (!object_is(init->comp_mask & IBV_SRQ_INIT_ATTR_PD ? init->pd : NULL, OBJECT_PD, context) ||

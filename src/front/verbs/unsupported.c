@@ -1,5 +1,6 @@
-/* Every name of libibverbs and librdmacm that we do not implement, sorted by how it fails. Left to the real libraries,
- * they would take our objects to the kernel. They ignore their arguments, so this file does without their headers. */
+/* Every name of libibverbs, librdmacm and libefa that we do not implement, sorted by how it fails. Left to the real
+ * libraries, they would take our objects to the kernel. They ignore their arguments, so this file does without their
+ * headers. */
 #include <errno.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -51,6 +52,10 @@ SAME_AS(fail_with_minus_one)
 raccept, rbind, rclose, rconnect, repoll_create, repoll_ctl, repoll_wait, rfcntl, rgetpeername, rgetsockname,
     rgetsockopt, riomap, riounmap, riowrite, rlisten, rpoll, rread, rreadv, rrecv, rrecvfrom, rrecvmsg, rselect, rsend,
     rsendmsg, rsendto, rsetsockopt, rshutdown, rsocket, rwrite, rwritev;
+
+/* The first two would hand out an EFA's own queues. libfabric then posts and polls by the ordinary calls. */
+SAME_AS(fail_with_errno) efadv_query_cq, efadv_query_qp_wqs;
+SAME_AS(fail_with_null) efadv_create_comp_cntr;
 
 /* These cannot fail: they free or describe what nobody can have made, or 0 is their "no promise". */
 SAME_AS(return_zero)

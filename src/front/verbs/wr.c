@@ -84,9 +84,9 @@ static inline char *make_inline(struct wr_batch *batch, size_t length)
 {
     struct via_request *request = last(batch);
     struct via_piece *piece = extra_of(request);
-    if (UNLIKELY(length > batch->inline_bytes || request->op == VIA_OP_FETCH_ADD)) {
-        record_error(batch,
-                     via_fail(-EINVAL, "only sends and writes of up to %u bytes can be inline", batch->inline_bytes));
+    if (UNLIKELY(length > batch->inline_bytes || !(batch->inline_ops >> request->op & 1))) {
+        record_error(batch, via_fail(-EINVAL, "only sends%s of up to %u bytes can be inline",
+                                     batch->inline_ops >> VIA_OP_WRITE & 1 ? " and writes" : "", batch->inline_bytes));
         return NULL;
     }
     piece->address = piece + 1;
@@ -117,10 +117,11 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const st
 
 static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t number, uint32_t qkey)
 {
-    if (ah && qp->qp_base.qp_type == IBV_QPT_UD)
-        address_datagram(last(batch_of(qp)), ah, number, qkey);
+    if (ah && is_for_datagrams(qp->qp_base.qp_type))
+        address_datagram((struct qp *)qp, last(batch_of(qp)), ah, number, qkey);
     else
-        record_error(batch_of(qp), via_fail(-EINVAL, "only a UD queue pair takes an address handle, and not NULL"));
+        record_error(batch_of(qp),
+                     via_fail(-EINVAL, "only a UD or SRD queue pair takes an address handle, and not NULL"));
 }
 
 static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t number)
@@ -260,16 +261,17 @@ int wr_batch_prepare(struct qp *qp, uint64_t operation_flags)
     const struct ibv_qp_cap *cap = &qp->granted;
     uint64_t opcodes = operation_flags & ATOMIC_WRITE_FLAG ? operation_flags ^ (ATOMIC_WRITE_FLAG | ATOMIC_WRITE_BIT)
                                                            : operation_flags;
-    if (operation_flags & ATOMIC_WRITE_BIT || opcodes & ~(uint64_t)qp->opcodes)
+    if (operation_flags & ATOMIC_WRITE_BIT || opcodes & ~(uint64_t)wr_opcodes(qp->verbs.qp_type))
         return -EOPNOTSUPP;
 
-    /* There are at least 64 inline bytes, so a binding fits too. */
+    /* Wherever there are windows there are 64 inline bytes, so a binding fits too. */
     size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
     struct wr_batch *batch = &qp->batch;
     batch->opcodes = (uint32_t)opcodes;
     batch->is_watched = is_faulty(qp->verbs.context) || via_check_is_on();
     batch->pieces = cap->max_send_sge;
     batch->inline_bytes = cap->max_inline_data;
+    batch->inline_ops = 1 << VIA_OP_SEND | (is_efa() ? 0 : 1 << VIA_OP_WRITE | 1 << VIA_OP_ATOMIC_WRITE);
     batch->extra_pieces = inline_pieces > batch->pieces ? inline_pieces : batch->pieces;
     size_t place_bytes = sizeof(struct via_request) + batch->extra_pieces * sizeof(struct via_piece);
     int result = buffer_allocate(qp->verbs.pd, (1 + (size_t)cap->max_send_wr) * place_bytes, &batch->buffer);

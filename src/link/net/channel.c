@@ -38,7 +38,7 @@ struct net_channel *net_channel_create(struct net_link *link, const uint8_t ip[1
         .link = &link->base, .address = {.slot = slot, .source = *source}, .window = FIRST_READ_WINDOW};
     memcpy(channel->base.address.ip, ip, sizeof channel->base.address.ip);
     for (enum link_lane lane = 0; lane < LANES; lane++) {
-        send_buffer_init(&channel->send_buffers[lane], &link->send_budget);
+        send_buffer_init(&channel->send_buffers[lane], &link->send_budget, link_whole_bytes(link->base.host));
         receive_buffer_init(&channel->receive_buffers[lane], &link->receive_budget);
     }
     congestion_init(&channel->congestion, MTU_BASE);

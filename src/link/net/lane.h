@@ -56,9 +56,11 @@ struct send_buffer {
     /* In the stream's order, and none wholly below `acked`. Room for LANE_ZERO_COPIES_MAX, or NULL. */
     struct zero_copy_range *zero_copies;
     uint32_t zero_copy_count;
+    uint32_t spill_bytes; /* of memory past the ring's end */
 };
 
-void send_buffer_init(struct send_buffer *buffer, struct budget *budget);
+/* `whole_bytes` is the longest packet that cannot be split. */
+void send_buffer_init(struct send_buffer *buffer, struct budget *budget, uint32_t whole_bytes);
 void send_buffer_free(struct send_buffer *buffer);
 /* As link_ops has them. */
 void *send_buffer_reserve(struct send_buffer *buffer, size_t *length);

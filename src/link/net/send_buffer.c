@@ -11,18 +11,18 @@ enum {
     /* Enough to fill a GSO batch while another waits. More would only leave the cache, and delay other queue pairs. */
     BACKLOG_MAX = 128 << 10,
     ROOM_MIN = 512,
-    SPILL_BYTES = LANE_PREFIX_BYTES + LINK_PACKET_WHOLE,
 };
 
-void send_buffer_init(struct send_buffer *buffer, struct budget *budget)
+void send_buffer_init(struct send_buffer *buffer, struct budget *budget, uint32_t whole_bytes)
 {
-    *buffer = (struct send_buffer){.budget = budget, .limit = LANE_WINDOW_MIN};
+    *buffer = (struct send_buffer){
+        .budget = budget, .limit = LANE_WINDOW_MIN, .spill_bytes = LANE_PREFIX_BYTES + whole_bytes};
 }
 
 /* The last bytes of a ring's memory stand in for its first, so that a packet that cannot be split fits anywhere. */
-static size_t memory_bytes(size_t capacity)
+static size_t memory_bytes(const struct send_buffer *buffer, size_t capacity)
 {
-    return capacity ? capacity + SPILL_BYTES : 0;
+    return capacity ? capacity + buffer->spill_bytes : 0;
 }
 
 static size_t position(const struct send_buffer *buffer, uint64_t offset)
@@ -32,7 +32,7 @@ static size_t position(const struct send_buffer *buffer, uint64_t offset)
 
 static void release_ring(struct send_buffer *buffer)
 {
-    budget_free(buffer->budget, buffer->shared ? NULL : buffer->ring, memory_bytes(buffer->capacity));
+    budget_free(buffer->budget, buffer->shared ? NULL : buffer->ring, memory_bytes(buffer, buffer->capacity));
     fabric_shared_buffer_put(buffer->shared);
     buffer->shared = NULL;
     buffer->ring = NULL;
@@ -56,7 +56,8 @@ static void resize(struct send_buffer *buffer, size_t bytes)
         capacity *= 2;
     if (capacity == buffer->capacity)
         return;
-    uint8_t *ring = budget_allocate(buffer->budget, memory_bytes(buffer->capacity), memory_bytes(capacity));
+    uint8_t *ring =
+        budget_allocate(buffer->budget, memory_bytes(buffer, buffer->capacity), memory_bytes(buffer, capacity));
     if (!ring)
         return;
     for (uint64_t offset = buffer->acked; offset < buffer->written;) {
@@ -79,14 +80,14 @@ void *send_buffer_reserve(struct send_buffer *buffer, size_t *length)
     if (!held)
         buffer->origin = buffer->written;
     size_t wanted = held + lane_footprint(greatest(LINK_PACKET_MIN, least(*length, LINK_PACKET_MAX)));
-    if (wanted > LANE_WINDOW_MIN && wanted > budget_share(buffer->budget, memory_bytes(buffer->capacity)))
+    if (wanted > LANE_WINDOW_MIN && wanted > budget_share(buffer->budget, memory_bytes(buffer, buffer->capacity)))
         return NULL;
     if (wanted > buffer->capacity)
         resize(buffer, wanted);
     if (buffer->capacity - held < ROOM_MIN)
         return NULL;
     size_t start = position(buffer, buffer->written);
-    size_t room = least(buffer->capacity - held, greatest(buffer->capacity - start, SPILL_BYTES)) & ~(size_t)7;
+    size_t room = least(buffer->capacity - held, greatest(buffer->capacity - start, buffer->spill_bytes)) & ~(size_t)7;
     *length = least(room - LANE_PREFIX_BYTES, LINK_PACKET_MAX);
     return buffer->ring + start + LANE_PREFIX_BYTES;
 }
@@ -106,10 +107,10 @@ void send_buffer_commit(struct send_buffer *buffer, size_t length)
     buffer->peak = greatest(buffer->peak, buffer->written - buffer->acked);
 }
 
-_Static_assert((size_t)LINK_ZERO_COPY_MIN > SPILL_BYTES, "a zero-copy packet must not spill");
-
 bool send_buffer_zero_copy(struct send_buffer *buffer, const void *place, const struct link_zero_copy *payload)
 {
+    if ((const uint8_t *)place + payload->length > buffer->ring + buffer->capacity) /* it spills */
+        return false;
     if (!buffer->zero_copies)
         buffer->zero_copies = malloc(LANE_ZERO_COPIES_MAX * sizeof *buffer->zero_copies);
     if (!buffer->zero_copies || buffer->zero_copy_count == LANE_ZERO_COPIES_MAX)

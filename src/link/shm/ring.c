@@ -10,8 +10,7 @@
 #define SHM_IN_CELL UINT32_MAX
 
 enum {
-    WIDE_LANES_MAX = 24, /* the pool: 12 MiB an engine */
-    NARROW_PACKET_MAX = SHM_NARROW_BYTES / 2 - SHM_LINE,
+    WIDE_LANES_MAX = 24,       /* the pool: 12 MiB an engine */
     SHORT_PACKET_MAX = 2048,   /* longer copies are made in another way, which fetches no lines */
     EXPECTED_PACKET_MAX = 640, /* of a longer one, a polling reader would take lines that are still being written */
     CELLS_AHEAD = 6,
@@ -19,12 +18,22 @@ enum {
     DRAIN_BYTES = 128 << 10, /* per lane and poll, so that completions show while a stream goes on */
 };
 
-_Static_assert((int)NARROW_PACKET_MAX >= LINK_PACKET_WHOLE, "even a narrow lane takes any datagram");
-
 /* Two NICs of one process see a ring at two addresses, so ThreadSanitizer is told of its order by the reader's slot. */
 static char readers[LINK_ALL_SLOTS];
 
 static const char garbled[] = "the shared memory of the channel to the peer holds garbage";
+
+/* Even a narrow lane takes any datagram. */
+static uint32_t narrow_packet_bytes(const struct shm_channel *channel)
+{
+    return link_whole_bytes(channel->base.link->host) + 2 * SHM_LINE;
+}
+
+/* How much of its data area a quiet lane touches. */
+static uint32_t narrow_bytes(const struct shm_channel *channel)
+{
+    return 2 * (narrow_packet_bytes(channel) + SHM_LINE);
+}
 
 void shm_rings_attach(struct shm_channel *channel, int side, int peer_side)
 {
@@ -35,7 +44,7 @@ void shm_rings_attach(struct shm_channel *channel, int side, int peer_side)
     for (int lane = 0; lane < LANES; lane++) {
         channel->senders[lane] = (struct shm_sender){.ring = &channel->theirs->incoming[lane],
                                                      .data = memory->data[peer_side][lane],
-                                                     .capacity = SHM_NARROW_BYTES};
+                                                     .capacity = narrow_bytes(channel)};
         channel->receivers[lane] = (struct shm_receiver){.cell = channel->ours->incoming[lane].cells,
                                                          .ring = &channel->ours->incoming[lane],
                                                          .data = memory->data[side][lane]};
@@ -88,7 +97,7 @@ void shm_narrow(struct shm_channel *channel)
         if (sender->capacity != SHM_WIDE_BYTES || !idle || !shm_lane_is_consumed(channel, lane))
             continue;
         madvise(sender->data, SHM_WIDE_BYTES, MADV_REMOVE);
-        sender->capacity = SHM_NARROW_BYTES;
+        sender->capacity = narrow_bytes(channel);
         sender->head = 0;
         shm_link_of(channel->base.link)->wide_lanes--;
     }
@@ -145,8 +154,8 @@ static void *find_room(struct shm_channel *channel, struct shm_sender *sender, s
 {
     if (!channel->status)
         return NULL;
-    if (*length > NARROW_PACKET_MAX) {
-        size_t most = widen(channel, sender) ? LINK_PACKET_MAX : NARROW_PACKET_MAX;
+    if (*length > narrow_packet_bytes(channel)) {
+        size_t most = widen(channel, sender) ? LINK_PACKET_MAX : narrow_packet_bytes(channel);
         *length = *length < most ? *length : most;
     }
 

@@ -134,6 +134,13 @@ static void see(struct tap *tap, struct tap_event *event)
     case TAP_SWAP:
         disorder_swap(checker);
         break;
+    case TAP_OVERTAKE:
+        report_liberty(VIA_LIBERTY_SRD_ORDER);
+        break;
+    case TAP_EXCHANGE:
+        check_exchange(checker, event->qp, event->position);
+        exchange_fetches(checker, event->qp, event->position);
+        break;
     case TAP_WRITE:
         disorder_write(checker, event);
         break;
@@ -156,7 +163,7 @@ static void see(struct tap *tap, struct tap_event *event)
         see_frame(checker, event->qp, event->frame->op);
         break;
     case TAP_NAK:
-        if (event->qp && event->nak == NAK_NO_RECEIVE)
+        if (event->qp && event->nak == NAK_NO_RECEIVE && qp_keeps_order(event->qp)) /* on SRD that is routine */
             check_starved(checker, event->qp);
         break;
     case TAP_COMPLETION:
@@ -214,7 +221,9 @@ int check_open(struct via_nic *nic)
 {
     int error = report_awaits_traffic() ? watch_traffic(nic) : 0;
 
-    if (error || !is_checking() || (error = stacks_init()) || (error = liberties_read_settings()))
+    if (!error && (is_checking() || nic->is_efa))
+        error = liberties_read_settings(nic);
+    if (error || !is_checking() || (error = stacks_init()))
         return error;
 
     struct checker *checker = calloc(1, sizeof *checker);

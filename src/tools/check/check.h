@@ -39,7 +39,7 @@ __attribute__((cold, format(printf, 3, 4))) void finding(enum mistake mistake, s
 off_t finding_foresee(enum mistake mistake, struct evidence evidence, const char *text);
 
 enum { WRITES_KEPT = 1024, REVOCATIONS_KEPT = 256, FETCHES_KEPT = 16, LANDINGS_KEPT = 4, ARMINGS_KEPT = 61 };
-enum { LIBERTIES = VIA_LIBERTY_UNDEFINED_FIELDS + 1 };
+enum { LIBERTIES = VIA_LIBERTY_SRD_ORDER + 1 };
 
 struct checked_region {
     uint32_t key;
@@ -157,6 +157,7 @@ bool digest_memory(const struct checked_region *region, const void *bytes, size_
 bool request_is_settled(struct checker *checker, const struct via_qp *qp, uint32_t position);
 /* Returns whether its buffers are sound. */
 bool check_post(struct checker *checker, const struct via_qp *qp, uint32_t position);
+void check_exchange(struct checker *checker, const struct via_qp *qp, uint32_t position);
 void check_full(struct checker *checker, const struct via_qp *qp);
 void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t position, enum via_status status);
 /* The program has polled the completion of a request. */
@@ -186,6 +187,7 @@ void check_refusals(void);
 
 /* fetches.c */
 void check_overlaps(struct checker *checker, const struct via_qp *qp, uint32_t position, struct stack *posted);
+void exchange_fetches(struct checker *checker, const struct via_qp *qp, uint32_t position);
 void forget_fetches(struct checker *checker, const struct via_qp *qp);
 
 /* landings.c */
@@ -206,8 +208,9 @@ void clue_destroy(struct checker *checker, const struct via_qp *qp);
 void clue_poll(struct checker *checker, const struct via_completion *completion);
 
 /* liberties.c */
-/* Returns 0 or -EINVAL. Until then, none is allowed. */
-int liberties_read_settings(void);
+/* Returns 0 or -EINVAL. Until then, none is allowed. It also sets how far an EFA's requests overtake each other, which
+ * they do even without the checker. */
+int liberties_read_settings(struct via_nic *nic);
 bool liberty_is_allowed(enum via_liberty liberty);
 uint64_t liberty_draw(struct chances *chances, enum via_liberty liberty);
 

@@ -78,6 +78,10 @@ void clue_poll(struct checker *checker, const struct via_completion *completion)
         via_check_clue("datagram", NULL);
         via_check_clue("immediate", NULL);
     }
+    if (completion->status == VIA_STATUS_RNR_RETRY_EXCEEDED && !qp_keeps_order(qp))
+        via_check_clue("rnr",
+                       "a request of queue pair 0x%x failed, since its destination posted no receive within %u retries",
+                       qp->number, qp->attr.rnr_retry_count);
     if (completion->status == VIA_STATUS_FLUSHED && qp->reason && checker->last_flushed != qp->number) {
         checker->last_flushed = qp->number;
         via_check_clue("flush",

@@ -23,8 +23,8 @@ static void overtake_read(struct checker *checker, struct via_qp *qp, uint32_t p
 {
     const struct wqe *read = wqe_at(&qp->sq, position - 1), *wqe = wqe_at(&qp->sq, position);
 
-    if (qp->swap.is_planned || qp->swap.is_on || read->op != VIA_OP_READ || read->deferral || !read->length ||
-        wqe->op > VIA_OP_WRITE || wqe->flags & (VIA_FENCE | VIA_INVALIDATE) ||
+    if (!qp_keeps_order(qp) || qp->swap.is_planned || qp->swap.is_on || read->op != VIA_OP_READ || read->deferral ||
+        !read->length || wqe->op > VIA_OP_WRITE || wqe->flags & (VIA_FENCE | VIA_INVALIDATE) ||
         !liberty_is_allowed(VIA_LIBERTY_READ_ORDER))
         return;
     qp_plan_swap(qp, position - 1);
@@ -55,7 +55,7 @@ static bool has_rival(const struct via_qp *qp)
 /* A send that starts late would hide a receive that comes late, so that takes a rival, and is never the first. */
 static bool may_start_late(const struct via_qp *qp, const struct wqe *wqe, uint32_t position)
 {
-    if (wqe->op != VIA_OP_SEND && !(wqe->flags & VIA_IMMEDIATE))
+    if ((wqe->op != VIA_OP_SEND && !(wqe->flags & VIA_IMMEDIATE)) || !qp_keeps_order(qp))
         return true;
     return position && qp->options.type != VIA_QP_DATAGRAM && has_rival(qp);
 }

@@ -45,8 +45,9 @@ static void check_fence(const struct via_qp *qp, const struct wqe *wqe, const st
 
     if (objection)
         finding(MISTAKE_UNFENCED, *evidence,
-                "%s (id %" PRIu64 ") %s %s (id %" PRIu64 ") on queue pair 0x%x: set IBV_SEND_FENCE, or poll that first",
-                op_name(wqe->op), wqe->id, objection, op_name(fetch->op), fetch->id, qp->number);
+                "%s (id %" PRIu64 ") %s %s (id %" PRIu64 ") on queue pair 0x%x: %spoll that first", op_name(wqe->op),
+                wqe->id, objection, op_name(fetch->op), fetch->id, qp->number,
+                qp_keeps_order(qp) ? "set IBV_SEND_FENCE, or " : "");
 }
 
 /* Benchmarks read the same bytes again and again, and unwanted results of up to a word often share a place. */
@@ -116,6 +117,13 @@ void check_overlaps(struct checker *checker, const struct via_qp *qp, uint32_t p
     }
     if (op_fetches(wqe->op) && wqe->length && !(wqe->flags & VIA_INLINE))
         add(checker, qp, position, posted);
+}
+
+void exchange_fetches(struct checker *checker, const struct via_qp *qp, uint32_t position)
+{
+    for (struct fetch *fetch = checker->fetches; fetch < checker->fetches + FETCHES_KEPT; fetch++)
+        if (fetch->qp == qp && (fetch->position == position || fetch->position == qp->sq.head))
+            fetch->position = position + qp->sq.head - fetch->position;
 }
 
 void forget_fetches(struct checker *checker, const struct via_qp *qp)

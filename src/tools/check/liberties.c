@@ -18,6 +18,7 @@ static const struct via_liberty_info liberties[LIBERTIES] = {
     [VIA_LIBERTY_BYTE_ORDER] = {"byte-order", "the last bytes of a write landed before the others"},
     [VIA_LIBERTY_UNDEFINED_FIELDS] = {"undefined-fields",
                                       "a failed completion had rubbish in opcode, byte_len and the like"},
+    [VIA_LIBERTY_SRD_ORDER] = {"srd-order", "an SRD request overtook one that was posted before it"},
 };
 
 static atomic_uint allowed; /* a bit for each */
@@ -59,16 +60,21 @@ int via_liberties_parse(const char *names)
     return bits;
 }
 
-int liberties_read_settings(void)
+int liberties_read_settings(struct via_nic *nic)
 {
+    static const struct overtaking a_little = {.one_in = 16, .most = 2}, a_lot = {.one_in = 2, .most = 16};
     int added = via_liberties_parse(secure_getenv("VIADUCT_LIBERTY"));
     int removed = via_liberties_parse(secure_getenv("VIADUCT_NO_LIBERTY"));
     uint64_t chosen;
 
     if (added < 0 || removed < 0 || seed_from_environment(&chosen))
         return -EINVAL;
-    removed |= 1 << VIA_LIBERTY_BYTE_ORDER | variable_is("VIADUCT_POISON", "0") << VIA_LIBERTY_POISON;
-    allowed = (unsigned)(added | ~removed);
+    /* An EFA spreads the packets of a write over many paths. */
+    removed |= !nic->is_efa << VIA_LIBERTY_BYTE_ORDER | variable_is("VIADUCT_POISON", "0") << VIA_LIBERTY_POISON;
+    if ((added | ~removed) >> VIA_LIBERTY_SRD_ORDER & 1)
+        nic->overtaking = is_checking() ? a_lot : a_little;
+    nic->overtaking.seed = hash_mix(chosen, 0);
+    allowed = is_checking() ? (unsigned)(added | ~removed) : 0;
     seed = chosen;
     return 0;
 }

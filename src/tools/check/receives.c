@@ -76,7 +76,8 @@ void check_receive(struct checker *checker, const struct receive_queue *rq, uint
             continue;
 
         /* UCX posts more than its buffers have, which is safe since no datagram is that long. */
-        uint32_t length = (uint32_t)least(piece->length, rq->datagram_bytes ? rq->datagram_bytes : POISONED_MAX);
+        uint32_t length =
+            (uint32_t)least(piece->length, least(rq->datagram_bytes ? rq->datagram_bytes : UINT32_MAX, POISONED_MAX));
         access_memory(&checker->tap.nic->engine->dma, piece->key, true, poison, bytes, bytes, length, 0);
         note_nic_write(checker, range_at(bytes, length));
         report_liberty(VIA_LIBERTY_POISON);
@@ -88,7 +89,7 @@ void check_received(struct checker *checker, const struct via_completion *comple
 {
     const struct via_qp *qp = completion->qp;
 
-    if (completion->status && completion->status != VIA_STATUS_LOCAL_PROTECTION)
+    if ((completion->status && completion->status != VIA_STATUS_LOCAL_PROTECTION) || completion->flags & VIA_NO_RECEIVE)
         return;
 
     const struct posted_receive *receive =

@@ -224,6 +224,18 @@ static void settle_until(struct checker *checker, const struct via_qp *qp, struc
         settle(checker, qp, watched_request, watched_request->settled++);
 }
 
+void check_exchange(struct checker *checker, const struct via_qp *qp, uint32_t position)
+{
+    struct watched_request *watched_request = *watch_place(checker, qp);
+
+    if (!watched_request)
+        return;
+
+    struct watched *requests = watched_request->requests, moved = requests[position & qp->sq.mask];
+    requests[position & qp->sq.mask] = requests[qp->sq.head & qp->sq.mask];
+    requests[qp->sq.head & qp->sq.mask] = moved;
+}
+
 void check_polled(struct checker *checker, const struct via_qp *qp)
 {
     struct watched_request *watched_request = watch_of(checker, qp);
@@ -238,7 +250,7 @@ void check_arrival(struct checker *checker, const struct via_qp *qp)
 
     /* Datagrams may wait here for milliseconds while a channel is set up, which they never do on a card. */
     if (watched_request)
-        watched_request->answered = qp->options.type == VIA_QP_DATAGRAM || qp_is_held(qp) ? qp->sq.tail : qp->sq.next;
+        watched_request->answered = qp_is_for_datagrams(qp) || qp_is_held(qp) ? qp->sq.tail : qp->sq.next;
 }
 
 void check_answered(struct checker *checker, const struct via_qp *qp)
@@ -279,7 +291,7 @@ void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t pos
     /* A program may well learn from an event that its queue pair has failed, and take its buffers back. */
     for (uint32_t i = watched_request->settled; status && (int32_t)(position - i) >= 0; watched_request->settled = ++i)
         watched_request->requests[i & qp->sq.mask].is_open = false;
-    if (status)
+    if (status || !qp_keeps_order(qp))
         return;
     if (qp->peer_read_depth && watched->read_depth > qp->peer_read_depth)
         finding(MISTAKE_READ_DEPTH, (struct evidence){.exhibits = {{"posted", watched->posted}}},

@@ -66,7 +66,7 @@ enum nak arrival_judge(struct fault_tap *faults, struct via_qp *qp, struct frame
     struct faulty_qp *faulty = faulty_qp_of(faults, qp);
     bool is_whole = frame.op == FRAME_WHOLE_SEND;
 
-    if (!faulty || qp->inbound.offset || native_qp_of(qp)->peer->resume_point.answered ||
+    if (!faulty || qp->inbound.offset || native_qp_of(qp)->source->resume_point.answered ||
         !(is_whole || frame.flags & FRAME_FIRST))
         return NAK_NONE;
     if (outage_lasts(faults, qp->options.device))

@@ -42,7 +42,7 @@ struct wire {
     uint64_t answered_ns;             /* when the last data for a peer's read has left */
     size_t held_bytes;
     LIST_HEAD(, delay_line) lines;
-    uint64_t discarded[LINK_PACKET_WHOLE / sizeof(uint64_t)];
+    uint64_t discarded[LINK_PACKET_JUMBO / sizeof(uint64_t)];
 };
 
 /* What has befallen one device. */

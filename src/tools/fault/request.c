@@ -247,7 +247,8 @@ static void inject_failure(struct via_qp *qp, struct rule *rule)
 void request_meet_fate(struct fault_tap *faults, struct via_qp *qp)
 {
     struct faulty_qp *faulty = faulty_qp_of(faults, qp);
-    struct fate *fate = fate_at(faulty, qp->sq.next);
+    uint32_t position = qp->sq.next;
+    struct fate *fate = fate_at(faulty, position);
     struct rule *blow = fate->blow;
 
     fate->blow = NULL;
@@ -257,7 +258,7 @@ void request_meet_fate(struct fault_tap *faults, struct via_qp *qp)
         outage_strike(faults, blow, qp);
     else if (faulty_device_of(faults, qp)->failure)
         qp_stop(qp, DEVICE_HAS_FAILED);
-    if (!qp_is_sending(qp))
+    if (!qp_is_sending(qp) || qp->sq.next != position) /* a reliable datagram fails alone */
         return;
 
     /* The transport deals with those that stay here, and with those whose peer is gone. */

@@ -228,7 +228,7 @@ static void *offer_nothing(struct link_channel *channel, enum link_lane lane, si
     const struct peer *peer = channel->owner;
 
     (void)part;
-    *length = LINK_PACKET_WHOLE;
+    *length = LINK_PACKET_JUMBO;
     return peer->reserved[lane];
 }
 

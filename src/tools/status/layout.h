@@ -8,7 +8,7 @@
 
 #define STATUS_FILE "viaduct-status"
 
-enum { STATUS_VERSION = 4, STATUS_PEERS_MAX = 4096, STATUS_CQS_MAX = 4096, STATUS_TEXT_BYTES = 2048 };
+enum { STATUS_VERSION = 5, STATUS_PEERS_MAX = 4096, STATUS_CQS_MAX = 4096, STATUS_TEXT_BYTES = 2048 };
 
 /* Why a queue pair gets nowhere. The first are the values of enum nak. */
 enum cause {

@@ -110,7 +110,7 @@ static struct via_qp_status read_qp(struct copy *copy, const struct via_nic_stat
     return (struct via_qp_status){
         .number = record->number,
         .remote_number = record->remote_number,
-        .type = record->type <= VIA_QP_EXTENDED ? record->type : VIA_QP_RELIABLE,
+        .type = record->type <= VIA_QP_RELIABLE_DATAGRAM ? record->type : VIA_QP_RELIABLE,
         .state = record->state <= VIA_QP_ERROR ? record->state : VIA_QP_ERROR,
         .peer = record->peer && record->peer <= nic->peer_count ? &nic->peers[record->peer - 1] : NULL,
         .send_depth = record->send_depth,

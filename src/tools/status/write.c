@@ -13,6 +13,7 @@
 #include "cm/call.h"
 #include "engine/split.h"
 #include "layout.h"
+#include "transport/native/srd.h"
 #include "viaduct/check.h"
 
 enum { PERIOD_NS = 200000000, PERIOD_PER_QP_NS = 50000, QPS_PER_SLICE = 64, LOCK_NAPS = 100 };
@@ -61,6 +62,8 @@ static uint16_t place_text(struct status *status, const char *text)
 
 static const struct peer *peer_of(const struct via_qp *qp)
 {
+    if (!qp_keeps_order(qp))
+        return srd_oldest_flow(qp) ? srd_oldest_flow(qp)->peer : NULL;
     return native_qp_of(qp)->peer ? native_qp_of(qp)->peer : native_qp_of(qp)->awaited;
 }
 
@@ -75,9 +78,13 @@ static unsigned cause_of_unfinished(const struct via_qp *qp)
         return CAUSE_PEER_GONE;
     if (sq->nak && native_qp_of(qp)->retry != RETRY_NONE)
         return sq->nak;
+
+    const struct srd_flow *flow = qp_keeps_order(qp) ? NULL : srd_oldest_flow(qp);
+    if (flow && flow->nak)
+        return flow->nak;
     if (peer && !peer->info.counters.packets_sent && !peer->info.counters.packets_received)
         return CAUSE_NO_CHANNEL;
-    return native_qp_of(qp)->has_turn ? CAUSE_NO_ROOM : CAUSE_UNANSWERED;
+    return (flow ? flow->has_turn : native_qp_of(qp)->has_turn) ? CAUSE_NO_ROOM : CAUSE_UNANSWERED;
 }
 
 /* What it would be waiting for, if it were to stay as it is. */

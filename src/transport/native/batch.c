@@ -19,7 +19,7 @@ static bool may_batch(const struct native_qp *qp)
 
     if (native->engine->poll_mode != LINK_PROGRAM_POLLS || native->batch.is_suspended)
         return false;
-    if (qp->base.options.type == VIA_QP_DATAGRAM)
+    if (qp_is_for_datagrams(&qp->base))
         return true;
     /* The network link batches by itself. A one-sided request with none before it may go direct. */
     return peer->channel && peer->channel->link->direct &&
@@ -40,7 +40,7 @@ static __attribute__((noinline)) bool join(struct native_qp *qp)
     }
     if (qp->peer)
         qp_schedule(qp);
-    else
+    else if (qp_keeps_order(&qp->base)) /* reliable datagrams have their turns already */
         datagrams_queue(qp);
     return true;
 }

@@ -75,7 +75,7 @@ static bool access_mapped(struct native_qp *qp, const struct wqe *wqe, const str
 
         if (scatter(dma, pieces, 0, &old, sizeof old, 0))
             return true;
-        qp_defer_unmapped(&qp->base); /* the responder must not do it again */
+        qp_defer_unmapped(&qp->base, wqe); /* the responder must not do it again */
         return false;
     }
 

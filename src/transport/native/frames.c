@@ -6,7 +6,7 @@
 /* Writes, reads, atomics, and sends of more than one frame. */
 /* `left` is what remains of the packet. If that is more frames like this one, their answers can share a packet too. */
 ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey,
-                               size_t left)
+                               size_t left, uint32_t sequence)
 {
     struct peer *peer = qp->source;
     size_t alike = left / (sizeof(struct frame) + sizeof segment->extent);
@@ -23,7 +23,7 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
 
         size_t used = peer->response.used;
         uint32_t part = payload_fit(used + sizeof(struct frame), peer->response.room, wanted);
-        struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = qp->base.inbound.sequence};
+        struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = sequence};
         uint8_t *place = response_add(&peer->response, frame);
         struct iovec data = {segment_memory(segment, mkey) + *answered, part};
         if (is_zero_copy && part >= LINK_ZERO_COPY_MIN && zero_copy_read(qp, place, mkey, data)) {
@@ -36,6 +36,12 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
     }
     peer->resume_point.answered = 0;
     return STEP_DONE;
+}
+
+int execute_tagged_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey, size_t left,
+                        uint32_t tag)
+{
+    return execute_read(qp, segment, mkey, left, tag);
 }
 
 ALWAYS_INLINE int execute_atomic(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey,
@@ -61,7 +67,7 @@ ALWAYS_INLINE int execute_one_sided(struct native_qp *qp, const struct segment *
     if (UNLIKELY(nak))
         return (int)nak;
     if (segment->op == VIA_OP_READ)
-        return execute_read(qp, segment, mkey, left);
+        return execute_read(qp, segment, mkey, left, qp->base.inbound.sequence);
     return op_is_atomic(segment->op) ? execute_atomic(qp, segment, mkey, left)
                                      : (int)place_write(&qp->base, segment, mkey);
 }

@@ -10,6 +10,10 @@ enum { STEP_DONE = NAK_NONE, STEP_BLOCKED = NAK_CODES, STEP_MALFORMED };
 /* Any frame that has an extent. Unless it is malformed, moves *at past it. */
 int execute_part(struct native_qp *qp, struct frame frame, struct iovec packet, size_t *at);
 
+/* Answers a read that has been checked, with data that bears `tag`. `left` is what remains of its packet. */
+int execute_tagged_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey, size_t left,
+                        uint32_t tag);
+
 /* Refuses the frame at *at if its sender's MTU is not ours, and that shows. Then it moves *at past a send or a write.
  */
 __attribute__((cold)) enum nak frame_check_mtu(struct native_qp *qp, unsigned mtu_units, struct frame frame,

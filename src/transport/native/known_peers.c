@@ -9,7 +9,7 @@ struct peer *known_peers_add(struct native_qp *qp, uint32_t gid_index, const str
     int cancellable;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-    int error = peer_of_number(&qp->base, gid_index, address, (uint32_t)slot << QP_INDEX_BITS, &peer);
+    int error = peer_of_number(&qp->base, gid_index, address, (uint32_t)slot << native->nic->qp_index_bits, &peer);
     pthread_setcancelstate(cancellable, NULL);
     if (error)
         return NULL;

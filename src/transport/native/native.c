@@ -7,6 +7,7 @@
 #include "rc_completer.h"
 #include "schedule.h"
 #include "shared_qp.h"
+#include "srd.h"
 #include "ud.h"
 
 void native_init(struct native *native, struct engine *engine, const struct link_host *host,
@@ -16,6 +17,7 @@ void native_init(struct native *native, struct engine *engine, const struct link
     engine->native = native;
     TAILQ_INIT(&native->backlog);
     TAILQ_INIT(&native->backing_off);
+    TAILQ_INIT(&native->flows_backing_off);
     TAILQ_INIT(&native->queued_datagrams);
     TAILQ_INIT(&native->unsent);
     TAILQ_INIT(&native->overflowing);
@@ -71,6 +73,7 @@ uint64_t native_run_timers(struct native *native, uint64_t now_ns, bool retrying
 
     if (retrying) {
         rc_retry_due(native, now_ns);
+        srd_retry_due(native, now_ns);
         remote_members_run_timers(native, now_ns);
         shared_qps_notify(native);
     }

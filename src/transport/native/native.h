@@ -37,6 +37,7 @@ struct native {
     struct batch batch;
     TAILQ_HEAD(, peer) backlog;               /* peers that have something to send */
     TAILQ_HEAD(, native_qp) backing_off;      /* queue pairs that wait to retry */
+    TAILQ_HEAD(, srd_flow) flows_backing_off; /* see srd.h */
     TAILQ_HEAD(, native_qp) queued_datagrams; /* datagram queue pairs that wait for room */
     TAILQ_HEAD(, native_qp) unsent;           /* see unsent.h */
     TAILQ_HEAD(, overflow) overflowing;       /* see overflow.h */

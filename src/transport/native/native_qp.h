@@ -50,11 +50,11 @@ struct native_qp {
     const struct peer *awaited; /* whom the datagram at sq.next waits for, or NULL */
 };
 
-extern const struct transport native_transport;
+extern const struct transport native_transport, srd_transport;
 
 static inline struct native_qp *native_qp_of(const struct via_qp *qp)
 {
-    DEBUG_ASSERT(qp->transport == &native_transport);
+    DEBUG_ASSERT(qp->transport == &native_transport || qp->transport == &srd_transport);
     return CONTAINER_OF(qp, struct native_qp, base);
 }
 

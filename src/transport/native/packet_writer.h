@@ -47,11 +47,11 @@ static inline bool must_wait(const struct native_qp *qp, const struct wqe *wqe)
     return op_fetches(wqe->op) && qp->fetching >= qp->peer->channel->window;
 }
 
-/* A guess, which assumes that the waiting requests are all alike. */
-static inline size_t room_wanted(const struct send_queue *sq, const struct wqe *wqe, size_t start, uint32_t end)
+/* A guess, which assumes that the `count` waiting requests are all alike. */
+static inline size_t room_wanted(const struct wqe *wqe, uint32_t offset, size_t start, uint32_t count)
 {
-    size_t left = wqe->length - sq->offset;
-    size_t size = sizeof(struct frame) + (wqe->op == VIA_OP_SEND && !sq->offset ? 0 : sizeof(struct extent));
+    size_t left = wqe->length - offset;
+    size_t size = sizeof(struct frame) + (wqe->op == VIA_OP_SEND && !offset ? 0 : sizeof(struct extent));
 
     if (op_is_atomic(wqe->op))
         size += sizeof(struct atomic_operands);
@@ -60,7 +60,7 @@ static inline size_t room_wanted(const struct send_queue *sq, const struct wqe *
     else if (left >= FRAME_PAYLOAD_MAX)
         return start + size;
 
-    size = start + size * (end - sq->next);
+    size = start + size * count;
     return size < LINK_PACKET_MAX ? size : LINK_PACKET_MAX;
 }
 
@@ -108,7 +108,7 @@ ALWAYS_INLINE bool put_payload(struct native_qp *qp, struct packet_writer *write
                         writer->channel->copy_hint);
     }
     if (UNLIKELY(!is_put))
-        qp_defer_unmapped(&qp->base);
+        qp_defer_unmapped(&qp->base, wqe);
     return is_put;
 }
 
@@ -127,13 +127,13 @@ ALWAYS_INLINE bool put_whole_send(struct native_qp *qp, struct packet_writer *wr
     return true;
 }
 
-/* Puts in the next part of a request, if there is room. A request is split only where it cannot be helped. */
+/* Puts in the part of a request from *offset on, if there is room. A request is split only where it cannot be helped.
+ */
 ALWAYS_INLINE bool put_part(struct native_qp *qp, struct packet_writer *writer, const struct wqe *wqe,
-                            const struct via_piece *pieces)
+                            const struct via_piece *pieces, uint32_t *offset, uint32_t *fetching)
 {
-    struct send_queue *sq = &qp->base.sq;
     size_t start = writer->used + FRAME_OVERHEAD, end = start;
-    uint32_t left = wqe->length - sq->offset, part;
+    uint32_t left = wqe->length - *offset, part;
 
     if (op_fetches(wqe->op)) {
         part = left < FRAME_PAYLOAD_MAX ? left : FRAME_PAYLOAD_MAX;
@@ -143,21 +143,21 @@ ALWAYS_INLINE bool put_part(struct native_qp *qp, struct packet_writer *writer, 
         if (op_is_atomic(wqe->op))
             memcpy(writer->packet + start, &wqe->operands, sizeof wqe->operands);
         writer->asked += part;
-        qp->fetching += part;
+        *fetching += part;
     } else {
         part = payload_fit(start, writer->room, left);
         if (start > writer->room || (part < left && writer->used > writer->start))
             return false;
         start = payload_start(start, part);
         end = start + padded(part);
-        if (UNLIKELY(!put_payload(qp, writer, start, wqe, (struct walk){pieces, sq->offset}, part)))
+        if (UNLIKELY(!put_payload(qp, writer, start, wqe, (struct walk){pieces, *offset}, part)))
             return false;
     }
 
-    put_frame(writer->packet + writer->used, wqe, wqe->op, part, sq->offset ? 0 : FRAME_FIRST);
+    put_frame(writer->packet + writer->used, wqe, wqe->op, part, *offset ? 0 : FRAME_FIRST);
     put_extent(writer->packet + writer->used + sizeof(struct frame), wqe);
     writer->used = end;
-    sq->offset += part;
+    *offset += part;
     return true;
 }
 
@@ -170,7 +170,8 @@ ALWAYS_INLINE void fill(struct native_qp *qp, struct packet_writer *writer, cons
 
     do {
         if (!(wqe->op == VIA_OP_SEND && !sq->offset && put_whole_send(qp, writer, wqe, pieces))) {
-            if (!may_split || wqe->deferral || !put_part(qp, writer, wqe, pieces) || sq->offset != wqe->length)
+            if (!may_split || wqe->deferral || !put_part(qp, writer, wqe, pieces, &sq->offset, &qp->fetching) ||
+                sq->offset != wqe->length)
                 return;
             sq->offset = 0;
         }
@@ -178,29 +179,44 @@ ALWAYS_INLINE void fill(struct native_qp *qp, struct packet_writer *writer, cons
     } while (sq->next != end && !must_wait(qp, wqe) && (pieces = wqe_pieces(&qp->base, wqe)));
 }
 
+/* Reserves room for `count` requests like this one, which has `pieces`. False if there is none. */
+ALWAYS_INLINE bool writer_open(struct packet_writer *writer, struct peer *peer, size_t start, const struct wqe *wqe,
+                               const struct via_piece *pieces, uint32_t offset, uint32_t count)
+{
+    size_t room = room_wanted(wqe, offset, start, count);
+    uint32_t left = wqe->length - offset, part = left && pieces->length < left ? pieces->length : left;
+    uint8_t *packet = peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(wqe->op) ? 0 : part);
+
+    *writer = (struct packet_writer){peer->channel, packet, .start = start, .used = start, .room = room};
+    return packet;
+}
+
+/* False if nothing was put in. */
+ALWAYS_INLINE bool writer_commit(const struct packet_writer *writer, struct peer *peer, size_t *spent)
+{
+    if (UNLIKELY(writer->used == writer->start))
+        return false;
+    DEBUG_ASSERT(writer->used <= writer->room);
+    peer_commit(peer, LANE_REQUEST, writer->used);
+    *spent += writer->used + writer->asked;
+    return true;
+}
+
 /* Sends one packet of the requests from `next` on, the first of which has `pieces`. False if there is no room. */
 ALWAYS_INLINE bool send_packet(struct native_qp *qp, struct peer *peer, const struct packet_plan *plan,
                                const struct via_piece *pieces, size_t *spent)
 {
     struct send_queue *sq = &qp->base.sq;
-    const struct wqe *wqe = wqe_at(sq, sq->next);
-    size_t start = sizeof plan->header + plan->prefix_length;
-    size_t room = room_wanted(sq, wqe, start, plan->end);
-    uint32_t left = wqe->length - sq->offset, part = left && pieces->length < left ? pieces->length : left;
-    uint8_t *packet = peer->ops->reserve(peer->channel, LANE_REQUEST, &room, op_fetches(wqe->op) ? 0 : part);
+    struct packet_writer writer;
 
-    if (UNLIKELY(!packet))
+    if (UNLIKELY(!writer_open(&writer, peer, sizeof plan->header + plan->prefix_length, wqe_at(sq, sq->next), pieces,
+                              sq->offset, plan->end - sq->next)))
         return false;
-
-    struct packet_writer writer = {peer->channel, packet, .start = start, .used = start, .room = room};
-    *(struct packet_header *)(void *)packet = plan->header;
-    copy_bytes(packet + sizeof plan->header, plan->prefix, plan->prefix_length);
+    *(struct packet_header *)(void *)writer.packet = plan->header;
+    copy_bytes(writer.packet + sizeof plan->header, plan->prefix, plan->prefix_length);
     fill(qp, &writer, pieces, plan->end, plan->header.kind != PACKET_DATAGRAMS);
-    if (UNLIKELY(writer.used == start))
+    if (UNLIKELY(!writer_commit(&writer, peer, spent)))
         return false;
-    DEBUG_ASSERT(writer.used <= room);
-    peer_commit(peer, LANE_REQUEST, writer.used);
-    *spent += writer.used + writer.asked;
     if (UNLIKELY(qp->retry == RETRY_PROBE))
         qp->retry = RETRY_PROBED;
     return true;

@@ -16,6 +16,7 @@
 #include "rc_responder.h"
 #include "rc_response.h"
 #include "shared_qp.h"
+#include "srd.h"
 #include "tapped.h"
 #include "uc.h"
 #include "ud.h"
@@ -40,6 +41,8 @@ static struct peer *adopt(struct native *native, struct link_channel *channel)
     if (address_is_wildcard(&peer->info.address))
         peer->info.address = native->nic->info.address;
     TAILQ_INIT(&peer->turns);
+    TAILQ_INIT(&peer->srd.turns);
+    peer->srd.source = ADDRESS_UNNUMBERED;
     STAILQ_INIT(&peer->control_queue);
     LIST_INSERT_HEAD(&native->peers, peer, entry);
     channel->owner = peer;
@@ -122,7 +125,7 @@ int peer_of_number(const struct via_qp *qp, uint32_t gid_index, const struct via
 {
     struct native *native = engine_of(&qp->object)->native;
     const struct via_address *own = qp_gid(qp, gid_index);
-    struct link_address where = {.slot = (number >> QP_INDEX_BITS) % LINK_SLOTS,
+    struct link_address where = {.slot = nic_slot_of(native->nic, number),
                                  .source = port_source(native->nic, qp->options.device, own, address)};
     struct via_address ip = address_extract_ipv4(address);
     int error = check_reachable(native->nic, &ip);
@@ -195,6 +198,10 @@ enum link_verdict peer_receive(struct link_channel *channel, enum link_lane lane
         verdict = uc_receive(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_RESPONSES)
         verdict = completer_receive(peer, header, packet, length);
+    else if (lane == LANE_REQUEST && header.kind == PACKET_SRD_REQUESTS)
+        verdict = srd_receive_requests(peer, header, packet, length);
+    else if (lane == LANE_RESPONSE && header.kind == PACKET_SRD_RESPONSES)
+        verdict = srd_receive_responses(peer, header, packet, length);
     else if (lane == LANE_REQUEST && header.kind == PACKET_EXTENDED)
         verdict = extended_receive(peer, header, packet, length);
     else if (lane == LANE_RESPONSE && header.kind == PACKET_SHARED_QP && channel->link == peer->nic->link)
@@ -275,6 +282,7 @@ static void closed(struct link_channel *channel, int error, const char *reason)
         qp_unschedule(qp);
         qp_transmit_to_nobody(qp);
     }
+    srd_give_up(peer, error, reason);
     if (!channel->link->is_sibling)
         peer->native->cm->lose_peer(peer);
     peer_release(peer);
@@ -297,6 +305,7 @@ static void merged(struct link_channel *channel, struct link_channel *into)
         LIST_INSERT_HEAD(&heir->qps, qp, peer_entry);
         qp->peer = heir;
     }
+    srd_move_flows(peer, heir);
     peer->native->cm->move_calls(peer, heir);
     TAILQ_CONCAT(&heir->turns, &peer->turns, turn_entry);
     STAILQ_CONCAT(&heir->control_queue, &peer->control_queue);
@@ -333,17 +342,18 @@ static bool is_awaited(struct link_channel *channel)
     LIST_FOREACH(qp, &peer->qps, peer_entry)
         if (awaits_answer(qp))
             return true;
-    return peer->native->cm->awaits(peer);
+    return srd_patience_ns(peer) || peer->native->cm->awaits(peer);
 }
 
 static uint64_t patience_ns(struct link_channel *channel)
 {
     const struct peer *peer = channel->owner;
     const struct native_qp *qp;
-    uint64_t longest_ns = 0;
 
     if (!peer)
         return LINK_NEVER;
+
+    uint64_t longest_ns = srd_patience_ns(peer);
     LIST_FOREACH(qp, &peer->qps, peer_entry)
         if (awaits_answer(qp))
             longest_ns = greatest(longest_ns, qp_patience_ns(&qp->base));
@@ -368,6 +378,7 @@ static void timed_out(struct link_channel *channel, int error, const char *reaso
     LIST_FOREACH(qp, &peer->qps, peer_entry)
         if (awaits_answer(qp))
             qp_fail_request(&qp->base, VIA_STATUS_RETRY_EXCEEDED, reason);
+    srd_give_up(peer, error, reason);
     peer->native->cm->time_out(peer, error, reason);
 }
 

@@ -19,6 +19,18 @@ struct response {
     size_t used, room;
 };
 
+/* A peer's part in reliable datagrams; see srd.h. */
+struct srd_peer {
+    TAILQ_HEAD(, srd_flow) turns;
+    LIST_HEAD(, srd_flow) flows;
+    struct via_address sent_source;
+    bool has_sent_source; /* and it is sure to have that */
+    bool has_refusal;
+    uint16_t source;                  /* the number of the last that it gave */
+    uint32_t resume_tag;              /* of the frame at the resume point */
+    uint32_t refused_qp, refused_tag; /* the rest of that message is passed over */
+};
+
 /* An engine of another NIC, or of this one. It outlives its channel for as long as anything refers to it. */
 struct peer {
     struct via_nic *nic;
@@ -37,6 +49,7 @@ struct peer {
     struct resume_point resume_point;
     struct datagram_path sent_path, received_path; /* the last that were given */
     struct grh grh;                                /* for the datagrams that are being placed */
+    struct srd_peer srd;
     struct via_peer_info info;
     const char *reason;
     uint64_t full_ns;      /* since when unreliable messages have found no room, or 0 */

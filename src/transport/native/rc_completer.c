@@ -5,8 +5,9 @@
 #include "extended.h"
 #include "migration.h"
 #include "rc_requester.h"
+#include "srd.h"
 
-enum { FIRST_BACKOFF_NS = 10000, LONGEST_BACKOFF_NS = 1000000, PEER_LOSS_DELAY_NS = 50000000 };
+enum { PEER_LOSS_DELAY_NS = 50000000 };
 
 /* Whether the oldest request is executed and has all its data; if so, the caller retires it. */
 ALWAYS_INLINE bool take_executed(struct native_qp *qp)
@@ -109,12 +110,9 @@ void qp_rewind(struct native_qp *qp)
 
 static void rewind_and_back_off(struct native_qp *qp, uint64_t now_ns)
 {
-    struct send_queue *sq = &qp->base.sq;
-    uint64_t delay_ns = FIRST_BACKOFF_NS + (now_ns - sq->nak_ns) / 2;
-
     qp_rewind(qp);
     qp_give_up_swap(&qp->base);
-    back_off_until(qp, now_ns + (delay_ns < LONGEST_BACKOFF_NS ? delay_ns : LONGEST_BACKOFF_NS));
+    back_off_until(qp, now_ns + backoff_delay_ns(now_ns - qp->base.sq.nak_ns));
 }
 
 static __attribute__((cold)) bool take_nak(struct native_qp *qp, struct frame frame)
@@ -197,12 +195,14 @@ bool completer_acknowledge(struct native_qp *qp, const struct peer *peer, uint16
 void rc_take_mailbox(struct link_channel *channel, uint64_t word)
 {
     struct peer *peer = channel->owner;
-    uint32_t slot_bits = peer ? (uint32_t)peer->nic->link->slot << QP_INDEX_BITS : 0;
-    struct native_qp *qp = peer ? native_find_qp(peer->native, slot_bits | (word >> 48) % QP_INDEXES) : NULL;
+    struct native_qp *qp = peer ? native_find_qp(peer->native, nic_qp_number(peer->nic, (uint32_t)(word >> 48))) : NULL;
 
     if (!qp)
         return;
-    completer_acknowledge(qp, peer, (uint16_t)(word >> 32), (uint32_t)word);
+    if (qp_keeps_order(&qp->base))
+        completer_acknowledge(qp, peer, (uint16_t)(word >> 32), (uint32_t)word);
+    else
+        srd_acknowledge(srd_qp_of(qp), peer, (uint16_t)(word >> 32), (uint32_t)word);
     engine_note_activity(peer->native->engine);
 }
 

@@ -14,3 +14,11 @@ void rc_lose_peer(struct native_qp *qp, const char *reason);
 void qp_rewind(struct native_qp *qp);
 void rc_end_backoff(struct native_qp *qp);
 void rc_retry_due(struct native *native, uint64_t now_ns);
+
+/* How soon a request is tried again that has been refused for so long. */
+static inline uint64_t backoff_delay_ns(uint64_t refused_ns)
+{
+    enum { FIRST_NS = 10000, LONGEST_NS = 1000000 };
+
+    return least(FIRST_NS + refused_ns / 2, LONGEST_NS);
+}

@@ -3,6 +3,7 @@
 #include "control.h"
 #include "pass.h"
 #include "rc_requester.h"
+#include "srd.h"
 #include "ud.h"
 
 enum {
@@ -12,8 +13,8 @@ enum {
 
 void peer_update_backlog(struct peer *peer)
 {
-    bool has_work = !TAILQ_EMPTY(&peer->turns) || !STAILQ_EMPTY(&peer->control_queue) ||
-                    (peer->response.owed && peer->native->delayed_ack != peer);
+    bool has_work = !TAILQ_EMPTY(&peer->turns) || !TAILQ_EMPTY(&peer->srd.turns) ||
+                    !STAILQ_EMPTY(&peer->control_queue) || (peer->response.owed && peer->native->delayed_ack != peer);
 
     if (has_work && !peer->in_backlog)
         TAILQ_INSERT_TAIL(&peer->native->backlog, peer, backlog_entry);
@@ -80,10 +81,14 @@ static __attribute__((cold)) void drop_unreliable(struct peer *peer)
 bool peer_transmit(struct peer *peer)
 {
     uint64_t packets_sent = peer->info.counters.packets_sent;
-    size_t spent = peer->response.owed || !STAILQ_EMPTY(&peer->control_queue) ? control_queue_send(peer) : 0;
+    size_t spent = 0;
     TAILQ_HEAD(, native_qp) paused = TAILQ_HEAD_INITIALIZER(paused);
     enum turn turn = TURN_IDLE;
 
+    if (!TAILQ_EMPTY(&peer->srd.turns)) /* first, so that an acknowledgement that is owed can ride along */
+        srd_give_turns(peer, &spent, BYTES_PER_CALL);
+    if (peer->response.owed || !STAILQ_EMPTY(&peer->control_queue))
+        spent += control_queue_send(peer);
     for (struct native_qp *qp; spent < BYTES_PER_CALL && (qp = TAILQ_FIRST(&peer->turns)) &&
                                (turn = qp_take_turn(qp, &spent)) != TURN_BLOCKED;) {
         if (turn == TURN_IDLE)
@@ -111,7 +116,10 @@ void qp_transmit(struct native_qp *qp)
     struct peer *peer = qp->peer;
 
     if (!peer) {
-        datagrams_transmit(qp);
+        if (qp_keeps_order(&qp->base))
+            datagrams_transmit(qp);
+        else
+            srd_send_now(srd_qp_of(qp));
         return;
     }
     if (UNLIKELY(!peer->channel)) {

@@ -27,7 +27,7 @@ static enum link_verdict execute_datagrams(struct peer *peer, struct native_qp *
         copy_untrusted(&frame, packet + at, sizeof frame);
 
         size_t start = payload_start(at + sizeof frame, frame.length);
-        if (UNLIKELY(frame.op != FRAME_WHOLE_SEND || frame.length > DATAGRAM_BYTES_MAX ||
+        if (UNLIKELY(frame.op != FRAME_WHOLE_SEND || frame.length > EFA_DATAGRAM_BYTES ||
                      start + frame.length > length))
             return LINK_MALFORMED;
 

@@ -139,7 +139,7 @@ static bool send_next(struct native_qp *qp, uint32_t end, size_t *spent)
     while (plan.end != end && plan.end - sq->next < PER_PACKET_MAX && go_together(wqe, wqe_at(sq, plan.end)))
         plan.end++;
 
-    uint16_t slot = (wqe->remote_number >> QP_INDEX_BITS) % LINK_SLOTS;
+    uint16_t slot = nic_slot_of(qp->base.object.nic, wqe->remote_number);
     return send_to(qp, wqe->gid_index, &wqe->destination, slot, &plan, pieces, spent);
 }
 
@@ -206,7 +206,7 @@ void datagrams_transmit(struct native_qp *qp)
     struct native *native = native_of(qp);
     uint32_t number = wqe_at(&qp->base.sq, qp->base.sq.next)->remote_number;
 
-    if (!UNLIKELY(number >> QP_INDEX_BITS == native->link->slot)) {
+    if (!UNLIKELY(nic_slot_of(native->nic, number) == native->link->slot)) {
         datagrams_send(qp);
         return;
     }

@@ -18,7 +18,8 @@ enum {
     FRAME_ALIGNED_FROM = 1024, /* a payload this long starts at a multiple of 64 from the packet's start */
 };
 
-_Static_assert(DATAGRAM_BYTES_MAX + 64 <= LINK_PACKET_WHOLE, "a datagram is never split");
+_Static_assert(DATAGRAM_BYTES + 64 <= LINK_PACKET_WHOLE && EFA_DATAGRAM_BYTES + 64 <= LINK_PACKET_JUMBO,
+               "a datagram is never split");
 
 enum packet_kind {
     PACKET_REQUESTS = 1,
@@ -35,6 +36,24 @@ enum packet_kind {
     PACKET_RESUME,
     PACKET_RULES,     /* within a host, a struct control in the response lane; see tools/fault/inject.c */
     PACKET_SHARED_QP, /* the same, a bare header: the one at place `sequence` has changed; see shared_qp.h */
+    /* Reliable datagrams; see srd.h. A struct srd_prefix comes before the frames, and `sequence` is the first one's
+     * tag. Both kinds acknowledge `attempt` requests: those before the prefix's `acknowledged`, or a response's
+     * `sequence`. */
+    PACKET_SRD_REQUESTS,
+    PACKET_SRD_RESPONSES, /* a NAK is for the tag `sequence` itself */
+};
+
+enum srd_flag {
+    SRD_HAS_SOURCE = 1 << 0, /* its address follows the prefix; else it is the last that was given on this channel */
+    SRD_WRITES_TAKE_NO_RECEIVE = 1 << 1,
+};
+
+struct srd_prefix {
+    uint32_t qkey;
+    union {
+        uint32_t acknowledged;
+        uint32_t offset; /* of the first frame within its message, unless the packet acknowledges */
+    };
 };
 
 enum path_form {
@@ -48,6 +67,7 @@ struct packet_header {
     union {
         uint8_t mtu_units;  /* of a connection's requests: as their queue pair has it */
         uint8_t read_depth; /* of responses: their queue pair's served_read_depth */
+        uint8_t srd_flags;
     };
     uint16_t attempt; /* goes up when the requester rewinds; responses echo it, so that stale ones are known */
     uint32_t target_qp, source_qp;
@@ -109,6 +129,13 @@ static inline uint64_t mailbox_pack(uint32_t target_qp, uint16_t attempt, uint32
 static inline size_t datagrams_start(struct packet_header header)
 {
     return sizeof header + (header.attempt == PATH_GIVEN ? sizeof(struct datagram_path) : 0);
+}
+
+/* The same for a PACKET_SRD_REQUESTS. */
+static inline size_t srd_frames_start(struct packet_header header)
+{
+    return sizeof header + sizeof(struct srd_prefix) +
+           (header.srd_flags & SRD_HAS_SOURCE ? sizeof(struct via_address) : 0);
 }
 
 /* Where a payload starts, in a packet whose earlier parts end at `offset`. */

@@ -107,10 +107,10 @@ void contents_list_port(struct visitor *visitor, unsigned device, const struct d
     enter(visitor, PORT, device, device, devices_list()->names[device]);
     add(visitor, ENTRY_TEXT, "state", info->is_down ? "1: DOWN" : "4: ACTIVE");
     add(visitor, ENTRY_TEXT, "phys_state", info->is_down ? "2: Polling" : "5: LinkUp");
-    add(visitor, ENTRY_TEXT, "link_layer", the_card()->is_infiniband ? "InfiniBand" : "Ethernet");
+    add(visitor, ENTRY_TEXT, "link_layer", (const char *[]){"Unknown", "InfiniBand", "Ethernet"}[port.link_layer]);
     add(visitor, ENTRY_TEXT, "rate", "100 Gb/sec (4X EDR)");
     add(visitor, ENTRY_TEXT, "lid", "0x%x", port.lid);
-    add(visitor, ENTRY_TEXT, "lid_mask_count", "0");
+    add(visitor, ENTRY_TEXT, "lid_mask_count", "%u", port.lmc);
     add(visitor, ENTRY_TEXT, "sm_lid", "0x%x", port.sm_lid);
     add(visitor, ENTRY_TEXT, "sm_sl", "0");
     add(visitor, ENTRY_TEXT, "cap_mask", "0x%08x", port.port_cap_flags);
@@ -146,34 +146,35 @@ static void add_processors(struct visitor *visitor)
 static void add_pci_function(struct visitor *visitor, unsigned device)
 {
     char name[NAME_MAX_BYTES], alias[NAME_MAX_BYTES];
-    unsigned class = the_card()->is_infiniband ? INFINIBAND_CLASS : ETHERNET_CLASS;
-    snprintf(alias, sizeof alias, "pci:v%08Xd00000000sv%08Xsd00000000bc%02Xsc%02Xi00", NO_PCI_VENDOR, NO_PCI_VENDOR,
-             class >> 16, class >> 8 & 0xff);
+    unsigned class = is_infiniband() ? INFINIBAND_CLASS : ETHERNET_CLASS;
+    unsigned vendor = the_card()->vendor ? the_card()->vendor : NO_PCI_VENDOR, part = the_card()->part;
+    snprintf(alias, sizeof alias, "pci:v%08Xd%08Xsv%08Xsd%08Xbc%02Xsc%02Xi00", vendor, part, vendor, part, class >> 16,
+             class >> 8 & 0xff);
     enter(visitor, "/sys/" FUNCTION, device, device);
     add(visitor, ENTRY_TEXT, "class", "0x%06x", class);
-    add(visitor, ENTRY_TEXT, "vendor", "0x%04x", NO_PCI_VENDOR);
-    add(visitor, ENTRY_TEXT, "device", "0x0000");
-    add(visitor, ENTRY_TEXT, "subsystem_vendor", "0x%04x", NO_PCI_VENDOR);
-    add(visitor, ENTRY_TEXT, "subsystem_device", "0x0000");
+    add(visitor, ENTRY_TEXT, "vendor", "0x%04x", vendor);
+    add(visitor, ENTRY_TEXT, "device", "0x%04x", part);
+    add(visitor, ENTRY_TEXT, "subsystem_vendor", "0x%04x", vendor);
+    add(visitor, ENTRY_TEXT, "subsystem_device", "0x%04x", part);
     add(visitor, ENTRY_TEXT, "revision", "0x00");
     add(visitor, ENTRY_TEXT, "modalias", "%s", alias);
     add(visitor, ENTRY_TEXT, "uevent",
-        "DRIVER=%s\nPCI_CLASS=%04X\nPCI_ID=%04X:0000\nPCI_SUBSYS_ID=%04X:0000\nPCI_SLOT_NAME=" ADDRESS "\nMODALIAS=%s",
-        basename(PCI_DRIVER), class, NO_PCI_VENDOR, NO_PCI_VENDOR, device, alias);
+        "DRIVER=%s\nPCI_CLASS=%04X\nPCI_ID=%04X:%04X\nPCI_SUBSYS_ID=%04X:%04X\nPCI_SLOT_NAME=" ADDRESS "\nMODALIAS=%s",
+        the_card()->driver, class, vendor, part, vendor, part, device, alias);
     /* UCX and NCCL take the slower of the slot and the port, and that is to be the port. */
     add(visitor, ENTRY_TEXT, "current_link_speed", "32.0 GT/s PCIe");
     add(visitor, ENTRY_TEXT, "max_link_speed", "32.0 GT/s PCIe");
     add(visitor, ENTRY_TEXT, "current_link_width", "16");
     add(visitor, ENTRY_TEXT, "max_link_width", "16");
     add_processors(visitor);
-    add(visitor, ENTRY_LINK, "driver", "../../../bus/" PCI_DRIVER);
+    add(visitor, ENTRY_LINK, "driver", "../../../bus/" PCI_DRIVERS "%s", the_card()->driver);
     add(visitor, ENTRY_LINK, "subsystem", "../../../bus/pci");
 
     /* The ways from an address to the device. NCCL goes by the bus. */
     snprintf(name, sizeof name, ADDRESS, device);
     enter(visitor, "/sys/bus/pci/devices");
     add(visitor, ENTRY_LINK, name, "../../../" FUNCTION, device, device);
-    enter(visitor, "/sys/bus/" PCI_DRIVER);
+    enter(visitor, "/sys/bus/" PCI_DRIVERS "%s", the_card()->driver);
     add(visitor, ENTRY_LINK, name, "../../../../" FUNCTION, device, device);
     snprintf(name, sizeof name, BUS, device);
     enter(visitor, "/sys/devices/pci%s/pci_bus/%s", name, name);
@@ -201,10 +202,11 @@ static void add_device(struct visitor *visitor, unsigned device, const struct de
 
     add_pci_function(visitor, device);
     enter(visitor, "/sys/" FUNCTION "/net", device, device);
-    add(visitor, ENTRY_LINK, interface, "/sys/class/net/%s", interface);
+    if (!is_efa())
+        add(visitor, ENTRY_LINK, interface, "/sys/class/net/%s", interface);
 
     add_member(visitor, device, "infiniband", name);
-    add(visitor, ENTRY_TEXT, "node_type", "1: CA");
+    add(visitor, ENTRY_TEXT, "node_type", is_efa() ? "7: unspecified" : "1: CA");
     add(visitor, ENTRY_TEXT, "node_desc", "Viaduct");
     add(visitor, ENTRY_TEXT, "fw_ver", VIA_VERSION);
     add(visitor, ENTRY_TEXT, "uevent", "NAME=%s", name);

@@ -16,7 +16,7 @@ enum { FILES_PATH_MAX = 512 }; /* every wrapper has this much on its stack, whic
  * there: firmware counts domains from 0, Intel's VMD from 0x10000, and Hyper-V, which draws them at random, uses bus 0.
  */
 #define PCI_BUSES "7669:a"
-#define PCI_DRIVER "pci/drivers/viaduct"
+#define PCI_DRIVERS "pci/drivers/"
 
 /* ---- path.c ---- */
 

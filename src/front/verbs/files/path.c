@@ -32,12 +32,15 @@ static bool is_within(const char *path, const char *directory)
     return starts_with(path, directory) && (!path[strlen(directory)] || path[strlen(directory)] == '/');
 }
 
+#define DRIVERS "/sys/bus/" PCI_DRIVERS
+
 /* The class's siblings too, such as infiniband_mad, so that nothing of a real device shows. */
 static bool is_ours(const char *path)
 {
     return starts_with(path, "/sys/class/infiniband") || starts_with(path, "/sys/devices/pci" PCI_BUSES) ||
            starts_with(path, "/sys/bus/pci/devices/" PCI_BUSES) || starts_with(path, "/sys/class/pci_bus/" PCI_BUSES) ||
-           is_within(path, "/sys/bus/" PCI_DRIVER) || is_within(path, NODES);
+           (starts_with(path, DRIVERS) && is_within(path + strlen(DRIVERS), the_card()->driver)) ||
+           is_within(path, NODES);
 }
 
 size_t path_of_fd(int fd, char *path, size_t room)
@@ -119,7 +122,7 @@ static __attribute__((noinline)) const char *redirect(int directory, const char 
 
 bool path_may_be_ours(const char *path)
 {
-    return path && (strstr(path, "infiniband") || strstr(path, PCI_BUSES) || strstr(path, PCI_DRIVER));
+    return path && (strstr(path, "infiniband") || strstr(path, PCI_BUSES) || strstr(path, PCI_DRIVERS));
 }
 
 const char *path_redirect(int directory, const char *path, struct redirection *redirection)

@@ -100,13 +100,14 @@ static int describe_device(const struct request *request, unsigned device)
         return error;
     struct reply reply = reply_about(request, device);
     uint64_t guid = be64toh(devices_guid(description.host_id, device));
-    PUT(&reply, RDMA_NLDEV_ATTR_CAP_FLAGS, uint64_t, DEVICE_CAPABILITIES);
+    PUT(&reply, RDMA_NLDEV_ATTR_CAP_FLAGS, uint64_t, is_efa() ? 0 : DEVICE_CAPABILITIES);
     put_text(&reply, RDMA_NLDEV_ATTR_FW_VERSION, VIA_VERSION);
     PUT(&reply, RDMA_NLDEV_ATTR_NODE_GUID, uint64_t, guid);
     PUT(&reply, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, uint64_t, guid);
-    PUT(&reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t, IBV_NODE_CA);
+    PUT(&reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, uint8_t, (uint8_t)devices_node_type());
     PUT(&reply, RDMA_NLDEV_ATTR_DEV_DIM, uint8_t, false);
-    put_text(&reply, RDMA_NLDEV_ATTR_DEV_PROTOCOL, the_card()->is_infiniband ? "ib" : "roce");
+    if (!is_efa())
+        put_text(&reply, RDMA_NLDEV_ATTR_DEV_PROTOCOL, is_infiniband() ? "ib" : "roce");
     return deliver(request, &reply);
 }
 
@@ -133,13 +134,13 @@ static int get_port(const struct request *request)
     port_describe(&description, &port);
     PUT(&reply, RDMA_NLDEV_ATTR_PORT_STATE, uint8_t, (uint8_t)port.state);
     PUT(&reply, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, uint8_t, port.phys_state);
-    if (the_card()->is_infiniband) {
+    if (is_infiniband()) {
         PUT(&reply, RDMA_NLDEV_ATTR_CAP_FLAGS, uint64_t, port.port_cap_flags);
         PUT(&reply, RDMA_NLDEV_ATTR_SUBNET_PREFIX, uint64_t, UINT64_C(0xfe80) << 48);
         PUT(&reply, RDMA_NLDEV_ATTR_LID, uint32_t, port.lid);
         PUT(&reply, RDMA_NLDEV_ATTR_SM_LID, uint32_t, port.sm_lid);
         PUT(&reply, RDMA_NLDEV_ATTR_LMC, uint8_t, port.lmc);
-    } else {
+    } else if (!is_efa()) {
         PUT(&reply, RDMA_NLDEV_ATTR_NDEV_INDEX, uint32_t, info->gids[0].interface_index);
         put_text(&reply, RDMA_NLDEV_ATTR_NDEV_NAME, info->gids[0].interface);
     }
