@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS viaduct vipl viaduct-cli EXPORT viaduct RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(TARGETS viaduct-verbs viaduct-check viaduct-fabric LIBRARY DESTINATION lib)
+install(TARGETS viaduct-verbs viaduct-check viaduct-fabric viaduct-fabric-efa LIBRARY DESTINATION lib)
 set_target_properties(vipl viaduct-verbs viaduct-check PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(viaduct-cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)

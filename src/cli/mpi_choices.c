@@ -60,9 +60,9 @@ const char *choice_of(const char *variable)
         return getenv(variable);
     if ((value = find_variable(users_files, variable)))
         return value;
-    /* Debian and others ship Open MPI with UCX ruled out, which is no choice of the user's. */
+    /* Debian and others ship Open MPI with UCX and libfabric ruled out, which is no choice of the user's. */
     value = find_variable(installed_files, variable);
-    return value && *value == '^' && strstr(value, "ucx") ? NULL : value;
+    return value && *value == '^' && (strstr(value, "ucx") || strstr(value, "ofi")) ? NULL : value;
 }
 
 static FILE *begin_text(char **text)

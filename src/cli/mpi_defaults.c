@@ -6,6 +6,7 @@
 #include "environment.h"
 #include "mpi_choices.h"
 #include "settings.h"
+#include "viaduct.h"
 
 static bool is_chosen(const char *variable)
 {
@@ -28,9 +29,24 @@ static bool is_inclusive(const char *list)
     return list && *list && *list != '^';
 }
 
+static bool is_efa(void)
+{
+    const char *card = getenv("VIADUCT_CARD");
+    return card && via_card_find(card) == VIA_CARD_EFA;
+}
+
+/* On an EFA its way is libfabric, unless the user has chosen another. */
+static bool open_mpi_may_use_efa(void)
+{
+    const char *pml = choice_of(MCA "pml"), *btl = choice_of(MCA "btl");
+    return is_efa() && (is_inclusive(pml) ? has_item(pml, "cm") : !is_inclusive(btl) || !strcmp(btl, "self"));
+}
+
 static bool open_mpi_may_use_ucx(void)
 {
     const char *list = choice_of(MCA "pml");
+    if (open_mpi_may_use_efa())
+        return false;
     if (is_inclusive(list))
         return has_item(list, "ucx");
     if (list && *list == '^' && has_item(list + 1, "ucx"))
@@ -81,6 +97,15 @@ static const struct mpi_default {
     {"UCX_WARN_UNUSED_ENV_VARS", "n", ucx_may_use_rc, {0}},
     /* Where two connection requests cross, UCX reuses the buffer of its own too soon, unless that goes inline. */
     {"UCX_UD_VERBS_TX_MIN_INLINE", "128", environment_is_checking, {0}},
+    /* It replaces the ^ofi of a distribution's file. */
+    {MCA "mtl", "^none", open_mpi_may_use_efa, {0}},
+    {MCA "mtl_ofi_provider_include", "efa", open_mpi_may_use_efa, {MCA "opal_common_ofi_provider_include"}},
+    /* Windows go over the same, by pt2pt, where there is that. rdma would use other transports. */
+    {MCA "osc", "^ucx", open_mpi_may_use_efa, {0}},
+    {MCA "osc_rdma_priority", "1", open_mpi_may_use_efa, {0}},
+    /* libfabric has shared memory of its own too. Before 1.18 it reads through the device only if it is told to. */
+    {"FI_EFA_ENABLE_SHM_TRANSFER", "0", is_efa, {0}},
+    {"FI_EFA_USE_DEVICE_RDMA", "1", is_efa, {0}},
     /* MPICH has shared memory of its own. */
     {"MPICH_NO_LOCAL", "1", NULL, {"MPIR_CVAR_NOLOCAL", "MPIR_CVAR_NO_LOCAL"}},
 };

@@ -1,9 +1,10 @@
-/* The variables that lead Open MPI, MPICH, OpenSHMEM and UCX to the device, where the user has chosen nothing else. */
+/* The variables that lead Open MPI, MPICH, OpenSHMEM, UCX and libfabric to the device, where the user has chosen
+ * nothing else. */
 #pragma once
 
 #include "environment.h"
 
-enum { MPI_DEFAULT_COUNT = 11 };
+enum { MPI_DEFAULT_COUNT = 17 };
 
 /* `program` is the command that will run, or NULL. Lists those that are in force, and returns how many they are. */
 size_t mpi_defaults_set(char **program, struct variable in_force[MPI_DEFAULT_COUNT]);

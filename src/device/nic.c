@@ -8,7 +8,8 @@
 
 enum { NAP_NS = 50000 };
 
-static _Thread_local int cancel_state;
+/* The NIC whose call has held off this thread's cancellation. Its fabric may call another NIC meanwhile. */
+static _Thread_local const struct via_nic *holds_off_cancellation;
 
 int nic_init(struct via_nic *nic, const struct nic_ops *ops)
 {
@@ -125,7 +126,11 @@ int nic_enter_as(struct via_nic *nic, const char *call)
 {
     if (nic_lock(nic))
         return -ENODEV;
+
+    int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (cancel_state == PTHREAD_CANCEL_ENABLE)
+        holds_off_cancellation = nic;
     nic_lock_others(nic);
     for (struct engine *engine = nic->engine; engine; engine = engine->next)
         engine->ops->flush(engine);
@@ -138,7 +143,10 @@ int nic_leave(struct via_nic *nic, int result)
 {
     nic_unlock_others(nic);
     lock_release(&nic->engine->lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    if (holds_off_cancellation == nic) {
+        holds_off_cancellation = NULL;
+        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+    }
     return result;
 }
 

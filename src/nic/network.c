@@ -1,5 +1,6 @@
 /* The link to other hosts in a real process: its options, its key and its port. */
 #include "network.h"
+#include "card.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -136,7 +137,7 @@ static int read_key(const struct via_nic_options *options, struct network_plan *
     return 0;
 }
 
-static int read_fabric(const char *text, struct network_plan *plan)
+static int read_fabric(const char *text, bool is_efa, struct network_plan *plan)
 {
     size_t length = text ? strlen(text) : 0;
     struct fabric_reason reason;
@@ -153,7 +154,14 @@ static int read_fabric(const char *text, struct network_plan *plan)
                                  "make one with `viaduct keygen`, and copy it to each host");
     memcpy(plan->fabric, text, length);
 
-    int error = fabric_load(plan->fabric, &reason);
+    /* An EFA of ours is what that provider runs on, and so itself uses UDP. */
+    bool is_for_efa = !strcasecmp(plan->fabric, "efa");
+    if (is_for_efa && is_efa) {
+        *plan->fabric = '\0';
+        return 0;
+    }
+
+    int error = fabric_load(plan->fabric, is_for_efa && card_is_efa(secure_getenv("VIADUCT_CARD")), &reason);
     return error ? via_fail(error, "%s", reason.text) : 0;
 }
 
@@ -172,7 +180,7 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
     if (!error)
         error = read_key(options, plan);
     if (!error)
-        error = read_fabric(setting(options->fabric, "VIADUCT_FABRIC"), plan);
+        error = read_fabric(setting(options->fabric, "VIADUCT_FABRIC"), options->card == VIA_CARD_EFA, plan);
     if (error || !plan->has_key)
         return error;
     error = crypto_load(&reason);

@@ -25,6 +25,7 @@ AT(via_nic_options, key, 40);
 AT(via_nic_options, fabric, 48);
 AT(via_nic_options, host_only, 56);
 AT(via_nic_options, devices, 64);
+AT(via_nic_options, card, 72);
 
 SIZE(via_device_options, 48);
 AT(via_device_options, name, 0);
@@ -60,6 +61,7 @@ AT(via_qp_options, context, 64);
 AT(via_qp_options, reports_no_receive, 72);
 AT(via_qp_options, device, 76);
 AT(via_qp_options, message_bytes, 80);
+AT(via_qp_options, features, 88);
 
 SIZE(via_listener_options, 88);
 AT(via_listener_options, host, 0);

@@ -84,7 +84,10 @@ static void queue_options(void **state)
     (void)state;
     ASSERT_NEEDS_ZERO(for_cq, via_cq_create(nic, &for_cq, &cq));
     ASSERT_NEEDS_ZERO(for_srq, via_srq_create(domain, &for_srq, &srq));
-    ASSERT_NEEDS_ZERO(for_qp, via_qp_create(domain, &for_qp, &qp));
+    for_qp.features = UINT64_C(1) << 63;
+    assert_int_equal(via_qp_create(domain, &for_qp, &qp), -EINVAL);
+    for_qp.features = 0;
+    OK(via_qp_create(domain, &for_qp, &qp));
 }
 
 static void connection_options(void **state)
@@ -201,7 +204,6 @@ static void queries(void **state)
     DIRTY(of_qp);
     OK(via_qp_query(qp, &of_qp));
     ASSERT_ZEROED(of_qp);
-    ASSERT_ZEROED(of_qp.options);
     ASSERT_ZEROED(of_qp.counters);
     DIRTY(of_srq);
     OK(via_srq_create(domain, NULL, &srq));

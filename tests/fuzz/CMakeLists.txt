@@ -1,10 +1,10 @@
 # Only a build with -DVIADUCT_SANITIZE=fuzzer-no-link,... links the fuzzers, with clang. Others just compile them.
-add_library(fuzzing OBJECT packet.c rogue.c victim.c)
+add_library(fuzzing OBJECT mock.c packet.c rogue.c victim.c)
 target_include_directories(fuzzing PUBLIC ../sim)
 target_link_libraries(fuzzing PUBLIC viaduct_objects)
 
 add_custom_target(fuzzers)
-foreach(name datagram frames handshake)
+foreach(name datagram frames handshake srd)
   if(VIADUCT_SANITIZE MATCHES fuzzer)
     add_executable(fuzz_${name} ${name}.c)
     set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

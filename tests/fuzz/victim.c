@@ -100,7 +100,7 @@ void victim_recover(struct victim *victim)
     }
 }
 
-void victim_start(struct victim *victim)
+void victim_equip(struct victim *victim)
 {
     struct via_nic *nic = victim->node->nic;
     static const unsigned rights[REGIONS] = {VIA_ACCESS_ALL, VIA_ACCESS_REMOTE_READ, VIA_ACCESS_ALL,
@@ -116,6 +116,13 @@ void victim_start(struct victim *victim)
         victim->keys[i] = via_region_key(region);
     }
     REQUIRE(!via_cq_create(nic, &(struct via_cq_options){.depth = 32}, &victim->cq));
+}
+
+void victim_start(struct victim *victim)
+{
+    struct via_nic *nic = victim->node->nic;
+
+    victim_equip(victim);
     REQUIRE(
         !via_srq_create(victim->node->domain, &(struct via_srq_options){.depth = 8, .pieces = PIECES}, &victim->srq));
     REQUIRE(!via_listener_create(nic, &(struct via_listener_options){.port = VICTIM_PORT, .max_connections = 3},
@@ -131,9 +138,11 @@ void victim_start(struct victim *victim)
     node_wake(victim->node, world_now_ns(victim->world));
 }
 
-static void take_completions(struct victim *victim)
+void victim_take_completions(struct victim *victim)
 {
     for (struct via_completion completion; via_cq_poll(victim->cq, &completion, 1) == 1;) {
+        if (completion.flags & VIA_NO_RECEIVE)
+            continue;
         REQUIRE(completion.id < victim->posted && !victim->completed[completion.id]);
         REQUIRE(!(completion.flags & VIA_INVALIDATE) ||
                 (completion.op == VIA_OP_RECEIVE && completion.immediate == victim->binding.key));
@@ -143,7 +152,7 @@ static void take_completions(struct victim *victim)
 
 void victim_destroy(struct victim *victim)
 {
-    take_completions(victim);
+    victim_take_completions(victim);
     REQUIRE(!memcmp(victim->memory[REGION_READ_ONLY], zeroes, REGION_BYTES));
     REQUIRE(!memcmp(victim->memory[REGION_OTHER_DOMAIN], zeroes, REGION_BYTES));
     REQUIRE(!memcmp(victim->memory[REGION_LENT], zeroes, REGION_BYTES / 2));
@@ -210,7 +219,7 @@ void victim_act(struct victim *victim, struct input *input)
     } else if (act == ANSWER) {
         answer_call(victim, which);
     } else if (act == POLL) {
-        take_completions(victim);
+        victim_take_completions(victim);
     } else if (act == DRAIN) {
         struct via_qp *qp = victim->qps[which];
         struct via_qp_attr attr = {.state = qp->attr.state == VIA_QP_DRAINING ? VIA_QP_READY : VIA_QP_DRAINING};

@@ -41,6 +41,9 @@ struct victim {
 /* Between the two, the caller may change the node's configuration, open it, and replace its link. */
 void victim_create(struct victim *victim);
 void victim_start(struct victim *victim);
+/* The part of that which gives it its regions and its completion queue. */
+void victim_equip(struct victim *victim);
+void victim_take_completions(struct victim *victim);
 void victim_destroy(struct victim *victim);
 /* The program makes one call. */
 void victim_act(struct victim *victim, struct input *input);

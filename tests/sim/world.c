@@ -79,6 +79,8 @@ void node_open(struct node *node)
     REQUIRE(nic);
     network_address(node->index, 0, nic->info.address.bytes);
     nic->has_address = has_address;
+    if (node->is_efa)
+        nic_become_efa(nic);
     nic->link = lonely_link(&node->lonely, node->config.slot);
     struct carrier *carrier = network_bind(node->host, (uint16_t)(WORLD_BASE_PORT + node->config.slot));
     REQUIRE(net_link_open(nic->host, carrier, &node->config, &nic->network) == 0);

@@ -13,6 +13,7 @@ struct node {
     struct host *host;
     unsigned index;
     struct net_config config; /* change it before node_open() */
+    bool is_efa;              /* the same */
     struct via_nic *nic;      /* NULL while it is not running */
     struct link lonely;
     struct via_domain *domain;

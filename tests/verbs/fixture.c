@@ -39,7 +39,7 @@ void replace_qp(struct end *end, struct ibv_qp_init_attr init)
     assert_non_null(end->qp);
 }
 
-void open_end(struct end *end, unsigned seed)
+void open_end_without_qp(struct end *end, unsigned seed, unsigned rights)
 {
     *end = (struct end){.context = open_context(), .buffer = malloc(BUFFER_BYTES)};
     assert_non_null(end->context);
@@ -47,12 +47,17 @@ void open_end(struct end *end, unsigned seed)
         end->buffer[i] = pattern(seed, i);
     end->pd = ibv_alloc_pd(end->context);
     assert_non_null(end->pd);
-    end->mr = ibv_reg_mr(end->pd, end->buffer, BUFFER_BYTES, ALL_RIGHTS);
+    end->mr = ibv_reg_mr(end->pd, end->buffer, BUFFER_BYTES, rights);
     assert_non_null(end->mr);
     end->channel = ibv_create_comp_channel(end->context);
     assert_non_null(end->channel);
     end->cq = ibv_create_cq(end->context, 2 * DEPTH, end, end->channel, 0);
     assert_non_null(end->cq);
+}
+
+void open_end(struct end *end, unsigned seed)
+{
+    open_end_without_qp(end, seed, ALL_RIGHTS);
     replace_qp(end, qp_init_attr(end));
 }
 

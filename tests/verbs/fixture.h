@@ -50,6 +50,7 @@ int close_ends(void **state);
 enum { SEED_A = 1, SEED_B = 2 };
 
 struct ibv_context *open_context(void);
+void open_end_without_qp(struct end *end, unsigned seed, unsigned rights);
 void open_end(struct end *end, unsigned seed);
 void close_end(struct end *end);
 struct ibv_qp_init_attr qp_init_attr(const struct end *end);

@@ -16,7 +16,7 @@ const struct card cards[] = {
                        .limits = CONNECTX_LIMITS},
     [VIA_CARD_IB] = {VIA_CARD_IB, OUR_OWN, .link_layer = IBV_LINK_LAYER_INFINIBAND, .lid = LID_OF_ADDRESS,
                      .gid_order = GIDS_ONE, .gid_table_length = 8, .limits = CONNECTX_LIMITS},
-    [VIA_CARD_EFA] = {VIA_CARD_EFA, .first_name = "efa_0", .driver = "efa", .vendor = 0x1d0f, .part = 0xefa2,
+    [VIA_CARD_EFA] = {VIA_CARD_EFA, .first_name = "efa_0", .driver = "efa", .vendor = 0x1d0f, .part = 0xefa1,
                       .link_layer = IBV_LINK_LAYER_UNSPECIFIED, .lid = LID_NONE, .gid_order = GIDS_ONE,
                       .gid_table_length = 1,
                       .limits = {.queue_depth = 4096,

@@ -17,6 +17,7 @@ enum { DESCRIPTORS_NEEDED = 48, END_NAPS = 1000, END_NAP_NS = NS_PER_MS };
 
 struct guard *libfabric;
 
+static void *verbs; /* Viaduct's own, if the provider runs on that */
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 /* No fork() finds a user: each holds `loading` or an engine's lock, and fork() waits for those. */
 static atomic_uint users;
@@ -116,11 +117,20 @@ static int check_descriptors(struct fabric_reason *reason)
     return error;
 }
 
-/* The guard lies beside the library that holds this code. */
-static int load(struct fabric_reason *reason)
+static void *find_in_verbs(const char *name)
 {
-    void *library = dlmopen(LM_ID_NEWLM, "$ORIGIN/" GUARD_LIBRARY, RTLD_NOW);
+    return dlsym(verbs, name);
+}
 
+/* The libraries lie beside the one that holds this code. */
+static int load(bool is_emulated, struct fabric_reason *reason)
+{
+    void *library = NULL;
+
+    if (!is_emulated)
+        library = dlmopen(LM_ID_NEWLM, "$ORIGIN/" GUARD_LIBRARY, RTLD_NOW);
+    else if ((verbs = dlopen("$ORIGIN/libviaduct-verbs.so", RTLD_NOW)))
+        library = dlmopen(LM_ID_NEWLM, "$ORIGIN/" GUARD_LIBRARY_FOR_EMULATION, RTLD_NOW);
     libfabric = library ? dlsym(library, GUARD_SYMBOL) : NULL;
     if (!libfabric) {
         snprintf(reason->text, sizeof reason->text, "a fabric is set, but libfabric cannot be loaded: %s", dlerror());
@@ -129,6 +139,8 @@ static int load(struct fabric_reason *reason)
     libfabric->before_end = before_end;
     libfabric->keep_fd = fd_adopt;
     libfabric->close_fd = fd_close;
+    libfabric->find_outside = find_in_verbs;
+    libfabric->errno_outside = __errno_location;
     return 0;
 }
 
@@ -158,7 +170,7 @@ static void prepare_for_fork(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-int fabric_load(const char *provider, struct fabric_reason *reason)
+int fabric_load(const char *provider, bool is_emulated, struct fabric_reason *reason)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct fi_info *list;
@@ -168,7 +180,7 @@ int fabric_load(const char *provider, struct fabric_reason *reason)
     pthread_mutex_lock(&loading);
     int error = check_descriptors(reason);
     if (!error && !libfabric)
-        error = load(reason);
+        error = load(is_emulated, reason);
     /* The first look-up loads more libraries. Better now than under an engine's lock. */
     if (!error && libfabric_enter(&cancel_state)) {
         error = libfabric_find(provider, &list, reason);

@@ -4,6 +4,7 @@
  *   request.c   requests, and
  *   response.c  their responses, which
  *   flow.c      cuts to the MTU and numbers
+ *   srd.c       reliable datagrams
  *   cm.c        calls, as the connection manager's datagrams
  *   roce.c      one packet's bytes
  *   file.c      the pcapng file that processes share */
@@ -13,8 +14,8 @@
 #include "transport/native/peer.h"
 
 enum {
-    ROCE_HEADERS_MAX = 32,            /* after the base transport header */
-    ROCE_PACKET_MAX = CARD_MTU + 128, /* from Ethernet's header to the checksum */
+    ROCE_HEADERS_MAX = 32,                      /* after the base transport header */
+    ROCE_PACKET_MAX = EFA_DATAGRAM_BYTES + 128, /* from Ethernet's header to the checksum */
     CAPTURE_BATCH_BYTES = 2 * LINK_PACKET_MAX,
     CAPTURE_LOCK_USERS = 0, /* the byte of the file on which each NIC holds a shared lock */
 };
@@ -92,6 +93,10 @@ void capture_requests(struct capture *capture, struct packet_header header, cons
 void capture_responses(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);
 void capture_datagrams(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);
 void capture_forget_flows(struct capture *capture);
+
+/* srd.c */
+void capture_srd_requests(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);
+void capture_srd_responses(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);
 
 /* cm.c */
 void capture_control(struct capture *capture, struct peer *peer, const void *packet, size_t length);

@@ -53,3 +53,12 @@ bool flow_remember(struct flow *flow, struct message message);
 int cutter_cut(struct cutter *cutter, struct iovec *rest, struct roce *roce);
 /* Reads the frame at *at, and moves past it. False if it is not all there. */
 bool part_take(const uint8_t *packet, size_t length, size_t *at, struct part *part);
+
+/* `roce` has all that the packets of a message share. The second is for one packet of a send or a write. */
+void write_fetch(struct capture *capture, struct roce roce, const struct part *part);
+void write_packet(struct capture *capture, struct roce roce, const struct part *part, int place);
+
+enum { SYNDROME_ACK = 0x1f /* without credits */ };
+
+/* Also gives `roce` its comment. */
+unsigned syndrome_of_nak(struct roce *roce, struct frame nak);

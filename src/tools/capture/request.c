@@ -7,8 +7,7 @@ static void add_target(struct roce *roce, const struct extent *extent)
     roce_add(roce, extent->key, 4);
 }
 
-/* `roce` has all that the packets of a message share. */
-static void write_fetch(struct capture *capture, struct roce roce, const struct part *part)
+void write_fetch(struct capture *capture, struct roce roce, const struct part *part)
 {
     struct atomic_operands operands;
 
@@ -28,8 +27,7 @@ static void write_fetch(struct capture *capture, struct roce roce, const struct 
     capture_write(capture, &roce);
 }
 
-/* One packet of a send or a write. */
-static void write_packet(struct capture *capture, struct roce roce, const struct part *part, int place)
+void write_packet(struct capture *capture, struct roce roce, const struct part *part, int place)
 {
     const struct frame *frame = &part->frame;
     bool is_send = frame->op == VIA_OP_SEND, is_last = place >= ROCE_LAST;
@@ -167,8 +165,8 @@ void capture_datagrams(struct capture *capture, struct packet_header header, con
     }
     roce_add(&roce, header.sequence, 4); /* the qkey */
     roce_add(&roce, header.source_qp, 4);
-    for (struct part part;
-         part_take(packet, length, &at, &part) && part.frame.op == VIA_OP_SEND && part.payload.iov_len <= CARD_MTU;) {
+    for (struct part part; part_take(packet, length, &at, &part) && part.frame.op == VIA_OP_SEND &&
+                           part.payload.iov_len <= EFA_DATAGRAM_BYTES;) {
         roce.psn = (*psn)++;
         roce.payload = part.payload.iov_base;
         roce.length = part.payload.iov_len;

@@ -2,7 +2,6 @@
 #include "flow.h"
 
 enum {
-    SYNDROME_ACK = 0x1f, /* without credits */
     SYNDROME_NOT_READY = 0x20,
     SYNDROME_SEQUENCE = 0x60,
     SYNDROME_INVALID,
@@ -28,6 +27,9 @@ static const struct {
     [NAK_BAD_RECEIVE] = {SYNDROME_OPERATION, "the receive has a piece that may not be written"},
     [NAK_NO_SRQ] = {SYNDROME_INVALID, "there is no such shared receive queue"},
     [NAK_VOID] = {SYNDROME_OPERATION, "the request was cut short; a card would not have sent it"},
+    [NAK_QKEY] = {SYNDROME_INVALID, "the queue pair has another qkey"},
+    [NAK_UNKNOWN_SOURCE] = {SYNDROME_OPERATION, "the requester's address has no handle"},
+    [NAK_MISMATCH] = {SYNDROME_INVALID, "only one end was made for unsolicited writes"},
 };
 
 /* The caller adds the operation. */
@@ -118,16 +120,21 @@ static unsigned timer_code(uint32_t delay_us)
     return code % 32;
 }
 
+unsigned syndrome_of_nak(struct roce *roce, struct frame nak)
+{
+    enum nak known = nak.flags < NAK_CODES && naks[nak.flags].comment ? nak.flags : NAK_WRONG_SEQUENCE;
+
+    roce->comment = naks[known].comment;
+    return naks[known].syndrome | (known == NAK_NO_RECEIVE ? timer_code(nak.value) : 0);
+}
+
 static void refuse(struct capture *capture, struct flow *flow, struct frame frame)
 {
     struct roce roce = response(flow);
-    enum nak nak = frame.flags < NAK_CODES && naks[frame.flags].comment ? frame.flags : NAK_WRONG_SEQUENCE;
-    unsigned timer = nak == NAK_NO_RECEIVE ? timer_code(frame.value) : 0;
 
     roce.opcode |= ROCE_ACKNOWLEDGE;
     roce.psn = flow->head != flow->tail ? message_at(flow, flow->head)->psn : flow->next_psn;
-    roce.comment = naks[nak].comment;
-    add_syndrome(&roce, flow, naks[nak].syndrome | timer, flow->head);
+    add_syndrome(&roce, flow, syndrome_of_nak(&roce, frame), flow->head);
     capture_write(capture, &roce);
     flow->is_refused = true;
 }

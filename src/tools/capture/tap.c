@@ -72,6 +72,10 @@ static void follow(struct capture *capture, const struct tap_event *event)
         capture_responses(capture, header, event->bytes, event->length);
     else if (header.kind == PACKET_DATAGRAMS)
         capture_datagrams(capture, header, event->bytes, event->length);
+    else if (header.kind == PACKET_SRD_REQUESTS)
+        capture_srd_requests(capture, header, event->bytes, event->length);
+    else if (header.kind == PACKET_SRD_RESPONSES)
+        capture_srd_responses(capture, header, event->bytes, event->length);
     else if (event->lane == LANE_REQUEST)
         capture_requests(capture, header, event->bytes, event->length);
     /* Now, so that a packet is in the file before its answer, and a crash loses nothing. */

@@ -67,6 +67,13 @@ static const struct peer *peer_of(const struct via_qp *qp)
     return native_qp_of(qp)->peer ? native_qp_of(qp)->peer : native_qp_of(qp)->awaited;
 }
 
+static uint32_t remote_number_of(const struct via_qp *qp)
+{
+    if (!qp_keeps_order(qp))
+        return srd_oldest_flow(qp) ? srd_oldest_flow(qp)->destination.number : 0;
+    return native_qp_of(qp)->peer ? qp->attr.remote_number : 0;
+}
+
 static unsigned cause_of_unfinished(const struct via_qp *qp)
 {
     const struct send_queue *sq = &qp->sq;
@@ -160,7 +167,7 @@ static void record_qp(struct status *status, struct via_qp *qp)
                                .failures = saturated(counters->failures),
                                .drops = saturated(counters->drops),
                                .number = qp->number,
-                               .remote_number = native_qp_of(qp)->peer ? qp->attr.remote_number : 0,
+                               .remote_number = remote_number_of(qp),
                                .send_depth = options->send_depth,
                                .sends = sq->tail - sq->head,
                                .unpolled = options->send_depth - sq->free_slots - (sq->tail - sq->head),

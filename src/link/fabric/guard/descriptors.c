@@ -108,6 +108,15 @@ EXPORTED int close(int fd)
 }
 
 /* Only devices are kept. Another file may go to fdopen() or fdopendir(), and be closed where we cannot see it. */
+int open_real_file(const char *path, int flags, mode_t mode)
+{
+    long fd = syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+
+    return strncmp(path, "/dev/", strlen("/dev/")) ? (int)fd : keep(fd);
+}
+
+int open_file(const char *path, int flags, mode_t mode) __attribute__((weak, alias("open_real_file")));
+
 EXPORTED int open(const char *path, int flags, ...)
 {
     va_list rest;
@@ -115,9 +124,7 @@ EXPORTED int open(const char *path, int flags, ...)
     va_start(rest, flags);
     mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-
-    long fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, mode);
-    return strncmp(path, "/dev/", strlen("/dev/")) ? (int)fd : keep(fd);
+    return open_file(path, flags | O_CLOEXEC, mode);
 }
 
 EXPORTED int open64(const char *path, int flags, ...) __attribute__((alias("open")));

@@ -85,7 +85,7 @@ static void copy_environment(void)
         putenv(copy); /* NOLINT(cert-pos34-c) */
 }
 
-static __attribute__((constructor)) void begin(void)
+static __attribute__((constructor(101))) void begin(void)
 {
     copy_environment();
     unsetenv("FI_PROVIDER"); /* it is meant for the program's own libfabric */

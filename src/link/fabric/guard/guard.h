@@ -5,6 +5,7 @@
 #include <rdma/fabric.h>
 
 #define GUARD_LIBRARY "libviaduct-fabric.so"
+#define GUARD_LIBRARY_FOR_EMULATION "libviaduct-fabric-efa.so" /* the same, with emulated.c */
 #define GUARD_SYMBOL "viaduct_guard"
 
 struct guard {
@@ -27,4 +28,7 @@ struct guard {
     /* The loader's to set too: fd_keep() and fd_close(). */
     int (*keep_fd)(int fd);
     void (*close_fd)(int fd);
+    /* The same, for emulated.c: a function of libviaduct-verbs.so, and the loader's own errno. */
+    void *(*find_outside)(const char *name);
+    int *(*errno_outside)(void);
 };
