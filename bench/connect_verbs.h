@@ -31,11 +31,16 @@ static inline struct ibv_context *open_first_device(void)
     return made(ibv_open_device(devices[0]), "ibv_open_device");
 }
 
-/* The second, since the first is link-local. */
+/* The second, since the first is link-local. An EFA has only that. */
+static inline uint8_t gid_index_of(struct ibv_context *context)
+{
+    return context->device->node_type != IBV_NODE_UNSPECIFIED;
+}
+
 static inline union ibv_gid gid_of(struct ibv_context *context)
 {
     union ibv_gid gid;
-    check(ibv_query_gid(context, PORT, 1, &gid), "ibv_query_gid");
+    check(ibv_query_gid(context, PORT, gid_index_of(context), &gid), "ibv_query_gid");
     return gid;
 }
 
@@ -45,16 +50,18 @@ static inline void move_to(struct ibv_qp *qp, enum ibv_qp_state state, struct ib
     check(ibv_modify_qp(qp, &attr, mask | IBV_QP_STATE), "ibv_modify_qp");
 }
 
-/* Returns the address handle, for UD. */
+/* Returns the address handle, for datagrams. */
 static inline struct ibv_ah *connect_qp(struct ibv_qp *qp, union ibv_gid gid, uint32_t number, unsigned access)
 {
-    bool reliable = qp->qp_type == IBV_QPT_RC, connected = qp->qp_type != IBV_QPT_UD;
+    bool reliable = qp->qp_type == IBV_QPT_RC, connected = reliable || qp->qp_type == IBV_QPT_UC;
     struct ibv_qp_attr attr = {
         .path_mtu = IBV_MTU_4096,
         .qkey = QKEY,
         .dest_qp_num = number,
         .qp_access_flags = access,
-        .ah_attr = {.grh = {.dgid = gid, .sgid_index = 1, .hop_limit = 1}, .is_global = 1, .port_num = PORT},
+        .ah_attr = {.grh = {.dgid = gid, .sgid_index = gid_index_of(qp->context), .hop_limit = 1},
+                    .is_global = 1,
+                    .port_num = PORT},
         .max_rd_atomic = 16,
         .max_dest_rd_atomic = 16,
         .min_rnr_timer = 1,
@@ -68,7 +75,7 @@ static inline struct ibv_ah *connect_qp(struct ibv_qp *qp, union ibv_gid gid, ui
             (connected ? IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN : 0) |
                 (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0));
     move_to(qp, IBV_QPS_RTS, attr,
-            IBV_QP_SQ_PSN |
+            IBV_QP_SQ_PSN | (qp->qp_type == IBV_QPT_DRIVER ? IBV_QP_RNR_RETRY : 0) |
                 (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0));
     return connected ? NULL : made(ibv_create_ah(qp->pd, &attr.ah_attr), "ibv_create_ah");
 }

@@ -53,16 +53,18 @@ is_listening() {
 }
 
 # client_and_server COMMAND...: runs COMMAND -p PORT as the server, and again with its address as the client.
+# server_port and client_port name other options than -p.
 client_and_server() {
     local port server status=0
     while is_listening $((port = 20000 + SRANDOM % 10000)); do :; done
-    "${on_server[@]}" taskset -c "$cpu_b" "${launcher[@]}" "$@" -p "$port" >&2 &
+    "${on_server[@]}" taskset -c "$cpu_b" "${launcher[@]}" "$@" "${server_port:--p}" "$port" >&2 &
     server=$!
     until is_listening "$port"; do
         kill -0 "$server" 2>/dev/null || return
         sleep 0.002
     done
-    taskset -c "$cpu_a" "${launcher[@]}" "$@" -p "$port" "$server_address" || { status=$? && kill "$server"; }
+    taskset -c "$cpu_a" "${launcher[@]}" "$@" "${client_port:--p}" "$port" "$server_address" ||
+        { status=$? && kill "$server"; }
     wait "$server" && return "$status"
 }
 
@@ -106,6 +108,19 @@ probe_perftest_mean() {
     [[ "$1 $2" != '--check ib_write_lat' ]] || each=woken_us
     client_and_server "${with_device[@]}" "${@:1:$#-1}" -F --output=latency -s "$size" -n "$(iterations "$size" $each)" |
         awk 'END { if ($1 > 0) print "mean_us", $1 }'
+}
+
+# efa PROBE...
+probe_efa() {
+    VIADUCT_CARD=efa "probe_$1" "${@:2}"
+}
+
+# fi_pingpong PROVIDER ENDPOINT SIZE: the one in $PATH. Its table has too few digits for short times, so this uses its rate.
+probe_fi_pingpong() {
+    local run=() server_port=-B client_port=-P
+    [[ $1 != efa ]] || run=("${with_device[@]}" --card efa)
+    client_and_server "${run[@]}" fi_pingpong -p "$1" -e "$2" -S "$3" -I "$(iterations "$3" switch_us)" |
+        awk -v size="$3" 'NR == 2 && $6 > 0 { print "mean_us", size / $6 }'
 }
 
 # perftest_percentiles PROGRAM SIZE

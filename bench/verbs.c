@@ -4,6 +4,8 @@
 #include "common.h"
 #include "connect_verbs.h"
 
+#include <infiniband/efadv.h>
+
 #include <err.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -14,18 +16,20 @@
 #include <string.h>
 
 enum { BATCH = 32, DEPTH = 1024, RECEIVES = 4 * DEPTH, STEPS_PER_CLOCK = 16 };
-enum { INLINE_BYTES = 64, GRH_BYTES = 40 };
+enum { INLINE_BYTES = 32, GRH_BYTES = 40 };
 
 static const struct way {
     const char *name;
     enum ibv_qp_type type;
-    bool shares_receives, builds_requests, sleeps_on_descriptor;
+    bool shares_receives, builds_requests, signals_all, sleeps_on_descriptor;
 } ways[] = {
     {.name = "rc", .type = IBV_QPT_RC},
     {.name = "uc", .type = IBV_QPT_UC},
     {.name = "ud", .type = IBV_QPT_UD},
     {.name = "srq", .type = IBV_QPT_RC, .shares_receives = true},
     {.name = "wr", .type = IBV_QPT_RC, .builds_requests = true},
+    {.name = "signalled", .type = IBV_QPT_RC, .builds_requests = true, .signals_all = true},
+    {.name = "srd", .type = IBV_QPT_DRIVER, .builds_requests = true, .signals_all = true}, /* as an EFA demands */
     {.name = "descriptor", .type = IBV_QPT_RC, .sleeps_on_descriptor = true},
 };
 
@@ -47,7 +51,7 @@ static struct ibv_sge source, target;
 /* Lists of any length up to BATCH start further along. Only the last send is signalled. */
 static struct ibv_send_wr sends[BATCH];
 static struct ibv_recv_wr receives[BATCH];
-static int unsignalled, batches_outstanding, receives_used;
+static int unsignalled, outstanding, receives_used;
 
 /* ---- Setting up ---- */
 
@@ -81,7 +85,10 @@ static void make_queues(void)
     };
     if (way->shares_receives)
         attr.srq = made(ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {RECEIVES, 1, 0}}), "ibv_create_srq");
-    qp = made(ibv_create_qp_ex(context, &attr), "ibv_create_qp_ex");
+    struct efadv_qp_init_attr srd = {.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
+    qp = made(way->type == IBV_QPT_DRIVER ? efadv_create_qp_ex(context, &attr, &srd, sizeof srd)
+                                          : ibv_create_qp_ex(context, &attr),
+              "a queue pair");
     if (way->builds_requests)
         builder = made(ibv_qp_to_qp_ex(qp), "ibv_qp_to_qp_ex");
     source = make_buffer(pd, size);
@@ -123,8 +130,10 @@ static int build_sends(int count, unsigned last_flags)
 {
     ibv_wr_start(builder);
     while (count--) {
-        builder->wr_flags = count ? 0 : last_flags;
+        builder->wr_flags = way->signals_all ? IBV_SEND_SIGNALED : count ? 0 : last_flags;
         ibv_wr_send(builder);
+        if (sends->wr.ud.ah)
+            ibv_wr_set_ud_addr(builder, sends->wr.ud.ah, sends->wr.ud.remote_qpn, QKEY);
         if (size <= INLINE_BYTES)
             ibv_wr_set_inline_data(builder, (void *)(uintptr_t)source.addr, size);
         else
@@ -136,7 +145,7 @@ static int build_sends(int count, unsigned last_flags)
 static void post_sends(int count)
 {
     unsignalled = (unsignalled + count) % BATCH;
-    batches_outstanding += !unsignalled;
+    outstanding += count;
 
     struct ibv_send_wr *bad;
     unsigned last_flags = unsignalled ? 0 : IBV_SEND_SIGNALED;
@@ -166,7 +175,7 @@ static int take_completions(void)
         if (completions[i].status != IBV_WC_SUCCESS)
             errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completions[i].status));
         if (completions[i].opcode == IBV_WC_SEND)
-            batches_outstanding--;
+            outstanding -= way->signals_all ? 1 : BATCH;
         else if (completions[i].byte_len == target.length)
             arrived++;
         else
@@ -202,7 +211,7 @@ static void ping(void)
 
 static void stream(int batch)
 {
-    while (batches_outstanding == DEPTH / BATCH)
+    while (outstanding + BATCH > DEPTH)
         take_completions();
     for (int i = 0; i < BATCH; i += batch)
         post_sends(batch);
@@ -226,7 +235,7 @@ int main(int argc, char **argv)
     echoes = way && strcmp(argv[2], "pingpong") == 0;
     int batch = !way ? 0 : strcmp(argv[2], "batches") == 0 ? BATCH : strcmp(argv[2], "singles") == 0;
     if (!echoes && !batch)
-        errx(EXIT_FAILURE, "usage: verbs rc|uc|ud|srq|wr|descriptor pingpong|batches|singles SIZE SECONDS CPU CPU");
+        errx(EXIT_FAILURE, "usage: verbs WAY pingpong|batches|singles SIZE SECONDS CPU CPU");
     size = (uint32_t)parse_number(argv[3]);
     double seconds = parse_number(argv[4]);
     child_cpu = (int)parse_number(argv[6]);

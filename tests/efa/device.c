@@ -87,7 +87,8 @@ static void it_lacks_what_an_efa_lacks(void **state)
     assert_refused(ibv_reg_mr(a.pd, a.buffer, 0, EFA_RIGHTS), EINVAL);
     assert_refused(ibv_alloc_mw(a.pd, IBV_MW_TYPE_2), EOPNOTSUPP);
     assert_refused(ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){.attr = {1, 1, 0}}), EOPNOTSUPP);
-    assert_refused(rdma_create_event_channel(), ENODEV);
+    assert_int_equal(rdma_create_id(NULL, &(struct rdma_cm_id *){0}, NULL, RDMA_PS_TCP), -1);
+    assert_int_equal(errno, ENODEV);
     assert_int_equal(ibv_req_notify_cq(a.cq, 1), EOPNOTSUPP);
     assert_int_equal(ibv_resize_cq(a.cq, 1000), EOPNOTSUPP);
     assert_int_equal(move(&a, (struct ibv_qp_attr){0}, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS), EOPNOTSUPP);

@@ -47,8 +47,6 @@ int cm_open(void)
 {
     if (count)
         return 0;
-    if (is_efa())
-        return via_fail(-ENODEV, "rdma_cm does not work on an EFA");
     cm_join_process();
 
     struct ibv_device **list = ibv_get_device_list(NULL);

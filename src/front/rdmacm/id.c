@@ -90,6 +90,8 @@ int id_create(struct channel *channel, struct via_call *call, enum rdma_port_spa
     id->cm.qp_type = id_is_datagram(id) ? IBV_QPT_UD : IBV_QPT_RC;
 
     int error = join_channel(id, channel);
+    if (!error && is_efa())
+        error = via_fail(-ENODEV, "rdma_cm does not work on an EFA");
     if (!error)
         error = handle_add(&id->handle, HANDLE_ID, &id->cm);
     if (error)
