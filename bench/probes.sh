@@ -115,12 +115,13 @@ probe_efa() {
     VIADUCT_CARD=efa "probe_$1" "${@:2}"
 }
 
-# fi_pingpong PROVIDER ENDPOINT SIZE: the one in $PATH. Its table has too few digits for short times, so this uses its rate.
+# fi_pingpong PROVIDER ENDPOINT SIZE: the one in $PATH. It runs ten times as long as others, since it has no warm-up,
+# and the efa provider spends 0.1 s on filling its pools.
 probe_fi_pingpong() {
-    local run=() server_port=-B client_port=-P
+    local run=() server_port=-B client_port=-P count=$((10 * $(iterations "$3" switch_us)))
     [[ $1 != efa ]] || run=("${with_device[@]}" --card efa)
-    client_and_server "${run[@]}" fi_pingpong -p "$1" -e "$2" -S "$3" -I "$(iterations "$3" switch_us)" |
-        awk -v size="$3" 'NR == 2 && $6 > 0 { print "mean_us", size / $6 }'
+    client_and_server "${run[@]}" fi_pingpong -p "$1" -e "$2" -S "$3" -I "$count" |
+        awk 'NR == 2 && $7 > 0 { print "mean_us", $7 }'
 }
 
 # perftest_percentiles PROGRAM SIZE

@@ -108,3 +108,16 @@ int via_notifier_wait(struct via_notifier *notifier, int timeout_ms, struct via_
     lock_release(&engine_of(&notifier->object)->lock);
     return OUTERMOST(error);
 }
+
+int via_cq_take(struct via_cq *cq, struct via_completion *completions, int count)
+{
+    struct engine *engine = object_enter(&cq->object);
+
+    if (UNLIKELY(!engine))
+        return -ENODEV;
+
+    int taken = cq_take(cq, completions, count);
+    turns_note_work(&engine->turns, taken);
+    lock_release(&engine->lock);
+    return OUTERMOST(taken);
+}

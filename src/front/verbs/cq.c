@@ -139,9 +139,9 @@ static inline void convert(const struct via_completion *from, struct ibv_wc *to)
     }
 }
 
-int cq_take(struct cq *cq)
+int cq_take(struct cq *cq, bool is_batch_open)
 {
-    int taken = via_cq_poll(object_of(cq)->native.cq, &cq->native, 1);
+    int taken = (is_batch_open ? via_cq_take : via_cq_poll)(object_of(cq)->native.cq, &cq->native, 1);
     if (taken > 0 && cq->is_of_efa)
         efa_convert(&cq->native, &cq->current);
     else if (taken > 0)

@@ -5,7 +5,8 @@
 static int next_poll(struct ibv_cq_ex *verbs)
 {
     struct cq *cq = (struct cq *)verbs;
-    int taken = cq_take(cq);
+    int taken = cq_take(cq, cq->is_batch_open);
+    cq->is_batch_open = taken > 0;
     if (taken <= 0)
         return taken ? verbs_error_in("ibv_next_poll", taken) : ENOENT;
     if (UNLIKELY(cq->is_checked))
@@ -17,6 +18,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 
 static void end_poll(struct ibv_cq_ex *verbs)
 {
+    ((struct cq *)verbs)->is_batch_open = false;
     lock_release(&((struct cq *)verbs)->lock);
 }
 

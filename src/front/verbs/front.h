@@ -303,11 +303,12 @@ struct cq {
     struct via_completion native; /* the same */
     struct efadv_cq efadv;
     bool is_faulty, is_checked, is_of_efa;
+    bool is_batch_open;     /* the last look since ibv_start_poll() found something */
     _Atomic uint64_t polls; /* if it `is_checked`: those that found something */
 };
 
 /* Makes the next completion the `current` one, and returns as via_cq_poll() does. */
-int cq_take(struct cq *cq);
+int cq_take(struct cq *cq, bool is_batch_open);
 struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr);
 int cq_release(struct cq *cq);
 

@@ -92,7 +92,7 @@ bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed);
 const struct srd_flow *srd_oldest_flow(const struct via_qp *qp);
 
 /* Takes it off the list that it is on, and puts it on `to`, which may be NULL, before `next` or else last. */
-static inline void srd_move(struct srd_request *request, struct srd_requests *to, struct srd_request *next)
+ALWAYS_INLINE void srd_move(struct srd_request *request, struct srd_requests *to, struct srd_request *next)
 {
     struct srd_flow *flow = request->flow;
 

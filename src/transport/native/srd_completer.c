@@ -22,7 +22,7 @@ static void rewind_request(struct srd_request *request)
 }
 
 /* Returns its position in the send queue. */
-static uint32_t forget(struct srd_request *request)
+ALWAYS_INLINE uint32_t forget(struct srd_request *request)
 {
     struct srd_qp *qp = request->flow->qp;
 
@@ -76,7 +76,7 @@ static void retry_oldest(struct srd_flow *flow, int count)
     }
 }
 
-static void succeed(struct srd_request *request)
+ALWAYS_INLINE void succeed(struct srd_request *request)
 {
     struct srd_flow *flow = request->flow;
     struct via_qp *base = &flow->qp->native.base;
@@ -122,7 +122,7 @@ void srd_acknowledge(struct srd_qp *qp, const struct peer *peer, uint16_t count,
 {
     for (struct srd_request *request = count ? find_sent(qp, peer, end - count, count) : NULL, *next;
          request && (int32_t)(request->tag - end) < 0; request = next) {
-        const struct wqe *wqe = srd_wqe(request);
+        const struct wqe *wqe = wqe_at(&qp->native.base.sq, request->position);
 
         next = TAILQ_NEXT(request, entry);
         if (request != request->flow->unfinished && (wqe->op != VIA_OP_READ || !wqe->length))

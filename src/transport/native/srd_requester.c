@@ -66,44 +66,57 @@ static bool take_requests(struct srd_qp *qp)
 }
 
 /* Responses that we have asked for stand in the way of others' requests. */
-static struct srd_request *next_to_go(const struct srd_flow *flow)
+ALWAYS_INLINE bool may_go(const struct srd_flow *flow, const struct srd_request *request)
+{
+    return request &&
+           (!flow->fetching || flow->fetching < flow->peer->channel->window || srd_wqe(request)->op != VIA_OP_READ);
+}
+
+ALWAYS_INLINE struct srd_request *next_to_go(const struct srd_flow *flow)
 {
     struct srd_request *request = flow->unfinished ? flow->unfinished : TAILQ_FIRST(&flow->waiting);
 
-    return request && flow->fetching >= flow->peer->channel->window && srd_wqe(request)->op == VIA_OP_READ ? NULL
-                                                                                                           : request;
+    return may_go(flow, request) ? request : NULL;
 }
 
-/* Returns whether all of it is in the packet. */
-ALWAYS_INLINE bool put_request(struct packet_writer *writer, struct srd_request *request,
-                               const struct via_piece *pieces)
+/* The requests of one packet have one qkey, and tags that follow each other. Returns how many are in it, whole or in
+ * part. They are moved only afterwards, since those stores would hold up the packet's, which miss the cache. */
+ALWAYS_INLINE uint32_t put_requests(struct packet_writer *writer, struct srd_request *request,
+                                    const struct via_piece *pieces, uint32_t qkey)
 {
     struct srd_flow *flow = request->flow;
     struct native_qp *qp = &flow->qp->native;
-    const struct wqe *wqe = srd_wqe(request);
+    const struct send_queue *sq = &qp->base.sq;
+    const struct wqe *wqe = wqe_at(sq, request->position);
+    uint32_t count = 0;
 
-    if (wqe->op == VIA_OP_SEND ? !put_whole_send(qp, writer, wqe, pieces)
-                               : !put_part(qp, writer, wqe, pieces, &request->offset, &flow->fetching))
-        return false;
-    if (request != flow->unfinished) {
-        request->tag = flow->qp->next_tag++;
-        srd_move(request, &flow->sent, NULL);
-    }
-    flow->unfinished = wqe->op != VIA_OP_SEND && request->offset != wqe->length ? request : NULL;
-    return !flow->unfinished;
+    do {
+        bool is_send = wqe->op == VIA_OP_SEND;
+
+        if (is_send ? !put_whole_send(qp, writer, wqe, pieces)
+                    : !put_part(qp, writer, wqe, pieces, &request->offset, &flow->fetching))
+            break;
+        count++;
+        if (flow->unfinished || (!is_send && request->offset != wqe->length) ||
+            !may_go(flow, request = TAILQ_NEXT(request, entry)))
+            break;
+        wqe = wqe_at(sq, request->position);
+    } while (*wqe_qkey(sq, wqe) == qkey && (pieces = wqe_pieces(&qp->base, wqe)));
+    return count;
 }
 
-/* The requests of one packet have one qkey, and tags that follow each other. */
-ALWAYS_INLINE void put_requests(struct packet_writer *writer, struct srd_request *request,
-                                const struct via_piece *pieces, uint32_t qkey)
+static void note_sent(struct srd_flow *flow, uint32_t count)
 {
-    struct srd_flow *flow = request->flow;
-    const struct via_qp *base = &flow->qp->native.base;
+    struct srd_request *last = flow->unfinished;
 
-    while (put_request(writer, request, pieces) && request->tag + 1 == flow->qp->next_tag &&
-           (request = next_to_go(flow)) && *wqe_qkey(&base->sq, srd_wqe(request)) == qkey &&
-           (pieces = wqe_pieces(base, srd_wqe(request))))
-        continue;
+    while (!flow->unfinished && count--) {
+        last = TAILQ_FIRST(&flow->waiting);
+        last->tag = flow->qp->next_tag++;
+        srd_move(last, &flow->sent, NULL);
+    }
+
+    const struct wqe *wqe = srd_wqe(last);
+    flow->unfinished = wqe->op != VIA_OP_SEND && last->offset != wqe->length ? last : NULL;
 }
 
 /* With requests of our own outstanding, the acknowledgement would wait behind them. */
@@ -144,9 +157,11 @@ static bool send_from(struct srd_request *request, const struct via_piece *piece
     *(struct srd_prefix *)(void *)(writer.packet + sizeof header) = prefix;
     if (gives_source)
         memcpy(writer.packet + sizeof header + sizeof prefix, source, sizeof *source);
-    put_requests(&writer, request, pieces, prefix.qkey);
+
+    uint32_t count = put_requests(&writer, request, pieces, prefix.qkey);
     if (!writer_commit(&writer, peer, spent))
         return srd_wqe(request)->deferral;
+    note_sent(flow, count);
     if (gives_source) { /* between hosts, a packet that was overdue arrives void */
         peer->srd.sent_source = *source;
         peer->srd.has_sent_source = peer_is_near(peer);
