@@ -115,11 +115,12 @@ probe_efa() {
     VIADUCT_CARD=efa "probe_$1" "${@:2}"
 }
 
-# fi_pingpong PROVIDER ENDPOINT SIZE: the one in $PATH. It runs ten times as long as others, since it has no warm-up,
-# and the efa provider spends 0.1 s on filling its pools.
+# fi_pingpong PROVIDER ENDPOINT SIZE: the one in $PATH. It has no warm-up, and the efa provider spends 0.1 s on
+# filling its pools, so there short messages run ten times as long.
 probe_fi_pingpong() {
-    local run=() server_port=-B client_port=-P count=$((10 * $(iterations "$3" switch_us)))
-    [[ $1 != efa ]] || run=("${with_device[@]}" --card efa)
+    local run=() server_port=-B client_port=-P count
+    count=$(iterations "$3" switch_us)
+    [[ $1 != efa ]] || run=("${with_device[@]}" --card efa) count=$(($3 < 4096 ? 10 * count : count))
     client_and_server "${run[@]}" fi_pingpong -p "$1" -e "$2" -S "$3" -I "$count" |
         awk 'NR == 2 && $7 > 0 { print "mean_us", $7 }'
 }

@@ -257,9 +257,6 @@ void *via_cq_context(const struct via_cq *cq);
 /* Takes up to `count` completions without blocking, and returns how many. Polling also does the NIC's work.
  * -EOVERFLOW once an overrun queue is empty. */
 int via_cq_poll(struct via_cq *cq, struct via_completion *completions, int count);
-/* The same without the work. It ends a batch more cheaply, and lets acknowledgements ride in the replies that follow.
- */
-int via_cq_take(struct via_cq *cq, struct via_completion *completions, int count);
 /* The same, but waits for at least one. */
 int via_cq_wait(struct via_cq *cq, struct via_completion *completions, int count, int timeout_ms);
 

@@ -31,6 +31,10 @@ int via_nic_expect_departures(struct via_nic *nic);
  * may take 8 ms to notice. */
 int via_nic_yield(struct via_nic *nic);
 
+/* As via_cq_poll(), but it does none of the NIC's work. Finish a batch with it, and the acknowledgements of what has
+ * arrived can still ride in the program's replies. */
+int via_cq_take(struct via_cq *cq, struct via_completion *completions, int count);
+
 struct pollfd;
 enum { VIA_FD_WAIT_SPARE = 2 };
 
