@@ -62,7 +62,7 @@ const char *choice_of(const char *variable)
         return value;
     /* Debian and others ship Open MPI with UCX and libfabric ruled out, which is no choice of the user's. */
     value = find_variable(installed_files, variable);
-    return value && *value == '^' && (strstr(value, "ucx") || strstr(value, "ofi")) ? NULL : value;
+    return value && *value == '^' && strstr(value, strcmp(variable, MCA "mtl") ? "ucx" : "ofi") ? NULL : value;
 }
 
 static FILE *begin_text(char **text)

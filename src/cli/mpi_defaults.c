@@ -29,6 +29,19 @@ static bool is_inclusive(const char *list)
     return list && *list && *list != '^';
 }
 
+static bool may_use_pml(const char *name)
+{
+    const char *list = choice_of(MCA "pml");
+    if (is_inclusive(list))
+        return has_item(list, name);
+    if (list && *list == '^' && has_item(list + 1, name))
+        return false;
+    /* Whoever names transports for another kind of pml means them to be used. Those of cm are the mtl's. */
+    list = choice_of(MCA "btl");
+    return (!is_inclusive(list) || !strcmp(list, "self")) &&
+           (!strcmp(name, "cm") || !is_inclusive(choice_of(MCA "mtl")));
+}
+
 static bool is_efa(void)
 {
     const char *card = getenv("VIADUCT_CARD");
@@ -38,22 +51,12 @@ static bool is_efa(void)
 /* On an EFA its way is libfabric, unless the user has chosen another. */
 static bool open_mpi_may_use_efa(void)
 {
-    const char *pml = choice_of(MCA "pml"), *btl = choice_of(MCA "btl");
-    return is_efa() && (is_inclusive(pml) ? has_item(pml, "cm") : !is_inclusive(btl) || !strcmp(btl, "self"));
+    return is_efa() && may_use_pml("cm");
 }
 
 static bool open_mpi_may_use_ucx(void)
 {
-    const char *list = choice_of(MCA "pml");
-    if (open_mpi_may_use_efa())
-        return false;
-    if (is_inclusive(list))
-        return has_item(list, "ucx");
-    if (list && *list == '^' && has_item(list + 1, "ucx"))
-        return false;
-    /* Whoever names transports for the other two kinds of pml means them to be used. */
-    list = choice_of(MCA "btl");
-    return (!is_inclusive(list) || !strcmp(list, "self")) && !is_inclusive(choice_of(MCA "mtl"));
+    return !open_mpi_may_use_efa() && may_use_pml("ucx");
 }
 
 static bool ucx_has_any_device(void)

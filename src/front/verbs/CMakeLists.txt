@@ -1,7 +1,7 @@
 # Only rdma-core's headers are used: this library stands in for its code.
 pkg_check_modules(rdma REQUIRED libibverbs librdmacm)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c *.S files/*.c files/*.S netlink/*.c ../rdmacm/*.c ../efa/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.S files/*.c files/*.S netlink/*.c efa/*.c ../rdmacm/*.c)
 add_library(viaduct-verbs SHARED ${sources})
 target_include_directories(viaduct-verbs SYSTEM PRIVATE ${rdma_INCLUDE_DIRS})
 target_link_libraries(viaduct-verbs PRIVATE viaduct Threads::Threads ${CMAKE_DL_LIBS})

@@ -11,12 +11,12 @@
 #include <viaduct/fault.h>
 #include <viaduct/status.h>
 
-#include "../efa/efa.h"
 #include "base/fd.h"
 #include "base/lock.h"
 #include "base/range.h"
 #include "bridge.h"
 #include "devices.h"
+#include "efa/efa.h"
 #include "newer.h"
 #include "operations.h"
 

@@ -1,5 +1,5 @@
 /* libefa's queries. */
-#include "../verbs/front.h"
+#include "../front.h"
 
 bool efa_lacks(const char *what)
 {

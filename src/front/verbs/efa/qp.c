@@ -1,5 +1,5 @@
 /* An EFA's queue pairs: their sizes, and making those for SRD. */
-#include "../verbs/front.h"
+#include "../front.h"
 
 /* Inline writes need places of twice the size. */
 static uint32_t deepest_send_queue(bool has_inline_writes)

@@ -1,5 +1,5 @@
 /* An EFA's completions, and libefa's ways to read more of them. */
-#include "../verbs/front.h"
+#include "../front.h"
 
 enum { NO_ADDRESS_HANDLE = 0xffff };
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "../verbs/bridge.h"
+#include "../bridge.h"
 
 enum {
     EFADV_CAN_READ = 1 << 0,
