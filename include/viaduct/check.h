@@ -83,7 +83,7 @@ struct via_tally {
     uint64_t last_liberty; /* 1 more than the enum via_liberty, or 0 */
     uint64_t liberties;    /* a bit for each that was taken */
     uint64_t unfinished;   /* checked processes that have not called exit(0) */
-    uint64_t explanations;
+    uint64_t explanations; /* since the program last went on to meet a liberty */
     uint64_t reserved[3];
     struct via_clue clues[VIA_TALLY_CLUES]; /* the latest */
 };

@@ -6,6 +6,6 @@
 /* For a request that wqe_pieces() turned down: carries it out or fails it, once it is the oldest. Returns whether the
  * queue pair may go on with the next. */
 __attribute__((cold)) bool qp_resolve_deferral(struct via_qp *qp);
-/* For the next request, whose memory has turned out to be gone; and then for it as the oldest. */
+/* For a request whose memory has turned out to be gone; and then for it as the oldest. */
 void qp_defer_unmapped(struct via_qp *qp, const struct wqe *wqe);
 __attribute__((cold)) void qp_fail_unmapped(struct via_qp *qp);

@@ -34,10 +34,10 @@ static bool is_under_way(const struct via_qp *qp, uint32_t end, enum linger_goal
     bool needs_answer = until == LINGER_UNTIL_ANSWERED || (peer && peer_is_near(peer));
 
     if (!qp_keeps_order(qp))
-        return srd_is_under_way(qp, needs_answer);
+        return (int32_t)(end - sq->head) > 0 && srd_is_under_way(qp, needs_answer);
     if (!qp_is_sending(qp) || (int32_t)(end - (needs_answer ? sq->head : sq->next)) <= 0)
         return false;
-    if (peer && (!peer->channel || peer->deaf_at == peer->info.counters.packets_received + 1))
+    if (peer && (!peer->channel || peer_is_deaf(peer)))
         return false;
     return (!sq->nak || sq->nak == NAK_MOVED) && wqe_at(sq, sq->head)->deferral != DEFER_TAPPED;
 }
@@ -64,9 +64,10 @@ void qp_linger(struct via_qp *qp, enum linger_goal until)
         nic_nap(nic);
     }
     /* Its other queue pairs need not find that out again. */
-    struct peer *peer = native_qp_of(qp)->peer;
-    if (peer)
-        peer->deaf_at = peer->info.counters.packets_received + 1;
+    if (!qp_keeps_order(qp))
+        srd_note_deafness(qp);
+    else if (native_qp_of(qp)->peer)
+        peer_note_deafness(native_qp_of(qp)->peer);
 }
 
 void nic_linger(struct via_nic *nic, enum exit_step step)

@@ -114,7 +114,7 @@ int via_cq_take(struct via_cq *cq, struct via_completion *completions, int count
     struct engine *engine = object_enter(&cq->object);
 
     if (UNLIKELY(!engine))
-        return -ENODEV;
+        return OUTERMOST(-ENODEV);
 
     int taken = cq_take(cq, completions, count);
     turns_note_work(&engine->turns, taken);

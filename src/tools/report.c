@@ -65,7 +65,11 @@ static void store(uint64_t *place, uint64_t value)
 
 void report_liberty(enum via_liberty liberty)
 {
-    if (!has_tally() || __atomic_load_n(&tally->last_liberty, __ATOMIC_RELAXED) == liberty + 1U)
+    if (!has_tally())
+        return;
+    if (liberty != VIA_LIBERTY_UNDEFINED_FIELDS) /* which follows a failure */
+        store(&tally->explanations, 0);
+    if (__atomic_load_n(&tally->last_liberty, __ATOMIC_RELAXED) == liberty + 1U)
         return;
     __atomic_store_n(&tally->last_liberty, liberty + 1U, __ATOMIC_RELAXED);
     __atomic_fetch_or(&tally->liberties, 1U << liberty, __ATOMIC_RELAXED);

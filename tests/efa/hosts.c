@@ -110,15 +110,14 @@ static void a_silent_host_is_told_from_one_that_never_answered(void **state)
 
 int test_hosts(void)
 {
-    const struct CMUnitTest anywhere[] =
-        {
-            cmocka_unit_test_setup_teardown(a_stopped_peer_holds_up_no_other, start_peer, end_peer),
-            cmocka_unit_test_setup_teardown(a_peer_that_has_ended_fails_only_its_own_requests, start_peer, end_peer),
-        },
-                            between_hosts[] = {
-                                cmocka_unit_test_setup_teardown(a_silent_host_is_told_from_one_that_never_answered,
-                                                                start_peer_for_haste, end_peer),
-                            };
+    const struct CMUnitTest anywhere[] = {
+        cmocka_unit_test_setup_teardown(a_stopped_peer_holds_up_no_other, start_peer, end_peer),
+        cmocka_unit_test_setup_teardown(a_peer_that_has_ended_fails_only_its_own_requests, start_peer, end_peer),
+    };
+    const struct CMUnitTest between_hosts[] = {
+        cmocka_unit_test_setup_teardown(a_silent_host_is_told_from_one_that_never_answered, start_peer_for_haste,
+                                        end_peer),
+    };
 
     return cmocka_run_group_tests(anywhere, NULL, NULL) +
            (getenv("PEER_ON_B") ? cmocka_run_group_tests(between_hosts, NULL, NULL) : 0);

@@ -104,6 +104,7 @@ static void the_error_state_flushes_what_waits(void **state)
     for (int i = 0; i < 20; i++)
         ids += UINT64_C(1) << complete(&a, IBV_WC_WR_FLUSH_ERR).wr_id;
     assert_int_equal(ids, (1 << 20) - 1);
+    assert_no_completion(&b); /* so that no try is still on its way, to take the next receive */
     assert_int_equal(move(&a, (struct ibv_qp_attr){0}, IBV_QPS_RESET, IBV_QP_STATE), 0);
     make_ready(&a, -1);
     assert_usable();
@@ -200,6 +201,26 @@ static void every_message_arrives_once_in_some_order(void **state)
     printf("\n");
 }
 
+/* One acknowledgement then covers requests of two flows. */
+static void a_peer_may_be_named_by_two_gids(void **state)
+{
+    enum { COUNT = 20 };
+    struct ibv_ah *ahs[] = {to_b.ah, ah_for(&a, (union ibv_gid){.raw = {[10] = 0xff, 0xff, 127, 0, 0, 1}})};
+    struct ibv_send_wr list[COUNT], *refused;
+
+    (void)state;
+    for (uint32_t i = 0; i < COUNT; i++) {
+        post_receive(&b, i, 0, 0);
+        list[i] = (struct ibv_send_wr){.next = i + 1 < COUNT ? &list[i + 1] : NULL,
+                                       .opcode = IBV_WR_SEND,
+                                       .send_flags = IBV_SEND_SIGNALED,
+                                       .wr.ud = {ahs[i % 2], to_b.number, QKEY}};
+    }
+    assert_int_equal(ibv_post_send(a.qp, list, &refused), 0);
+    for (uint32_t i = 0; i < COUNT; i++)
+        complete(&a, IBV_WC_SUCCESS);
+}
+
 int test_srd(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +232,7 @@ int test_srd(void)
         WITH_SRD(a_source_is_named_by_its_handle_or_else_its_gid),
         WITH_SRD(unsolicited_writes_need_both_ends_and_never_overrun),
         WITH_SRD(every_message_arrives_once_in_some_order),
+        WITH_SRD(a_peer_may_be_named_by_two_gids),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

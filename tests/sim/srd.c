@@ -8,7 +8,7 @@
 #include "device/nic.h"
 #include "world.h"
 
-enum { NODES = 3, REQUESTS = 48, DEPTH = 16, RECEIVES = 4, PLACE_BYTES = 80000, QKEY = 7, SEEDS = 150 };
+enum { NODES = 3, QPS = 2, REQUESTS = 48, DEPTH = 16, RECEIVES = 4, PLACE_BYTES = 80000, QKEY = 7, SEEDS = 150 };
 
 struct plan {
     enum via_op op;
@@ -29,9 +29,9 @@ static struct member {
     struct actor actor;
     struct node *node;
     struct via_cq *cq;
-    struct via_qp *qp;
+    struct via_qp *qps[QPS]; /* all send, in turns; the first also receives */
     struct via_address address;
-    uint32_t number, key;
+    uint32_t numbers[QPS], key;
     unsigned posted, completed, idle_receives;
     uint64_t lazy_until_ns;
     struct plan plans[REQUESTS];
@@ -69,7 +69,8 @@ static void make_plan(unsigned from, unsigned index)
 {
     struct plan *plan = &members[from].plans[index];
     enum via_op op = (enum via_op)chance_below(&chance, VIA_OP_READ + 1);
-    uint32_t length = (uint32_t)chance_scale(&chance, op == VIA_OP_SEND ? EFA_DATAGRAM_BYTES + 1 : PLACE_BYTES) - 1;
+    uint32_t longest = op == VIA_OP_SEND ? EFA_DATAGRAM_BYTES : PLACE_BYTES - 1;
+    uint32_t length = chance_of(&chance, 0.4) ? longest : (uint32_t)chance_scale(&chance, longest + 1) - 1;
 
     *plan = (struct plan){op, (from + 1 + (unsigned)chance_below(&chance, NODES - 1)) % NODES, length,
                           .is_spoilt = length && chance_of(&chance, 0.1),
@@ -92,11 +93,11 @@ static bool post_next(struct member *member)
                                   .immediate = from * REQUESTS + index,
                                   .remote_address = (uintptr_t)far_place(from, index),
                                   .remote_key = to->key + plan->is_spoilt,
-                                  .remote_number = to->number,
+                                  .remote_number = to->numbers[0],
                                   .destination = &to->address,
                                   .qkey = plan->is_spoilt && plan->op == VIA_OP_SEND ? QKEY + 1 : QKEY};
 
-    return via_qp_post(member->qp, &request, 1) == 1;
+    return via_qp_post(member->qps[index % QPS], &request, 1) == 1;
 }
 
 static void take_arrival(struct member *member, const struct via_completion *completion)
@@ -106,7 +107,8 @@ static void take_arrival(struct member *member, const struct via_completion *com
     bool is_send = completion->op == VIA_OP_RECEIVE;
 
     REQUIRE(!completion->status && &members[plan->to] == member && !plan->is_spoilt && !plan->arrivals++);
-    REQUIRE(completion->length == plan->length && completion->source_number == members[from].number);
+    REQUIRE(completion->length == plan->length &&
+            completion->source_number == members[from].numbers[id % REQUESTS % QPS]);
     REQUIRE(completion->source_lid == from && is_send == (plan->op == VIA_OP_SEND));
     REQUIRE(
         holds(is_send ? member->memory.receives[completion->id] : far_place(from, id % REQUESTS), id, plan->length));
@@ -120,7 +122,7 @@ static void post_receives(struct member *member, uint64_t now_ns)
         struct via_piece piece = {member->memory.receives[i], EFA_DATAGRAM_BYTES, member->key};
 
         if (member->idle_receives >> i & 1)
-            REQUIRE(via_qp_receive(member->qp, &(struct via_receive){i, &piece, 1}, 1) == 1);
+            REQUIRE(via_qp_receive(member->qps[0], &(struct via_receive){i, &piece, 1}, 1) == 1);
         member->idle_receives &= ~(1U << i);
     }
     if (now_ns >= member->lazy_until_ns && chance_of(&chance, 0.05))
@@ -165,9 +167,13 @@ static void start(struct member *member, struct node *node)
     node->nic->overtaking = (struct overtaking){node->world->seed, 2, 8};
     REQUIRE(!via_cq_create(node->nic, NULL, &member->cq));
     options.send_cq = member->cq;
-    REQUIRE(!via_qp_create(node->domain, &options, &member->qp) && !via_qp_query(member->qp, &info));
-    for (enum via_qp_state state = VIA_QP_RECEIVING; state <= VIA_QP_READY; state++)
-        REQUIRE(!via_qp_modify(member->qp, &(struct via_qp_attr){state, .qkey = QKEY}, VIA_QP_STATE | VIA_QP_QKEY));
+    for (unsigned i = 0; i < QPS; i++) {
+        REQUIRE(!via_qp_create(node->domain, &options, &member->qps[i]) && !via_qp_query(member->qps[i], &info));
+        member->numbers[i] = info.number;
+        for (enum via_qp_state state = VIA_QP_RECEIVING; state <= VIA_QP_READY; state++)
+            REQUIRE(
+                !via_qp_modify(member->qps[i], &(struct via_qp_attr){state, .qkey = QKEY}, VIA_QP_STATE | VIA_QP_QKEY));
+    }
     REQUIRE(!via_region_register(node->domain, &member->memory, sizeof member->memory, VIA_ACCESS_ALL, &region));
     for (unsigned i = 0; i < NODES; i++) {
         struct via_address address;
@@ -176,7 +182,6 @@ static void start(struct member *member, struct node *node)
         REQUIRE(via_domain_add_address(node->domain, &address) == (int)i);
     }
     node->nic->ports[0].addresses[VIA_GID_CHOSEN] = member->address = node->nic->info.address;
-    member->number = info.number;
     member->key = via_region_key(region);
     member->idle_receives = (1 << RECEIVES) - 1;
     member->actor.act = act;

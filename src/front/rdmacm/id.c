@@ -106,9 +106,11 @@ int id_enter_as(const char *call, struct rdma_cm_id *cm, struct id **id)
     int result = cm_enter(call);
 
     *id = (struct id *)cm;
-    if (!handle_find(HANDLE_ID, cm))
-        return via_fail(-EINVAL, "the id is NULL or destroyed");
-    return (*id)->channel ? result : via_fail(-EBADF, "the id's event channel is destroyed");
+    if (handle_find(HANDLE_ID, cm))
+        return (*id)->channel ? result : via_fail(-EBADF, "the id's event channel is destroyed");
+    if (cm && !result)
+        via_check_report(VIA_CHECK_ERROR, "use-after-destroy", "an id is used after rdma_destroy_id");
+    return via_fail(-EINVAL, "the id is NULL or destroyed");
 }
 
 int id_refuse_state(const struct id *id)

@@ -26,7 +26,7 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         .cqe = (int)depth,
     };
     lock_init(&cq->lock);
-    cq->is_faulty = is_faulty(context);
+    cq->is_watched = is_watched(context);
     cq->is_checked = via_check_is_on();
     cq->is_of_efa = is_efa();
     object_use(cq, attr->channel);

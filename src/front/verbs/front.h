@@ -77,7 +77,7 @@ static inline bool refused_by(int error)
 /* As verbs_error(), of the fault that is to be injected into this call, if any. */
 int verbs_fault(const char *call);
 void watched_prepare(struct ibv_context_ops *ops);
-bool is_faulty(const struct ibv_context *context);
+bool is_watched(const struct ibv_context *context);
 /* For a call that makes or resizes something: as via_fault_call(), and -EIO if the device has failed. */
 int faulty_check_device(struct ibv_context *context, const char *call);
 
@@ -234,6 +234,8 @@ void *object_finish(void *handle, int result);
 /* Whether it is a handle of this kind and context (NULL: any), with the number that we gave it. If not, sets
  * via_last_error(). */
 bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context);
+/* That and verbs_fault(), for a watched call: returns the errno value with which it is to fail, or 0. */
+int watched_admit(const char *call, const void *handle, enum object_kind kind);
 /* The handle for something that another thread may have destroyed, or NULL. Hold the context's lock. */
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key);
 void object_acknowledge(void *handle, unsigned events);
@@ -302,7 +304,7 @@ struct cq {
     struct ibv_wc current;
     struct via_completion native; /* the same */
     struct efadv_cq efadv;
-    bool is_faulty, is_checked, is_of_efa;
+    bool is_watched, is_checked, is_of_efa;
     bool is_batch_open;     /* the last look since ibv_start_poll() found something */
     _Atomic uint64_t polls; /* if it `is_checked`: those that found something */
 };

@@ -27,15 +27,14 @@ enum {
 /* Each end of an XRC connection overlooks the other's attributes, as under the kernel. */
 static const struct type {
     int has, ignores, may_lack;
-} types[] =
-    {
-        [IBV_QPT_RC] = {.has = OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER},
-        [IBV_QPT_UC] = {.has = OF_CONNECTED},
-        [IBV_QPT_UD] = {.has = OF_ALL | IBV_QP_QKEY},
-        [IBV_QPT_XRC_SEND] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER, .ignores = OF_RESPONDER},
-        [IBV_QPT_XRC_RECV] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_RESPONDER, .ignores = OF_REQUESTER},
-},
-  srd_type = {OF_ALL | IBV_QP_QKEY | IBV_QP_RNR_RETRY, .may_lack = IBV_QP_RNR_RETRY};
+} types[] = {
+    [IBV_QPT_RC] = {.has = OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER | OF_RESPONDER},
+    [IBV_QPT_UC] = {.has = OF_CONNECTED},
+    [IBV_QPT_UD] = {.has = OF_ALL | IBV_QP_QKEY},
+    [IBV_QPT_XRC_SEND] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_REQUESTER, .ignores = OF_RESPONDER},
+    [IBV_QPT_XRC_RECV] = {OF_CONNECTED | IBV_QP_TIMEOUT | OF_RESPONDER, .ignores = OF_REQUESTER},
+};
+static const struct type srd_type = {OF_ALL | IBV_QP_QKEY | IBV_QP_RNR_RETRY, .may_lack = IBV_QP_RNR_RETRY};
 
 /* Of these attributes, a queue pair takes those that its type has. Besides these moves, any state goes to RESET and any
  * but RESET to ERR, with no attributes. */

@@ -2,14 +2,14 @@
 #include "front.h"
 
 /* The checker keeps destroyed handles for a while, so that this can tell. */
-static int admit(const char *call, struct ibv_qp *qp)
+int watched_admit(const char *call, const void *handle, enum object_kind kind)
 {
-    return object_is(qp, OBJECT_QP, NULL) ? verbs_fault(call) : verbs_error_in(call, -EINVAL);
+    return object_is(handle, kind, NULL) ? verbs_fault(call) : verbs_error_in(call, -EINVAL);
 }
 
 static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused)
 {
-    int error = admit("ibv_post_send", qp);
+    int error = watched_admit("ibv_post_send", qp, OBJECT_QP);
     if (!error && via_check_is_on())
         checked_sends((struct qp *)qp, list);
     if (!error)
@@ -20,7 +20,7 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct
 
 static int watched_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    int error = admit("ibv_post_recv", qp);
+    int error = watched_admit("ibv_post_recv", qp, OBJECT_QP);
     if (!error && via_check_is_on())
         checked_receives((struct qp *)qp, list);
     if (!error)
@@ -31,7 +31,7 @@ static int watched_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct
 
 static int watched_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    int error = verbs_fault("ibv_post_srq_recv");
+    int error = watched_admit("ibv_post_srq_recv", srq, OBJECT_SRQ);
     if (!error)
         return post_srq_recv(srq, list, refused);
     *refused = list;
@@ -40,7 +40,7 @@ static int watched_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, 
 
 static int watched_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 {
-    int error = object_is(cq, OBJECT_CQ, NULL) ? verbs_fault("ibv_poll_cq") : verbs_error_in("ibv_poll_cq", -EINVAL);
+    int error = watched_admit("ibv_poll_cq", cq, OBJECT_CQ);
     int taken = error ? -error : poll_cq(cq, count, completions);
     if (taken > 0)
         atomic_store_explicit(&((struct cq *)cq)->polls, ((struct cq *)cq)->polls + 1, memory_order_relaxed);
@@ -49,7 +49,7 @@ static int watched_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completi
 
 static int watched_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-    int error = verbs_fault("ibv_req_notify_cq");
+    int error = watched_admit("ibv_req_notify_cq", cq, OBJECT_CQ);
     return error ? error : req_notify_cq(cq, solicited_only);
 }
 
@@ -69,18 +69,16 @@ int faulty_check_device(struct ibv_context *context, const char *call)
 
 void watched_prepare(struct ibv_context_ops *ops)
 {
-    if (via_fault_is_on() || via_check_is_on()) {
-        ops->post_send = watched_post_send;
-        ops->post_recv = watched_post_recv;
-        ops->poll_cq = watched_poll_cq;
-    }
-    if (!via_fault_is_on())
+    if (!via_fault_is_on() && !via_check_is_on())
         return;
+    ops->post_send = watched_post_send;
+    ops->post_recv = watched_post_recv;
+    ops->poll_cq = watched_poll_cq;
     ops->post_srq_recv = watched_post_srq_recv;
     ops->req_notify_cq = watched_req_notify_cq;
 }
 
-bool is_faulty(const struct ibv_context *context)
+bool is_watched(const struct ibv_context *context)
 {
     return context->ops.req_notify_cq == watched_req_notify_cq;
 }

@@ -193,6 +193,8 @@ static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t key, co
 
 static void wr_start(struct ibv_qp_ex *qp)
 {
+    if (UNLIKELY(batch_of(qp)->is_watched))
+        (void)object_is(qp, OBJECT_QP, NULL); /* for its report; this call cannot refuse */
     lock_acquire(&batch_of(qp)->lock);
 }
 
@@ -268,7 +270,7 @@ int wr_batch_prepare(struct qp *qp, uint64_t operation_flags)
     size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
     struct wr_batch *batch = &qp->batch;
     batch->opcodes = (uint32_t)opcodes;
-    batch->is_watched = is_faulty(qp->verbs.context) || via_check_is_on();
+    batch->is_watched = is_watched(qp->verbs.context);
     batch->pieces = cap->max_send_sge;
     batch->inline_bytes = cap->max_inline_data;
     batch->inline_ops = 1 << VIA_OP_SEND | (is_efa() ? 0 : 1 << VIA_OP_WRITE | 1 << VIA_OP_ATOMIC_WRITE);

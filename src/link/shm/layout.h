@@ -14,8 +14,8 @@ enum {
     SHM_PAGE = 64 << 10, /* a multiple of every page size */
     SHM_CELLS = 64,
     SHM_CELL_PACKET = SHM_APART - sizeof(uint64_t),
-    SHM_WIDE_BYTES =
-        512 << 10, /* a busy lane's data area: enough to keep both cores copying, and small enough to stay in cache */
+    /* A busy lane's data area: enough to keep both cores copying, and small enough to stay in cache. */
+    SHM_WIDE_BYTES = 512 << 10,
 };
 
 #define SHM_NAME_PREFIX "viaduct/" /* of every abstract socket */

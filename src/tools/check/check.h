@@ -62,10 +62,10 @@ struct fetch {
     const struct via_qp *qp; /* NULL once that is cleared */
     struct stack *posted;
     uint64_t id;
-    struct range local, remote; /* of its first piece, and of all of it */
+    struct range local, remote; /* of one piece, and of all of it */
     uint32_t local_key, remote_key, position;
     uint8_t op;
-    bool is_signalled, is_fenced;
+    bool is_signalled, is_first_piece, is_fenced;
 };
 
 /* The start of a message that was received. */

@@ -69,19 +69,23 @@ static void check_target(const struct wqe *wqe, const struct fetch *fetch, const
 static void add(struct checker *checker, const struct via_qp *qp, uint32_t position, struct stack *posted)
 {
     const struct wqe *wqe = wqe_at(&qp->sq, position);
+    const struct via_piece *piece = wqe->pieces;
 
-    checker->oldest_fetch += checker->fetch_count - checker->oldest_fetch == FETCHES_KEPT;
-    checker->fetches[checker->fetch_count++ % FETCHES_KEPT] =
-        (struct fetch){.qp = qp,
-                       .posted = posted,
-                       .id = wqe->id,
-                       .local = range_at(wqe->pieces->address, wqe->pieces->length),
-                       .remote = remote_range(wqe),
-                       .local_key = wqe->pieces->key,
-                       .remote_key = wqe->remote_key,
-                       .position = position,
-                       .op = wqe->op,
-                       .is_signalled = !(wqe->flags & VIA_UNSIGNALLED)};
+    for (uint32_t left = wqe->length; left; left -= piece++->length) {
+        checker->oldest_fetch += checker->fetch_count - checker->oldest_fetch == FETCHES_KEPT;
+        checker->fetches[checker->fetch_count++ % FETCHES_KEPT] =
+            (struct fetch){.qp = qp,
+                           .posted = posted,
+                           .id = wqe->id,
+                           .local = range_at(piece->address, piece->length),
+                           .remote = remote_range(wqe),
+                           .local_key = piece->key,
+                           .remote_key = wqe->remote_key,
+                           .position = position,
+                           .op = wqe->op,
+                           .is_signalled = !(wqe->flags & VIA_UNSIGNALLED),
+                           .is_first_piece = piece == wqe->pieces};
+    }
 }
 
 static void compare(struct checker *checker, const struct via_qp *qp, const struct wqe *wqe, struct fetch *fetch,
@@ -94,7 +98,7 @@ static void compare(struct checker *checker, const struct via_qp *qp, const stru
         return;
     if (fetch->qp == qp)
         check_fence(qp, wqe, fetch, &evidence);
-    if (op_fetches(wqe->op))
+    if (op_fetches(wqe->op) && fetch->is_first_piece)
         check_target(wqe, fetch, &evidence);
 }
 

@@ -100,3 +100,14 @@ static inline void peer_commit(struct peer *peer, enum link_lane lane, size_t le
     peer->info.counters.packets_sent++;
     peer->info.counters.bytes_sent += length;
 }
+
+/* It has let a wait for our requests run out. That holds until its next packet. */
+static inline void peer_note_deafness(struct peer *peer)
+{
+    peer->deaf_at = peer->info.counters.packets_received + 1;
+}
+
+static inline bool peer_is_deaf(const struct peer *peer)
+{
+    return peer->deaf_at == peer->info.counters.packets_received + 1;
+}

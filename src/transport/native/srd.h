@@ -3,7 +3,7 @@
  *
  * The requester sorts its requests into *flows*, one for each remote queue pair, so that a destination that is slow or
  * gone holds up no other. Each try of a request has a *tag*, which its answer names. The link loses and repeats
- * nothing, and every frame says all that is needed to execute it, so the responder keeps nothing for its requesters. */
+ * nothing, and every frame says all that is needed to execute it, so the responder keeps only a peer's last refusal. */
 #pragma once
 
 #include "peer.h"
@@ -88,6 +88,8 @@ uint64_t srd_patience_ns(const struct peer *peer);
 /* Whether requests are still to leave; or, if `is_answer_needed`, to be answered. Those that were refused do not count.
  */
 bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed);
+/* Does peer_note_deafness() for each peer that its requests wait for. */
+void srd_note_deafness(const struct via_qp *qp);
 /* That of the request at the send queue's head, or NULL if it has not been taken. */
 const struct srd_flow *srd_oldest_flow(const struct via_qp *qp);
 

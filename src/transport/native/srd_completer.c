@@ -117,17 +117,33 @@ static struct srd_request *find_sent(const struct srd_qp *qp, const struct peer 
     return request;
 }
 
-/* A read that has data is complete once that has come. */
-void srd_acknowledge(struct srd_qp *qp, const struct peer *peer, uint16_t count, uint32_t end)
+/* Returns how many of those tags were the flow's. A read that has data is complete once that has come. */
+static uint32_t acknowledge_in(struct srd_flow *flow, uint32_t count, uint32_t end)
 {
-    for (struct srd_request *request = count ? find_sent(qp, peer, end - count, count) : NULL, *next;
-         request && (int32_t)(request->tag - end) < 0; request = next) {
-        const struct wqe *wqe = wqe_at(&qp->native.base.sq, request->position);
+    const struct send_queue *sq = &flow->qp->native.base.sq;
+    uint32_t found = 0;
+
+    for (struct srd_request *request = find_in(flow, end - count, count), *next;
+         request && (int32_t)(request->tag - end) < 0; request = next, found++) {
+        const struct wqe *wqe = wqe_at(sq, request->position);
 
         next = TAILQ_NEXT(request, entry);
-        if (request != request->flow->unfinished && (wqe->op != VIA_OP_READ || !wqe->length))
+        if (request != flow->unfinished && (wqe->op != VIA_OP_READ || !wqe->length))
             succeed(request);
     }
+    return found;
+}
+
+/* The tags may be those of several flows, if the program names one peer by several addresses. */
+void srd_acknowledge(struct srd_qp *qp, const struct peer *peer, uint16_t count, uint32_t end)
+{
+    struct srd_flow *last = qp->last_flow;
+    uint32_t found = count && last && last->peer == peer ? acknowledge_in(last, count, end) : 0;
+
+    for (struct srd_flow *flow = LIST_FIRST(&peer->srd.flows); flow && found < count;
+         flow = LIST_NEXT(flow, peer_entry))
+        if (flow->qp == qp && flow != last)
+            found += acknowledge_in(flow, count, end);
 }
 
 /* False if it is not what was asked for. */

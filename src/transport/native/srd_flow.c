@@ -109,9 +109,19 @@ bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed)
     const struct srd_flow *flow;
 
     LIST_FOREACH(flow, &srd_qp_of(native_qp_of(qp))->flows, qp_entry)
-        if (!flow->nak && (flow->waiting_count || flow->unfinished || (is_answer_needed && !TAILQ_EMPTY(&flow->sent))))
+        if (!flow->nak && !peer_is_deaf(flow->peer) &&
+            (flow->waiting_count || flow->unfinished || (is_answer_needed && !TAILQ_EMPTY(&flow->sent))))
             return true;
     return false;
+}
+
+void srd_note_deafness(const struct via_qp *qp)
+{
+    const struct srd_flow *flow;
+
+    LIST_FOREACH(flow, &srd_qp_of(native_qp_of(qp))->flows, qp_entry)
+        if (flow->waiting_count || !TAILQ_EMPTY(&flow->sent))
+            peer_note_deafness(flow->peer);
 }
 
 const struct srd_flow *srd_oldest_flow(const struct via_qp *qp)

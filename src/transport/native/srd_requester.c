@@ -105,9 +105,10 @@ ALWAYS_INLINE uint32_t put_requests(struct packet_writer *writer, struct srd_req
     return count;
 }
 
-static void note_sent(struct srd_flow *flow, uint32_t count)
+static void note_sent(struct srd_request *first, uint32_t count)
 {
-    struct srd_request *last = flow->unfinished;
+    struct srd_flow *flow = first->flow;
+    struct srd_request *last = first;
 
     while (!flow->unfinished && count--) {
         last = TAILQ_FIRST(&flow->waiting);
@@ -126,8 +127,8 @@ static bool carries_acknowledgement(const struct srd_flow *flow)
     const struct packet_header *held = &peer->response.header;
 
     return peer->native->delayed_ack == peer && peer->response.owed && held->kind == PACKET_SRD_RESPONSES &&
-           held->source_qp == flow->qp->native.base.number && held->target_qp == flow->destination.number &&
-           TAILQ_EMPTY(&flow->sent);
+           held->attempt && held->source_qp == flow->qp->native.base.number &&
+           held->target_qp == flow->destination.number && TAILQ_EMPTY(&flow->sent);
 }
 
 /* False if there is no room. */
@@ -141,7 +142,8 @@ static bool send_from(struct srd_request *request, const struct via_piece *piece
     bool acknowledges = carries_acknowledgement(flow);
     const struct packet_header header = {
         PACKET_SRD_REQUESTS,
-        {(gives_source ? SRD_HAS_SOURCE : 0) | (base->options.features ? SRD_WRITES_TAKE_NO_RECEIVE : 0)},
+        {(gives_source ? SRD_HAS_SOURCE : 0) |
+         (base->options.features & VIA_QP_WRITES_TAKE_NO_RECEIVE ? SRD_WRITES_TAKE_NO_RECEIVE : 0)},
         acknowledges ? peer->response.header.attempt : 0,
         flow->destination.number,
         base->number,
@@ -161,7 +163,7 @@ static bool send_from(struct srd_request *request, const struct via_piece *piece
     uint32_t count = put_requests(&writer, request, pieces, prefix.qkey);
     if (!writer_commit(&writer, peer, spent))
         return srd_wqe(request)->deferral;
-    note_sent(flow, count);
+    note_sent(request, count);
     if (gives_source) { /* between hosts, a packet that was overdue arrives void */
         peer->srd.sent_source = *source;
         peer->srd.has_sent_source = peer_is_near(peer);
@@ -195,6 +197,9 @@ void srd_give_turns(struct peer *peer, size_t *spent, size_t most)
 
         if (request && !take_turn(request, spent))
             return;
+        /* A write keeps its turn to its end, since the responder remembers only the last request that it refused. */
+        if (flow->unfinished && srd_wqe(flow->unfinished)->op == VIA_OP_WRITE)
+            continue;
         TAILQ_REMOVE(&peer->srd.turns, flow, turn_entry);
         flow->has_turn = next_to_go(flow);
         if (flow->has_turn)

@@ -44,8 +44,8 @@ static int execute_one_sided(const struct arrival *arrival, const struct segment
     if (UNLIKELY(segment->source_lid & VIA_SOURCE_UNKNOWN))
         return (int)fail_request(base, NAK_UNKNOWN_SOURCE,
                                  "its protection domain has no address handle for the source of a read or a write");
-    if (UNLIKELY(segment->flags & VIA_IMMEDIATE &&
-                 !base->options.features != !(arrival->header.srd_flags & SRD_WRITES_TAKE_NO_RECEIVE)))
+    if (UNLIKELY(segment->flags & VIA_IMMEDIATE && !(base->options.features & VIA_QP_WRITES_TAKE_NO_RECEIVE) !=
+                                                       !(arrival->header.srd_flags & SRD_WRITES_TAKE_NO_RECEIVE)))
         return (int)fail_request(base, NAK_MISMATCH, nak_reason(NAK_MISMATCH));
 
     enum nak nak = check_one_sided(base, segment, mkey);

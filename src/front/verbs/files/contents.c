@@ -107,7 +107,8 @@ void contents_list_port(struct visitor *visitor, unsigned device, const struct d
     enter(visitor, PORT, device, device, devices_list()->names[device]);
     add(visitor, ENTRY_TEXT, "state", info->is_down ? "1: DOWN" : "4: ACTIVE");
     add(visitor, ENTRY_TEXT, "phys_state", info->is_down ? "2: Polling" : "5: LinkUp");
-    add(visitor, ENTRY_TEXT, "link_layer", (const char *[]){"Unknown", "InfiniBand", "Ethernet"}[port.link_layer]);
+    add(visitor, ENTRY_TEXT, "link_layer", "%s",
+        (const char *[]){"Unknown", "InfiniBand", "Ethernet"}[port.link_layer]);
     add(visitor, ENTRY_TEXT, "rate", "100 Gb/sec (4X EDR)");
     add(visitor, ENTRY_TEXT, "lid", "0x%x", port.lid);
     add(visitor, ENTRY_TEXT, "lid_mask_count", "%u", port.lmc);

@@ -122,6 +122,7 @@ EXPORTED int open(const char *path, int flags, ...)
     va_list rest;
 
     va_start(rest, flags);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it loses track in a file that is compiled twice */
     mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
     va_end(rest);
     return open_file(path, flags | O_CLOEXEC, mode);

@@ -85,6 +85,7 @@ int open_file(const char *path, int flags, mode_t mode)
 }
 
 /* Without a buffer the result would come from the other libc's heap. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones */
 EXPORTED char *realpath(const char *restrict path, char *restrict resolved)
 {
     static _Atomic(call *) cache;
