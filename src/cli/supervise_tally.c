@@ -185,7 +185,7 @@ static void tell_of_liberty(int status)
         if (each != last && tally->liberties >> i & 1)
             end = stpcpy(stpcpy(end, end == others ? "; if that does not help, try " : ", "), each->name);
     if (end != others)
-        strcpy(end, " or all");
+        stpcpy(end, " or all");
     warnx(
         "if the program fails only under --check, it relies on what no card promises. The last liberty taken was that "
         "%s, which '--no-liberty %s' turns off%s",

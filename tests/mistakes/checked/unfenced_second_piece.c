@@ -20,6 +20,7 @@ int main(int argc, char **argv)
     must(!try_post(IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | (fixed ? IBV_SEND_FENCE : 0), pieces[1],
                    remote_part(server.mr, 2048, 64)),
          "the write");
-    must(!complete(&client) && !complete(&client), "the requests");
+    must(!complete(&client), "the read");
+    must(!complete(&client), "the write");
     return 0;
 }
