@@ -190,6 +190,7 @@ probe_over() {
         case $condition in
         veth) ;;
         cubic | bbr) options+=(--tcp "$condition") ;;
+        jumbo) options+=(--mtu 9000) ;;
         wire) options+=(--wire) ;;
         loss) options+=(--loss 1) times=6 ;;
         1gbit) options+=(--rate 1gbit) times=4 ;;

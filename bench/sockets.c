@@ -17,6 +17,7 @@
 
 enum { PORT = 47911, PING_BYTES = 8, ROUND_TRIPS = 100, SOCKET_BUFFER_BYTES = 8 * MIB };
 enum { DATAGRAM_BYTES = 1500 - 28, BATCH_BYTES = UINT16_MAX / DATAGRAM_BYTES * DATAGRAM_BYTES };
+enum { PACKET_BYTES = 4096, TRAIN_BYTES = 15 * PACKET_BYTES };
 
 static struct {
     _Alignas(128) atomic_ulong arrived_bytes;
@@ -65,6 +66,19 @@ static void use_offloads(bool server)
 static void send_batch(void)
 {
     must(send(fd, source, BATCH_BYTES, 0), "send");
+}
+
+/* As RoCE must: with packets of a path MTU of 4096, which the receiver takes one by one. */
+static void use_trains(bool server)
+{
+    set_option(SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
+    if (!server)
+        set_option(SOL_UDP, UDP_SEGMENT, PACKET_BYTES);
+}
+
+static void send_train(void)
+{
+    must(send(fd, source, TRAIN_BYTES, 0), "send");
 }
 
 /* ---- TCP, which sleeps, so that it can share the CPUs with another flow ---- */
@@ -126,6 +140,7 @@ static const struct work {
 } works[] = {
     {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
     {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_batch},
+    {"udp-4k", SOCK_DGRAM, use_trains, spin_for_datagrams, send_train},
     {"tcp-pingpong", SOCK_STREAM, disable_nagle, echo_tcp, ping_tcp},
     {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
     {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},
@@ -192,7 +207,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], works[i].name) == 0)
             work = &works[i];
     if (!work)
-        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|tcp-pingpong|tcp|tls SECONDS CPU CPU");
+        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|udp-4k|tcp-pingpong|tcp|tls SECONDS CPU CPU");
     double seconds = parse_number(argv[2]);
     child_cpu = (int)parse_number(argv[4]);
     shared = allocate_shared(sizeof *shared);

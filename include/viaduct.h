@@ -77,7 +77,9 @@ struct via_nic_options {
     int host_only;         /* not 0: look for no key, and so open no network socket */
     const struct via_device_options *devices; /* for layers; see viaduct/nic.h */
     uint64_t card;                            /* for layers: an enum via_card; see viaduct/layer.h */
-    uint64_t reserved[6];
+    /* Not 0, or $VIADUCT_ROCE=1: other hosts are reached by RoCE v2, with no key, encryption or authentication. */
+    uint64_t roce;
+    uint64_t reserved[5];
 };
 
 /* Each call makes an independent NIC, with one thread that serves peers while the program does not poll. */

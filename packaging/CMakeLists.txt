@@ -51,6 +51,6 @@ string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libjansson4, libncursesw6, libtinfo6")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # Each is loaded, or run, only when it is first needed.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libssl3 | libssl3t64, binutils")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libssl3 | libssl3t64, libdeflate0, binutils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libipsec-mb1 | libipsec-mb2, libfabric1, libpmix2 | libpmix2t64, perftest")
 include(CPack)

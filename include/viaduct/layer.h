@@ -106,6 +106,17 @@ int via_call_move(struct via_call *call, struct via_inbox *inbox, void *context)
 
 /* ---- Calls that only introduce two queue pairs, which their programs connect with via_qp_modify() ---- */
 
+enum { VIA_CALL_PARAMS = 0xc3 };
+
+/* A greeting may start with this. Over RoCE it is then InfiniBand's own fields, and the rest is the private data; and a
+ * greeting from a card always starts with it. Each side speaks for itself. */
+struct via_call_params {
+    uint8_t mark; /* VIA_CALL_PARAMS */
+    uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
+    uint8_t reject_reason, path_mtu, unused[3];
+    uint32_t ece_vendor, ece_options; /* these do not cross RoCE */
+};
+
 struct via_call_side {
     struct via_endpoint endpoint;
     uint32_t qp_number, sequence; /* the queue pair must send from this sequence number on */

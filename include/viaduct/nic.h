@@ -40,7 +40,8 @@ struct via_network_info {
     uint32_t buffer_bytes;           /* what the kernel granted for arriving datagrams */
     uint16_t port;                   /* UDP */
     const char *fabric;              /* the libfabric provider, or NULL; lasts as long as the NIC */
-    uint64_t reserved[4];
+    uint64_t roce;                   /* not 0: it speaks RoCE v2, and so has no key, cipher or fabric */
+    uint64_t reserved[3];
 };
 
 struct via_peer_counters {

@@ -69,12 +69,16 @@ static void print_network(const struct via_network_info *network)
         printf("Key           none, so only this host can be reached; `viaduct keygen` makes one\n");
         return;
     }
-    printf("Key           %s\n", printable(network->key_file));
-    printf("Fingerprint   %016" PRIx64 "\n", network->key_fingerprint);
-    printf("Cipher        AES-256-GCM, from %s\n", network->cipher);
-    if (network->fabric)
-        printf("Fabric        %s\n", printable(network->fabric));
-    printf("UDP port      %u; each NIC picks its own\n", network->port);
+    if (network->roce) {
+        printf("RoCE v2       on UDP port %u; neither encrypted nor authenticated\n", network->port);
+    } else {
+        printf("Key           %s\n", printable(network->key_file));
+        printf("Fingerprint   %016" PRIx64 "\n", network->key_fingerprint);
+        printf("Cipher        AES-256-GCM, from %s\n", network->cipher);
+        if (network->fabric)
+            printf("Fabric        %s\n", printable(network->fabric));
+        printf("UDP port      %u; each NIC picks its own\n", network->port);
+    }
     printf("UDP buffer    %u KiB; net.core.rmem_max limits it\n", network->buffer_bytes / 1024);
 }
 
@@ -82,6 +86,9 @@ static json_t *network_as_json(const struct via_network_info *network)
 {
     if (!network->port)
         return json_null();
+    if (network->roce)
+        return json_pack("{sb si sI}", "roce", true, "port", network->port, "buffer_bytes",
+                         (json_int_t)network->buffer_bytes);
     char fingerprint[sizeof "0123456789abcdef"];
     snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, network->key_fingerprint);
     json_t *object = json_pack("{ss ss ss si sI ss?}", "key_file", network->key_file, "key_fingerprint", fingerprint,

@@ -10,7 +10,7 @@
 #include "viaduct/check.h"
 #include "viaduct/fault.h"
 
-enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, FABRIC, NIC_SETTINGS };
+enum { ADDRESS, KEY_FILE, UNPROTECTED, PEER_TIMEOUT, PORTS, ADVERTISE, FABRIC, ROCE, NIC_SETTINGS };
 enum { QUIET = NIC_SETTINGS, CARD, DEVICES, DEVICE_NAME, COUNTERS, CHECK, STRICT, IGNORE, LIBERTY, NO_LIBERTY };
 enum { NO_POISON = NO_LIBERTY + 1, REPORT, FAULT, SEED, CAPTURE, NO_MPI_DEFAULTS };
 enum { DEVICE_NAME_MAX = 32 }; /* as the verbs library has it */
@@ -31,6 +31,9 @@ const struct setting settings[] = {
                    "Give peers this address, because a NAT hides ours (VIADUCT_ADVERTISE)"},
     [FABRIC] = {"fabric", "PROVIDER", "VIADUCT_FABRIC", NULL,
                 "Reach other hosts through this libfabric provider, not UDP (VIADUCT_FABRIC)"},
+    [ROCE] = {"roce", NULL, "VIADUCT_ROCE", "1",
+              "Reach cards and kernels on other hosts by RoCE v2, which is neither encrypted nor authenticated "
+              "(VIADUCT_ROCE=1)"},
     [QUIET] = {"quiet", NULL, "VIADUCT_EXPLAIN", "0", "Do not explain failures on stderr (VIADUCT_EXPLAIN=0)"},
     [CARD] = {"card", "NAME", "VIADUCT_CARD", NULL, "Behave as this card does: roce, ib or efa (VIADUCT_CARD)"},
     [DEVICES] = {"devices", "N|INTERFACE,...", "VIADUCT_DEVICES", NULL,

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum { EXIT_OWN_FAILURE = 125 }; /* as env(1) has it, apart from a program's own statuses */
-enum { SETTING_COUNT = 23 };
+enum { SETTING_COUNT = 24 };
 
 /* An option sets its variable to its argument or, if it takes none, to `value`. */
 extern const struct setting {

@@ -9,6 +9,7 @@
 #include "listener.h"
 #include "message.h"
 #include "name.h"
+#include "transport/roce/mad.h"
 
 static int compare_keys(const void *left, const void *right)
 {
@@ -54,9 +55,11 @@ void call_set_peer(struct via_call *call, struct peer *peer)
 
 struct control call_message(const struct via_call *call, enum control_type type, const void *greeting, size_t length)
 {
+    const struct via_call_info *info = &call->info;
     struct control message = {.header = {.kind = PACKET_CONTROL,
-                                         .source_qp = call->info.local.qp_number,
-                                         .sequence = call->info.local.sequence},
+                                         .source_qp = info->local.qp_number,
+                                         .sequence = (call_crosses_roce(call) ? info->remote : info->local).sequence},
+                              .is_plain = call->is_plain,
                               .call = call->key.number,
                               .type = (uint8_t)type,
                               .from_caller = !call->key.caller};
@@ -218,7 +221,12 @@ static void take_greeting(struct via_call *call, const struct control *message)
 static void take_introduction(struct via_call *call, const struct control *message)
 {
     call->info.remote.qp_number = message->header.source_qp;
-    call->info.remote.sequence = message->header.sequence;
+    if (call_crosses_roce(call)) {
+        call->info.remote.sequence = call->info.local.sequence;
+        call->info.local.sequence = message->header.sequence;
+    } else {
+        call->info.remote.sequence = message->header.sequence;
+    }
     take_greeting(call, message);
 }
 
@@ -234,6 +242,7 @@ int call_take(struct via_call *call, struct peer *peer, const struct control *me
     take_introduction(call, message);
     call_advance(call, CALL_REQ_RECEIVED);
     call->space = message->space;
+    call->is_plain = message->is_plain;
     /* Between hosts, a NAT may have changed either address. */
     bool is_ours = message->port && (is_near || nic->has_address(&nic->info, &message->address));
     call->info.local.endpoint = (struct via_endpoint){is_ours ? message->address : nic->info.address, message->port};
@@ -262,6 +271,8 @@ int call_answer(struct via_call *call, const void *greeting, size_t length)
         return via_fail(-ECONNRESET, "the caller has given up, or its process has ended");
     if (call->state != CALL_REQ_RECEIVED)
         return via_fail(-EINVAL, "the call does not wait for an answer");
+    if (call_crosses_roce(call) && call->is_plain && length > mad_room(MAD_REP))
+        return via_fail(-EINVAL, "over RoCE an answer has at most %zu bytes, not %zu", mad_room(MAD_REP), length);
     return say_yes(call, CM_REP, greeting, length);
 }
 
@@ -310,6 +321,11 @@ static void take_hang_up(struct via_call *call, const struct control *message)
         (message->rejection == REJECTION_NO_LISTENER || message->rejection == REJECTION_PORT_DOWN)) {
         call->info.is_peer_down = message->rejection == REJECTION_PORT_DOWN;
         dial_refused(call, message);
+        return;
+    }
+    if (message->rejection == REJECTION_UNANSWERED) {
+        call_fail(call, -EHOSTUNREACH,
+                  "that host does not answer; it must speak RoCE v2 to our address, on UDP port 4791");
         return;
     }
     /* In other states, the program may be yet to read the greeting that is there. */

@@ -48,6 +48,7 @@ struct via_call {
     bool is_guess;                 /* `peer` held the name earlier, but may not now */
     bool may_try_loopback;         /* the dial named no host */
     bool may_settle;
+    bool is_plain;             /* its greetings are a native program's own */
     bool has_starved;          /* a message found no receive... */
     uint32_t starved_sequence; /* ...and this was the number of the latest such */
     uint64_t patient_until_ns;
@@ -69,6 +70,12 @@ struct via_call {
     LIST_ENTRY(via_call) peer_entry;
     TAILQ_ENTRY(via_call) listener_entry, timer_entry;
 };
+
+/* There, each side names the first sequence number that it is to receive, and not the first that it sends. */
+static inline bool call_crosses_roce(const struct via_call *call)
+{
+    return call->peer && call->peer->link->transport;
+}
 
 /* NULL after via_fail(-ENOMEM). */
 struct via_call *call_create(struct via_nic *nic, struct via_inbox *inbox, void *context);

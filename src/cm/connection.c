@@ -30,7 +30,9 @@ static void conclude(struct via_qp *qp, int error, const char *reason, const str
 static void introduce(struct via_call *call, const struct via_qp *qp)
 {
     call->info.local.qp_number = qp->number;
-    call->info.local.sequence = qp->attr.send_sequence;
+    call->is_plain = true;
+    if (!call_crosses_roce(call))
+        call->info.local.sequence = qp->attr.send_sequence;
 }
 
 static void own(struct via_qp *qp, struct via_call *call)
@@ -43,6 +45,8 @@ void connection_begin(struct via_call *call)
 {
     struct via_qp *qp = call->qp;
 
+    if (call_crosses_roce(call))
+        qp->attr.send_sequence = call->info.local.sequence;
     qp_attach(native_qp_of(qp), call->peer, call->info.remote.qp_number, call->info.remote.sequence);
     qp_set_ready(qp);
     binding_drop(qp->object.nic, &call->binding);
@@ -160,6 +164,8 @@ static int accept_call(struct via_call *call, struct via_qp *qp, const void *gre
         return via_fail(-EINVAL, "the queue pair belongs to another NIC");
     if (greeting_check(greeting, length) || check_connectable(qp, call->space))
         return -EINVAL;
+    if (call_crosses_roce(call) && qp->options.type == VIA_QP_EXTENDED)
+        return via_fail(-EOPNOTSUPP, "XRC does not cross RoCE");
     if (call->state == CALL_REQ_RECEIVED)
         introduce(call, qp);
 

@@ -10,6 +10,7 @@
 #include "listener.h"
 #include "message.h"
 #include "name.h"
+#include "transport/roce/mad.h"
 
 enum { LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
 enum { ASK_BACKUP_NS = 100 * NS_PER_MS };
@@ -285,6 +286,16 @@ static uint32_t next_number(struct via_nic *nic)
     return nic->cm->last_number = number;
 }
 
+static int check_for_roce(const struct via_call *call, const struct via_dial *dial)
+{
+    if (call->is_named || dial->own_port || (call->qp && call->qp->options.type == VIA_QP_EXTENDED))
+        return via_fail(-EOPNOTSUPP, "names, dials from peer to peer and XRC do not cross RoCE");
+    if (call->is_plain && dial->greeting_length > mad_room(MAD_REQ))
+        return via_fail(-EINVAL, "over RoCE a greeting has at most %zu bytes, not %zu", mad_room(MAD_REQ),
+                        dial->greeting_length);
+    return 0;
+}
+
 int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address)
 {
     struct via_nic *nic = call->object.nic;
@@ -302,6 +313,8 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     call->may_try_loopback = address_is_wildcard(&address) && !call->is_named;
 
     int error = check_reachable(nic, &info->remote.endpoint.address);
+    if (!error && nic_speaks_roce(nic) && !is_near(call))
+        error = check_for_roce(call, dial);
     if (!error && nic->taps)
         error = taps_run(nic, &(struct tap_event){TAP_DIAL, .device = port_serving(nic, &info->local.endpoint.address)})
                     ->error;

@@ -42,7 +42,7 @@ struct via_nic {
     const struct nic_ops *ops;
     struct link_host *host; /* for time and randomness */
     struct link *link;      /* the first engine's, within this host */
-    struct link *network;   /* NULL without a key */
+    struct link *network;   /* NULL without a key or RoCE */
     bool forked;            /* this is a child's copy */
     bool is_defunct;        /* it is, or the program has closed its descriptors: every call is refused */
     bool closing;
@@ -99,6 +99,11 @@ void nic_make_defunct(struct via_nic *nic);
 static inline uint64_t nic_now_ns(const struct via_nic *nic)
 {
     return nic->host->now_ns(nic->host);
+}
+
+static inline bool nic_speaks_roce(const struct via_nic *nic)
+{
+    return nic->network && nic->network->transport;
 }
 
 /* The NIC that has the queue pair of that number. */

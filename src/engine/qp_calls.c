@@ -24,6 +24,8 @@ int via_qp_create(struct via_domain *domain, const struct via_qp_options *option
             engine_merge(engine_of(queues[i]));
 
     const struct transport *transport = options->type == VIA_QP_RELIABLE_DATAGRAM ? &srd_transport : &native_transport;
+    if (nic_speaks_roce(nic))
+        transport = nic->network->transport;
     return OUTERMOST(nic_leave(nic, qp_create(domain, *options, transport, qp)));
 }
 

@@ -271,9 +271,12 @@ struct link_direct_ops {
     void (*pause)(struct link *link, bool paused);
 };
 
+struct transport;
+
 struct link {
     const struct link_ops *ops;
     const struct link_direct_ops *direct; /* NULL if the link has none */
+    const struct transport *transport;    /* NULL, or the one that takes over the connections that cross it */
     const char *name;
     struct link_host *host;
     void *direct_table; /* ours to write, with `direct` */

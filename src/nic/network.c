@@ -46,13 +46,13 @@ static bool is_word(const char *text, const char *word)
     return !strncasecmp(text, word, strlen(word)) && is_blank(text + strlen(word));
 }
 
-static int read_unprotected(bool option, struct net_config *config)
+static int read_switch(bool option, const char *variable, bool *is_on)
 {
-    const char *text = setting(NULL, "VIADUCT_UNPROTECTED");
+    const char *text = setting(NULL, variable);
 
     if (text && !is_word(text, "0") && !is_word(text, "1"))
-        return via_fail(-EINVAL, "$VIADUCT_UNPROTECTED must be 0 or 1, not \"%.64s\"", text);
-    config->unprotected = option || (text && is_word(text, "1"));
+        return via_fail(-EINVAL, "$%s must be 0 or 1, not \"%.64s\"", variable, text);
+    *is_on = option || (text && is_word(text, "1"));
     return 0;
 }
 
@@ -165,12 +165,23 @@ static int read_fabric(const char *text, bool is_efa, struct network_plan *plan)
     return error ? via_fail(error, "%s", reason.text) : 0;
 }
 
+static int check_roce(const struct via_nic_options *options)
+{
+    if (options->card == VIA_CARD_EFA || setting(options->fabric, "VIADUCT_FABRIC") ||
+        setting(options->advertise, "VIADUCT_ADVERTISE"))
+        return via_fail(-EINVAL, "RoCE does not go with an EFA, a fabric or an advertised address");
+    return 0;
+}
+
 int network_plan(const struct via_nic_options *options, struct network_plan *plan)
 {
     const char *reason;
 
     *plan = (struct network_plan){0};
-    int error = read_unprotected(options->unprotected, &plan->config);
+    int error = read_switch(options->roce, "VIADUCT_ROCE", &plan->has_roce);
+    if (error || plan->has_roce)
+        return error ? error : check_roce(options);
+    error = read_switch(options->unprotected, "VIADUCT_UNPROTECTED", &plan->config.unprotected);
     if (!error)
         error = read_timeout(options->peer_timeout_ms, &plan->config);
     if (!error)

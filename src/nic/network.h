@@ -6,6 +6,7 @@
 
 /* Secret: it holds the key. */
 struct network_plan {
+    bool has_roce; /* and then nothing else */
     bool has_key;
     char key_file[VIA_KEY_FILE_MAX];
     char fabric[64]; /* the provider, or empty */

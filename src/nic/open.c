@@ -12,6 +12,7 @@
 #include "engine/thread.h"
 #include "handler/handler.h"
 #include "network.h"
+#include "roce.h"
 #include "tools/status/write.h"
 #include "tools/taps.h"
 #include "transport/native/tapped.h"
@@ -129,6 +130,8 @@ static void prepare_process(void)
 
 static int open_links(struct via_nic *nic, struct network_plan *plan)
 {
+    if (plan->has_roce)
+        return roce_open(nic);
     if (plan->has_key)
         return network_open(nic, plan);
 

@@ -4,7 +4,7 @@ target_include_directories(fuzzing PUBLIC ../sim)
 target_link_libraries(fuzzing PUBLIC viaduct_objects)
 
 add_custom_target(fuzzers)
-foreach(name datagram frames handshake srd)
+foreach(name datagram frames handshake roce srd)
   if(VIADUCT_SANITIZE MATCHES fuzzer)
     add_executable(fuzz_${name} ${name}.c)
     set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

@@ -1,4 +1,4 @@
-add_library(simulator OBJECT carrier.c lonely.c network.c stream.c trace.c world.c)
+add_library(simulator OBJECT carrier.c lonely.c network.c roce_socket.c stream.c trace.c world.c)
 target_link_libraries(simulator PUBLIC viaduct_objects)
 
 add_executable(schedules schedule.c)
@@ -14,6 +14,7 @@ endforeach()
 foreach(topic datagrams peers references trust)
   viaduct_add_test(sim_${topic} SOURCES ${topic}.c pair.c LIBRARIES simulator viaduct_objects)
 endforeach()
+viaduct_add_test(sim_roce SOURCES roce.c LIBRARIES simulator viaduct_objects)
 viaduct_add_test(sim_srd SOURCES srd.c LIBRARIES simulator viaduct_objects)
 viaduct_add_test(sim_parts SOURCES parts.c LIBRARIES viaduct_objects)
 

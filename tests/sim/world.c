@@ -7,6 +7,8 @@
 
 #include "link/net/ranges.h"
 #include "nic/assembly.h"
+#include "transport/roce/checksum.h"
+#include "transport/roce/roce.h"
 
 /* A node that is never done with one instant, or always due at once, would spin in a real process. */
 enum { PASSES_MAX = 100000 };
@@ -82,8 +84,11 @@ void node_open(struct node *node)
     if (node->is_efa)
         nic_become_efa(nic);
     nic->link = lonely_link(&node->lonely, node->config.slot);
-    struct carrier *carrier = network_bind(node->host, (uint16_t)(WORLD_BASE_PORT + node->config.slot));
-    REQUIRE(net_link_open(nic->host, carrier, &node->config, &nic->network) == 0);
+    if (node->has_roce)
+        REQUIRE(!roce_checksum_load() && !roce_link_open(nic, roce_socket_on(node), &nic->network));
+    else
+        REQUIRE(!net_link_open(nic->host, network_bind(node->host, (uint16_t)(WORLD_BASE_PORT + node->config.slot)),
+                               &node->config, &nic->network));
     REQUIRE(nic_attach_links(nic) == 0);
     REQUIRE(via_domain_create(nic, &node->domain) == 0);
 }

@@ -13,7 +13,7 @@ struct node {
     struct host *host;
     unsigned index;
     struct net_config config; /* change it before node_open() */
-    bool is_efa;              /* the same */
+    bool is_efa, has_roce;    /* the same */
     struct via_nic *nic;      /* NULL while it is not running */
     struct link lonely;
     struct via_domain *domain;
@@ -57,6 +57,9 @@ struct via_peer_info node_peer(struct node *node);
 
 /* lonely.c: the link within a host that has no other NIC. */
 struct link *lonely_link(struct link *link, uint16_t slot);
+
+/* roce_socket.c */
+struct roce_socket *roce_socket_on(struct node *node);
 
 /* trace.c: a tap for the network. */
 void world_trace(void *context, const struct host *from, const struct carrier_path *path, const uint8_t *bytes,

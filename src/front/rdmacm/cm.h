@@ -98,14 +98,6 @@ void channels_leave_to_parent(void);
 /* What comes before a connection. From then on it is ROUTED, and its call has the state. */
 enum id_state { ID_IDLE, ID_BOUND, ID_LISTENING, ID_ADDRESSED, ID_ROUTED };
 
-/* Starts every greeting, and private data follows. Each side speaks for itself, as in InfiniBand's messages. */
-struct conn_params {
-    uint8_t mark;
-    uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
-    uint8_t reject_reason, path_mtu, unused[3];
-    uint32_t ece_vendor, ece_options;
-};
-
 struct id {
     struct rdma_cm_id cm;
     struct handle handle, qp_handle;
@@ -125,7 +117,7 @@ struct id {
     int family_only; /* -1 until the program says */
     uint8_t tos, ack_timeout;
 
-    struct conn_params ours, theirs;
+    struct via_call_params ours, theirs;
     struct ibv_sa_path_rec path;
     struct ibv_qp_init_attr request_qp; /* for rdma_get_request(), if its qp_type is set */
     LIST_HEAD(, group) groups;

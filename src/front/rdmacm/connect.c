@@ -3,7 +3,6 @@
 
 #include "cm.h"
 
-enum { PARAMS_MARK = 0xc3 };
 enum { REJECT_NO_RESOURCES = 3, REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, REJECT_ECE = 35 };
 enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
 /* Programs such as perftest call at the very moment that their peer starts to listen, and count on a kernel being slow.
@@ -26,7 +25,7 @@ static int write_greeting(struct id *id, enum message message, const void *data,
     if (length > room_in(id, message))
         return via_fail(-EINVAL, "%zu bytes of private data exceed the limit of %zu", length,
                         (size_t)room_in(id, message));
-    id->ours.mark = PARAMS_MARK;
+    id->ours.mark = VIA_CALL_PARAMS;
     id->ours.path_mtu = id->path.mtu;
     greeting->length = (uint32_t)(sizeof id->ours + length);
     memcpy(greeting->bytes, &id->ours, sizeof id->ours);
@@ -37,9 +36,9 @@ static int write_greeting(struct id *id, enum message message, const void *data,
 
 /* Returns false if it is not from rdma_cm. */
 static bool read_greeting(const struct id *id, enum message message, const struct via_greeting *greeting,
-                          struct conn_params *params, struct event *event)
+                          struct via_call_params *params, struct event *event)
 {
-    bool is_ours = greeting->length >= sizeof *params && greeting->bytes[0] == PARAMS_MARK;
+    bool is_ours = greeting->length >= sizeof *params && greeting->bytes[0] == VIA_CALL_PARAMS;
     struct rdma_conn_param *param = &event->cm.param.conn; /* it starts as `ud` does */
 
     param->private_data = event->private_data;
@@ -70,7 +69,7 @@ static void show_params(struct id *id, const struct via_call_info *info, struct 
 /* Depths that the program leaves open stay as they are. */
 static int set_params(struct id *id, const struct rdma_conn_param *param)
 {
-    struct conn_params params = id->ours;
+    struct via_call_params params = id->ours;
 
     if (param->responder_resources != RDMA_MAX_RESP_RES)
         params.responder_resources = param->responder_resources;
@@ -281,7 +280,7 @@ bool take_response(struct id *id, struct event *event)
 }
 
 /* 0 if no NIC answered. */
-static int reject_reason(const struct id *id, int error, const struct conn_params *params)
+static int reject_reason(const struct id *id, int error, const struct via_call_params *params)
 {
     if (id_stage(id) == VIA_CALL_REQ_RECEIVED)
         return REJECT_TIMEOUT;
@@ -297,10 +296,10 @@ static int reject_reason(const struct id *id, int error, const struct conn_param
 static void describe_failure(struct id *id, const struct via_call_info *info, struct event *event)
 {
     bool may_have_words = id_stage(id) == VIA_CALL_REQ_SENT || id_stage(id) == VIA_CALL_REP_SENT;
-    struct conn_params params = {0};
+    struct via_call_params params = {0};
 
     /* Otherwise, the greeting is still that of the request or the response. */
-    if (may_have_words && info->greeting.bytes[offsetof(struct conn_params, reject_reason)])
+    if (may_have_words && info->greeting.bytes[offsetof(struct via_call_params, reject_reason)])
         read_greeting(id, MESSAGE_REJECTION, &info->greeting, &params, event);
 
     int reason = reject_reason(id, info->error, &params);
@@ -384,7 +383,7 @@ int rdma_disconnect(struct rdma_cm_id *id)
     return ours->has_ended ? cm_unlock(result) : id_complete(ours, result);
 }
 
-/* The caller's confirmation is never lost, so there is nothing to hurry. */
+/* The caller's first message confirms the connection by itself, so there is nothing to hurry. */
 int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
     struct id *ours;

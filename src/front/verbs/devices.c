@@ -79,6 +79,7 @@ const struct devices *devices_list(void)
 int devices_describe_in(const struct nic *nic, unsigned device, struct device_description *description)
 {
     description->host_id = nic->info.host_id;
+    description->has_roce = nic->info.network.roce;
     description->limits = nic->info.limits;
     return via_device_query(nic->native, device, &description->info);
 }

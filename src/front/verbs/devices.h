@@ -23,6 +23,7 @@ struct nic;
 /* A device as it is now. */
 struct device_description {
     uint64_t host_id;
+    bool has_roce;
     struct via_limits limits;
     struct via_device_info info;
 };

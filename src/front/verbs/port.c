@@ -117,11 +117,12 @@ int port_find_lid(struct ibv_context *context, uint16_t lid, struct via_address 
 
 /* ---- The rest ---- */
 
-static enum ibv_mtu active_mtu(const struct via_device_info *info)
+static enum ibv_mtu active_mtu(const struct device_description *description)
 {
+    const struct via_device_info *info = &description->info;
     enum ibv_mtu mtu = IBV_MTU_4096;
 
-    while (the_card()->mtu_follows_interface && info->interface_mtu && mtu > IBV_MTU_256 &&
+    while ((the_card()->mtu_follows_interface || description->has_roce) && info->interface_mtu && mtu > IBV_MTU_256 &&
            mtu_bytes(mtu) + ROCE_HEADER_BYTES > info->interface_mtu)
         mtu--;
     return mtu;
@@ -135,7 +136,7 @@ void port_describe(const struct device_description *description, struct ibv_port
     *attr = (struct ibv_port_attr){
         .state = info->is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
-        .active_mtu = active_mtu(info),
+        .active_mtu = active_mtu(description),
         .gid_tbl_len = (int)card->gid_table_length,
         .port_cap_flags = card->link_layer == IBV_LINK_LAYER_ETHERNET ? IBV_PORT_IP_BASED_GIDS : 0,
         .max_msg_sz = is_efa() ? description->limits.datagram_bytes

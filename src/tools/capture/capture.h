@@ -12,42 +12,12 @@
 
 #include "device/traffic.h"
 #include "transport/native/peer.h"
+#include "transport/roce/wire.h"
 
 enum {
-    ROCE_HEADERS_MAX = 32,                      /* after the base transport header */
     ROCE_PACKET_MAX = EFA_DATAGRAM_BYTES + 128, /* from Ethernet's header to the checksum */
     CAPTURE_BATCH_BYTES = 2 * LINK_PACKET_MAX,
     CAPTURE_LOCK_USERS = 0, /* the byte of the file on which each NIC holds a shared lock */
-};
-
-/* An opcode is a transport and an operation. Those of a message's packets are its first's, plus a place. */
-enum roce_transport { ROCE_RC = 0x00, ROCE_UC = 0x20, ROCE_UD = 0x60, ROCE_XRC = 0xa0 };
-enum roce_place { ROCE_FIRST, ROCE_MIDDLE, ROCE_LAST, ROCE_LAST_IMMEDIATE, ROCE_ONLY, ROCE_ONLY_IMMEDIATE };
-enum roce_operation {
-    ROCE_SEND = 0x00,
-    ROCE_WRITE = 0x06,
-    ROCE_READ = 0x0c,
-    ROCE_DATA_FIRST,
-    ROCE_DATA_MIDDLE,
-    ROCE_DATA_LAST,
-    ROCE_DATA_ONLY,
-    ROCE_ACKNOWLEDGE,
-    ROCE_ATOMIC_ACKNOWLEDGE,
-    ROCE_COMPARE_SWAP,
-    ROCE_FETCH_ADD,
-    ROCE_SEND_LAST_INVALIDATE = 0x16,
-    ROCE_SEND_ONLY_INVALIDATE,
-};
-
-struct roce {
-    unsigned opcode;
-    bool is_solicited, wants_acknowledgement;
-    uint32_t source_qp, target_qp, psn;
-    uint8_t headers[ROCE_HEADERS_MAX];
-    size_t header_length;
-    const void *payload;
-    size_t length;
-    const char *comment; /* or NULL; short */
 };
 
 struct station {
@@ -73,20 +43,6 @@ struct capture {
     uint32_t datagram_psn;             /* for those whose sender's is unknown */
     struct capture_file file;
 };
-
-/* Returns the place after it. */
-static inline uint8_t *put_big_endian(uint8_t *at, uint64_t value, size_t bytes)
-{
-    while (bytes--)
-        *at++ = (uint8_t)(value >> 8 * bytes);
-    return at;
-}
-
-static inline void roce_add(struct roce *roce, uint64_t value, size_t bytes)
-{
-    put_big_endian(roce->headers + roce->header_length, value, bytes);
-    roce->header_length += bytes;
-}
 
 /* Packets are untrusted, and are followed as far as they make sense. */
 void capture_requests(struct capture *capture, struct packet_header header, const uint8_t *packet, size_t length);

@@ -58,7 +58,5 @@ bool part_take(const uint8_t *packet, size_t length, size_t *at, struct part *pa
 void write_fetch(struct capture *capture, struct roce roce, const struct part *part);
 void write_packet(struct capture *capture, struct roce roce, const struct part *part, int place);
 
-enum { SYNDROME_ACK = 0x1f /* without credits */ };
-
 /* Also gives `roce` its comment. */
 unsigned syndrome_of_nak(struct roce *roce, struct frame nak);

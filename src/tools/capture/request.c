@@ -1,54 +1,23 @@
 /* Requests and datagrams, as RoCE would carry them. */
 #include "flow.h"
 
-static void add_target(struct roce *roce, const struct extent *extent)
-{
-    roce_add(roce, extent->address, 8);
-    roce_add(roce, extent->key, 4);
-}
-
 void write_fetch(struct capture *capture, struct roce roce, const struct part *part)
 {
-    struct atomic_operands operands;
+    struct atomic_operands operands = {0};
 
-    add_target(&roce, &part->extent);
-    roce.wants_acknowledgement = true;
-    if (part->frame.op == VIA_OP_READ) {
-        roce.opcode |= ROCE_READ;
-        roce_add(&roce, part->extent.length, 4);
-    } else {
-        bool compares = part->frame.op == VIA_OP_COMPARE_SWAP;
-
+    if (part->frame.op != VIA_OP_READ)
         copy_untrusted(&operands, part->payload.iov_base, sizeof operands);
-        roce.opcode |= compares ? ROCE_COMPARE_SWAP : ROCE_FETCH_ADD;
-        roce_add(&roce, operands.operand, 8);
-        roce_add(&roce, compares ? operands.compare : 0, 8);
-    }
+    roce_describe_fetch(&roce, part->frame.op, &part->extent, operands);
     capture_write(capture, &roce);
 }
 
 void write_packet(struct capture *capture, struct roce roce, const struct part *part, int place)
 {
     const struct frame *frame = &part->frame;
-    bool is_send = frame->op == VIA_OP_SEND, is_last = place >= ROCE_LAST;
-    unsigned operation = (is_send ? ROCE_SEND : ROCE_WRITE) + (unsigned)place;
 
-    if (!is_send && (place == ROCE_FIRST || place == ROCE_ONLY)) {
-        add_target(&roce, &part->extent);
-        roce_add(&roce, part->extent.length, 4);
-    }
-    if (is_last && frame->flags & FRAME_IMMEDIATE) {
-        /* Verbs programs give it in network order already. */
-        roce_add(&roce, __builtin_bswap32(frame->value), 4);
-        operation++;
-    } else if (is_last && frame->flags & FRAME_INVALIDATE) {
-        roce_add(&roce, frame->value, 4);
-        operation = place == ROCE_LAST ? ROCE_SEND_LAST_INVALIDATE : ROCE_SEND_ONLY_INVALIDATE;
-    }
-    roce.is_solicited = is_last && frame->flags & FRAME_SOLICITED;
-    roce.wants_acknowledgement = is_last && (roce.opcode == ROCE_RC || roce.opcode == ROCE_XRC);
+    roce.wants_acknowledgement = place >= ROCE_LAST && (roce.opcode == ROCE_RC || roce.opcode == ROCE_XRC);
     roce.comment = frame->op == VIA_OP_ATOMIC_WRITE ? "an atomic write" : NULL;
-    roce.opcode |= operation;
+    roce_describe_part(&roce, frame->op, (enum roce_place)place, &part->extent, frame->flags, frame->value);
     capture_write(capture, &roce);
 }
 

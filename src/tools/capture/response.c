@@ -1,35 +1,24 @@
 /* Acknowledgements, NAKs and data, as RoCE would carry them. */
 #include "flow.h"
 
-enum {
-    SYNDROME_NOT_READY = 0x20,
-    SYNDROME_SEQUENCE = 0x60,
-    SYNDROME_INVALID,
-    SYNDROME_ACCESS,
-    SYNDROME_OPERATION,
-};
-
 /* Where a card would stay silent until the requester times out, we show the error that also makes it try again. */
-static const struct {
-    uint8_t syndrome;
-    const char *comment;
-} naks[NAK_CODES] = {
-    [NAK_NO_RECEIVE] = {SYNDROME_NOT_READY, "no receive is posted"},
-    [NAK_NOT_READY] = {SYNDROME_SEQUENCE, "the queue pair has not moved to RTR; a card would not answer"},
-    [NAK_IN_ERROR] = {SYNDROME_SEQUENCE, "the queue pair is in the error state; a card would not answer"},
-    [NAK_WRONG_SOURCE] = {SYNDROME_SEQUENCE, "the queue pair is connected to another; a card would not answer"},
-    [NAK_WRONG_SEQUENCE] = {SYNDROME_SEQUENCE, "the queue pair expects another sequence number"},
-    [NAK_NO_QP] = {SYNDROME_SEQUENCE, "there is no such queue pair; a card would not answer"},
-    [NAK_ACCESS] = {SYNDROME_ACCESS, "the key, range, right or domain is wrong"},
-    [NAK_QP_ACCESS] = {SYNDROME_INVALID, "the queue pair does not allow this operation"},
-    [NAK_TOO_LONG] = {SYNDROME_INVALID, "the message is longer than the receive"},
-    [NAK_MISALIGNED] = {SYNDROME_INVALID, "the address is no multiple of 8"},
-    [NAK_BAD_RECEIVE] = {SYNDROME_OPERATION, "the receive has a piece that may not be written"},
-    [NAK_NO_SRQ] = {SYNDROME_INVALID, "there is no such shared receive queue"},
-    [NAK_VOID] = {SYNDROME_OPERATION, "the request was cut short; a card would not have sent it"},
-    [NAK_QKEY] = {SYNDROME_INVALID, "the queue pair has another qkey"},
-    [NAK_UNKNOWN_SOURCE] = {SYNDROME_OPERATION, "the requester's address has no handle"},
-    [NAK_MISMATCH] = {SYNDROME_INVALID, "only one end was made for unsolicited writes"},
+static const char *const comments[NAK_CODES] = {
+    [NAK_NO_RECEIVE] = "no receive is posted",
+    [NAK_NOT_READY] = "the queue pair has not moved to RTR; a card would not answer",
+    [NAK_IN_ERROR] = "the queue pair is in the error state; a card would not answer",
+    [NAK_WRONG_SOURCE] = "the queue pair is connected to another; a card would not answer",
+    [NAK_WRONG_SEQUENCE] = "the queue pair expects another sequence number",
+    [NAK_NO_QP] = "there is no such queue pair; a card would not answer",
+    [NAK_ACCESS] = "the key, range, right or domain is wrong",
+    [NAK_QP_ACCESS] = "the queue pair does not allow this operation",
+    [NAK_TOO_LONG] = "the message is longer than the receive",
+    [NAK_MISALIGNED] = "the address is no multiple of 8",
+    [NAK_BAD_RECEIVE] = "the receive has a piece that may not be written",
+    [NAK_NO_SRQ] = "there is no such shared receive queue",
+    [NAK_VOID] = "the request was cut short; a card would not have sent it",
+    [NAK_QKEY] = "the queue pair has another qkey",
+    [NAK_UNKNOWN_SOURCE] = "the requester's address has no handle",
+    [NAK_MISMATCH] = "only one end was made for unsolicited writes",
 };
 
 /* The caller adds the operation. */
@@ -110,22 +99,12 @@ static void acknowledge(struct capture *capture, struct flow *flow, uint32_t seq
     }
 }
 
-/* InfiniBand's codes go 10, 20, 30, 40, 60, 80, 120 us and so on; 0 is the longest. */
-static unsigned timer_code(uint32_t delay_us)
-{
-    unsigned code = 1;
-
-    while (code < 32 && (code == 1 ? 10U : (code % 2 ? 15U : 10U) << code / 2) < delay_us)
-        code++;
-    return code % 32;
-}
-
 unsigned syndrome_of_nak(struct roce *roce, struct frame nak)
 {
-    enum nak known = nak.flags < NAK_CODES && naks[nak.flags].comment ? nak.flags : NAK_WRONG_SEQUENCE;
+    enum nak known = nak.flags < NAK_CODES && comments[nak.flags] ? nak.flags : NAK_WRONG_SEQUENCE;
 
-    roce->comment = naks[known].comment;
-    return naks[known].syndrome | (known == NAK_NO_RECEIVE ? timer_code(nak.value) : 0);
+    roce->comment = comments[known];
+    return roce_syndrome(known, nak.value);
 }
 
 static void refuse(struct capture *capture, struct flow *flow, struct frame frame)

@@ -12,6 +12,7 @@
 #include "capture.h"
 #include "flow.h"
 #include "tools/taps.h"
+#include "transport/roce/checksum.h"
 #include "viaduct/capture.h"
 
 static pthread_mutex_t choice_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -135,7 +136,7 @@ int capture_open(struct via_nic *nic)
     pthread_mutex_lock(&choice_mutex);
 
     const char *path = chosen_path ? chosen_path : secure_getenv("VIADUCT_CAPTURE");
-    int error = path && *path ? attach(nic, path) : 0;
+    int error = !path || !*path ? 0 : roce_checksum_load() ? -ELIBACC : attach(nic, path);
     pthread_mutex_unlock(&choice_mutex);
     return error;
 }

@@ -52,9 +52,9 @@ struct native_qp {
 
 extern const struct transport native_transport, srd_transport;
 
+/* The state of every transport starts with it. */
 static inline struct native_qp *native_qp_of(const struct via_qp *qp)
 {
-    DEBUG_ASSERT(qp->transport == &native_transport || qp->transport == &srd_transport);
     return CONTAINER_OF(qp, struct native_qp, base);
 }
 

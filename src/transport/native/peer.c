@@ -117,6 +117,10 @@ int peer_find(struct native *native, const struct link_address *address, struct 
         (*peer)->is_elsewhere = true;
     if (native->network)
         engine_note_activity(native->engine);
+    if (error == -EAFNOSUPPORT)
+        return via_fail(-ENETUNREACH,
+                        "RoCE uses only the NIC's own address, and the peer's is of the other IP version: "
+                        "choose one with --address");
     return error ? fail_to(error, "open a channel to the peer") : 0;
 }
 

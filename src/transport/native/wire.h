@@ -101,6 +101,7 @@ enum rejection {
     REJECTION_FULL,
     REJECTION_NOT_A_DIAL,
     REJECTION_PORT_DOWN,
+    REJECTION_UNANSWERED, /* only RoCE says so, of a peer that is silent */
     REJECTIONS
 };
 
@@ -113,7 +114,8 @@ struct control {
     uint16_t greeting_length;
     uint8_t from_caller;
     /* The rest, up to the greeting, is for a call. */
-    uint8_t space, peer_to_peer, unused;
+    uint8_t space, peer_to_peer;
+    uint8_t is_plain; /* for RoCE, in any message: the greeting is a native program's, with no via_call_params */
     uint16_t port, source_port;
     struct via_address address, source_address;
     uint8_t greeting[VIA_GREETING_MAX]; /* sent up to its length */

@@ -1,0 +1,36 @@
+/* Sharing port 4791 with no daemon.
+ *
+ * The port is a fixed SO_REUSEPORT group of one socket for each slot, and a filter steers each packet to its slot's.
+ * If a socket were closed, the kernel would move another into its place. So every member holds all of them, reads only
+ * its own, and hands the whole set to newcomers. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/un.h>
+
+#include "socket.h"
+
+union ip_address {
+    struct sockaddr any;
+    struct sockaddr_in four;
+    struct sockaddr_in6 six;
+};
+
+struct group {
+    uint8_t ip[16];
+    uint32_t scope;
+    int fds[ROCE_SLOTS]; /* the first gets what names no NIC, and any member may read it */
+    int door;            /* where newcomers ask */
+};
+
+/* Returns its length. */
+socklen_t group_address(const struct group *group, const uint8_t ip[16], union ip_address *address);
+/* An abstract name that belongs to the group's address. Returns its length. */
+socklen_t group_name(const struct group *group, const char *kind, unsigned number, struct sockaddr_un *name);
+/* Returns a descriptor that is bound to such a name, or -errno. */
+int group_claim(const struct group *group, int type, const char *kind, unsigned number);
+/* Makes the group, or joins it. The caller has set `ip` and `scope`, and calls group_leave() even if this fails. */
+int group_join(struct group *group, uint16_t slot, char reason[ROCE_REASON_BYTES]);
+/* For when `door` is readable. */
+void group_admit(const struct group *group);
+void group_leave(struct group *group);

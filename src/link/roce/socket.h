@@ -1,0 +1,67 @@
+/* What RoCE asks of UDP: port 4791 of one address, which all of a user's NICs on that address share.
+ *
+ * Every operation runs under the NIC's lock. None blocks, and none is a cancellation point. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    ROCE_PORT = 4791,
+    ROCE_PACKET_BYTES = 4096 + 64, /* no valid packet is longer */
+    ROCE_TRAIN_BYTES = 65000,
+    ROCE_TRAIN_PACKETS = 64,
+    ROCE_TRAINS = 64, /* in one send() */
+    /* A packet goes to the NIC whose slot is in the top bits of its queue pair's number, or of its connection's id. */
+    ROCE_SLOTS = 64,
+    ROCE_ID_SLOT_AT = 26,
+};
+
+/* Packets for one queue pair, back to back. All but the last have `packet_bytes`. Over IPv4 their ids count from 0. */
+struct roce_train {
+    const uint8_t *ip; /* 16 bytes; an IPv4 address is ::ffff:a.b.c.d */
+    const uint8_t *bytes;
+    uint32_t length, packet_bytes;
+};
+
+struct roce_arrival {
+    const uint8_t *bytes;
+    uint32_t length;
+    uint8_t ip[16];
+    uint16_t port;
+    uint8_t traffic_class; /* with ECN's two bits */
+    bool is_passed_on;
+};
+
+struct roce_socket;
+
+struct roce_socket_ops {
+    void (*close)(struct roce_socket *socket);
+    /* Returns how many trains have left, or why the first could not. That may have cleared `has_trains`. */
+    int (*send)(struct roce_socket *socket, const struct roce_train *trains, size_t count);
+    /* Both return how many arrivals there are at *arrivals, until the next call of either. The second is for what makes
+     * fds[1] readable: packets that name no NIC, and those that were passed on. */
+    size_t (*receive)(struct roce_socket *socket, struct roce_arrival **arrivals);
+    size_t (*serve)(struct roce_socket *socket, struct roce_arrival **arrivals);
+    /* Claims one of the connection manager's ports. Returns a handle for unlisten(), or -EADDRINUSE. */
+    int (*listen)(struct roce_socket *socket, uint16_t port);
+    void (*unlisten)(struct roce_socket *socket, int handle);
+    /* Gives a packet to the NIC that has claimed that port. -ECONNREFUSED if none has. */
+    int (*pass_on)(struct roce_socket *socket, uint16_t port, const struct roce_arrival *arrival);
+};
+
+struct roce_socket {
+    const struct roce_socket_ops *ops;
+    uint8_t ip[16];
+    int fds[2];
+    uint32_t buffer_bytes;  /* for packets that wait, as the kernel counts them */
+    uint32_t interface_mtu; /* when it was opened; 0 if unknown */
+    bool has_trains;        /* if not, each train must be a single packet */
+};
+
+enum { ROCE_REASON_BYTES = 200 };
+
+/* `slot` is from 1 to ROCE_SLOTS - 1, and the caller's alone. On -EADDRINUSE, `reason` says who has the port. */
+int roce_socket_open(const uint8_t ip[16], uint32_t interface_index, uint16_t slot, struct roce_socket **socket,
+                     char reason[ROCE_REASON_BYTES]);

@@ -1,0 +1,18 @@
+/* RoCE's invariant checksum, which covers the IP and UDP headers too. */
+#pragma once
+
+#include "link/roce/socket.h"
+#include "viaduct.h"
+
+/* What it needs of them. Over IPv4, "don't fragment" is set. */
+struct roce_envelope {
+    const struct via_address *source, *destination;
+    uint16_t source_port, id;
+};
+
+/* Comes before the others. Returns 0, or -ELIBACC after via_fail(). */
+int roce_checksum_load(void);
+/* Fills in the last four of a packet's `length` bytes. */
+void roce_seal(struct roce_envelope envelope, uint8_t *packet, size_t length);
+/* A socket does not show IPv4's id, so any is accepted that fits. That leaves 16 bits of the check. */
+bool roce_is_intact(struct roce_envelope envelope, const uint8_t *packet, size_t length);

@@ -1,0 +1,451 @@
+/* src/cm decides everything, and takes its messages to be reliable. This gives them InfiniBand's ids, repeats them
+ * until they are answered, and passes on each of the peer's once. */
+#include <search.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "roce.h"
+#include "translate.h"
+#include "transport/native/control.h"
+
+enum {
+    TIMEOUT = 18, /* 1.07 s; what we tell peers, and the longest that we wait before a repeat */
+    RETRIES = 15,
+    DECISION_TIMEOUT = 24, /* 69 s: what we ask for when the program is slow, as the kernel does */
+    FIRST_REPEAT_NS = 100 * NS_PER_MS,
+    HANG_UP_NS = 250 * NS_PER_MS, /* for which a process that is ending waits for a DREP */
+    CONNECTIONS_MAX = 2 * QP_INDEXES,
+    LOOK_NS = 20 * NS_PER_MS, /* at least, between walks through the timers */
+    SERVICE_TYPE_RC = 0,
+    SERVICE_TYPE_UC = 1,
+};
+#define UDP_QKEY UINT32_C(0x01234567) /* rdma_cm's */
+
+enum stage {
+    ASKING,    /* our REQ is unanswered */
+    DECIDING,  /* the program has the peer's REQ, or its REP */
+    ANSWERING, /* our REP is */
+    ESTABLISHED,
+    HANGING_UP, /* our DREQ is */
+    ENDED,      /* and remembered for a while, so that repeats get the same answer */
+};
+
+/* A connection is found by our own id, and by the number under which src/cm knows it: the peer's id, if it called. */
+struct key {
+    const struct roce_channel *caller; /* NULL for our id */
+    uint32_t id;
+    struct roce_connection *connection;
+};
+
+struct roce_connection {
+    struct key own, other;
+    struct roce_channel *channel;
+    enum stage stage;
+    bool is_ours, is_look_up;
+    uint32_t remote_id, own_qp, remote_qp;
+    uint64_t transaction; /* of the peer's request */
+    struct mad last;      /* that we sent; before that, the start of our answer */
+    uint64_t since_ns, due_ns, end_ns;
+    LIST_ENTRY(roce_connection) entry;
+    TAILQ_ENTRY(roce_connection) timed_entry;
+};
+
+/* Stands for the space of our own calls' numbers. */
+static const struct roce_channel own_calls;
+
+static int compare(const void *left, const void *right)
+{
+    const struct key *one = left, *other = right;
+
+    if (one->caller != other->caller)
+        return (uintptr_t)one->caller < (uintptr_t)other->caller ? -1 : 1;
+    return (one->id > other->id) - (one->id < other->id);
+}
+
+static struct roce_connection *find(struct roce_link *link, const struct roce_channel *caller, uint32_t id)
+{
+    struct key **found = tfind(&(struct key){caller, id, NULL}, &link->connection_tree, compare);
+
+    return found ? (*found)->connection : NULL;
+}
+
+static void drop_key(struct roce_link *link, struct key *key)
+{
+    if (key->connection && find(link, key->caller, key->id) == key->connection)
+        tdelete(key, &link->connection_tree, compare);
+    key->connection = NULL;
+}
+
+static uint64_t timeout_ns(unsigned code)
+{
+    return UINT64_C(4096) << code;
+}
+
+/* With an `end_ns` of 0 it has no timer. */
+static void set_timer(struct roce_link *link, struct roce_connection *connection, uint64_t delay_ns, uint64_t end_ns)
+{
+    if (connection->end_ns)
+        TAILQ_REMOVE(&link->timed, connection, timed_entry);
+    connection->since_ns = nic_now_ns(link->nic);
+    connection->due_ns = connection->since_ns + delay_ns;
+    connection->end_ns = end_ns ? connection->since_ns + end_ns : 0;
+    if (end_ns && connection->stage == ENDED)
+        TAILQ_INSERT_TAIL(&link->timed, connection, timed_entry);
+    else if (end_ns)
+        TAILQ_INSERT_HEAD(&link->timed, connection, timed_entry);
+    if (end_ns)
+        link->repeat_ns = least(link->repeat_ns, connection->due_ns);
+}
+
+static void forget(struct roce_link *link, struct roce_connection *connection)
+{
+    set_timer(link, connection, 0, 0);
+    drop_key(link, &connection->own);
+    drop_key(link, &connection->other);
+    LIST_REMOVE(connection, entry);
+    link->connection_count--;
+    free(connection);
+}
+
+/* `caller` and `number` are as src/cm knows the call. The top of our id steers the peer's messages to this NIC. */
+static struct roce_connection *add(struct roce_link *link, struct roce_channel *channel,
+                                   const struct roce_channel *caller, uint32_t number)
+{
+    struct roce_connection *connection = TAILQ_LAST(&link->timed, roce_timed);
+    uint32_t id;
+
+    if (link->connection_count == CONNECTIONS_MAX && connection && connection->stage == ENDED)
+        forget(link, connection);
+    if (link->connection_count == CONNECTIONS_MAX || !(connection = malloc(sizeof *connection)))
+        return NULL;
+    do
+        id = (uint32_t)link->base.slot << ROCE_ID_SLOT_AT | nic_random(link->nic) >> (32 - ROCE_ID_SLOT_AT);
+    while (find(link, NULL, id));
+    *connection = (struct roce_connection){{NULL, id, connection},
+                                           {caller, number, connection},
+                                           channel,
+                                           .is_ours = caller == &own_calls,
+                                           .last.local_id = id};
+    LIST_INSERT_HEAD(&channel->connections, connection, entry);
+    link->connection_count++;
+    if (tsearch(&connection->own, &link->connection_tree, compare) &&
+        tsearch(&connection->other, &link->connection_tree, compare))
+        return connection;
+    forget(link, connection);
+    return NULL;
+}
+
+static void send_mad(struct roce_link *link, const struct roce_channel *channel, const struct mad *mad)
+{
+    uint8_t bytes[MAD_BYTES];
+    struct roce roce = mad_put(mad, bytes, link->datagram_psn++);
+
+    roce_queue(link, channel, &roce);
+}
+
+/* For a message that needs nothing kept. It leaves at once, since the channel may be only the caller's. */
+static void reply(struct roce_link *link, const struct roce_channel *channel, const struct mad *to, struct mad mad)
+{
+    mad.transaction = to->transaction;
+    mad.local_id = to->remote_id;
+    mad.remote_id = to->local_id;
+    mad.service = to->service;
+    mad.port = to->port;
+    send_mad(link, channel, &mad);
+    roce_flush(link);
+}
+
+static void enter(struct roce_link *link, struct roce_connection *connection, enum stage stage)
+{
+    bool is_awaiting = stage == ASKING || stage == ANSWERING || stage == HANGING_UP;
+    uint64_t patience_ns = (RETRIES + 1) * timeout_ns(TIMEOUT);
+
+    connection->stage = stage;
+    set_timer(link, connection, is_awaiting ? FIRST_REPEAT_NS : patience_ns,
+              is_awaiting || stage == ENDED ? patience_ns : 0);
+    if (connection->is_ours && stage >= HANGING_UP) /* a refused call tries again under the same number */
+        drop_key(link, &connection->other);
+}
+
+/* ---- What src/cm says ---- */
+
+/* An answer repeats the transaction, and a DREQ starts one. */
+static void say(struct roce_link *link, struct roce_connection *connection, const struct control *message,
+                enum mad_attribute attribute, enum stage stage)
+{
+    struct mad *mad = &connection->last;
+
+    *mad = (struct mad){attribute == MAD_DREQ ? ~mad->transaction : mad->transaction,
+                        link->guid,
+                        attribute,
+                        connection->own.id,
+                        connection->remote_id,
+                        mad->service,
+                        mad->port,
+                        .qkey = UDP_QKEY,
+                        .path_mtu = (uint32_t)__builtin_ctz(roce_link_mtu(link) / PATH_MTU_MIN) + 1,
+                        .timeout = TIMEOUT,
+                        .own_timeout = TIMEOUT,
+                        .retries = RETRIES,
+                        .about = connection->stage != DECIDING ? MAD_ABOUT_OTHER
+                                 : connection->is_ours         ? MAD_ABOUT_REP
+                                                               : MAD_ABOUT_REQ,
+                        .source.address = link->address,
+                        .destination = connection->channel->address};
+    mad_take_message(mad, message);
+    if (message->type != CM_DREQ)
+        connection->own_qp = mad->qp_number;
+    if (attribute == MAD_DREQ)
+        mad->qp_number = connection->remote_qp;
+    send_mad(link, connection->channel, mad);
+    enter(link, connection, stage);
+}
+
+static void hang_up(struct roce_link *link, struct roce_connection *connection, const struct control *message)
+{
+    if (connection->stage >= HANGING_UP)
+        return;
+    if (connection->stage == ASKING) /* the peer's REP will be rejected */
+        enter(link, connection, ENDED);
+    else if (connection->stage == DECIDING)
+        say(link, connection, message, connection->is_look_up ? MAD_SIDR_REP : MAD_REJ, ENDED);
+    else
+        say(link, connection, message, MAD_DREQ, HANGING_UP);
+}
+
+static void ask(struct roce_link *link, struct roce_channel *channel, const struct control *message)
+{
+    struct roce_connection *connection = add(link, channel, &own_calls, message->call);
+
+    if (!connection) {
+        via_explain("a call is lost, for want of memory");
+        return;
+    }
+    connection->is_look_up = message->space == VIA_SPACE_DATAGRAMS;
+    connection->last.transaction = link->guid ^ connection->own.id;
+    say(link, connection, message, connection->is_look_up ? MAD_SIDR_REQ : MAD_REQ, ASKING);
+}
+
+void roce_send_control(struct roce_link *link, struct roce_channel *channel, const struct control *message)
+{
+    struct roce_connection *connection = find(link, message->from_caller ? &own_calls : channel, message->call);
+
+    if (!connection && message->type == CM_REQ)
+        ask(link, channel, message);
+    else if (connection && message->type == CM_DREQ)
+        hang_up(link, connection, message);
+    else if (connection && connection->stage == DECIDING && connection->is_look_up)
+        say(link, connection, message, MAD_SIDR_REP, ENDED);
+    else if (connection && connection->stage == DECIDING)
+        say(link, connection, message, connection->is_ours ? MAD_RTU : MAD_REP,
+            connection->is_ours ? ESTABLISHED : ANSWERING);
+}
+
+/* ---- What the peer says ---- */
+
+/* src/cm may answer at once. */
+static void tell(struct roce_link *link, struct roce_connection *connection, struct control message, enum stage stage)
+{
+    message.call = connection->other.id;
+    message.from_caller = !connection->is_ours;
+    message.address = link->address;
+    enter(link, connection, stage);
+    roce_deliver(connection->channel, LANE_RESPONSE, &message, control_size(&message));
+}
+
+static void repeat(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+{
+    if (connection->stage == DECIDING && !connection->is_look_up)
+        send_mad(link, connection->channel,
+                 &(struct mad){mad->transaction, 0, MAD_MRA, connection->own.id, connection->remote_id,
+                               .timeout = DECISION_TIMEOUT,
+                               .about = connection->is_ours ? MAD_ABOUT_REP : MAD_ABOUT_REQ});
+    else if (connection->stage != DECIDING && connection->last.attribute > MAD_REQ &&
+             connection->last.attribute != MAD_SIDR_REQ)
+        send_mad(link, connection->channel, &connection->last);
+}
+
+/* 0 if it may go to its listener. */
+static uint32_t objection_to(const struct roce_link *link, const struct mad *mad)
+{
+    if (mad->service != (mad->attribute == MAD_REQ ? MAD_SERVICE_TCP : MAD_SERVICE_UDP) || !mad->port)
+        return REJECT_NO_SERVICE;
+    if (mad->attribute == MAD_SIDR_REQ)
+        return 0;
+    if (mad->service_type != SERVICE_TYPE_RC && mad->service_type != SERVICE_TYPE_UC)
+        return REJECT_BAD_SERVICE_TYPE;
+    return !mad->path_mtu || PATH_MTU_MIN << mad->path_mtu > 2 * (int)roce_link_mtu(link) ? REJECT_BAD_MTU : 0;
+}
+
+/* Returns the reason to reject it, or 0. */
+static uint32_t take_request(struct roce_link *link, const struct roce_channel *stranger,
+                             const struct roce_arrival *arrival, const struct mad *mad)
+{
+    uint32_t objection = objection_to(link, mad);
+
+    if (objection)
+        return objection;
+    if (!arrival->is_passed_on)
+        return link->socket->ops->pass_on(link->socket, (uint16_t)mad->port, arrival) == -ECONNREFUSED
+                   ? REJECT_NO_SERVICE
+                   : 0;
+
+    struct roce_channel *channel = roce_channel_find(link, &stranger->address, true);
+    struct roce_connection *connection = channel ? find(link, channel, mad->local_id) : NULL;
+    if (connection && connection->stage == ENDED && connection->transaction != mad->transaction) {
+        forget(link, connection); /* the peer has used that id again */
+        connection = NULL;
+    }
+    if (connection) {
+        repeat(link, connection, mad);
+        return 0;
+    }
+    if (!channel || !(connection = add(link, channel, channel, mad->local_id)))
+        return REJECT_NO_RESOURCES;
+    connection->is_look_up = mad->attribute == MAD_SIDR_REQ;
+    connection->remote_id = mad->local_id;
+    connection->remote_qp = mad->qp_number;
+    connection->transaction = connection->last.transaction = mad->transaction;
+    connection->last.service = mad->service;
+    connection->last.port = mad->port;
+    tell(link, connection, mad_give_message(mad), DECIDING);
+    return 0;
+}
+
+static void take_answer(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+{
+    if (connection->stage != ASKING) {
+        if (mad->attribute == MAD_REP && !connection->remote_id)
+            reply(link, connection->channel, mad,
+                  (struct mad){.attribute = MAD_REJ, .about = MAD_ABOUT_REP, .reason = REJECT_TIMEOUT});
+        else if (mad->attribute == MAD_REP)
+            repeat(link, connection, mad);
+        return;
+    }
+    connection->remote_id = mad->local_id;
+    connection->remote_qp = mad->qp_number;
+    tell(link, connection, mad_give_message(mad), connection->is_look_up ? ENDED : DECIDING);
+}
+
+static void take_for(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+{
+    enum stage stage = connection->stage;
+
+    if (mad->attribute == (connection->is_look_up ? MAD_SIDR_REP : MAD_REP) && connection->is_ours)
+        take_answer(link, connection, mad);
+    else if (connection->is_look_up)
+        return;
+    else if (mad->attribute == MAD_MRA && (stage == ASKING || stage == ANSWERING))
+        set_timer(link, connection, timeout_ns(TIMEOUT),
+                  timeout_ns(mad->timeout) + (RETRIES + 1) * timeout_ns(TIMEOUT));
+    else if (mad->attribute == MAD_RTU && stage == ANSWERING)
+        tell(link, connection, mad_give_message(mad), ESTABLISHED);
+    else if ((mad->attribute == MAD_REJ || (mad->attribute == MAD_DREQ && stage != ASKING)) && stage < HANGING_UP)
+        tell(link, connection, mad_give_message(mad), ENDED);
+    else if ((mad->attribute == MAD_DREP || mad->attribute == MAD_DREQ || mad->attribute == MAD_REJ) &&
+             stage == HANGING_UP)
+        enter(link, connection, ENDED);
+}
+
+void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const uint8_t bytes[MAD_BYTES])
+{
+    struct roce_channel stranger;
+    struct mad mad;
+
+    memcpy(&stranger.address, arrival->ip, sizeof stranger.address);
+    if (!mad_parse(bytes, &mad))
+        return;
+    if (mad.attribute == MAD_REQ || mad.attribute == MAD_SIDR_REQ) {
+        uint32_t reason = take_request(link, &stranger, arrival, &mad);
+
+        if (reason)
+            reply(link, &stranger, &mad,
+                  mad.attribute == MAD_REQ ? (struct mad){.attribute = MAD_REJ, .reason = reason}
+                                           : (struct mad){.attribute = MAD_SIDR_REP, .reason = LOOK_UP_UNSUPPORTED});
+        return;
+    }
+
+    struct roce_connection *connection = find(link, NULL, mad.remote_id);
+    if (connection && (memcmp(&connection->channel->address, &stranger.address, sizeof stranger.address) ||
+                       (connection->remote_id && connection->remote_id != mad.local_id)))
+        connection = NULL;
+    if (mad.attribute == MAD_DREQ && connection && mad.qp_number != connection->own_qp)
+        return;
+    if (mad.attribute == MAD_DREQ) {
+        roce_acknowledge_all(link);
+        reply(link, &stranger, &mad, (struct mad){.attribute = MAD_DREP});
+    }
+    if (connection)
+        take_for(link, connection, &mad);
+    else if (mad.attribute == MAD_REP)
+        reply(link, &stranger, &mad,
+              (struct mad){.attribute = MAD_REJ, .about = MAD_ABOUT_REP, .reason = REJECT_BAD_ID});
+}
+
+void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t qp_number)
+{
+    struct roce_connection *connection;
+
+    TAILQ_FOREACH(connection, &link->timed, timed_entry)
+        if (connection->stage == ENDED || (connection->channel == channel && connection->own_qp == qp_number))
+            break;
+    if (connection && connection->stage == ANSWERING)
+        tell(link, connection, mad_give_message(&(struct mad){.attribute = MAD_RTU}), ESTABLISHED);
+}
+
+/* ---- Time ---- */
+
+static void give_up(struct roce_link *link, struct roce_connection *connection)
+{
+    struct control message = mad_give_message(&(struct mad){.attribute = MAD_DREQ});
+
+    message.rejection = REJECTION_UNANSWERED;
+    if (connection->stage < HANGING_UP)
+        tell(link, connection, message, ENDED);
+    else
+        forget(link, connection);
+}
+
+/* What src/cm does about one takes no other off the list. */
+uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
+{
+    if (now_ns < link->repeat_ns)
+        return link->repeat_ns;
+
+    uint64_t due_ns = LINK_NEVER;
+    for (struct roce_connection *connection = TAILQ_FIRST(&link->timed), *next; connection; connection = next) {
+        next = TAILQ_NEXT(connection, timed_entry);
+        if (now_ns >= connection->end_ns) {
+            give_up(link, connection);
+            due_ns = now_ns;
+            continue;
+        }
+        if (now_ns >= connection->due_ns) {
+            send_mad(link, connection->channel, &connection->last);
+            connection->due_ns = now_ns + least(now_ns - connection->since_ns, timeout_ns(TIMEOUT));
+        }
+        due_ns = least(due_ns, least(connection->due_ns, connection->end_ns));
+    }
+    return link->repeat_ns = greatest(due_ns, now_ns + LOOK_NS);
+}
+
+bool roce_has_hung_up(const struct roce_link *link)
+{
+    const struct roce_connection *connection;
+    uint64_t now_ns = nic_now_ns(link->nic);
+
+    TAILQ_FOREACH(connection, &link->timed, timed_entry)
+        if (connection->stage == HANGING_UP && now_ns - connection->since_ns < HANG_UP_NS)
+            return false;
+    return true;
+}
+
+void roce_end_connections(struct roce_link *link, struct roce_channel *channel, bool tells)
+{
+    for (struct roce_connection *connection = LIST_FIRST(&channel->connections), *next; connection; connection = next) {
+        next = LIST_NEXT(connection, entry);
+        if (tells)
+            hang_up(link, connection, &(struct control){.type = CM_DREQ});
+        forget(link, connection);
+    }
+}

@@ -1,0 +1,411 @@
+#include <search.h>
+#include <stdlib.h>
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "checksum.h"
+#include "roce.h"
+
+enum {
+    TICK_NS = 5 * NS_PER_MS, /* between looks at the requests that wait */
+    WARM_NS = 10 * NS_PER_MS,
+    SWEEP_NS = NS_PER_S,
+    STRANGERS_MAX = 4096,
+    HEADER_BYTES = 96, /* which the kernel leaves room for, too */
+    ECN_MARKED = 3,
+};
+
+static struct roce_link *link_of(const struct link *link)
+{
+    return CONTAINER_OF(link, struct roce_link, base);
+}
+
+uint32_t roce_link_mtu(const struct roce_link *link)
+{
+    uint32_t mtu = PATH_MTU_MAX, most = link->socket->interface_mtu;
+
+    while (most && mtu > PATH_MTU_MIN && mtu + HEADER_BYTES > most)
+        mtu /= 2;
+    return mtu;
+}
+
+/* ---- Channels ---- */
+
+static int compare(const void *one, const void *other)
+{
+    return memcmp(one, other, sizeof(struct via_address));
+}
+
+static struct roce_channel *add_channel(struct roce_link *link, const struct via_address *address)
+{
+    struct roce_channel *channel = malloc(sizeof *channel);
+
+    if (channel)
+        *channel = (struct roce_channel){.address = *address, .base.link = &link->base};
+    if (!channel || !tsearch(channel, &link->channel_tree, compare)) {
+        free(channel);
+        return NULL;
+    }
+    memcpy(channel->base.address.ip, address, sizeof *address);
+    channel->base.statistics = (struct link_statistics){.datagram_bytes = roce_link_mtu(link), .unprotected = true};
+    LIST_INSERT_HEAD(&link->channels, channel, entry);
+    link->channel_count++;
+    return channel;
+}
+
+static void remove_channel(struct roce_link *link, struct roce_channel *channel)
+{
+    tdelete(channel, &link->channel_tree, compare);
+    LIST_REMOVE(channel, entry);
+    link->channel_count--;
+    free(channel);
+}
+
+struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes)
+{
+    struct roce_channel **found = tfind(address, &link->channel_tree, compare);
+    struct roce_channel *channel = found                                          ? *found
+                                   : makes && link->channel_count < STRANGERS_MAX ? add_channel(link, address)
+                                                                                  : NULL;
+
+    return channel && (channel->base.owner || link->base.host->accepted(link->base.host, &channel->base)) ? channel
+                                                                                                          : NULL;
+}
+
+static int connect_to(struct link *base, const struct link_address *where, struct link_channel **result)
+{
+    struct roce_link *link = link_of(base);
+    struct via_address address;
+
+    memcpy(&address, where->ip, sizeof address);
+    if (address_is_loopback(&address)) /* another user's NIC, which cannot share our port */
+        return -EACCES;
+    if (address_is_ipv4(&address) != address_is_ipv4(&link->address))
+        return -EAFNOSUPPORT;
+
+    struct roce_channel **found = tfind(&address, &link->channel_tree, compare);
+    struct roce_channel *channel = found ? *found : add_channel(link, &address);
+    if (channel)
+        *result = &channel->base;
+    return channel ? 0 : -ENOMEM;
+}
+
+/* One that has carried only datagrams is kept while there are few, for its counters. */
+static void sweep(struct roce_link *link)
+{
+    struct link_host *host = link->base.host;
+
+    for (struct roce_channel *channel = LIST_FIRST(&link->channels), *next; channel; channel = next) {
+        next = LIST_NEXT(channel, entry);
+        if (link->channel_count <= STRANGERS_MAX / 2 || !LIST_EMPTY(&channel->connections) ||
+            host->is_used(&channel->base))
+            continue;
+        if (channel->base.owner)
+            host->closed(&channel->base, -ECONNRESET, "nothing used it");
+        remove_channel(link, channel);
+    }
+}
+
+/* ---- The native transport's packets ---- */
+
+static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
+{
+    (void)lane, (void)part;
+    *length = sizeof link_of(channel->link)->offer;
+    return link_of(channel->link)->offer;
+}
+
+/* RoCE has nothing for the rest, such as a pause. */
+static void commit(struct link_channel *channel, enum link_lane lane, size_t length)
+{
+    struct roce_link *link = link_of(channel->link);
+    struct control message = {0};
+
+    (void)lane;
+    if (*link->offer == PACKET_DATAGRAMS) {
+        roce_send_datagrams(link, roce_channel_of(channel), link->offer, length);
+    } else if (*link->offer == PACKET_CONTROL) {
+        roce_acknowledge_all(link); /* or a hang-up would overtake them */
+        roce_send_control(link, roce_channel_of(channel), memcpy(&message, link->offer, length));
+    }
+}
+
+static void flush(struct link_channel *channel)
+{
+    roce_flush(link_of(channel->link));
+}
+
+void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length)
+{
+    struct link_host *host = channel->base.link->host;
+
+    host->received(&channel->base, lane, packet, length);
+    if (lane == LANE_REQUEST)
+        host->paused(&channel->base);
+}
+
+/* ---- Arrivals ---- */
+
+static void take_connected(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
+{
+    struct via_qp *base = qp_find(link->nic, packet->target_qp);
+
+    if (!base || base->transport != &roce_transport || !qp_is_connected(base))
+        return;
+
+    struct roce_qp *qp = roce_qp_of(base);
+    if (memcmp(arrival->ip, &qp->channel->address, sizeof arrival->ip) ||
+        (packet->transport != ROCE_CONGESTION && packet->transport != roce_begin(qp, 0).opcode))
+        return;
+    qp->native.peer->info.counters.packets_received++;
+    qp->native.peer->info.counters.bytes_received += arrival->length;
+    qp->channel->base.statistics.datagrams_received++;
+    if (UNLIKELY(!qp->responder.has_heard)) {
+        qp->responder.has_heard = true;
+        roce_confirm(link, qp->channel, base->number);
+    }
+    if (UNLIKELY(base->attr.state == VIA_QP_RECEIVING))
+        qp_establish(base);
+    if (UNLIKELY((arrival->traffic_class & ECN_MARKED) == ECN_MARKED) && packet->length &&
+        packet->transport != ROCE_CONGESTION)
+        roce_note_congestion(qp);
+    if (UNLIKELY(packet->transport == ROCE_CONGESTION))
+        roce_slow_down(qp);
+    else if (packet->is_response)
+        roce_take_response(qp, packet);
+    else
+        roce_take_request(qp, packet);
+}
+
+static void take(struct roce_link *link, const struct roce_arrival *arrival)
+{
+    struct via_address source;
+    struct roce_packet packet;
+
+    memcpy(&source, arrival->ip, sizeof source);
+    if (!roce_parse(arrival->bytes, arrival->length, &packet) ||
+        !roce_is_intact((struct roce_envelope){&source, &link->address, arrival->port, 0}, arrival->bytes,
+                        arrival->length))
+        return;
+    if (packet.transport != ROCE_UD)
+        take_connected(link, arrival, &packet);
+    else if (packet.target_qp != ROCE_MANAGEMENT_QP)
+        roce_take_datagram(link, arrival, &packet);
+    else if (packet.qkey == ROCE_MANAGEMENT_QKEY && packet.length == MAD_BYTES)
+        roce_take_mad(link, arrival, packet.payload);
+}
+
+static void answer_look_ups(struct roce_link *link)
+{
+    for (struct roce_look_up *look_up; (look_up = STAILQ_FIRST(&link->look_ups)); free(look_up)) {
+        STAILQ_REMOVE_HEAD(&link->look_ups, entry);
+        link->base.host->found(link->base.host, look_up->ticket, &look_up->address, 0, NULL);
+    }
+}
+
+/* A program that polls is about to reply to a lone message, or else to poll again. Its acknowledgement can wait for
+ * that, unless the process may end without a word to us. */
+static bool poll_link(struct link *base)
+{
+    struct roce_link *link = link_of(base);
+    struct roce_arrival *arrivals;
+
+    if (!base->warm)
+        return false;
+    if (UNLIKELY(!STAILQ_EMPTY(&link->look_ups)))
+        answer_look_ups(link);
+
+    bool worked = roce_give_turns(link);
+    roce_acknowledge_all(link);
+    roce_flush(link);
+
+    size_t count = link->socket->ops->receive(link->socket, &arrivals);
+    if (!count)
+        return worked;
+    for (size_t i = 0; i < count; i++)
+        take(link, &arrivals[i]);
+    roce_give_turns(link);
+    if (count > 2 || link->output.count || link->nic->engine->poll_mode != LINK_PROGRAM_POLLS ||
+        base->host->may_end_unheard)
+        roce_acknowledge_all(link);
+    roce_flush(link);
+    return link->is_active = true;
+}
+
+static void answer_doorbell(struct link *base)
+{
+    link_of(base)->is_active = base->warm = true;
+}
+
+static void service(struct link *base)
+{
+    struct roce_link *link = link_of(base);
+    struct roce_arrival *arrivals;
+    size_t count = link->socket->ops->serve(link->socket, &arrivals);
+
+    for (size_t i = 0; i < count; i++)
+        take(link, &arrivals[i]);
+    roce_flush(link);
+    answer_doorbell(base);
+}
+
+static uint64_t run_timers(struct link *base, uint64_t now_ns)
+{
+    struct roce_link *link = link_of(base);
+
+    answer_look_ups(link);
+    if (now_ns >= link->tick_ns) {
+        link->tick_ns = now_ns + TICK_NS;
+        for (struct roce_qp *qp = TAILQ_FIRST(&link->waiting), *next; qp; qp = next) {
+            next = TAILQ_NEXT(qp, waiting_entry);
+            roce_run_timer(qp, now_ns);
+        }
+    }
+    if (now_ns >= link->sweep_ns) {
+        link->sweep_ns = now_ns + SWEEP_NS;
+        sweep(link);
+    }
+
+    uint64_t due_ns = roce_run_connections(link, now_ns);
+    roce_give_turns(link);
+    roce_acknowledge_all(link);
+    roce_flush(link);
+    link->active_ns = link->is_active ? now_ns : link->active_ns;
+    link->is_active = false;
+    base->warm = now_ns - link->active_ns < WARM_NS || !TAILQ_EMPTY(&link->turns) || !TAILQ_EMPTY(&link->waiting);
+    if (!TAILQ_EMPTY(&link->turns))
+        return now_ns;
+    if (!TAILQ_EMPTY(&link->waiting))
+        return least(due_ns, link->tick_ns);
+    return base->warm ? least(due_ns, link->active_ns + WARM_NS) : due_ns;
+}
+
+/* ---- The rest of a link ---- */
+
+/* A listener on another address gets a claim that is never called. A handle is 2 more than the socket's, or 1. */
+static int listen_on(struct link *base, const struct link_service *service, void **claim)
+{
+    static const uint8_t any[sizeof service->ip];
+    struct roce_link *link = link_of(base);
+    bool is_ours = !memcmp(service->ip, any, sizeof any) || !memcmp(service->ip, &link->address, sizeof any);
+    int handle = is_ours ? link->socket->ops->listen(link->socket, service->port) : -1;
+
+    if (is_ours && handle < 0)
+        return handle;
+    *claim = (void *)(uintptr_t)(handle + 2);
+    return 0;
+}
+
+static void unlisten(struct link *base, void *claim)
+{
+    struct roce_socket *socket = link_of(base)->socket;
+
+    if ((uintptr_t)claim > 1)
+        socket->ops->unlisten(socket, (int)(uintptr_t)claim - 2);
+}
+
+/* The request itself finds the listener. */
+static int look_up(struct link *base, const struct link_service *service, const struct link_source *source,
+                   uint64_t ticket)
+{
+    struct roce_look_up *look_up = calloc(1, sizeof *look_up);
+
+    (void)source;
+    if (!look_up)
+        return -ENOMEM;
+    look_up->ticket = ticket;
+    memcpy(look_up->address.ip, service->ip, sizeof service->ip);
+    STAILQ_INSERT_TAIL(&link_of(base)->look_ups, look_up, entry);
+    answer_doorbell(base);
+    return 0;
+}
+
+static int announce_on(struct link *base, const struct link_source *source)
+{
+    (void)base, (void)source;
+    return -EOPNOTSUPP;
+}
+
+static void do_nothing(struct link *base)
+{
+    (void)base;
+}
+
+static void set_poll_mode(struct link *base, enum link_poll_mode poll_mode)
+{
+    (void)base, (void)poll_mode;
+}
+
+static bool settle(struct link *base, bool is_leaving)
+{
+    struct roce_link *link = link_of(base);
+    struct roce_channel *channel;
+    bool is_settled = TAILQ_EMPTY(&link->turns) && TAILQ_EMPTY(&link->waiting) && roce_has_hung_up(link);
+
+    roce_acknowledge_all(link);
+    if (is_settled && is_leaving)
+        LIST_FOREACH(channel, &link->channels, entry)
+            roce_end_connections(link, channel, true);
+    roce_flush(link);
+    return is_settled;
+}
+
+static void close_link(struct link *base)
+{
+    struct roce_link *link = link_of(base);
+
+    for (struct roce_channel *channel; (channel = LIST_FIRST(&link->channels)); remove_channel(link, channel)) {
+        roce_end_connections(link, channel, !link->nic->is_defunct);
+        roce_flush(link);
+    }
+    for (struct roce_look_up *look_up; (look_up = STAILQ_FIRST(&link->look_ups)); free(look_up))
+        STAILQ_REMOVE_HEAD(&link->look_ups, entry);
+    link->socket->ops->close(link->socket);
+    free(link);
+}
+
+int roce_link_open(struct via_nic *nic, struct roce_socket *socket, struct link **result)
+{
+    static const struct link_ops ops = {.close = close_link,
+                                        .abandon = do_nothing,
+                                        .settle = settle,
+                                        .connect = connect_to,
+                                        .listen = listen_on,
+                                        .unlisten = unlisten,
+                                        .look_up = look_up,
+                                        .review_paths = do_nothing,
+                                        .announce_on = announce_on,
+                                        .reserve = reserve,
+                                        .commit = commit,
+                                        .flush = flush,
+                                        .poll = poll_link,
+                                        .service = service,
+                                        .answer_doorbell = answer_doorbell,
+                                        .run_timers = run_timers,
+                                        .set_poll_mode = set_poll_mode};
+    struct roce_link *link = aligned_alloc(_Alignof(struct roce_link), sizeof *link);
+
+    if (!link) {
+        socket->ops->close(socket);
+        return -ENOMEM;
+    }
+    memset(link, 0, offsetof(struct roce_link, offer));
+    link->base = (struct link){&ops,
+                               .transport = &roce_transport,
+                               .name = "roce",
+                               .host = nic->host,
+                               .fds = {socket->fds[0], socket->fds[1]},
+                               .slot = nic->link->slot};
+    link->socket = socket;
+    link->nic = nic;
+    link->output.count = link->output.used = 0;
+    link->guid = (uint64_t)nic_random(nic) << 32 | nic_random(nic);
+    memcpy(&link->address, socket->ip, sizeof link->address);
+    TAILQ_INIT(&link->turns);
+    TAILQ_INIT(&link->waiting);
+    TAILQ_INIT(&link->owing);
+    TAILQ_INIT(&link->timed);
+    STAILQ_INIT(&link->look_ups);
+    *result = &link->base;
+    return 0;
+}

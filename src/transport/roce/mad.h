@@ -1,0 +1,57 @@
+/* The connection manager's messages: management datagrams of 256 bytes, with rdma_cm's addresses in them. */
+#pragma once
+
+#include "wire.h"
+
+enum { MAD_BYTES = 256, MAD_DATA_MAX = 224 };
+
+enum mad_attribute {
+    MAD_REQ = 0x10,
+    MAD_MRA,
+    MAD_REJ,
+    MAD_REP,
+    MAD_RTU,
+    MAD_DREQ,
+    MAD_DREP,
+    MAD_SIDR_REQ,
+    MAD_SIDR_REP,
+};
+
+enum mad_reason {
+    REJECT_NO_RESOURCES = 3,
+    REJECT_TIMEOUT = 4,
+    REJECT_BAD_ID = 6,
+    REJECT_NO_SERVICE = 8,
+    REJECT_BAD_SERVICE_TYPE = 9,
+    REJECT_STALE = 10,
+    REJECT_BAD_MTU = 26,
+    REJECT_BY_CONSUMER = 28,
+};
+enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
+enum { MAD_ABOUT_REQ, MAD_ABOUT_REP, MAD_ABOUT_OTHER };
+enum { MAD_SERVICE_TCP = 0x0106, MAD_SERVICE_UDP = 0x0111 };
+/* In a field that connections leave unused: the sender is a native program, and these low bits count its greeting. */
+enum { MAD_PLAIN = 0x800000 };
+
+/* Each attribute has some of these. The ids are as the sender sees them. */
+struct mad {
+    uint64_t transaction, guid;
+    uint32_t attribute, local_id, remote_id;
+    uint32_t service, port;
+    uint32_t qp_number, psn, qkey; /* the PSN is the first that the sender expects to receive */
+    uint32_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq, path_mtu;
+    uint32_t service_type, ack_timeout;
+    uint32_t timeout, own_timeout, retries; /* for answers: 4.096 us times 2 to this power */
+    uint32_t about, reason;
+    uint32_t plain;
+    struct via_endpoint source;
+    struct via_address destination;
+    uint8_t data[MAD_DATA_MAX];
+};
+
+/* How much of `data` it carries. */
+size_t mad_room(unsigned attribute);
+/* The datagram that carries it, with `bytes` for its payload. */
+struct roce mad_put(const struct mad *mad, uint8_t bytes[MAD_BYTES], uint32_t psn);
+/* False if it is not a message of the connection manager's. */
+bool mad_parse(const uint8_t bytes[MAD_BYTES], struct mad *mad);

@@ -1,0 +1,228 @@
+/* The RoCE v2 transport, which reaches cards and kernels on other hosts. It has no socket or clock of its own.
+ *
+ * It takes the place of the NIC's network link, and a channel stands for one remote address. So the engine drives it as
+ * it does any link, and the native transport still finds peers and serves this host.
+ *
+ *   requester.c, completer.c, responder.c   RC and UC: a queue pair is ours from the moment that it connects
+ *   datagrams.c     UD: the native transport's packets of datagrams, put into RoCE's and back
+ *   connections.c   the same for the connection manager's messages, with their repeats and timeouts
+ *   translate.c     what those messages say
+ *   output.c        the packets that are about to leave
+ *   link.c          channels, arrivals and timers */
+#pragma once
+
+#include "link/roce/socket.h"
+#include "mad.h"
+#include "transport/native/peer.h"
+
+enum {
+    ROCE_OUTPUT_PACKETS = 128,
+    ROCE_OUTPUT_BYTES = 64 * ROCE_PACKET_BYTES,
+    ROCE_TURN_PACKETS = 64,
+    ROCE_FETCHES_MAX = 128, /* reads and atomics that a responder has room for */
+    ROCE_WINDOW_MIN = 4,
+    ROCE_WINDOW_MAX = 128, /* packets, as Soft-RoCE has it */
+    /* A read is asked for in parts of this many packets, since nothing else paces its answer. */
+    ROCE_READ_PACKETS = 32,
+};
+
+struct roce_channel {
+    struct via_address address; /* first, so that a bare one serves as a key */
+    struct link_channel base;
+    LIST_HEAD(, roce_connection) connections;
+    LIST_ENTRY(roce_channel) entry;
+};
+
+/* Packet sequence numbers have 32 bits here, of which the wire has 24. */
+struct roce_requester {
+    uint32_t head_psn;                     /* the first of the request at the send queue's head */
+    uint32_t acknowledged;                 /* the first that is not */
+    uint32_t next_psn;                     /* that of sq.next at sq.offset */
+    uint32_t sent;                         /* the first that has never left */
+    uint32_t fetches;                      /* unanswered requests for reads and atomics */
+    uint32_t window, credit, slowed_until; /* in packets; those acknowledged since it grew; the PSN */
+    bool has_begun, has_progressed, is_recovering;
+    uint64_t progress_ns, probe_ns; /* when it last had; when it resends, or 0 */
+    uint64_t pause_ns;              /* until when it waits for a receive, or 0 */
+};
+
+/* A read or an atomic that is to be answered, or an atomic that may be asked for again. */
+struct roce_answer {
+    struct extent extent;
+    uint64_t result;
+    uint32_t psn, offset;
+    uint8_t op;
+};
+
+struct roce_answers {
+    uint32_t head, tail, saved_count;
+    struct roce_answer waiting[ROCE_FETCHES_MAX], saved[ROCE_FETCHES_MAX];
+};
+
+struct roce_responder {
+    uint32_t expected, messages;
+    struct extent extent; /* of the write that is arriving */
+    uint8_t op;           /* of the message that is */
+    uint8_t owed;         /* the syndrome that it has yet to send, or 0 */
+    bool has_refused;     /* the packet that it expects, and so is silent until that comes again */
+    bool has_heard, owes_notification;
+    struct roce_answers *answers; /* NULL until it needs them */
+};
+
+struct roce_qp {
+    struct native_qp native; /* of which only `peer`, `source` and `retry` are used */
+    struct roce_link *link;
+    struct roce_channel *channel;
+    struct roce_requester requester;
+    struct roce_responder responder;
+    bool has_turn, is_waiting, is_owing;
+    TAILQ_ENTRY(roce_qp) turn_entry, waiting_entry, owing_entry;
+};
+
+struct roce_output {
+    uint32_t count, used;
+    struct roce_queued {
+        const struct roce_channel *channel;
+        uint32_t at, length, target_qp;
+    } packets[ROCE_OUTPUT_PACKETS];
+    uint8_t bytes[ROCE_OUTPUT_BYTES];
+};
+
+struct roce_look_up {
+    uint64_t ticket;
+    struct link_address address;
+    STAILQ_ENTRY(roce_look_up) entry;
+};
+
+struct roce_link {
+    struct link base;
+    struct roce_socket *socket;
+    struct via_nic *nic;
+    struct via_address address;
+    void *channel_tree;
+    LIST_HEAD(, roce_channel) channels;
+    uint32_t channel_count;
+    TAILQ_HEAD(, roce_qp) turns;   /* have requests or answers to send */
+    TAILQ_HEAD(, roce_qp) waiting; /* have requests that are unanswered */
+    TAILQ_HEAD(, roce_qp) owing;   /* an acknowledgement or a notification */
+    STAILQ_HEAD(, roce_look_up) look_ups;
+    TAILQ_HEAD(roce_timed, roce_connection) timed; /* those that await an answer, and then those that have ended */
+    void *connection_tree;
+    uint32_t connection_count, datagram_psn;
+    uint64_t guid;
+    bool is_active;
+    uint64_t active_ns, tick_ns, sweep_ns, repeat_ns;
+    _Alignas(64) uint8_t offer[LINK_PACKET_MAX]; /* what reserve() gives */
+    struct roce_output output;
+};
+
+/* Its queue pairs are made with this, so that they have room for our state. */
+extern const struct transport roce_transport;
+
+/* Takes the socket over, even if it fails. Returns 0 or -ENOMEM. */
+int roce_link_open(struct via_nic *nic, struct roce_socket *socket, struct link **result);
+
+static inline struct roce_qp *roce_qp_of(const struct via_qp *qp)
+{
+    return CONTAINER_OF(qp, struct roce_qp, native.base);
+}
+
+static inline struct roce_channel *roce_channel_of(const struct link_channel *channel)
+{
+    return CONTAINER_OF(channel, struct roce_channel, base);
+}
+
+static inline bool psn_is_before(uint32_t one, uint32_t other)
+{
+    return (int32_t)(one - other) < 0;
+}
+
+/* The number nearest to `near` that ends in the wire's bits. */
+static inline uint32_t psn_extend(uint32_t psn, uint32_t near)
+{
+    return near + (uint32_t)((int32_t)((psn - near) << 8) >> 8);
+}
+
+/* ---- link.c ---- */
+
+/* NULL if there is none. With `makes`, one is made for a stranger, unless there are too many. */
+struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes);
+/* The largest path MTU that fits the interface. */
+uint32_t roce_link_mtu(const struct roce_link *link);
+/* Gives the native transport one of its own packets. */
+void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length);
+
+/* ---- output.c ---- */
+
+/* Queues a packet, and returns where its payload goes; good until the next call. */
+uint8_t *roce_queue(struct roce_link *link, const struct roce_channel *channel, const struct roce *roce);
+/* These two are for the last that was queued. */
+void roce_unqueue(struct roce_link *link);
+void roce_ask_acknowledgement(struct roce_link *link);
+void roce_flush(struct roce_link *link);
+
+/* ---- qp.c ---- */
+
+static inline uint32_t roce_mtu(const struct roce_qp *qp)
+{
+    return qp->native.base.attr.path_mtu ? qp->native.base.attr.path_mtu : roce_link_mtu(qp->link);
+}
+
+static inline uint32_t roce_packets(const struct roce_qp *qp, uint32_t length)
+{
+    return length ? ((length - 1) >> __builtin_ctz(roce_mtu(qp))) + 1 : 1;
+}
+
+/* Whether the responder answers it with a packet of its own. */
+static inline bool roce_is_fetch(unsigned op)
+{
+    return op_fetches(op) || op == VIA_OP_ATOMIC_WRITE;
+}
+
+/* A packet to its peer, with no operation yet. */
+struct roce roce_begin(const struct roce_qp *qp, uint32_t psn);
+/* As roce_queue(). */
+uint8_t *roce_qp_queue(struct roce_qp *qp, const struct roce *roce);
+void roce_schedule(struct roce_qp *qp);
+/* Gives each of those that wait one turn, and returns whether there were any. The caller flushes. */
+bool roce_give_turns(struct roce_link *link);
+
+/* ---- requester.c ---- */
+
+/* Returns whether it has more that may go. */
+bool roce_send_requests(struct roce_qp *qp);
+
+/* ---- completer.c ---- */
+
+void roce_take_response(struct roce_qp *qp, const struct roce_packet *packet);
+void roce_slow_down(struct roce_qp *qp);
+/* For one that is waiting. */
+void roce_run_timer(struct roce_qp *qp, uint64_t now_ns);
+
+/* ---- responder.c ---- */
+
+void roce_take_request(struct roce_qp *qp, const struct roce_packet *packet);
+void roce_note_congestion(struct roce_qp *qp);
+/* Returns whether it has more. */
+bool roce_send_answers(struct roce_qp *qp);
+/* Queues what it owes, or all that any owes. */
+void roce_acknowledge(struct roce_qp *qp);
+void roce_acknowledge_all(struct roce_link *link);
+
+/* ---- datagrams.c ---- */
+
+void roce_send_datagrams(struct roce_link *link, struct roce_channel *channel, const uint8_t *packet, size_t length);
+void roce_take_datagram(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet);
+
+/* ---- connections.c ---- */
+
+void roce_send_control(struct roce_link *link, struct roce_channel *channel, const struct control *message);
+void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const uint8_t bytes[MAD_BYTES]);
+/* Data has come for this queue pair, which confirms its connection. */
+void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t qp_number);
+/* Returns when they are next due. */
+uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns);
+/* Whether the peers have had time to confirm all hang-ups. */
+bool roce_has_hung_up(const struct roce_link *link);
+/* Tells all of its peers once, and forgets them. */
+void roce_end_connections(struct roce_link *link, struct roce_channel *channel, bool tells);

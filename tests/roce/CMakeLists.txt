@@ -1,0 +1,11 @@
+if(VIADUCT_SANITIZE)
+  return()
+endif()
+foreach(case stock loss ipv6 sharing taken tools)
+  add_test(NAME roce_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR} ${case})
+endforeach()
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guest is
+  add_test(NAME roce_kernel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel ${PROJECT_BINARY_DIR})
+endif()
+get_directory_property(tests TESTS)
+set_tests_properties(${tests} PROPERTIES TIMEOUT 600 LABELS clients)

@@ -1,0 +1,94 @@
+/* RoCE's socket on a simulated host, whose one NIC gets all that arrives. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "link/roce/socket.h"
+#include "world.h"
+
+enum { ARRIVALS = NETWORK_BATCH * CARRIER_GSO_SEGMENTS };
+
+struct simulated {
+    struct roce_socket socket;
+    struct carrier *carrier;
+    uint16_t listener;
+    struct roce_arrival arrivals[ARRIVALS];
+};
+
+static void close_socket(struct roce_socket *socket)
+{
+    struct simulated *self = (struct simulated *)socket;
+
+    self->carrier->ops->close(self->carrier);
+    free(self);
+}
+
+static int send_trains(struct roce_socket *socket, const struct roce_train *trains, size_t count)
+{
+    struct carrier *carrier = ((struct simulated *)socket)->carrier;
+    struct carrier_path path = {.remote_port = ROCE_PORT};
+
+    REQUIRE(count && count <= ROCE_TRAINS);
+    memcpy(path.remote_ip, trains->ip, sizeof path.remote_ip);
+
+    int error = carrier->ops->send(carrier, &path, trains->bytes, trains->length, trains->packet_bytes);
+    return error ? error : 1;
+}
+
+/* The one listener is ours, so every request counts as passed on. */
+static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals)
+{
+    struct simulated *self = (struct simulated *)socket;
+    struct carrier_arrival *batches;
+    size_t batch_count = self->carrier->ops->receive(self->carrier, true, &batches), count = 0;
+
+    for (const struct carrier_arrival *batch = batches; batch < batches + batch_count; batch++)
+        for (uint32_t at = 0; batch->type == CARRIER_DATAGRAMS && at < batch->length; at += batch->datagram_bytes) {
+            struct roce_arrival *arrival = &self->arrivals[count++];
+
+            *arrival = (struct roce_arrival){
+                batch->bytes + at, (uint32_t)least(batch->length - at, batch->datagram_bytes), .port = ROCE_PORT,
+                .traffic_class = batch->congested ? 3 : 2, .is_passed_on = self->listener};
+            memcpy(arrival->ip, batch->path.remote_ip, sizeof arrival->ip);
+        }
+    *arrivals = self->arrivals;
+    return count;
+}
+
+static size_t serve(struct roce_socket *socket, struct roce_arrival **arrivals)
+{
+    (void)socket, (void)arrivals;
+    return 0;
+}
+
+static int listen_on(struct roce_socket *socket, uint16_t port)
+{
+    ((struct simulated *)socket)->listener = port;
+    return 0;
+}
+
+static void unlisten(struct roce_socket *socket, int handle)
+{
+    (void)handle;
+    ((struct simulated *)socket)->listener = 0;
+}
+
+static int pass_on(struct roce_socket *socket, uint16_t port, const struct roce_arrival *arrival)
+{
+    (void)socket, (void)port, (void)arrival;
+    return -ECONNREFUSED;
+}
+
+struct roce_socket *roce_socket_on(struct node *node)
+{
+    static const struct roce_socket_ops ops = {close_socket, send_trains, receive, serve, listen_on, unlisten, pass_on};
+    struct simulated *self = malloc(sizeof *self);
+
+    REQUIRE(self);
+    self->carrier = network_bind(node->host, ROCE_PORT);
+    self->listener = 0;
+    self->socket =
+        (struct roce_socket){&ops, .fds = {-1, -1}, .buffer_bytes = self->carrier->buffer_bytes, .has_trains = true};
+    network_address(node->index, 0, self->socket.ip);
+    return &self->socket;
+}
