@@ -142,7 +142,7 @@ static bool take_passed(struct port *port, int fd, size_t index)
 static size_t serve(struct roce_socket *socket, struct roce_arrival **arrivals)
 {
     struct port *port = port_of(socket);
-    struct epoll_event events[ARRIVALS];
+    struct epoll_event events[ARRIVALS] = {0};
     long ready = RAW_SYSCALL(epoll_pwait, fd_if_ours(socket->fds[1]), events, ARRIVALS, 0, NULL, 0);
     size_t count = 0;
 
