@@ -155,6 +155,8 @@ static void give_up(struct via_call *call, int error, const char *reason)
     }
     if (!reason && error == -ECONNREFUSED && call->is_named)
         reason = "nobody on that host listens under that name";
+    if (!reason && error == -ENETUNREACH && nic_speaks_roce(call->object.nic))
+        reason = "RoCE uses only the NIC's own address, which is of the other IP version: choose one with --address";
     if (!reason)
         reason = error == -ECONNREFUSED ? "nobody listens on that address and port"
                                         : "there are no descriptors or memory left to dial with";

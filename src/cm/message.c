@@ -33,7 +33,8 @@ struct control cm_rejection(const struct control *cause, enum rejection why)
                             .call = cause->call,
                             .type = CM_DREQ,
                             .rejection = (uint8_t)why,
-                            .from_caller = !cause->from_caller};
+                            .from_caller = !cause->from_caller,
+                            .is_plain = cause->is_plain};
 }
 
 void cm_reject(struct peer *peer, const struct control *cause, enum rejection why)

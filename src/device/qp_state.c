@@ -84,6 +84,8 @@ static void advance(struct via_qp *qp, enum via_qp_state state)
         return;
     set_state(qp, state);
     sq->end = sq->next + next_has_begun(sq);
+    if (sq->may_rewind_far && sq->begun - sq->end <= sq->tail - sq->end)
+        sq->end = sq->begun;
     qp_check_drained(qp);
     if (resuming && sq->next != sq->tail)
         qp->transport->transmit(qp, 0);

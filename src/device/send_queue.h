@@ -57,6 +57,8 @@ struct send_queue {
     bool has_end;           /* it is DRAINING, or a tap holds requests back; see reorder.h */
     uint32_t syndrome;      /* that came with `nak` */
     uint64_t nak_ns;
+    uint32_t begun; /* if it `may_rewind_far`: the first request of which nothing has ever left */
+    bool may_rewind_far;
     void *transport_requests;
 };
 

@@ -158,9 +158,12 @@ static bool act(struct actor *actor)
     struct via_greeting greeting;
     struct via_call *call;
 
-    if (end->listener && !via_listener_wait(end->listener, 0, &call, &greeting))
+    if (end->listener && !via_listener_wait(end->listener, 0, &call, &greeting)) {
+        REQUIRE(!via_listener_destroy(end->listener)); /* though the request may have to be repeated */
+        end->listener = NULL;
         REQUIRE(greeting.length == 5 && !memcmp(greeting.bytes, "hello", 5) &&
                 !via_call_accept(call, end->qp, NULL, 0));
+    }
     if (state_of(end) != VIA_QP_READY)
         return false;
     while (end->posted < REQUESTS && post_next(end))
@@ -239,9 +242,13 @@ static void run(uint64_t seed)
         start(&ends[i], &world->nodes[i], path_mtu);
     for (unsigned i = 0; i < 2 * REQUESTS; i++)
         make_plan(&ends[i % 2], i / 2);
-    REQUIRE(!via_listener_create(world->nodes[1].nic, &(struct via_listener_options){.port = PORT}, &ends[1].listener));
     REQUIRE(!via_qp_dial(ends[0].qp, &(struct via_dial){via_address_format(&world->nodes[1].nic->info.address, host),
                                                         PORT, .greeting = "hello", .greeting_length = 5}));
+    /* The call may come a little before the listener is ready. */
+    REQUIRE(!via_listener_create(world->nodes[1].nic, &(struct via_listener_options){.port = PORT, .paused = true},
+                                 &ends[1].listener));
+    world_run(world, chance_scale(&chance, 300 * MS), NULL, NULL);
+    REQUIRE(!via_listener_start(ends[1].listener));
     REQUIRE(world_run(world, 200 * SECOND, have_finished, NULL));
     world_run(world, 100 * MS, NULL, NULL);
     REQUIRE(ends[0].memory.counter == ends[1].added && ends[1].memory.counter == ends[0].added);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "link/roce/socket.h"
+#include "transport/roce/mad.h"
 #include "world.h"
 
 enum { ARRIVALS = NETWORK_BATCH * CARRIER_GSO_SEGMENTS };
@@ -35,6 +36,12 @@ static int send_trains(struct roce_socket *socket, const struct roce_train *trai
     return error ? error : 1;
 }
 
+static bool is_request(const uint8_t *bytes, size_t length)
+{
+    return length > MAD_BYTES && get_big_endian(bytes + 5, 3) == ROCE_MANAGEMENT_QP &&
+           (bytes[37] == MAD_REQ || bytes[37] == MAD_SIDR_REQ);
+}
+
 /* The one listener is ours, so every request counts as passed on. */
 static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals)
 {
@@ -48,7 +55,8 @@ static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals
 
             *arrival = (struct roce_arrival){
                 batch->bytes + at, (uint32_t)least(batch->length - at, batch->datagram_bytes), .port = ROCE_PORT,
-                .traffic_class = batch->congested ? 3 : 2, .is_passed_on = self->listener};
+                .traffic_class = batch->congested ? 3 : 2,
+                .is_passed_on = self->listener && is_request(batch->bytes + at, batch->length - at)};
             memcpy(arrival->ip, batch->path.remote_ip, sizeof arrival->ip);
         }
     *arrivals = self->arrivals;

@@ -19,7 +19,6 @@ union control {
 struct port {
     struct roce_socket socket;
     struct group group;
-    int courier; /* passes packets on */
     struct roce_arrival arrivals[ARRIVALS];
     struct mmsghdr messages[ARRIVALS];
     struct inbox {
@@ -113,6 +112,12 @@ static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals
     return receive_from(port_of(socket), socket->fds[0], 0, ARRIVALS);
 }
 
+/* A new one each time, since what a stopped listener leaves unread is charged to the socket that sent it. */
+static int open_courier(void)
+{
+    return fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
 static int pass_on(struct roce_socket *socket, uint16_t number, const struct roce_arrival *arrival)
 {
     struct port *port = port_of(socket);
@@ -121,8 +126,10 @@ static int pass_on(struct roce_socket *socket, uint16_t number, const struct roc
                             {(void *)&arrival->port, sizeof arrival->port},
                             {(void *)arrival->bytes, arrival->length}};
     const struct msghdr message = {&name, group_name(&port->group, "port", number, &name), parts, 3, NULL, 0, 0};
-    long sent = RAW_SYSCALL(sendmsg, fd_if_ours(port->courier), &message, 0);
+    int courier = open_courier();
+    long sent = courier < 0 ? -errno : RAW_SYSCALL(sendmsg, courier, &message, 0);
 
+    fd_close(courier);
     return sent < 0 ? (int)sent : 0;
 }
 
@@ -185,7 +192,6 @@ static void close_port(struct roce_socket *socket)
     struct port *port = port_of(socket);
 
     fd_close(socket->fds[1]);
-    fd_close(port->courier);
     group_leave(&port->group);
     free(port);
 }
@@ -197,7 +203,6 @@ static int equip(struct port *port, uint16_t slot)
 
     self->fds[0] = port->group.fds[slot];
     if ((self->fds[1] = fd_keep(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
-        (port->courier = fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))) < 0 ||
         getsockopt(self->fds[0], SOL_SOCKET, SO_RCVBUF, &self->buffer_bytes, &(socklen_t){sizeof self->buffer_bytes}))
         return -errno;
     if (!ioctl(self->fds[0], SIOCGIFNAME, &interface) && !ioctl(self->fds[0], SIOCGIFMTU, &interface))
@@ -221,7 +226,6 @@ int roce_socket_open(const uint8_t ip[16], uint32_t interface_index, uint16_t sl
     if (!port)
         return -ENOMEM;
     port->socket = (struct roce_socket){&ops, .fds = {-1, -1}, .has_trains = true};
-    port->courier = -1;
     port->group.scope = interface_index;
     memcpy(port->socket.ip, ip, sizeof port->socket.ip);
     memcpy(port->group.ip, ip, sizeof port->group.ip);

@@ -63,9 +63,9 @@ static __attribute__((noinline)) enum nak show_frame(struct via_qp *qp, struct f
 
 ALWAYS_INLINE int execute(const struct arrival *arrival, struct frame frame, struct segment *segment)
 {
-    struct via_qp *base = &arrival->qp->base;
+    struct via_qp *base = arrival->qp ? &arrival->qp->base : NULL;
 
-    if (UNLIKELY(!arrival->qp || !qp_is_connected(base)))
+    if (UNLIKELY(!base || !qp_is_connected(base)))
         return NAK_NO_QP;
     if (UNLIKELY(arrival->qkey != base->attr.qkey))
         return NAK_QKEY;

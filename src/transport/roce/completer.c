@@ -51,6 +51,11 @@ static void rewind_to_acknowledged(struct roce_qp *qp)
     struct roce_requester *requester = &qp->requester;
     struct send_queue *sq = &qp->native.base.sq;
 
+    uint32_t begun = sq->next + !!sq->offset;
+
+    if (!sq->may_rewind_far || psn_is_before(sq->begun, begun) || sq->begun - sq->head > sq->tail - sq->head)
+        sq->begun = begun;
+    sq->may_rewind_far = true;
     requester->next_psn = requester->acknowledged;
     requester->fetches = 0;
     sq->next = sq->head;

@@ -13,6 +13,9 @@ enum {
     RETRIES = 15,
     DECISION_TIMEOUT = 24, /* 69 s: what we ask for when the program is slow, as the kernel does */
     FIRST_REPEAT_NS = 100 * NS_PER_MS,
+    /* Programs such as perftest call at the very moment that their peer starts to listen, and count on a card's speed.
+     */
+    LISTENER_PATIENCE_NS = 500 * NS_PER_MS,
     HANG_UP_NS = 250 * NS_PER_MS, /* for which a process that is ending waits for a DREP */
     CONNECTIONS_MAX = 2 * QP_INDEXES,
     LOOK_NS = 20 * NS_PER_MS, /* at least, between walks through the timers */
@@ -40,6 +43,7 @@ struct key {
 struct roce_connection {
     struct key own, other;
     struct roce_channel *channel;
+    struct roce_claim *claim; /* or NULL */
     enum stage stage;
     bool is_ours, is_look_up;
     uint32_t remote_id, own_qp, remote_qp;
@@ -100,6 +104,7 @@ static void set_timer(struct roce_link *link, struct roce_connection *connection
 static void forget(struct roce_link *link, struct roce_connection *connection)
 {
     set_timer(link, connection, 0, 0);
+    roce_claim_release(link, connection->claim);
     drop_key(link, &connection->own);
     drop_key(link, &connection->other);
     LIST_REMOVE(connection, entry);
@@ -163,6 +168,10 @@ static void enter(struct roce_link *link, struct roce_connection *connection, en
     connection->stage = stage;
     set_timer(link, connection, is_awaiting ? FIRST_REPEAT_NS : patience_ns,
               is_awaiting || stage == ENDED ? patience_ns : 0);
+    if (stage >= ESTABLISHED) {
+        roce_claim_release(link, connection->claim);
+        connection->claim = NULL;
+    }
     if (connection->is_ours && stage >= HANGING_UP) /* a refused call tries again under the same number */
         drop_key(link, &connection->other);
 }
@@ -205,7 +214,9 @@ static void hang_up(struct roce_link *link, struct roce_connection *connection, 
 {
     if (connection->stage >= HANGING_UP)
         return;
-    if (connection->stage == ASKING) /* the peer's REP will be rejected */
+    if (link->is_offering && message->rejection == REJECTION_NO_LISTENER)
+        link->has_no_listener = true;
+    else if (connection->stage == ASKING) /* the peer's REP will be rejected */
         enter(link, connection, ENDED);
     else if (connection->stage == DECIDING)
         say(link, connection, message, connection->is_look_up ? MAD_SIDR_REP : MAD_REJ, ENDED);
@@ -302,14 +313,52 @@ static uint32_t take_request(struct roce_link *link, const struct roce_channel *
     }
     if (!channel || !(connection = add(link, channel, channel, mad->local_id)))
         return REJECT_NO_RESOURCES;
+    connection->claim = roce_claim_find(link, (uint16_t)mad->port);
     connection->is_look_up = mad->attribute == MAD_SIDR_REQ;
     connection->remote_id = mad->local_id;
     connection->remote_qp = mad->qp_number;
     connection->transaction = connection->last.transaction = mad->transaction;
     connection->last.service = mad->service;
     connection->last.port = mad->port;
+    link->is_offering = true;
+    link->has_no_listener = false;
     tell(link, connection, mad_give_message(mad), DECIDING);
-    return 0;
+    link->is_offering = false;
+    if (link->has_no_listener)
+        forget(link, connection);
+    return link->has_no_listener ? REJECT_NO_SERVICE : 0;
+}
+
+/* Returns whether nobody listens, and it `may_wait` for that to change. */
+static bool offer(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad, bool may_wait)
+{
+    struct roce_channel stranger;
+
+    memcpy(&stranger.address, arrival->ip, sizeof stranger.address);
+
+    uint32_t reason = take_request(link, &stranger, arrival, mad);
+    if (reason == REJECT_NO_SERVICE && may_wait)
+        return true;
+    if (reason)
+        reply(link, &stranger, mad,
+              mad->attribute == MAD_REQ ? (struct mad){.attribute = MAD_REJ, .reason = reason}
+                                        : (struct mad){.attribute = MAD_SIDR_REP, .reason = LOOK_UP_UNSUPPORTED});
+    return false;
+}
+
+static void offer_first(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
+{
+    struct roce_early_request *early = link->early, *end = early + ROCE_EARLY_REQUESTS;
+
+    while (early != end && early->end_ns)
+        early++;
+    if (!offer(link, arrival, mad, early != end && arrival->length == sizeof early->bytes))
+        return;
+    early->arrival = *arrival;
+    early->arrival.bytes = memcpy(early->bytes, arrival->bytes, sizeof early->bytes);
+    early->mad = *mad;
+    early->end_ns = nic_now_ns(link->nic) + LISTENER_PATIENCE_NS;
+    link->repeat_ns = 0;
 }
 
 static void take_answer(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
@@ -356,14 +405,12 @@ void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, c
     if (!mad_parse(bytes, &mad))
         return;
     if (mad.attribute == MAD_REQ || mad.attribute == MAD_SIDR_REQ) {
-        uint32_t reason = take_request(link, &stranger, arrival, &mad);
-
-        if (reason)
-            reply(link, &stranger, &mad,
-                  mad.attribute == MAD_REQ ? (struct mad){.attribute = MAD_REJ, .reason = reason}
-                                           : (struct mad){.attribute = MAD_SIDR_REP, .reason = LOOK_UP_UNSUPPORTED});
+        offer_first(link, arrival, &mad);
         return;
     }
+
+    if (arrival->is_passed_on) /* any local user can send that way */
+        return;
 
     struct roce_connection *connection = find(link, NULL, mad.remote_id);
     if (connection && (memcmp(&connection->channel->address, &stranger.address, sizeof stranger.address) ||
@@ -413,6 +460,11 @@ uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
         return link->repeat_ns;
 
     uint64_t due_ns = LINK_NEVER;
+    for (struct roce_early_request *early = link->early; early < link->early + ROCE_EARLY_REQUESTS; early++) {
+        if (early->end_ns && !offer(link, &early->arrival, &early->mad, now_ns < early->end_ns))
+            early->end_ns = 0;
+        due_ns = early->end_ns ? now_ns : due_ns;
+    }
     for (struct roce_connection *connection = TAILQ_FIRST(&link->timed), *next; connection; connection = next) {
         next = TAILQ_NEXT(connection, timed_entry);
         if (now_ns >= connection->end_ns) {

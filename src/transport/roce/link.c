@@ -187,6 +187,8 @@ static void take(struct roce_link *link, const struct roce_arrival *arrival)
         !roce_is_intact((struct roce_envelope){&source, &link->address, arrival->port, 0}, arrival->bytes,
                         arrival->length))
         return;
+    if (arrival->is_passed_on && (packet.transport != ROCE_UD || packet.target_qp != ROCE_MANAGEMENT_QP))
+        return;
     if (packet.transport != ROCE_UD)
         take_connected(link, arrival, &packet);
     else if (packet.target_qp != ROCE_MANAGEMENT_QP)
@@ -263,6 +265,7 @@ static uint64_t run_timers(struct link *base, uint64_t now_ns)
     }
     if (now_ns >= link->sweep_ns) {
         link->sweep_ns = now_ns + SWEEP_NS;
+        roce_flush(link); /* what is queued points to its channel */
         sweep(link);
     }
 
@@ -282,26 +285,54 @@ static uint64_t run_timers(struct link *base, uint64_t now_ns)
 
 /* ---- The rest of a link ---- */
 
-/* A listener on another address gets a claim that is never called. A handle is 2 more than the socket's, or 1. */
-static int listen_on(struct link *base, const struct link_service *service, void **claim)
+struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port)
+{
+    struct roce_claim *claim;
+
+    LIST_FOREACH(claim, &link->claims, entry)
+        if (claim->port == port && claim->handle >= 0)
+            break;
+    if (claim)
+        claim->references++;
+    return claim;
+}
+
+void roce_claim_release(struct roce_link *link, struct roce_claim *claim)
+{
+    if (!claim || --claim->references)
+        return;
+    if (claim->handle >= 0)
+        link->socket->ops->unlisten(link->socket, claim->handle);
+    LIST_REMOVE(claim, entry);
+    free(claim);
+}
+
+static int listen_on(struct link *base, const struct link_service *service, void **result)
 {
     static const uint8_t any[sizeof service->ip];
     struct roce_link *link = link_of(base);
     bool is_ours = !memcmp(service->ip, any, sizeof any) || !memcmp(service->ip, &link->address, sizeof any);
-    int handle = is_ours ? link->socket->ops->listen(link->socket, service->port) : -1;
+    struct roce_claim *claim = is_ours ? roce_claim_find(link, service->port) : NULL;
 
-    if (is_ours && handle < 0)
-        return handle;
-    *claim = (void *)(uintptr_t)(handle + 2);
-    return 0;
+    if (!claim) {
+        if (!(claim = malloc(sizeof *claim)))
+            return -ENOMEM;
+        *claim = (struct roce_claim){
+            service->port, is_ours ? link->socket->ops->listen(link->socket, service->port) : -1, .references = 1};
+        LIST_INSERT_HEAD(&link->claims, claim, entry);
+    }
+
+    int error = is_ours && claim->handle < 0 ? claim->handle : 0;
+    if (error)
+        roce_claim_release(link, claim);
+    else
+        *result = claim;
+    return error;
 }
 
 static void unlisten(struct link *base, void *claim)
 {
-    struct roce_socket *socket = link_of(base)->socket;
-
-    if ((uintptr_t)claim > 1)
-        socket->ops->unlisten(socket, (int)(uintptr_t)claim - 2);
+    roce_claim_release(link_of(base), claim);
 }
 
 /* The request itself finds the listener. */

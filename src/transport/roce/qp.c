@@ -75,7 +75,7 @@ static void transmit(struct via_qp *base, uint32_t posted)
     engine_note_activity(engine);
 }
 
-/* Payloads are always copied, and no rights are published, since there is no direct access. */
+/* Payloads are always copied. */
 static void release(struct via_qp *base, const struct wqe *wqe)
 {
     (void)base, (void)wqe;
@@ -83,7 +83,10 @@ static void release(struct via_qp *base, const struct wqe *wqe)
 
 static void update(struct via_qp *base)
 {
-    (void)base;
+    struct roce_qp *qp = roce_qp_of(base);
+
+    if (!qp->requester.has_begun && !qp->responder.has_heard)
+        qp->mtu = base->attr.path_mtu ? base->attr.path_mtu : roce_link_mtu(qp->link);
 }
 
 /* The native transport has found the peer, and attached the queue pair to it. */
@@ -97,6 +100,7 @@ static int take_over(struct via_qp *base, const struct via_qp_attr *attr)
     qp->channel = roce_channel_of(channel);
     qp->native.source = qp->native.peer;
     qp->responder.expected = attr->receive_sequence;
+    update(base);
     return 0;
 }
 

@@ -20,6 +20,7 @@ enum {
     ROCE_OUTPUT_BYTES = 64 * ROCE_PACKET_BYTES,
     ROCE_TURN_PACKETS = 64,
     ROCE_FETCHES_MAX = 128, /* reads and atomics that a responder has room for */
+    ROCE_EARLY_REQUESTS = 16,
     ROCE_WINDOW_MIN = 4,
     ROCE_WINDOW_MAX = 128, /* packets, as Soft-RoCE has it */
     /* A read is asked for in parts of this many packets, since nothing else paces its answer. */
@@ -73,6 +74,7 @@ struct roce_qp {
     struct native_qp native; /* of which only `peer`, `source` and `retry` are used */
     struct roce_link *link;
     struct roce_channel *channel;
+    uint32_t mtu; /* fixed once packets have crossed */
     struct roce_requester requester;
     struct roce_responder responder;
     bool has_turn, is_waiting, is_owing;
@@ -94,6 +96,22 @@ struct roce_look_up {
     STAILQ_ENTRY(roce_look_up) entry;
 };
 
+/* One of the connection manager's ports. A call keeps it until it is established, so that its repeats find this NIC. */
+struct roce_claim {
+    uint16_t port;
+    int handle; /* the socket's, or -1 for a listener on another address */
+    uint32_t references;
+    LIST_ENTRY(roce_claim) entry;
+};
+
+/* A request for which nobody listens yet. */
+struct roce_early_request {
+    struct roce_arrival arrival;
+    uint8_t bytes[ROCE_BASE_HEADER_BYTES + 8 + MAD_BYTES + ROCE_CHECKSUM_BYTES];
+    struct mad mad;
+    uint64_t end_ns; /* 0 if the place is free */
+};
+
 struct roce_link {
     struct link base;
     struct roce_socket *socket;
@@ -108,6 +126,9 @@ struct roce_link {
     STAILQ_HEAD(, roce_look_up) look_ups;
     TAILQ_HEAD(roce_timed, roce_connection) timed; /* those that await an answer, and then those that have ended */
     void *connection_tree;
+    LIST_HEAD(, roce_claim) claims;
+    struct roce_early_request early[ROCE_EARLY_REQUESTS];
+    bool is_offering, has_no_listener; /* src/cm is being shown a request; and has said so */
     uint32_t connection_count, datagram_psn;
     uint64_t guid;
     bool is_active;
@@ -147,6 +168,9 @@ static inline uint32_t psn_extend(uint32_t psn, uint32_t near)
 
 /* NULL if there is none. With `makes`, one is made for a stranger, unless there are too many. */
 struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes);
+/* Takes a reference, or returns NULL if the port is not this NIC's. The second takes NULL too. */
+struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port);
+void roce_claim_release(struct roce_link *link, struct roce_claim *claim);
 /* The largest path MTU that fits the interface. */
 uint32_t roce_link_mtu(const struct roce_link *link);
 /* Gives the native transport one of its own packets. */
@@ -165,7 +189,7 @@ void roce_flush(struct roce_link *link);
 
 static inline uint32_t roce_mtu(const struct roce_qp *qp)
 {
-    return qp->native.base.attr.path_mtu ? qp->native.base.attr.path_mtu : roce_link_mtu(qp->link);
+    return qp->mtu;
 }
 
 static inline uint32_t roce_packets(const struct roce_qp *qp, uint32_t length)
