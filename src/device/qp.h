@@ -173,6 +173,32 @@ ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
         qp_retire_plainly(qp, status);
 }
 
+/* Completes those before `end`, which have succeeded. A store here waits behind those to the peer's ring, so short
+ * messages that report nothing are counted together. */
+ALWAYS_INLINE void qp_retire_until(struct via_qp *qp, uint32_t end)
+{
+    struct send_queue *sq = &qp->sq;
+
+    _Static_assert((int)CARD_MTU < LINK_ZERO_COPY_MIN, "a plain message has nothing to release");
+    while ((int32_t)(end - sq->head) > 0) {
+        uint32_t last = sq->head;
+        uint64_t bytes = 0;
+
+        for (const struct wqe *wqe; !qp->object.nic->taps && last + 1 != end; last++, bytes += wqe->length) {
+            wqe = wqe_at(sq, last);
+            if (!(wqe->flags & VIA_UNSIGNALLED) || !traffic_is_plain(wqe->op, wqe->length))
+                break;
+        }
+        if (last != sq->head) {
+            qp->counters.requests_completed += last - sq->head;
+            qp->counters.request_bytes += bytes;
+            sq->unreported += last - sq->head;
+            sq->head = last;
+        }
+        qp_retire(qp, VIA_STATUS_SUCCESS);
+    }
+}
+
 ALWAYS_INLINE void qp_complete_receive(struct via_qp *qp, struct via_completion completion)
 {
     completion.qp = qp;

@@ -31,18 +31,6 @@ static uint32_t qkey_meant(const struct via_qp *qp, uint32_t qkey)
     return qkey & OWN_QKEY ? qp->attr.qkey : qkey;
 }
 
-/* Of a reliable datagram, which has no header to show. */
-static void copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
-{
-    bool has_path = request->flags & VIA_HEADER;
-
-    wqe->destination = has_path ? request->path->destination : *request->destination;
-    wqe->gid_index = has_path ? request->path->gid_index : VIA_GID_CHOSEN;
-    *wqe_qkey(&qp->sq, wqe) = qkey_meant(qp, request->qkey);
-    if (request->op == VIA_OP_SEND && wqe->length > qp->object.nic->info.limits.datagram_bytes)
-        wqe->deferral = DEFER_BAD_LENGTH;
-}
-
 static int check_for_efa(const struct via_request *request)
 {
     if (request->flags & (VIA_UNSIGNALLED | VIA_FENCE | VIA_SOLICITED))
@@ -52,37 +40,50 @@ static int check_for_efa(const struct via_request *request)
     return 0;
 }
 
-int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
+int copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
 {
-    bool is_datagram = qp_is_for_datagrams(qp);
+    bool has_path = request->flags & VIA_HEADER;
 
-    if (request->flags & VIA_INVALIDATE && (request->flags & VIA_IMMEDIATE || is_datagram))
-        return via_fail(-EINVAL, "a send that invalidates can have no immediate, and cannot be a datagram");
-    if ((is_datagram && !request->destination) || (request->op == VIA_OP_BIND && !request->binding))
-        return via_fail(-EINVAL, "a datagram needs a destination, and a bind a binding");
-    if (request->flags & VIA_HEADER &&
-        (!is_datagram || request->path->gid_index >= VIA_GIDS || request->path->header_kind > VIA_KIND_NUMBERED))
-        return via_fail(-EINVAL, "only a datagram has a path, and that needs a GID's index and a kind of header");
-
+    if (UNLIKELY(request->flags & VIA_INVALIDATE || !request->destination))
+        return via_fail(-EINVAL, "a datagram needs a destination, and cannot invalidate");
+    if (UNLIKELY(has_path && (request->path->gid_index >= VIA_GIDS || request->path->header_kind > VIA_KIND_NUMBERED)))
+        return via_fail(-EINVAL, "a datagram's path needs a GID's index and a kind of header");
     if (qp->object.nic->is_efa && check_for_efa(request))
         return -EINVAL;
 
     wqe->is_unsent = false;
     wqe->remote_number = request->remote_number;
-    if (!qp_keeps_order(qp)) {
-        copy_destination(qp, wqe, request);
-    } else if (is_datagram) {
-        if (request->flags & VIA_HEADER)
-            copy_path(wqe, request->path);
-        else
-            copy_path(wqe, &(struct via_path){*request->destination, .hop_limit = VIA_DEFAULT_HOP_LIMIT,
-                                              .gid_index = VIA_GID_CHOSEN});
+    if (qp_keeps_order(qp)) {
+        copy_path(wqe, has_path ? request->path
+                                : &(struct via_path){*request->destination, .hop_limit = VIA_DEFAULT_HOP_LIMIT,
+                                                     .gid_index = VIA_GID_CHOSEN});
         wqe->remote_key = qkey_meant(qp, request->remote_key);
-    } else if (request->op == VIA_OP_BIND) {
-        memcpy(wqe->pieces, request->binding, sizeof *request->binding);
-    } else {
-        wqe->operands = (struct atomic_operands){request->operand, request->compare};
+    } else { /* it has no header to show */
+        wqe->destination = has_path ? request->path->destination : *request->destination;
+        wqe->gid_index = has_path ? request->path->gid_index : VIA_GID_CHOSEN;
+        *wqe_qkey(&qp->sq, wqe) = qkey_meant(qp, request->qkey);
     }
+    if (UNLIKELY(wqe->length > qp->object.nic->info.limits.datagram_bytes && request->op == VIA_OP_SEND) ||
+        UNLIKELY(wqe->length > qp->options.message_bytes))
+        wqe->deferral = DEFER_BAD_LENGTH;
+    return 0;
+}
+
+int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request)
+{
+    if (request->flags & VIA_INVALIDATE && request->flags & VIA_IMMEDIATE)
+        return via_fail(-EINVAL, "a send that invalidates can have no immediate");
+    if (request->op == VIA_OP_BIND && !request->binding)
+        return via_fail(-EINVAL, "a bind needs a binding");
+    if (request->flags & VIA_HEADER)
+        return via_fail(-EINVAL, "only a datagram has a path");
+
+    wqe->is_unsent = false;
+    wqe->remote_number = request->remote_number;
+    if (request->op == VIA_OP_BIND)
+        memcpy(wqe->pieces, request->binding, sizeof *request->binding);
+    else
+        wqe->operands = (struct atomic_operands){request->operand, request->compare};
 
     if (request->op >= VIA_OP_BIND) {
         wqe->deferral = DEFER_LOCAL;

@@ -19,7 +19,8 @@ static const uint8_t allowed_flags[VIA_OP_INVALIDATE + 1] = {
 };
 
 __attribute__((cold)) int refuse_request(const struct via_qp *qp, const struct via_request *request);
-/* The part of a request that plain sends, reads and writes on a connection do not have. */
+/* The parts of a request that plain sends, reads and writes on a connection do not have: a datagram's, and any other. */
+int copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 
 static inline bool takes_op(const struct via_qp *qp, unsigned op)
@@ -74,7 +75,8 @@ static inline int qp_enqueue(struct via_qp *qp, const struct via_request *reques
         wqe->remote_address = request->remote_address;
         wqe->remote_key = request->remote_key;
     }
-    if ((op > VIA_OP_READ || flags & (VIA_INVALIDATE | VIA_HEADER) || qp->is_unusual) && copy_extras(qp, wqe, request))
+    if ((op > VIA_OP_READ || flags & (VIA_INVALIDATE | VIA_HEADER) || qp->is_unusual) &&
+        (qp_is_for_datagrams(qp) ? copy_destination(qp, wqe, request) : copy_extras(qp, wqe, request)))
         return -EINVAL;
     sq->tail++;
     sq->free_slots--;

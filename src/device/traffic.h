@@ -36,11 +36,16 @@ static inline void traffic_add(struct traffic *traffic, unsigned op, uint32_t le
         volume_add(&traffic->back, length);
 }
 
+ALWAYS_INLINE bool traffic_is_plain(unsigned op, uint32_t length)
+{
+    return !UNLIKELY(op > VIA_OP_WRITE || length > CARD_MTU);
+}
+
 /* A queue pair counts its messages and their bytes anyway, and most are one packet forth. So the fast path adds
  * nothing, and a *correction* has how the others differ. It wraps around. */
 ALWAYS_INLINE void traffic_correct(struct traffic *correction, unsigned op, uint32_t length)
 {
-    if (!UNLIKELY(op > VIA_OP_WRITE || length > CARD_MTU))
+    if (traffic_is_plain(op, length))
         return;
     correction->forth.packets--;
     correction->forth.bytes -= length;

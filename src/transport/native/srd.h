@@ -77,7 +77,7 @@ static inline struct wqe *srd_wqe(const struct srd_request *request)
 /* ---- srd_flow.c ---- */
 
 /* Made if there is none. NULL after via_fail() if there is no way there. */
-struct srd_flow *srd_flow_for(struct srd_qp *qp, const struct wqe *wqe);
+struct srd_flow *srd_find_flow(struct srd_qp *qp, const struct wqe *wqe);
 /* Its requests are forgotten, but stay in the send queue. */
 void srd_flow_free(struct srd_flow *flow);
 void srd_schedule(struct srd_flow *flow);

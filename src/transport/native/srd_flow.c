@@ -35,14 +35,8 @@ static struct srd_flow *add_flow(struct srd_qp *qp, const struct srd_destination
     return flow;
 }
 
-struct srd_flow *srd_flow_for(struct srd_qp *qp, const struct wqe *wqe)
+struct srd_flow *srd_find_flow(struct srd_qp *qp, const struct wqe *wqe)
 {
-    const struct srd_destination *last = qp->last_flow ? &qp->last_flow->destination : NULL;
-
-    if (last && last->number == wqe->remote_number && last->gid_index == wqe->gid_index &&
-        address_equals(&last->address, &wqe->destination))
-        return qp->last_flow;
-
     const struct srd_destination destination = {wqe->destination, wqe->remote_number, wqe->gid_index};
     struct srd_flow **found = tfind(&destination, &qp->flow_tree, compare);
     return qp->last_flow = found ? *found : add_flow(qp, &destination);

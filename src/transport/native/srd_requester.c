@@ -7,6 +7,16 @@
 #include "schedule.h"
 #include "srd.h"
 
+static struct srd_flow *flow_for(struct srd_qp *qp, const struct wqe *wqe)
+{
+    const struct srd_destination *last = qp->last_flow ? &qp->last_flow->destination : NULL;
+
+    return last && last->number == wqe->remote_number && last->gid_index == wqe->gid_index &&
+                   address_equals(&last->address, &wqe->destination)
+               ? qp->last_flow
+               : srd_find_flow(qp, wqe);
+}
+
 static struct srd_request *make_request(struct srd_qp *qp, struct srd_flow *flow)
 {
     struct send_queue *sq = &qp->native.base.sq;
@@ -35,8 +45,9 @@ static bool line_up(struct srd_flow *flow, struct srd_request *request)
     if (next)
         TAP(flow->peer->nic, TAP_OVERTAKE, .qp = &flow->qp->native.base);
     srd_move(request, &flow->waiting, next);
-    srd_schedule(flow);
-    return TAILQ_LAST(&flow->waiting, srd_requests)->overtakers;
+    if (!flow->has_turn)
+        srd_schedule(flow);
+    return next ? TAILQ_LAST(&flow->waiting, srd_requests)->overtakers : request->overtakers;
 }
 
 /* Returns whether the last is to wait, since only a later post can overtake it. The next pass sends it anyway. */
@@ -54,7 +65,7 @@ static bool take_requests(struct srd_qp *qp)
             continue;
         }
 
-        struct srd_flow *flow = srd_flow_for(qp, wqe);
+        struct srd_flow *flow = flow_for(qp, wqe);
         if (UNLIKELY(!flow)) {
             via_explain("a reliable datagram has no way to go: %s", via_last_error());
             qp_fail_request(base, VIA_STATUS_UNREACHABLE, "no channel could be opened to its destination");

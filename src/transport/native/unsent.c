@@ -32,9 +32,11 @@ void unsent_forget_qp(struct native_qp *qp)
 void qp_retire_sent(struct native_qp *qp)
 {
     struct send_queue *sq = &qp->base.sq;
+    uint32_t end = sq->head;
 
-    while (sq->head != sq->next && has_left(wqe_at(sq, sq->head)))
-        qp_retire(&qp->base, VIA_STATUS_SUCCESS);
+    while (end != sq->next && has_left(wqe_at(sq, end)))
+        end++;
+    qp_retire_until(&qp->base, end);
     if (sq->head == sq->next) {
         unsent_forget_qp(qp);
     } else if (!qp->is_unsent) {
