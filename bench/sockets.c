@@ -68,12 +68,18 @@ static void send_batch(void)
     must(send(fd, source, BATCH_BYTES, 0), "send");
 }
 
-/* As RoCE must: with packets of a path MTU of 4096, which the receiver takes one by one. */
+/* With packets of a path MTU of 4096, which the receiver takes one by one, or else joined. */
 static void use_trains(bool server)
 {
     set_option(SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
     if (!server)
         set_option(SOL_UDP, UDP_SEGMENT, PACKET_BYTES);
+}
+
+static void join_trains(bool server)
+{
+    use_trains(server);
+    set_option(SOL_UDP, UDP_GRO, 1);
 }
 
 static void send_train(void)
@@ -141,6 +147,7 @@ static const struct work {
     {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
     {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_batch},
     {"udp-4k", SOCK_DGRAM, use_trains, spin_for_datagrams, send_train},
+    {"udp-4k-gro", SOCK_DGRAM, join_trains, spin_for_datagrams, send_train},
     {"tcp-pingpong", SOCK_STREAM, disable_nagle, echo_tcp, ping_tcp},
     {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
     {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},
@@ -207,7 +214,7 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], works[i].name) == 0)
             work = &works[i];
     if (!work)
-        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|udp-4k|tcp-pingpong|tcp|tls SECONDS CPU CPU");
+        errx(EXIT_FAILURE, "usage: sockets udp-pingpong|udp|udp-4k|udp-4k-gro|tcp-pingpong|tcp|tls SECONDS CPU CPU");
     double seconds = parse_number(argv[2]);
     child_cpu = (int)parse_number(argv[4]);
     shared = allocate_shared(sizeof *shared);

@@ -113,7 +113,7 @@ enum { VIA_CALL_PARAMS = 0xc3 };
 struct via_call_params {
     uint8_t mark; /* VIA_CALL_PARAMS */
     uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
-    uint8_t reject_reason, path_mtu, unused[3];
+    uint8_t reject_reason, path_mtu, traffic_class, unused[2];
     uint32_t ece_vendor, ece_options; /* these do not cross RoCE */
 };
 

@@ -43,7 +43,8 @@ struct via_qp_attr {
      */
     uint16_t path_mtu; /* a power of two from 256 to 4096. Default 0, which agrees with any. */
     uint8_t read_depth, served_read_depth;
-    uint64_t reserved[1];
+    uint8_t traffic_class; /* IP's, of the packets that it sends by RoCE */
+    uint8_t reserved[7];
 };
 
 /* Which members of via_qp_attr a change sets. */
@@ -59,6 +60,7 @@ enum via_qp_field {
     VIA_QP_QKEY = 1 << 8,
     VIA_QP_PATH_MTU = 1 << 9,
     VIA_QP_READ_DEPTHS = 1 << 10,
+    VIA_QP_TRAFFIC_CLASS = 1 << 11,
 };
 
 /* A direct access (docs/design.md) takes none of the target's CPU, so only its requester counts it. */

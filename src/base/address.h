@@ -24,6 +24,12 @@ static inline bool address_equals(const struct via_address *a, const struct via_
     return !memcmp(a, b, sizeof *a);
 }
 
+/* For tsearch(), among things that start with an address. */
+static inline int address_compare(const void *one, const void *other)
+{
+    return memcmp(one, other, sizeof(struct via_address));
+}
+
 static inline bool address_is_ipv4(const struct via_address *address)
 {
     static const uint8_t prefix[IPV4_AT] = {IPV4_ANY};

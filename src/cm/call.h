@@ -74,7 +74,7 @@ struct via_call {
 /* There, each side names the first sequence number that it is to receive, and not the first that it sends. */
 static inline bool call_crosses_roce(const struct via_call *call)
 {
-    return call->peer && call->peer->link->transport;
+    return call->peer && peer_speaks_roce(call->peer);
 }
 
 /* NULL after via_fail(-ENOMEM). */

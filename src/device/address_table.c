@@ -4,17 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "nic.h"
 
 struct numbered_address {
     struct via_address address; /* first, so that a bare one serves as a key */
     uint16_t number;
 };
-
-static int compare(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(struct via_address));
-}
 
 static bool make_room(struct address_table *table)
 {
@@ -29,7 +25,7 @@ static bool make_room(struct address_table *table)
 
 static uint16_t number_of(struct address_table *table, const struct via_address *address, uint32_t most)
 {
-    struct numbered_address **found = tfind(address, &table->tree, compare);
+    struct numbered_address **found = tfind(address, &table->tree, address_compare);
 
     if (found)
         return (*found)->number;
@@ -37,7 +33,7 @@ static uint16_t number_of(struct address_table *table, const struct via_address 
     struct numbered_address *entry = table->count < most && make_room(table) ? malloc(sizeof *entry) : NULL;
     if (entry)
         *entry = (struct numbered_address){*address, (uint16_t)table->count};
-    if (!entry || !tsearch(entry, &table->tree, compare)) {
+    if (!entry || !tsearch(entry, &table->tree, address_compare)) {
         free(entry);
         return ADDRESS_UNNUMBERED;
     }

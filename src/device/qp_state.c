@@ -7,7 +7,7 @@
 #include "region.h"
 #include "srq.h"
 
-enum { ALL_FIELDS = VIA_QP_READ_DEPTHS * 2 - 1 };
+enum { ALL_FIELDS = VIA_QP_TRAFFIC_CLASS * 2 - 1 };
 
 static const char *const state_names[] = {"RESET", "IDLE", "RECEIVING", "READY", "DRAINING", "ERROR"};
 
@@ -301,6 +301,8 @@ int qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields
         qp->attr.rnr_delay_us = attr->rnr_delay_us;
     if (fields & VIA_QP_QKEY)
         qp->attr.qkey = attr->qkey;
+    if (fields & VIA_QP_TRAFFIC_CLASS)
+        qp->attr.traffic_class = attr->traffic_class;
     if (fields & VIA_QP_READ_DEPTHS) {
         qp->attr.read_depth = attr->read_depth;
         qp->attr.served_read_depth = attr->served_read_depth;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cm/connection.h"
+#include "device/direct_table.h"
 #include "device/region.h"
 #include "engine/split.h"
 #include "handler/handler.h"
@@ -49,6 +50,18 @@ struct via_nic *nic_create(const struct link_host *host)
     nic->engine = &first->engine;
     nic->host = &first->native.host;
     return nic;
+}
+
+int nic_open_near_link(struct via_nic *nic, uint32_t slots)
+{
+    uint32_t start = nic_random(nic) % slots;
+    int error = -EUSERS;
+
+    for (uint32_t i = 0; i < slots && error == -EUSERS; i++)
+        error = shm_link_open(nic->host, sizeof(struct direct_table), (uint16_t)(1 + (start + i) % slots), &nic->link);
+    if (error == -EUSERS)
+        return via_fail(error, "this host already has %u NICs open, which is the limit", slots);
+    return error ? fail_to(error, "set up shared memory") : 0;
 }
 
 int nic_attach_links(struct via_nic *nic)

@@ -6,7 +6,6 @@
 
 #include "assembly.h"
 #include "base/process.h"
-#include "device/direct_table.h"
 #include "device/host.h"
 #include "engine/linger.h"
 #include "engine/thread.h"
@@ -132,16 +131,7 @@ static int open_links(struct via_nic *nic, struct network_plan *plan)
 {
     if (plan->has_roce)
         return roce_open(nic);
-    if (plan->has_key)
-        return network_open(nic, plan);
-
-    uint32_t count = nic->info.limits.nics_per_host, start = nic_random(nic) % count;
-    int error = -EUSERS;
-    for (uint32_t i = 0; i < count && error == -EUSERS; i++)
-        error = shm_link_open(nic->host, sizeof(struct direct_table), (uint16_t)(1 + (start + i) % count), &nic->link);
-    if (error == -EUSERS)
-        return via_fail(error, "this host already has %u NICs open, which is the limit", count);
-    return error ? fail_to(error, "set up shared memory") : 0;
+    return plan->has_key ? network_open(nic, plan) : nic_open_near_link(nic, nic->info.limits.nics_per_host);
 }
 
 static int open_taps(struct via_nic *nic)

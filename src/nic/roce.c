@@ -1,20 +1,8 @@
 #include "roce.h"
 
-#include "device/direct_table.h"
+#include "assembly.h"
 #include "transport/roce/checksum.h"
 #include "transport/roce/roce.h"
-
-static int open_near_link(struct via_nic *nic)
-{
-    uint32_t count = ROCE_SLOTS - 1, start = nic_random(nic) % count;
-    int error = -EUSERS;
-
-    for (uint32_t i = 0; i < count && error == -EUSERS; i++)
-        error = shm_link_open(nic->host, sizeof(struct direct_table), (uint16_t)(1 + (start + i) % count), &nic->link);
-    if (error == -EUSERS)
-        return via_fail(error, "this host has no room for another NIC with RoCE; the limit is %u", count);
-    return error ? fail_to(error, "set up shared memory") : 0;
-}
 
 int roce_open(struct via_nic *nic)
 {
@@ -22,10 +10,10 @@ int roce_open(struct via_nic *nic)
     struct roce_socket *socket;
     int error = roce_checksum_load();
 
-    if (error || (error = open_near_link(nic)))
+    if (error || (error = nic_open_near_link(nic, ROCE_SLOTS - 1)))
         return error;
-    error = roce_socket_open(nic->info.address.bytes, nic->info.addresses[1].interface_index, nic->link->slot, &socket,
-                             reason);
+    error =
+        roce_socket_open(&nic->info.address, nic->info.addresses[1].interface_index, nic->link->slot, &socket, reason);
     if (error == -EADDRINUSE)
         return via_fail(error, "UDP port %d of %s is taken by %s", ROCE_PORT,
                         via_address_format(&nic->info.address, text), reason);

@@ -240,6 +240,7 @@ AT(via_qp_attr, qkey, 52);
 AT(via_qp_attr, path_mtu, 60);
 AT(via_qp_attr, read_depth, 62);
 AT(via_qp_attr, served_read_depth, 63);
+AT(via_qp_attr, traffic_class, 64);
 
 SIZE(via_qp_counters, 88);
 AT(via_qp_counters, requests_posted, 0);

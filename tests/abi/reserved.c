@@ -29,7 +29,8 @@ enum { TIMEOUT_MS = 60000 };
     } while (0)
 
 #define DIRTY(info) memset(&(info), 0xff, sizeof(info))
-#define ASSERT_ZEROED(info) assert_memory_equal((info).reserved, (uint64_t[WORDS(info)]){0}, sizeof(info).reserved)
+#define ASSERT_ZEROED(info)                                                                                            \
+    assert_memory_equal((info).reserved, (uint8_t[sizeof(info).reserved]){0}, sizeof(info).reserved)
 
 static struct via_nic *nic;
 static struct via_domain *domain;

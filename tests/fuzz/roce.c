@@ -117,7 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         memcpy(packet, data + 2, length);
 
         size_t bytes = shape(packet, greatest(length, 16), *data);
-        roce_seal((struct roce_envelope){&source, &victim->nic->info.address, ROCE_PORT, 0}, packet, bytes);
+        roce_seal((struct roce_envelope){&source, &victim->nic->info.address, .source_port = ROCE_PORT}, packet, bytes);
         REQUIRE(!rogue->ops->send(rogue, &path, packet, bytes, bytes));
         world_run(world, *data & WAITS ? 300 * MS : MS, NULL, NULL);
         if (!via_listener_wait(listener, 0, &call, NULL) && *data & FITS_PSN)

@@ -7,13 +7,14 @@
 #include "transport/roce/mad.h"
 #include "world.h"
 
-enum { ARRIVALS = NETWORK_BATCH * CARRIER_GSO_SEGMENTS };
+enum { SOURCE_PORT = 49152 };
 
 struct simulated {
     struct roce_socket socket;
     struct carrier *carrier;
+    uint16_t source; /* the socket of all but the plain one */
     uint16_t listener;
-    struct roce_arrival arrivals[ARRIVALS];
+    struct roce_arrival arrivals[NETWORK_BATCH];
 };
 
 static void close_socket(struct roce_socket *socket)
@@ -24,13 +25,21 @@ static void close_socket(struct roce_socket *socket)
     free(self);
 }
 
-static int send_trains(struct roce_socket *socket, const struct roce_train *trains, size_t count)
+static uint16_t open_source(struct roce_socket *socket, unsigned source)
 {
-    struct carrier *carrier = ((struct simulated *)socket)->carrier;
-    struct carrier_path path = {.remote_port = ROCE_PORT};
+    (void)socket;
+    return source == ROCE_PLAIN_SOURCE ? ROCE_PORT : SOURCE_PORT;
+}
+
+static int send_trains(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count)
+{
+    struct simulated *self = (struct simulated *)socket;
+    struct carrier *carrier = self->carrier;
+    struct carrier_path path = {.remote_port = ROCE_PORT,
+                                .socket_id = source == ROCE_PLAIN_SOURCE ? CARRIER_MAIN_SOCKET : self->source};
 
     REQUIRE(count && count <= ROCE_TRAINS);
-    memcpy(path.remote_ip, trains->ip, sizeof path.remote_ip);
+    memcpy(path.remote_ip, trains->destination, sizeof path.remote_ip);
 
     int error = carrier->ops->send(carrier, &path, trains->bytes, trains->length, trains->packet_bytes);
     return error ? error : 1;
@@ -49,16 +58,20 @@ static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals
     struct carrier_arrival *batches;
     size_t batch_count = self->carrier->ops->receive(self->carrier, true, &batches), count = 0;
 
-    for (const struct carrier_arrival *batch = batches; batch < batches + batch_count; batch++)
-        for (uint32_t at = 0; batch->type == CARRIER_DATAGRAMS && at < batch->length; at += batch->datagram_bytes) {
-            struct roce_arrival *arrival = &self->arrivals[count++];
+    for (const struct carrier_arrival *batch = batches; batch < batches + batch_count; batch++) {
+        struct roce_arrival *arrival = &self->arrivals[count];
 
-            *arrival = (struct roce_arrival){
-                batch->bytes + at, (uint32_t)least(batch->length - at, batch->datagram_bytes), .port = ROCE_PORT,
-                .traffic_class = batch->congested ? 3 : 2,
-                .is_passed_on = self->listener && is_request(batch->bytes + at, batch->length - at)};
-            memcpy(arrival->ip, batch->path.remote_ip, sizeof arrival->ip);
-        }
+        if (batch->type != CARRIER_DATAGRAMS)
+            continue;
+        *arrival = (struct roce_arrival){batch->bytes,
+                                         batch->length,
+                                         batch->datagram_bytes,
+                                         .port = batch->path.remote_port,
+                                         .traffic_class = batch->congested ? 3 : 2,
+                                         .passed_on_by = self->listener && is_request(batch->bytes, batch->length)};
+        memcpy(&arrival->source, batch->path.remote_ip, sizeof arrival->source);
+        count++;
+    }
     *arrivals = self->arrivals;
     return count;
 }
@@ -89,14 +102,16 @@ static int pass_on(struct roce_socket *socket, uint16_t port, const struct roce_
 
 struct roce_socket *roce_socket_on(struct node *node)
 {
-    static const struct roce_socket_ops ops = {close_socket, send_trains, receive, serve, listen_on, unlisten, pass_on};
+    static const struct roce_socket_ops ops = {close_socket, open_source, send_trains, receive,
+                                               serve,        listen_on,   unlisten,    pass_on};
     struct simulated *self = malloc(sizeof *self);
 
     REQUIRE(self);
     self->carrier = network_bind(node->host, ROCE_PORT);
+    self->source = (uint16_t)self->carrier->ops->open_socket(self->carrier, NULL, SOURCE_PORT);
     self->listener = 0;
     self->socket =
         (struct roce_socket){&ops, .fds = {-1, -1}, .buffer_bytes = self->carrier->buffer_bytes, .has_trains = true};
-    network_address(node->index, 0, self->socket.ip);
+    network_address(node->index, 0, self->socket.address.bytes);
     return &self->socket;
 }

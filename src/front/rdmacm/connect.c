@@ -27,6 +27,7 @@ static int write_greeting(struct id *id, enum message message, const void *data,
                         (size_t)room_in(id, message));
     id->ours.mark = VIA_CALL_PARAMS;
     id->ours.path_mtu = id->path.mtu;
+    id->ours.traffic_class = id->tos;
     greeting->length = (uint32_t)(sizeof id->ours + length);
     memcpy(greeting->bytes, &id->ours, sizeof id->ours);
     if (length)
@@ -170,7 +171,7 @@ bool take_request(struct id *listener, struct via_call *call, struct event *even
     }
     id->cm.context = listener->cm.context;
     id->cm.qp_type = listener->cm.qp_type;
-    id->tos = listener->tos;
+    id->tos = listener->tos ? listener->tos : id->theirs.traffic_class;
     id->state = ID_ROUTED;
     if (id_set_addresses(id, &info.local.endpoint, &info.remote.endpoint)) {
         via_explain("rejected a caller: %s", via_last_error());

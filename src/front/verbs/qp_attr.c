@@ -74,7 +74,7 @@ static const struct attribute {
     {MEMBER(qp_access_flags), IBV_QP_ACCESS_FLAGS, VIA_QP_ACCESS},
     {MEMBER(pkey_index), IBV_QP_PKEY_INDEX, 0},
     {MEMBER(port_num), IBV_QP_PORT, 0},
-    {MEMBER(ah_attr), IBV_QP_AV, 0},
+    {MEMBER(ah_attr), IBV_QP_AV, VIA_QP_TRAFFIC_CLASS},
     {MEMBER(path_mtu), IBV_QP_PATH_MTU, VIA_QP_PATH_MTU},
     {MEMBER(dest_qp_num), IBV_QP_DEST_QPN, VIA_QP_REMOTE},
     {MEMBER(rq_psn), IBV_QP_RQ_PSN, VIA_QP_REMOTE},
@@ -236,6 +236,7 @@ static struct via_qp_attr native_attr(const struct ibv_qp_attr *attr, enum ibv_q
         .rnr_delay_us = rnr_delay_us(attr->min_rnr_timer),
         .qkey = attr->qkey,
         .path_mtu = (uint16_t)(attr->path_mtu ? mtu_bytes(attr->path_mtu) : 0),
+        .traffic_class = attr->ah_attr.grh.traffic_class,
         .read_depth = attr->max_rd_atomic,
         .served_read_depth = attr->max_dest_rd_atomic,
     };

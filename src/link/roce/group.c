@@ -1,8 +1,8 @@
 #include "group.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <linux/filter.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,7 +12,6 @@
 
 enum {
     BUFFER_BYTES = 4 << 20,
-    ECN_CAPABLE = 2,
     PATIENCE_MS = 3000,
     ANSWER_MS = 100, /* after which another member is asked */
     NAP_MS = 2,
@@ -23,34 +22,26 @@ union rights {
     char bytes[CMSG_SPACE(ROCE_SLOTS * sizeof(int))];
 };
 
-static bool is_ipv4(const uint8_t ip[16])
+socklen_t group_address(const struct group *group, const struct via_address *host, union ip_address *address)
 {
-    struct in6_addr address;
-
-    memcpy(&address, ip, sizeof address);
-    return IN6_IS_ADDR_V4MAPPED(&address);
-}
-
-socklen_t group_address(const struct group *group, const uint8_t ip[16], union ip_address *address)
-{
-    if (is_ipv4(ip)) {
+    if (address_is_ipv4(host)) {
         address->four = (struct sockaddr_in){AF_INET, htons(ROCE_PORT), {0}, {0}};
-        memcpy(&address->four.sin_addr, ip + 12, sizeof address->four.sin_addr);
+        memcpy(&address->four.sin_addr, host->bytes + IPV4_AT, sizeof address->four.sin_addr);
         return sizeof address->four;
     }
     address->six = (struct sockaddr_in6){AF_INET6, htons(ROCE_PORT), .sin6_scope_id = group->scope};
-    memcpy(&address->six.sin6_addr, ip, sizeof address->six.sin6_addr);
+    memcpy(&address->six.sin6_addr, host, sizeof *host);
     return sizeof address->six;
 }
 
 socklen_t group_name(const struct group *group, const char *kind, unsigned number, struct sockaddr_un *name)
 {
-    char text[INET6_ADDRSTRLEN];
+    char text[VIA_ADDRESS_TEXT_MAX];
 
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
 
     int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "viaduct-roce-1/%s/%s/%u",
-                          inet_ntop(AF_INET6, group->ip, text, sizeof text), kind, number);
+                          via_address_format(&group->address, text), kind, number);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -78,27 +69,54 @@ static bool set(int fd, int level, int option, int value)
 }
 
 /* It is never connected, and never fragments: only then are IPv4's ids known, which RoCE's checksum covers. */
-static bool set_options(int fd, bool is_four)
+static bool prepare_to_send(int fd, bool is_four)
 {
-    if (!set(fd, SOL_SOCKET, SO_REUSEPORT, 1) || !set(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES) ||
-        !set(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES))
-        return false;
-    if (is_four)
-        return set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) && set(fd, IPPROTO_IP, IP_TOS, ECN_CAPABLE) &&
-               set(fd, IPPROTO_IP, IP_RECVTOS, 1);
-    return set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO) &&
-           set(fd, IPPROTO_IPV6, IPV6_TCLASS, ECN_CAPABLE) && set(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1) &&
-           set(fd, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);
+    return set(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES) &&
+           (is_four
+                ? set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) && set(fd, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0)
+                : set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO) &&
+                      set(fd, IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0));
 }
 
-static int open_socket(const struct group *group, bool is_shared)
+/* Nobody reads it. */
+static bool prepare_source(int fd, bool is_four)
+{
+    return prepare_to_send(fd, is_four) && set(fd, SOL_SOCKET, SO_RCVBUF, 0);
+}
+
+/* Like a card, it leaves UDP's checksum out, which keeps the peer's kernel from joining its packets. */
+static bool prepare_member(int fd, bool is_four)
+{
+    if (!prepare_to_send(fd, is_four) || !set(fd, SOL_SOCKET, SO_REUSEPORT, 1) ||
+        !set(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES))
+        return false;
+    set(fd, IPPROTO_UDP, UDP_GRO, 1); /* without it, packets simply come one by one */
+    if (is_four)
+        return set(fd, IPPROTO_IP, IP_RECVTOS, 1) && set(fd, SOL_SOCKET, SO_NO_CHECK, 1);
+    return set(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1) && set(fd, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1) &&
+           set(fd, IPPROTO_UDP, UDP_NO_CHECK6_TX, 1);
+}
+
+/* The port lies in the same place in both families' addresses. */
+static int open_socket(const struct group *group, bool (*prepare)(int fd, bool is_four), uint16_t port)
 {
     union ip_address address;
-    socklen_t length = group_address(group, group->ip, &address);
+    socklen_t length = group_address(group, &group->address, &address);
     int fd = fd_keep(socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 
-    return keep_if(fd >= 0 && (!is_shared || set_options(fd, is_ipv4(group->ip))) && !bind(fd, &address.any, length),
-                   fd);
+    address.four.sin_port = htons(port);
+    return keep_if(fd >= 0 && prepare(fd, address_is_ipv4(&group->address)) && !bind(fd, &address.any, length), fd);
+}
+
+int group_open_source(const struct group *group, uint16_t *port)
+{
+    union ip_address address = {0};
+    int fd = open_socket(group, prepare_source, 0);
+
+    if (fd >= 0)
+        fd = keep_if(!getsockname(fd, &address.any, &(socklen_t){sizeof address}), fd);
+    *port = fd < 0 ? 0 : ntohs(address.four.sin_port);
+    return fd;
 }
 
 /* Offsets count from the base transport header. */
@@ -140,11 +158,11 @@ static void close_sockets(struct group *group)
 /* A socket that shares nothing is bound first, since the others would join any group that is there. */
 static int found(struct group *group)
 {
-    int fd = open_socket(group, false);
+    int fd = open_socket(group, prepare_source, ROCE_PORT);
 
     fd_close(fd);
     for (int i = 0; i < ROCE_SLOTS && fd >= 0; i++)
-        fd = group->fds[i] = open_socket(group, true);
+        fd = group->fds[i] = open_socket(group, prepare_member, ROCE_PORT);
 
     int error = fd < 0 ? fd : steer(fd);
     if (error)

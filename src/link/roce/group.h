@@ -17,19 +17,22 @@ union ip_address {
 };
 
 struct group {
-    uint8_t ip[16];
+    struct via_address address;
     uint32_t scope;
     int fds[ROCE_SLOTS]; /* the first gets what names no NIC, and any member may read it */
     int door;            /* where newcomers ask */
 };
 
 /* Returns its length. */
-socklen_t group_address(const struct group *group, const uint8_t ip[16], union ip_address *address);
+socklen_t group_address(const struct group *group, const struct via_address *host, union ip_address *address);
+/* Returns a socket that only sends, from the group's address and a free port; or -errno. */
+int group_open_source(const struct group *group, uint16_t *port);
 /* An abstract name that belongs to the group's address. Returns its length. */
 socklen_t group_name(const struct group *group, const char *kind, unsigned number, struct sockaddr_un *name);
 /* Returns a descriptor that is bound to such a name, or -errno. */
 int group_claim(const struct group *group, int type, const char *kind, unsigned number);
-/* Makes the group, or joins it. The caller has set `ip` and `scope`, and calls group_leave() even if this fails. */
+/* Makes the group, or joins it. The caller has set `address` and `scope`, and calls group_leave() even if this fails.
+ */
 int group_join(struct group *group, uint16_t slot, char reason[ROCE_REASON_BYTES]);
 /* For when `door` is readable. */
 void group_admit(const struct group *group);

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <net/if.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,23 +10,24 @@
 #include "base/fd.h"
 #include "group.h"
 
-enum { ARRIVALS = 32 };
-
-union control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-};
+enum { ARRIVALS = 32, CONTROL_BYTES = 2 * CMSG_SPACE(sizeof(int)) };
 
 struct port {
     struct roce_socket socket;
     struct group group;
+    uint16_t slot;
+    bool was_empty; /* at the last look */
+    struct source {
+        int fd;
+        uint16_t port; /* 0 until it is open */
+    } sources[ROCE_SLOTS];
     struct roce_arrival arrivals[ARRIVALS];
     struct mmsghdr messages[ARRIVALS];
     struct inbox {
         union ip_address source;
         struct iovec iov;
-        _Alignas(struct cmsghdr) char control[sizeof(union control)];
-        _Alignas(64) uint8_t bytes[ROCE_PACKET_BYTES];
+        _Alignas(struct cmsghdr) char control[CONTROL_BYTES];
+        _Alignas(64) uint8_t bytes[UINT16_MAX];
     } inboxes[ARRIVALS];
 };
 
@@ -34,36 +36,55 @@ static struct port *port_of(struct roce_socket *socket)
     return CONTAINER_OF(socket, struct port, socket);
 }
 
-static int send_trains(struct roce_socket *socket, const struct roce_train *trains, size_t count)
+static uint16_t open_source(struct roce_socket *socket, unsigned index)
 {
+    struct source *source = &port_of(socket)->sources[index];
+
+    if (UNLIKELY(!source->port))
+        source->fd = group_open_source(&port_of(socket)->group, &source->port);
+    return source->port;
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *value, size_t length)
+{
+    struct cmsghdr *header = memset((char *)message->msg_control + message->msg_controllen, 0, CMSG_SPACE(length));
+
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(length), .cmsg_level = level, .cmsg_type = type};
+    memcpy(CMSG_DATA(header), value, length);
+    message->msg_controllen += CMSG_SPACE(length);
+}
+
+static int send_trains(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count)
+{
+    struct port *port = port_of(socket);
+    bool is_four = address_is_ipv4(&socket->address);
     struct mmsghdr messages[ROCE_TRAINS];
     struct outbox {
         union ip_address destination;
         struct iovec iov;
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(uint16_t))];
+        _Alignas(struct cmsghdr) char control[CONTROL_BYTES];
     } outboxes[ROCE_TRAINS];
 
     for (size_t i = 0; i < count; i++) {
+        const struct roce_train *train = &trains[i];
         struct outbox *outbox = &outboxes[i];
         struct msghdr *message = &messages[i].msg_hdr;
+        int traffic_class = (train->traffic_class & ~IPTOS_ECN_MASK) | IPTOS_ECN_ECT0;
 
-        outbox->iov = (struct iovec){(void *)trains[i].bytes, trains[i].length};
-        *message =
-            (struct msghdr){.msg_name = &outbox->destination,
-                            .msg_namelen = group_address(&port_of(socket)->group, trains[i].ip, &outbox->destination),
-                            .msg_iov = &outbox->iov,
-                            .msg_iovlen = 1};
-        if (trains[i].length == trains[i].packet_bytes)
-            continue;
-        message->msg_control = memset(outbox->control, 0, sizeof outbox->control);
-        message->msg_controllen = sizeof outbox->control;
-
-        struct cmsghdr *header = CMSG_FIRSTHDR(message);
-        *header = (struct cmsghdr){CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT};
-        memcpy(CMSG_DATA(header), &(uint16_t){(uint16_t)trains[i].packet_bytes}, sizeof(uint16_t));
+        outbox->iov = (struct iovec){(void *)train->bytes, train->length};
+        *message = (struct msghdr){.msg_name = &outbox->destination,
+                                   .msg_namelen = group_address(&port->group, train->destination, &outbox->destination),
+                                   .msg_iov = &outbox->iov,
+                                   .msg_iovlen = 1,
+                                   .msg_control = outbox->control};
+        if (train->length != train->packet_bytes)
+            add_control(message, SOL_UDP, UDP_SEGMENT, &(uint16_t){(uint16_t)train->packet_bytes}, sizeof(uint16_t));
+        if (traffic_class != IPTOS_ECN_ECT0)
+            add_control(message, is_four ? IPPROTO_IP : IPPROTO_IPV6, is_four ? IP_TOS : IPV6_TCLASS, &traffic_class,
+                        sizeof traffic_class);
     }
 
-    int sent = (int)RAW_SYSCALL(sendmmsg, fd_if_ours(socket->fds[0]), messages, count, 0);
+    int sent = (int)RAW_SYSCALL(sendmmsg, fd_if_ours(port->sources[source].fd), messages, count, 0);
     /* Before Linux 6.11, trains need an interface that computes checksums. */
     if ((sent == -EIO || sent == -EINVAL) && trains->length != trains->packet_bytes)
         socket->has_trains = false;
@@ -75,22 +96,26 @@ static void prepare(struct port *port, size_t index)
     struct inbox *inbox = &port->inboxes[index];
 
     inbox->iov = (struct iovec){inbox->bytes, sizeof inbox->bytes};
-    port->messages[index].msg_hdr =
-        (struct msghdr){&inbox->source, sizeof inbox->source, &inbox->iov, 1, inbox->control, sizeof inbox->control, 0};
+    port->messages[index].msg_hdr = (struct msghdr){.msg_name = &inbox->source,
+                                                    .msg_namelen = sizeof inbox->source,
+                                                    .msg_iov = &inbox->iov,
+                                                    .msg_iovlen = 1,
+                                                    .msg_control = inbox->control,
+                                                    .msg_controllen = sizeof inbox->control};
 }
 
-/* One that was too long has length 0. */
-static struct roce_arrival arrival_of(const struct inbox *inbox, const struct mmsghdr *message)
+static struct roce_arrival arrival_of(const struct inbox *inbox, struct mmsghdr *message)
 {
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message->msg_hdr);
-    struct roce_arrival arrival = {inbox->bytes, message->msg_hdr.msg_flags & MSG_TRUNC ? 0 : message->msg_len,
-                                   .ip = {[10] = 0xff, 0xff}, .port = ntohs(inbox->source.four.sin_port),
-                                   .traffic_class = header ? *CMSG_DATA(header) : 0};
+    struct roce_arrival arrival = {inbox->bytes, message->msg_len, message->msg_len,
+                                   .port = ntohs(inbox->source.four.sin_port)};
 
-    if (inbox->source.any.sa_family == AF_INET)
-        memcpy(arrival.ip + 12, &inbox->source.four.sin_addr, sizeof inbox->source.four.sin_addr);
-    else
-        memcpy(arrival.ip, &inbox->source.six.sin6_addr, sizeof arrival.ip);
+    address_from_socket(&inbox->source.any, &arrival.source);
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(&message->msg_hdr); header;
+         header = CMSG_NXTHDR(&message->msg_hdr, header))
+        if (header->cmsg_level == SOL_UDP)
+            memcpy(&arrival.packet_bytes, CMSG_DATA(header), sizeof arrival.packet_bytes);
+        else
+            arrival.traffic_class = *CMSG_DATA(header);
     return arrival;
 }
 
@@ -106,10 +131,15 @@ static size_t receive_from(struct port *port, int fd, size_t first, size_t most)
     return count < 0 ? 0 : (size_t)count;
 }
 
+/* Asking for more than has come costs the kernel a second look, which a lone message would wait for. */
 static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals)
 {
-    *arrivals = port_of(socket)->arrivals;
-    return receive_from(port_of(socket), socket->fds[0], 0, ARRIVALS);
+    struct port *port = port_of(socket);
+    size_t count = receive_from(port, socket->fds[0], 0, port->was_empty ? 1 : ARRIVALS);
+
+    port->was_empty = !count;
+    *arrivals = port->arrivals;
+    return count;
 }
 
 /* A new one each time, since what a stopped listener leaves unread is charged to the socket that sent it. */
@@ -122,10 +152,16 @@ static int pass_on(struct roce_socket *socket, uint16_t number, const struct roc
 {
     struct port *port = port_of(socket);
     struct sockaddr_un name;
-    struct iovec parts[] = {{(void *)arrival->ip, sizeof arrival->ip},
-                            {(void *)&arrival->port, sizeof arrival->port},
-                            {(void *)arrival->bytes, arrival->length}};
-    const struct msghdr message = {&name, group_name(&port->group, "port", number, &name), parts, 3, NULL, 0, 0};
+    struct roce_arrival passed = *arrival;
+    struct iovec parts[] = {{&passed, sizeof passed}, {(void *)arrival->bytes, arrival->length}};
+    const struct msghdr message = {.msg_name = &name,
+                                   .msg_namelen = group_name(&port->group, "port", number, &name),
+                                   .msg_iov = parts,
+                                   .msg_iovlen = 2};
+
+    passed.bytes = NULL;
+    passed.passed_on_by = port->slot;
+
     int courier = open_courier();
     long sent = courier < 0 ? -errno : RAW_SYSCALL(sendmsg, courier, &message, 0);
 
@@ -136,14 +172,12 @@ static int pass_on(struct roce_socket *socket, uint16_t number, const struct roc
 static bool take_passed(struct port *port, int fd, size_t index)
 {
     struct roce_arrival *arrival = &port->arrivals[index];
-    struct iovec parts[] = {
-        {arrival->ip, sizeof arrival->ip}, {&arrival->port, sizeof arrival->port}, port->inboxes[index].iov};
+    struct iovec parts[] = {{arrival, sizeof *arrival}, port->inboxes[index].iov};
+    long length = RAW_SYSCALL(readv, fd_if_ours(fd), parts, 2) - (long)sizeof *arrival;
 
-    *arrival = (struct roce_arrival){port->inboxes[index].bytes, .is_passed_on = true};
-
-    long length = RAW_SYSCALL(readv, fd_if_ours(fd), parts, 3) - (long)(parts[0].iov_len + parts[1].iov_len);
-    arrival->length = (uint32_t)length;
-    return length > 0;
+    arrival->bytes = port->inboxes[index].bytes;
+    arrival->length = arrival->packet_bytes = (uint32_t)length;
+    return length > 0 && arrival->passed_on_by;
 }
 
 static size_t serve(struct roce_socket *socket, struct roce_arrival **arrivals)
@@ -191,17 +225,21 @@ static void close_port(struct roce_socket *socket)
 {
     struct port *port = port_of(socket);
 
+    for (unsigned i = ROCE_PLAIN_SOURCE + 1; i < ROCE_SLOTS; i++)
+        if (port->sources[i].port)
+            fd_close(port->sources[i].fd);
     fd_close(socket->fds[1]);
     group_leave(&port->group);
     free(port);
 }
 
-static int equip(struct port *port, uint16_t slot)
+static int equip(struct port *port)
 {
     struct roce_socket *self = &port->socket;
     struct ifreq interface = {.ifr_ifindex = (int)port->group.scope};
 
-    self->fds[0] = port->group.fds[slot];
+    self->fds[0] = port->group.fds[port->slot];
+    port->sources[ROCE_PLAIN_SOURCE] = (struct source){self->fds[0], ROCE_PORT};
     if ((self->fds[1] = fd_keep(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
         getsockopt(self->fds[0], SOL_SOCKET, SO_RCVBUF, &self->buffer_bytes, &(socklen_t){sizeof self->buffer_bytes}))
         return -errno;
@@ -217,22 +255,23 @@ static int equip(struct port *port, uint16_t slot)
     return error ? error : watch(self, port->group.door);
 }
 
-int roce_socket_open(const uint8_t ip[16], uint32_t interface_index, uint16_t slot, struct roce_socket **socket,
-                     char reason[ROCE_REASON_BYTES])
+int roce_socket_open(const struct via_address *address, uint32_t interface_index, uint16_t slot,
+                     struct roce_socket **socket, char reason[ROCE_REASON_BYTES])
 {
-    static const struct roce_socket_ops ops = {close_port, send_trains, receive, serve, listen_on, unlisten, pass_on};
+    static const struct roce_socket_ops ops = {close_port, open_source, send_trains, receive,
+                                               serve,      listen_on,   unlisten,    pass_on};
     struct port *port = aligned_alloc(_Alignof(struct port), sizeof *port);
 
     if (!port)
         return -ENOMEM;
-    port->socket = (struct roce_socket){&ops, .fds = {-1, -1}, .has_trains = true};
-    port->group.scope = interface_index;
-    memcpy(port->socket.ip, ip, sizeof port->socket.ip);
-    memcpy(port->group.ip, ip, sizeof port->group.ip);
+    memset(port, 0, offsetof(struct port, arrivals));
+    port->socket = (struct roce_socket){&ops, *address, .fds = {-1, -1}, .has_trains = true};
+    port->group = (struct group){*address, .scope = interface_index};
+    port->slot = slot;
 
     int error = group_join(&port->group, slot, reason);
     if (!error)
-        error = equip(port, slot);
+        error = equip(port);
     if (error)
         close_port(&port->socket);
     else

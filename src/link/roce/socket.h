@@ -3,9 +3,7 @@
  * Every operation runs under the NIC's lock. None blocks, and none is a cancellation point. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/address.h"
 
 enum {
     ROCE_PORT = 4791,
@@ -18,28 +16,36 @@ enum {
     ROCE_ID_SLOT_AT = 26,
 };
 
+/* The kernel may join packets that come from one port, and then steers them as one. So each slot of a peer's is sent to
+ * from a *source* of its own. The first source is port 4791, whose packets are never joined, and make no trains. */
+enum { ROCE_PLAIN_SOURCE };
+
 /* Packets for one queue pair, back to back. All but the last have `packet_bytes`. Over IPv4 their ids count from 0. */
 struct roce_train {
-    const uint8_t *ip; /* 16 bytes; an IPv4 address is ::ffff:a.b.c.d */
+    const struct via_address *destination;
     const uint8_t *bytes;
     uint32_t length, packet_bytes;
+    uint8_t traffic_class; /* ECN's two bits are ignored */
 };
 
+/* The same, as it arrives, though its packets may be for several queue pairs. */
 struct roce_arrival {
     const uint8_t *bytes;
-    uint32_t length;
-    uint8_t ip[16];
-    uint16_t port;
+    uint32_t length, packet_bytes;
+    struct via_address source;
+    uint16_t port, id;     /* a socket does not show the second */
+    uint16_t passed_on_by; /* a slot, or 0 */
     uint8_t traffic_class; /* with ECN's two bits */
-    bool is_passed_on;
 };
 
 struct roce_socket;
 
 struct roce_socket_ops {
     void (*close)(struct roce_socket *socket);
+    /* Returns the port of a source below ROCE_SLOTS, which it opens if need be; or 0. */
+    uint16_t (*open_source)(struct roce_socket *socket, unsigned source);
     /* Returns how many trains have left, or why the first could not. That may have cleared `has_trains`. */
-    int (*send)(struct roce_socket *socket, const struct roce_train *trains, size_t count);
+    int (*send)(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count);
     /* Both return how many arrivals there are at *arrivals, until the next call of either. The second is for what makes
      * fds[1] readable: packets that name no NIC, and those that were passed on. */
     size_t (*receive)(struct roce_socket *socket, struct roce_arrival **arrivals);
@@ -53,7 +59,7 @@ struct roce_socket_ops {
 
 struct roce_socket {
     const struct roce_socket_ops *ops;
-    uint8_t ip[16];
+    struct via_address address;
     int fds[2];
     uint32_t buffer_bytes;  /* for packets that wait, as the kernel counts them */
     uint32_t interface_mtu; /* when it was opened; 0 if unknown */
@@ -63,5 +69,5 @@ struct roce_socket {
 enum { ROCE_REASON_BYTES = 200 };
 
 /* `slot` is from 1 to ROCE_SLOTS - 1, and the caller's alone. On -EADDRINUSE, `reason` says who has the port. */
-int roce_socket_open(const uint8_t ip[16], uint32_t interface_index, uint16_t slot, struct roce_socket **socket,
-                     char reason[ROCE_REASON_BYTES]);
+int roce_socket_open(const struct via_address *address, uint32_t interface_index, uint16_t slot,
+                     struct roce_socket **socket, char reason[ROCE_REASON_BYTES]);

@@ -1,4 +1,4 @@
-/* Capture shows a NIC's packets as the RoCE v2 that a card would have sent.
+/* Capture shows a NIC's packets as the RoCE v2 that a card would have sent, unless they are that already.
  *
  *   tap.c       decides what to write
  *   request.c   requests, and
@@ -12,6 +12,7 @@
 
 #include "device/traffic.h"
 #include "transport/native/peer.h"
+#include "transport/roce/checksum.h"
 #include "transport/roce/wire.h"
 
 enum {
@@ -59,6 +60,8 @@ void capture_control(struct capture *capture, struct peer *peer, const void *pac
 
 /* roce.c */
 void capture_write(struct capture *capture, const struct roce *roce);
+/* For a packet that really is RoCE's. */
+void capture_copy(struct capture *capture, const struct roce_envelope *envelope, const void *packet, size_t length);
 
 /* file.c */
 /* Leaves a file that is empty, or else in use. */

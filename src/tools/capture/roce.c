@@ -4,7 +4,6 @@
 
 #include "base/address.h"
 #include "capture.h"
-#include "transport/roce/checksum.h"
 
 enum {
     SOURCE_PORTS = 0xc000,
@@ -20,28 +19,41 @@ static uint8_t *put_mac(uint8_t *at, const struct station *station)
     return put_big_endian(mempcpy(at, station->address.bytes + 14, 2), station->slot, 2);
 }
 
-static uint8_t *put_ipv4(uint8_t *start, const struct capture *capture, size_t udp_length)
+static uint8_t *put_ipv4(uint8_t *start, const struct roce_envelope *envelope, size_t udp_length)
 {
-    uint8_t *at = put_big_endian(start, 0x4500, 2); /* the version, and the header's length */
+    uint8_t *at =
+        put_big_endian(start, 0x4500U | envelope->traffic_class, 2); /* the version, and the header's length */
     uint32_t sum = 0;
 
     at = put_big_endian(at, IPV4_BYTES + udp_length, 2);
-    at = put_big_endian(at, DONT_FRAGMENT, 4);
+    at = put_big_endian(at, (uint32_t)envelope->id << 16 | DONT_FRAGMENT, 4);
     at = put_big_endian(at, VIA_DEFAULT_HOP_LIMIT << 24 | IPPROTO_UDP << 16, 4);
-    at = mempcpy(at, capture->from.address.bytes + IPV4_AT, 4);
-    at = mempcpy(at, capture->to.address.bytes + IPV4_AT, 4);
+    at = mempcpy(at, envelope->source->bytes + IPV4_AT, 4);
+    at = mempcpy(at, envelope->destination->bytes + IPV4_AT, 4);
     for (int i = 0; i < IPV4_BYTES; i += 2)
         sum += (uint32_t)start[i] << 8 | start[i + 1];
     put_big_endian(start + 10, UINT16_MAX - 1 - (sum - 1) % UINT16_MAX, 2);
     return at;
 }
 
-static uint8_t *put_ipv6(uint8_t *at, const struct capture *capture, size_t udp_length)
+static uint8_t *put_ipv6(uint8_t *at, const struct roce_envelope *envelope, size_t udp_length)
 {
-    at = put_big_endian(at, 6 << 28, 4);
+    at = put_big_endian(at, 6U << 28 | (uint32_t)envelope->traffic_class << VIA_FLOW_LABEL_BITS, 4);
     at = put_big_endian(at, udp_length << 16 | IPPROTO_UDP << 8 | VIA_DEFAULT_HOP_LIMIT, 4);
-    at = mempcpy(at, &capture->from.address, sizeof capture->from.address);
-    return mempcpy(at, &capture->to.address, sizeof capture->to.address);
+    at = mempcpy(at, envelope->source, sizeof *envelope->source);
+    return mempcpy(at, envelope->destination, sizeof *envelope->destination);
+}
+
+/* Returns where the transport headers go. */
+static uint8_t *put_envelope(uint8_t *at, const struct capture *capture, const struct roce_envelope *envelope,
+                             size_t length)
+{
+    bool is_ipv4 = address_is_ipv4(envelope->source) && address_is_ipv4(envelope->destination);
+
+    at = put_big_endian(put_mac(put_mac(at, &capture->to), &capture->from), is_ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6, 2);
+    at = (is_ipv4 ? put_ipv4 : put_ipv6)(at, envelope, UDP_BYTES + length);
+    at = put_big_endian(at, (uint32_t)envelope->source_port << 16 | ROCE_PORT, 4);
+    return put_big_endian(at, (UDP_BYTES + length) << 16, 4); /* RoCE leaves UDP's checksum out */
 }
 
 void capture_write(struct capture *capture, const struct roce *roce)
@@ -49,19 +61,24 @@ void capture_write(struct capture *capture, const struct roce *roce)
     if (capture->is_muted)
         return;
 
-    bool is_ipv4 = address_is_ipv4(&capture->from.address) && address_is_ipv4(&capture->to.address);
-    size_t udp_length = UDP_BYTES + roce_bytes(roce);
-    uint16_t source_port = (uint16_t)(SOURCE_PORTS | (roce->source_qp ^ roce->target_qp));
-    uint8_t *start = capture_file_reserve(&capture->file);
-    uint8_t *ip = put_big_endian(put_mac(put_mac(start, &capture->to), &capture->from),
-                                 is_ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6, 2);
-    uint8_t *udp = is_ipv4 ? put_ipv4(ip, capture, udp_length) : put_ipv6(ip, capture, udp_length);
+    const struct roce_envelope envelope = {&capture->from.address, &capture->to.address,
+                                           .source_port =
+                                               (uint16_t)(SOURCE_PORTS | (roce->source_qp ^ roce->target_qp))};
+    size_t length = roce_bytes(roce);
+    uint8_t *start = capture_file_reserve(&capture->file), *at = put_envelope(start, capture, &envelope, length);
 
-    uint8_t *at = put_big_endian(udp, source_port, 2);
-    at = put_big_endian(at, ROCE_PORT, 2);
-    at = put_big_endian(at, udp_length << 16, 4); /* RoCE leaves UDP's checksum out */
     roce_put(at, roce);
-    roce_seal((struct roce_envelope){&capture->from.address, &capture->to.address, source_port, 0}, at,
-              roce_bytes(roce));
-    capture_file_add(&capture->file, (size_t)(udp - start) + udp_length, roce->comment);
+    roce_seal(envelope, at, length);
+    capture_file_add(&capture->file, (size_t)(at - start) + length, roce->comment);
+}
+
+void capture_copy(struct capture *capture, const struct roce_envelope *envelope, const void *packet, size_t length)
+{
+    uint8_t *start = capture_file_reserve(&capture->file);
+
+    capture->from = (struct station){*envelope->source, 0};
+    capture->to = (struct station){*envelope->destination, 0};
+
+    uint8_t *end = mempcpy(put_envelope(start, capture, envelope, length), packet, length);
+    capture_file_add(&capture->file, (size_t)(end - start), NULL);
 }

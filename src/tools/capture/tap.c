@@ -12,13 +12,13 @@
 #include "capture.h"
 #include "flow.h"
 #include "tools/taps.h"
-#include "transport/roce/checksum.h"
 #include "viaduct/capture.h"
 
 static pthread_mutex_t choice_mutex = PTHREAD_MUTEX_INITIALIZER;
 static char *chosen_path;
 
-/* Over shared memory, a NIC's name is its host and slot; over the network, any of its addresses and its slot. */
+/* Over shared memory, a NIC's name is its host and slot; over the network, any of its addresses and its slot. RoCE
+ * has no slots. */
 static struct flock lock_for(const void *name, size_t length, uint32_t slot, short type)
 {
     uint64_t place = hash_bytes(name, length) >> (LINK_SLOT_BITS + 2) << LINK_SLOT_BITS | slot;
@@ -26,9 +26,9 @@ static struct flock lock_for(const void *name, size_t length, uint32_t slot, sho
     return (struct flock){.l_type = type, .l_start = (off_t)place + CAPTURE_LOCK_USERS + 1, .l_len = 1};
 }
 
-static void sign_as(const struct capture *capture, const void *name, size_t length)
+static void sign_as(const struct capture *capture, const void *name, size_t length, uint32_t slot)
 {
-    struct flock lock = lock_for(name, length, capture->tap.nic->link->slot, F_RDLCK);
+    struct flock lock = lock_for(name, length, slot, F_RDLCK);
 
     fcntl(capture->file.fd, F_OFD_SETLK, &lock);
 }
@@ -37,9 +37,15 @@ static void sign_in(const struct capture *capture)
 {
     const struct via_nic *nic = capture->tap.nic;
 
-    sign_as(capture, &nic->info.host_id, sizeof nic->info.host_id);
+    sign_as(capture, &nic->info.host_id, sizeof nic->info.host_id, nic->link->slot);
     for (uint32_t i = 0; nic->network && i < nic->info.address_count; i++)
-        sign_as(capture, &nic->info.addresses[i].address, sizeof(struct via_address));
+        sign_as(capture, &nic->info.addresses[i].address, sizeof(struct via_address),
+                nic_speaks_roce(nic) ? 0 : nic->link->slot);
+}
+
+static bool is_held(const struct capture *capture, struct flock lock)
+{
+    return !fcntl(capture->file.fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
 static bool has_signed_in(const struct capture *capture, const struct peer *peer)
@@ -49,19 +55,17 @@ static bool has_signed_in(const struct capture *capture, const struct peer *peer
                             ? lock_for(&nic->info.host_id, sizeof nic->info.host_id, peer->info.slot, F_WRLCK)
                             : lock_for(&peer->info.address, sizeof peer->info.address, peer->info.slot, F_WRLCK);
 
-    return peer->is_self || (!fcntl(capture->file.fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK);
+    return peer->is_self || is_held(capture, lock);
 }
 
-static void follow(struct capture *capture, const struct tap_event *event)
+static void translate(struct capture *capture, const struct tap_event *event)
 {
     struct peer *peer = event->peer;
     struct station us = {peer->nic->info.address, peer->nic->link->slot}, them = {peer->info.address, peer->info.slot};
     struct packet_header header;
-    int cancellable, saved_errno = errno;
 
-    if (event->length < sizeof header || event->length % 8 || capture->file.has_failed)
+    if (event->length < sizeof header || event->length % 8 || peer_speaks_roce(peer))
         return;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     capture->is_outbound = event->kind == TAP_SEND;
     capture->is_muted = !capture->is_outbound && peer->shares_capture;
     capture->from = capture->is_outbound ? us : them;
@@ -79,6 +83,29 @@ static void follow(struct capture *capture, const struct tap_event *event)
         capture_srd_responses(capture, header, event->bytes, event->length);
     else if (event->lane == LANE_REQUEST)
         capture_requests(capture, header, event->bytes, event->length);
+}
+
+static void copy_arrival(struct capture *capture, const struct roce_arrival *arrival)
+{
+    const struct roce_envelope envelope = roce_envelope_of(arrival, &capture->tap.nic->info.address);
+
+    if (!is_held(capture, lock_for(&arrival->source, sizeof arrival->source, 0, F_WRLCK)))
+        capture_copy(capture, &envelope, arrival->bytes, arrival->length);
+}
+
+static void follow(struct capture *capture, const struct tap_event *event)
+{
+    int cancellable, saved_errno = errno;
+
+    if (capture->file.has_failed)
+        return;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    if (event->kind == TAP_ROCE_SEND)
+        capture_copy(capture, event->envelope, event->bytes, event->length);
+    else if (event->kind == TAP_ROCE_ARRIVAL)
+        copy_arrival(capture, event->arrival);
+    else
+        translate(capture, event);
     /* Now, so that a packet is in the file before its answer, and a crash loses nothing. */
     capture_file_flush(&capture->file);
     pthread_setcancelstate(cancellable, NULL);
@@ -105,6 +132,8 @@ static void see(struct tap *tap, struct tap_event *event)
             follow(capture, event);
         break;
     case TAP_SEND:
+    case TAP_ROCE_SEND:
+    case TAP_ROCE_ARRIVAL:
         follow(capture, event);
         break;
     case TAP_END:

@@ -119,7 +119,8 @@ static void see(struct tap *tap, struct tap_event *event)
     enum tap_event_kind kind = event->kind;
 
     /* New rules are taken on between things, never in the middle of one. */
-    if ((kind == TAP_CALL || kind == TAP_TIME || kind == TAP_ARRIVAL) && faults->set != rules_in_force())
+    if ((kind == TAP_CALL || kind == TAP_TIME || kind == TAP_ARRIVAL || kind == TAP_ROCE_ARRIVAL) &&
+        faults->set != rules_in_force())
         adopt(faults, rules_in_force());
     switch (kind) {
     case TAP_CALL:
@@ -167,7 +168,14 @@ static void see(struct tap *tap, struct tap_event *event)
         event->verdict = wire_reserve(faults, event->lane);
         break;
     case TAP_SEND:
-        wire_send(faults, event->lane, event->length);
+        if (!peer_speaks_roce(event->peer))
+            wire_send(faults, event->lane, event->length);
+        break;
+    case TAP_ROCE_SEND:
+        wire_send(faults, LANE_REQUEST, event->length);
+        break;
+    case TAP_ROCE_ARRIVAL:
+        event->is_taken = wire_delay_roce(faults, event->arrival);
         break;
     case TAP_ARRIVAL:
     case TAP_MAILBOX:

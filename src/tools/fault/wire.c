@@ -6,6 +6,7 @@
 #include "fault.h"
 #include "transport/native/rc_completer.h"
 #include "transport/native/rc_response.h"
+#include "transport/roce/roce.h"
 
 enum {
     HELD_BYTES_MAX = 64 << 20, /* beyond that, requests wait in the link */
@@ -23,7 +24,7 @@ struct delayed_packet {
 /* What is under way from one peer. It exists only while there is something. */
 struct delay_line {
     LIST_ENTRY(delay_line) entry;
-    struct peer *peer;
+    struct peer *peer; /* NULL for all of RoCE's packets, each of which follows its roce_arrival */
     STAILQ_HEAD(, delayed_packet) lanes[LANES];
     bool is_broken; /* by a malformed packet; only the link can close the channel, when the next one comes */
 };
@@ -109,33 +110,62 @@ static uint64_t arrival_ns(struct wire *wire, size_t length, uint64_t now_ns)
     return now_ns + wire->latency->time_ns;
 }
 
-/* Returns false if the packet is to stay with the link for now. */
-static bool enter_line(struct fault_tap *faults, struct delay_line *line, const struct tap_event *event)
+/* Returns it, with room for `size` bytes; or NULL. */
+static struct delayed_packet *add_packet(struct fault_tap *faults, struct peer *peer, enum link_lane lane, size_t size,
+                                         size_t length)
 {
     struct wire *wire = &faults->wire;
+    struct delay_line *line = find_line(wire, peer);
+
+    if (wire->held_bytes > (size_t)(lane == LANE_REQUEST ? 1 : 2) * HELD_BYTES_MAX)
+        return NULL;
+    line = line ? line : open_line(wire, peer);
+
     uint64_t now_ns = nic_now_ns(faults->tap.nic);
+    struct delayed_packet *delayed_packet = line ? malloc(sizeof *delayed_packet + size) : NULL;
+    if (delayed_packet) {
+        delayed_packet->length = length;
+        delayed_packet->due_ns = arrival_ns(wire, peer ? size : size - sizeof(struct roce_arrival), now_ns);
+        STAILQ_INSERT_TAIL(&line->lanes[lane], delayed_packet, entry);
+        wire->held_bytes += sizeof *delayed_packet + length;
+    }
+    engine_retry_by(faults->tap.nic->engine, delayed_packet ? delayed_packet->due_ns : now_ns + AGAIN_NS);
+    return delayed_packet;
+}
+
+/* Returns false if the packet is to stay with the link for now. */
+static bool enter_line(struct fault_tap *faults, const struct tap_event *event)
+{
+    struct wire *wire = &faults->wire;
     bool is_note = event->kind == TAP_MAILBOX;
     size_t size = is_note ? sizeof event->mailbox : event->length;
 
-    if (event->lane == LANE_REQUEST && wire->bandwidth && wire->in_free_ns > now_ns + SLACK_NS) {
+    if (event->lane == LANE_REQUEST && wire->bandwidth && wire->in_free_ns > nic_now_ns(faults->tap.nic) + SLACK_NS) {
         engine_retry_by(faults->tap.nic->engine, wire->in_free_ns - SLACK_NS);
         return false;
     }
-    if (wire->held_bytes > (size_t)(event->lane == LANE_REQUEST ? 1 : 2) * HELD_BYTES_MAX)
-        return false;
-    line = line ? line : open_line(wire, event->peer);
 
-    struct delayed_packet *delayed_packet = line ? malloc(sizeof *delayed_packet + size) : NULL;
-    if (!delayed_packet) {
-        engine_retry_by(faults->tap.nic->engine, now_ns + AGAIN_NS);
+    struct delayed_packet *delayed_packet = add_packet(faults, event->peer, event->lane, size, event->length);
+    if (delayed_packet)
+        memcpy(delayed_packet->words, is_note ? &event->mailbox : event->bytes, size);
+    return delayed_packet;
+}
+
+/* One for which there is no room is lost, as at a switch. */
+bool wire_delay_roce(struct fault_tap *faults, const struct roce_arrival *arrival)
+{
+    struct wire *wire = &faults->wire;
+    size_t size = sizeof *arrival + arrival->length;
+
+    if (!wire->latency && !wire->bandwidth && !find_line(wire, NULL))
         return false;
+
+    struct delayed_packet *delayed_packet = add_packet(faults, NULL, LANE_RESPONSE, size, size);
+    if (delayed_packet) {
+        struct roce_arrival *copy = memcpy(delayed_packet->words, arrival, sizeof *arrival);
+
+        copy->bytes = memcpy(copy + 1, arrival->bytes, arrival->length);
     }
-    delayed_packet->length = event->length;
-    delayed_packet->due_ns = arrival_ns(wire, size, now_ns);
-    memcpy(delayed_packet->words, is_note ? &event->mailbox : event->bytes, size);
-    STAILQ_INSERT_TAIL(&line->lanes[event->lane], delayed_packet, entry);
-    wire->held_bytes += sizeof *delayed_packet + delayed_packet->length;
-    engine_retry_by(faults->tap.nic->engine, delayed_packet->due_ns);
     return true;
 }
 
@@ -156,11 +186,11 @@ void wire_arrive(struct fault_tap *faults, struct tap_event *event)
 
     if (brings_rules(event))
         return;
-    if (!line && !wire->latency && !wire->bandwidth)
+    if ((!line && !wire->latency && !wire->bandwidth) || peer_speaks_roce(event->peer)) /* that has been delayed */
         event->is_taken = outage_swallows(faults, event->peer, event->bytes, event->length);
     else if (event->kind == TAP_ARRIVAL && (!event->length || (line && line->is_broken)))
         event->verdict = LINK_MALFORMED;
-    else if (enter_line(faults, line, event))
+    else if (enter_line(faults, event))
         event->is_taken = true;
     else
         event->verdict = LINK_BLOCKED;
@@ -169,7 +199,9 @@ void wire_arrive(struct fault_tap *faults, struct tap_event *event)
 static enum link_verdict hand_over(struct fault_tap *faults, struct peer *peer, enum link_lane lane,
                                    const struct delayed_packet *delayed_packet)
 {
-    if (!delayed_packet->length)
+    if (!peer)
+        roce_take_late(faults->tap.nic->network, (const struct roce_arrival *)delayed_packet->words);
+    else if (!delayed_packet->length)
         rc_take_mailbox(peer->channel, delayed_packet->words[0]);
     else if (!outage_swallows(faults, peer, delayed_packet->words, delayed_packet->length))
         return peer_receive(peer->channel, lane, delayed_packet->words, delayed_packet->length);
@@ -204,7 +236,8 @@ static uint64_t deliver_line(struct fault_tap *faults, struct delay_line *line, 
     uint64_t responses_ns = deliver_lane(faults, line, LANE_RESPONSE, now_ns);
     uint64_t requests_ns = deliver_lane(faults, line, LANE_REQUEST, now_ns);
 
-    response_pause(line->peer->channel);
+    if (line->peer)
+        response_pause(line->peer->channel);
     return earlier(responses_ns, requests_ns);
 }
 

@@ -35,7 +35,7 @@ void qp_attach(struct native_qp *qp, struct peer *peer, uint32_t remote_number, 
     qp_set_peer(qp, peer);
     qp_set_remote(&qp->base, &peer->info.address, remote_number, sequence);
     direct_publish_qp(qp);
-    if (peer->link->transport)
+    if (peer_speaks_roce(peer))
         peer->link->transport->connect(&qp->base, &qp->base.attr);
 }
 
@@ -53,10 +53,10 @@ static int connect_by_address(struct via_qp *base, const struct via_qp_attr *att
 
     if (error)
         return error;
-    if (peer->link->transport && base->options.type == VIA_QP_EXTENDED)
+    if (peer_speaks_roce(peer) && base->options.type == VIA_QP_EXTENDED)
         return via_fail(-EOPNOTSUPP, "XRC does not cross RoCE");
     qp_attach(qp, peer, attr->remote_number, attr->receive_sequence);
-    if (!introduced && !peer->link->transport)
+    if (!introduced && !peer_speaks_roce(peer))
         qp_allow_successor(qp);
     base->attr.remote_address = attr->remote_address;
     base->attr.gid_index = attr->gid_index;

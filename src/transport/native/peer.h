@@ -94,6 +94,11 @@ static inline bool peer_is_near(const struct peer *peer)
     return peer->channel && peer->link != peer->nic->network;
 }
 
+static inline bool peer_speaks_roce(const struct peer *peer)
+{
+    return peer->link->transport;
+}
+
 static inline void peer_commit(struct peer *peer, enum link_lane lane, size_t length)
 {
     peer->ops->commit(peer->channel, lane, length);

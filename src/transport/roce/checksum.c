@@ -84,14 +84,16 @@ static uint32_t multiply(uint32_t one, uint32_t other)
 }
 
 /* The CRC is linear. So its difference, taken back to the id's place, is how the id and the flags differ from ours. */
-bool roce_is_intact(struct roce_envelope envelope, const uint8_t *packet, size_t length)
+bool roce_is_intact(struct roce_arrival *arrival, const struct via_address *destination)
 {
+    size_t covered = arrival->length - ROCE_CHECKSUM_BYTES;
     uint32_t difference;
 
-    memcpy(&difference, packet + length - sizeof difference, sizeof difference);
-    difference ^= checksum_of(envelope, packet, length);
-    if (!difference || !address_is_ipv4(envelope.source))
+    memcpy(&difference, arrival->bytes + covered, sizeof difference);
+    difference ^= checksum_of(roce_envelope_of(arrival, destination), arrival->bytes, arrival->length);
+    if (!difference || !address_is_ipv4(destination))
         return !difference;
-    return multiply(difference, inverses[(IPV4_BYTES - ID_AT + UDP_BYTES + length - sizeof difference) / 4]) <=
-           UINT16_MAX;
+    difference = multiply(difference, inverses[(IPV4_BYTES - ID_AT + UDP_BYTES + covered) / 4]);
+    arrival->id ^= __builtin_bswap16((uint16_t)difference);
+    return difference <= UINT16_MAX;
 }

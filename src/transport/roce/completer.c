@@ -5,8 +5,9 @@
 #include "roce.h"
 
 enum {
-    /* A card resends only at its timeout. We first do so sooner, and give up when a card would. */
-    FIRST_PROBE_NS = 20 * NS_PER_MS,
+    /* A card resends only at its timeout. We do so after two round trips, and give up when a card would. */
+    PROBE_DELAY_MIN_NS = 20 * NS_PER_MS,
+    PROBES_MIN = 4,
     PATIENCE_MIN_NS = 500 * NS_PER_MS, /* as on ConnectX, whose shortest timeout is 67 ms */
     PAUSE_MIN_NS = 100 * NS_PER_US,
     SYNDROME_KIND = 0x60,
@@ -31,12 +32,17 @@ static void advance(struct roce_qp *qp, uint32_t psn)
 
     requester->credit += psn - requester->acknowledged;
     if (requester->credit >= requester->window) {
-        uint32_t room = qp->link->socket->buffer_bytes / (2 * roce_mtu(qp) + 1024);
+        uint32_t room = qp->link->socket->buffer_bytes / (2 * qp->mtu + 1024);
 
         requester->credit = 0;
         requester->window =
             (uint32_t)least(requester->window + 1, least(greatest(room, ROCE_WINDOW_MIN), ROCE_WINDOW_MAX));
-        qp->channel->base.statistics.window_bytes = (uint64_t)requester->window * roce_mtu(qp);
+        qp->channel->base.statistics.window_bytes = (uint64_t)requester->window * qp->mtu;
+    }
+    if (requester->timed_ns && !psn_is_before(psn, requester->timed_psn)) {
+        qp->channel->base.statistics.round_trip_ns = nic_now_ns(qp->link->nic) - requester->timed_ns;
+        requester->probe_delay_ns = 2 * qp->channel->base.statistics.round_trip_ns;
+        requester->timed_ns = 0;
     }
     requester->acknowledged = psn;
     requester->has_progressed = true;
@@ -58,8 +64,9 @@ static void rewind_to_acknowledged(struct roce_qp *qp)
     sq->may_rewind_far = true;
     requester->next_psn = requester->acknowledged;
     requester->fetches = 0;
+    requester->timed_ns = 0; /* an answer may now be to either try */
     sq->next = sq->head;
-    sq->offset = (requester->acknowledged - requester->head_psn) * roce_mtu(qp);
+    sq->offset = (requester->acknowledged - requester->head_psn) * qp->mtu;
     roce_schedule(qp);
 }
 
@@ -114,7 +121,7 @@ static void take_data(struct roce_qp *qp, const struct roce_packet *packet)
     struct via_qp *base = &qp->native.base;
     const struct wqe *wqe = wqe_at(&base->sq, base->sq.head);
     bool is_atomic = packet->operation == ROCE_ATOMIC_ACKNOWLEDGE;
-    uint32_t length = wqe->op == VIA_OP_READ ? (uint32_t)least(wqe->length - base->sq.fetched, roce_mtu(qp)) : 0;
+    uint32_t length = wqe->op == VIA_OP_READ ? (uint32_t)least(wqe->length - base->sq.fetched, qp->mtu) : 0;
 
     if (!roce_is_fetch(wqe->op) || is_atomic != op_is_atomic(wqe->op) || packet->length != length)
         return;
@@ -211,6 +218,9 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
 {
     struct roce_requester *requester = &qp->requester;
     struct via_qp *base = &qp->native.base;
+    uint64_t patience_ns = greatest(qp_patience_ns(base), PATIENCE_MIN_NS);
+    uint64_t delay_ns =
+        least(greatest(requester->probe_delay_ns, PROBE_DELAY_MIN_NS), least(patience_ns / PROBES_MIN, NS_PER_S));
 
     if (requester->pause_ns && now_ns < requester->pause_ns) {
         qp->link->tick_ns = least(qp->link->tick_ns, requester->pause_ns);
@@ -219,15 +229,15 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
             roce_schedule(qp);
         requester->has_progressed = false;
         requester->pause_ns = 0;
-        requester->progress_ns = now_ns;
-        requester->probe_ns = now_ns + FIRST_PROBE_NS;
-    } else if (now_ns - requester->progress_ns >= greatest(qp_patience_ns(base), PATIENCE_MIN_NS)) {
+        requester->progress_ns = requester->probe_ns = now_ns;
+    } else if (now_ns - requester->progress_ns >= patience_ns) {
         fail(qp, NAK_NOT_READY, VIA_STATUS_RETRY_EXCEEDED,
              qp->native.peer->info.counters.packets_received
                  ? "no answer came; the peer's queue pair may be gone, not connected to ours, or expect another PSN"
                  : "nothing has ever come from that host; it must speak RoCE v2 to our address, on UDP port 4791");
-    } else if (now_ns >= requester->probe_ns) {
-        requester->probe_ns = now_ns + least(now_ns - requester->progress_ns, NS_PER_S);
+    } else if (now_ns - requester->probe_ns >= delay_ns) {
+        requester->probe_ns = now_ns;
+        requester->probe_delay_ns = 2 * delay_ns; /* until a round trip has been timed */
         requester->window = ROCE_WINDOW_MIN;
         requester->is_recovering = false;
         base->counters.retries++;

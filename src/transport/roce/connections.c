@@ -296,7 +296,7 @@ static uint32_t take_request(struct roce_link *link, const struct roce_channel *
 
     if (objection)
         return objection;
-    if (!arrival->is_passed_on)
+    if (!arrival->passed_on_by)
         return link->socket->ops->pass_on(link->socket, (uint16_t)mad->port, arrival) == -ECONNREFUSED
                    ? REJECT_NO_SERVICE
                    : 0;
@@ -332,10 +332,7 @@ static uint32_t take_request(struct roce_link *link, const struct roce_channel *
 /* Returns whether nobody listens, and it `may_wait` for that to change. */
 static bool offer(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad, bool may_wait)
 {
-    struct roce_channel stranger;
-
-    memcpy(&stranger.address, arrival->ip, sizeof stranger.address);
-
+    const struct roce_channel stranger = {.address = arrival->source};
     uint32_t reason = take_request(link, &stranger, arrival, mad);
     if (reason == REJECT_NO_SERVICE && may_wait)
         return true;
@@ -398,10 +395,9 @@ static void take_for(struct roce_link *link, struct roce_connection *connection,
 
 void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const uint8_t bytes[MAD_BYTES])
 {
-    struct roce_channel stranger;
+    const struct roce_channel stranger = {.address = arrival->source};
     struct mad mad;
 
-    memcpy(&stranger.address, arrival->ip, sizeof stranger.address);
     if (!mad_parse(bytes, &mad))
         return;
     if (mad.attribute == MAD_REQ || mad.attribute == MAD_SIDR_REQ) {
@@ -409,11 +405,11 @@ void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, c
         return;
     }
 
-    if (arrival->is_passed_on) /* any local user can send that way */
+    if (arrival->passed_on_by) /* any local user can send that way */
         return;
 
     struct roce_connection *connection = find(link, NULL, mad.remote_id);
-    if (connection && (memcmp(&connection->channel->address, &stranger.address, sizeof stranger.address) ||
+    if (connection && (!address_equals(&connection->channel->address, &stranger.address) ||
                        (connection->remote_id && connection->remote_id != mad.local_id)))
         connection = NULL;
     if (mad.attribute == MAD_DREQ && connection && mad.qp_number != connection->own_qp)

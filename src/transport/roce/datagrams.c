@@ -4,14 +4,21 @@
 void roce_send_datagrams(struct roce_link *link, struct roce_channel *channel, const uint8_t *packet, size_t length)
 {
     struct packet_header header;
+    struct datagram_path path = {0};
     struct frame frame;
 
     memcpy(&header, packet, sizeof header);
+    if (header.attempt == PATH_GIVEN)
+        memcpy(&path, packet + sizeof header, sizeof path);
     for (size_t at = datagrams_start(header); at < length; at += padded(frame.length)) {
         memcpy(&frame, packet + at, sizeof frame);
         at = payload_start(at + sizeof frame, frame.length);
 
-        struct roce roce = {ROCE_UD, .target_qp = header.target_qp, .psn = link->datagram_psn++, .payload = packet + at,
+        struct roce roce = {ROCE_UD,
+                            .target_qp = header.target_qp,
+                            .psn = link->datagram_psn++,
+                            .traffic_class = (uint8_t)(path.fields.flow >> VIA_FLOW_LABEL_BITS),
+                            .payload = packet + at,
                             .length = frame.length};
         roce_add(&roce, header.sequence, 4); /* the qkey */
         roce_add(&roce, header.source_qp, 4);
@@ -32,9 +39,8 @@ void roce_take_datagram(struct roce_link *link, const struct roce_arrival *arriv
     const struct datagram datagram = {.qkey = packet->qkey};
 
     native.path = (struct datagram_path){
-        .destination = link->address,
+        arrival->source, link->address,
         .fields = {(uint32_t)arrival->traffic_class << VIA_FLOW_LABEL_BITS, .hop_limit = VIA_DEFAULT_HOP_LIMIT}};
-    memcpy(&native.path.source, arrival->ip, sizeof native.path.source);
 
     /* One that is sure to be dropped is explained only if its sender is known, since a stranger costs memory. */
     struct roce_channel *channel = qp && packet->length <= DATAGRAM_BYTES

@@ -8,6 +8,7 @@
 
 enum {
     TICK_NS = 5 * NS_PER_MS, /* between looks at the requests that wait */
+    REPLY_NS = 50 * NS_PER_US,
     WARM_NS = 10 * NS_PER_MS,
     SWEEP_NS = NS_PER_S,
     STRANGERS_MAX = 4096,
@@ -31,18 +32,13 @@ uint32_t roce_link_mtu(const struct roce_link *link)
 
 /* ---- Channels ---- */
 
-static int compare(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(struct via_address));
-}
-
 static struct roce_channel *add_channel(struct roce_link *link, const struct via_address *address)
 {
     struct roce_channel *channel = malloc(sizeof *channel);
 
     if (channel)
         *channel = (struct roce_channel){.address = *address, .base.link = &link->base};
-    if (!channel || !tsearch(channel, &link->channel_tree, compare)) {
+    if (!channel || !tsearch(channel, &link->channel_tree, address_compare)) {
         free(channel);
         return NULL;
     }
@@ -55,7 +51,7 @@ static struct roce_channel *add_channel(struct roce_link *link, const struct via
 
 static void remove_channel(struct roce_link *link, struct roce_channel *channel)
 {
-    tdelete(channel, &link->channel_tree, compare);
+    tdelete(channel, &link->channel_tree, address_compare);
     LIST_REMOVE(channel, entry);
     link->channel_count--;
     free(channel);
@@ -63,7 +59,7 @@ static void remove_channel(struct roce_link *link, struct roce_channel *channel)
 
 struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes)
 {
-    struct roce_channel **found = tfind(address, &link->channel_tree, compare);
+    struct roce_channel **found = tfind(address, &link->channel_tree, address_compare);
     struct roce_channel *channel = found                                          ? *found
                                    : makes && link->channel_count < STRANGERS_MAX ? add_channel(link, address)
                                                                                   : NULL;
@@ -83,7 +79,7 @@ static int connect_to(struct link *base, const struct link_address *where, struc
     if (address_is_ipv4(&address) != address_is_ipv4(&link->address))
         return -EAFNOSUPPORT;
 
-    struct roce_channel **found = tfind(&address, &link->channel_tree, compare);
+    struct roce_channel **found = tfind(&address, &link->channel_tree, address_compare);
     struct roce_channel *channel = found ? *found : add_channel(link, &address);
     if (channel)
         *result = &channel->base;
@@ -154,7 +150,7 @@ static void take_connected(struct roce_link *link, const struct roce_arrival *ar
         return;
 
     struct roce_qp *qp = roce_qp_of(base);
-    if (memcmp(arrival->ip, &qp->channel->address, sizeof arrival->ip) ||
+    if (!address_equals(&arrival->source, &qp->channel->address) ||
         (packet->transport != ROCE_CONGESTION && packet->transport != roce_begin(qp, 0).opcode))
         return;
     qp->native.peer->info.counters.packets_received++;
@@ -177,24 +173,50 @@ static void take_connected(struct roce_link *link, const struct roce_arrival *ar
         roce_take_request(qp, packet);
 }
 
-static void take(struct roce_link *link, const struct roce_arrival *arrival)
+static void take_packet(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
 {
-    struct via_address source;
+    if (packet->transport == ROCE_UD && packet->target_qp == ROCE_MANAGEMENT_QP) {
+        if (packet->qkey == ROCE_MANAGEMENT_QKEY && packet->length == MAD_BYTES)
+            roce_take_mad(link, arrival, packet->payload);
+    } else if (!arrival->passed_on_by) {
+        (packet->transport == ROCE_UD ? roce_take_datagram : take_connected)(link, arrival, packet);
+    }
+}
+
+void roce_take_late(struct link *base, const struct roce_arrival *arrival)
+{
     struct roce_packet packet;
 
-    memcpy(&source, arrival->ip, sizeof source);
-    if (!roce_parse(arrival->bytes, arrival->length, &packet) ||
-        !roce_is_intact((struct roce_envelope){&source, &link->address, arrival->port, 0}, arrival->bytes,
-                        arrival->length))
-        return;
-    if (arrival->is_passed_on && (packet.transport != ROCE_UD || packet.target_qp != ROCE_MANAGEMENT_QP))
-        return;
-    if (packet.transport != ROCE_UD)
-        take_connected(link, arrival, &packet);
-    else if (packet.target_qp != ROCE_MANAGEMENT_QP)
-        roce_take_datagram(link, arrival, &packet);
-    else if (packet.qkey == ROCE_MANAGEMENT_QKEY && packet.length == MAD_BYTES)
-        roce_take_mad(link, arrival, packet.payload);
+    if (roce_parse(arrival->bytes, arrival->length, &packet))
+        take_packet(link_of(base), arrival, &packet);
+    link_of(base)->is_active = base->warm = true;
+}
+
+/* What this NIC has passed on to itself was shown before. */
+static bool is_taken_by_tap(struct roce_link *link, const struct roce_arrival *arrival)
+{
+    return UNLIKELY(link->nic->taps) && arrival->passed_on_by != link->base.slot &&
+           taps_run(link->nic, &(struct tap_event){TAP_ROCE_ARRIVAL, .arrival = arrival})->is_taken;
+}
+
+/* Returns how many packets there were. */
+static size_t take_trains(struct roce_link *link, const struct roce_arrival *trains, size_t count)
+{
+    size_t packets = 0;
+
+    for (const struct roce_arrival *train = trains; train < trains + count; train++) {
+        struct roce_arrival arrival = *train;
+        struct roce_packet packet;
+
+        for (uint32_t at = 0; at < train->length; at += arrival.length, arrival.id++, packets++) {
+            arrival.bytes = train->bytes + at;
+            arrival.length = (uint32_t)least(train->length - at, train->packet_bytes);
+            if (arrival.length <= ROCE_PACKET_BYTES && roce_parse(arrival.bytes, arrival.length, &packet) &&
+                roce_is_intact(&arrival, &link->address) && !is_taken_by_tap(link, &arrival))
+                take_packet(link, &arrival, &packet);
+        }
+    }
+    return packets;
 }
 
 static void answer_look_ups(struct roce_link *link)
@@ -207,6 +229,12 @@ static void answer_look_ups(struct roce_link *link)
 
 /* A program that polls is about to reply to a lone message, or else to poll again. Its acknowledgement can wait for
  * that, unless the process may end without a word to us. */
+static bool may_hold_acknowledgements(const struct roce_link *link)
+{
+    return !link->output.count && link->nic->engine->poll_mode == LINK_PROGRAM_POLLS &&
+           !link->base.host->may_end_unheard;
+}
+
 static bool poll_link(struct link *base)
 {
     struct roce_link *link = link_of(base);
@@ -224,11 +252,10 @@ static bool poll_link(struct link *base)
     size_t count = link->socket->ops->receive(link->socket, &arrivals);
     if (!count)
         return worked;
-    for (size_t i = 0; i < count; i++)
-        take(link, &arrivals[i]);
+
+    size_t packets = take_trains(link, arrivals, count);
     roce_give_turns(link);
-    if (count > 2 || link->output.count || link->nic->engine->poll_mode != LINK_PROGRAM_POLLS ||
-        base->host->may_end_unheard)
+    if (packets > 2 || !may_hold_acknowledgements(link))
         roce_acknowledge_all(link);
     roce_flush(link);
     return link->is_active = true;
@@ -245,8 +272,7 @@ static void service(struct link *base)
     struct roce_arrival *arrivals;
     size_t count = link->socket->ops->serve(link->socket, &arrivals);
 
-    for (size_t i = 0; i < count; i++)
-        take(link, &arrivals[i]);
+    take_trains(link, arrivals, count);
     roce_flush(link);
     answer_doorbell(base);
 }
@@ -271,12 +297,15 @@ static uint64_t run_timers(struct link *base, uint64_t now_ns)
 
     uint64_t due_ns = roce_run_connections(link, now_ns);
     roce_give_turns(link);
-    roce_acknowledge_all(link);
+    if (link->is_active && !TAILQ_EMPTY(&link->owing) && may_hold_acknowledgements(link))
+        due_ns = least(due_ns, now_ns + REPLY_NS);
+    else
+        roce_acknowledge_all(link);
     roce_flush(link);
     link->active_ns = link->is_active ? now_ns : link->active_ns;
     link->is_active = false;
     base->warm = now_ns - link->active_ns < WARM_NS || !TAILQ_EMPTY(&link->turns) || !TAILQ_EMPTY(&link->waiting);
-    if (!TAILQ_EMPTY(&link->turns))
+    if (!TAILQ_EMPTY(&link->turns) && !link->is_held_back)
         return now_ns;
     if (!TAILQ_EMPTY(&link->waiting))
         return least(due_ns, link->tick_ns);
@@ -431,7 +460,7 @@ int roce_link_open(struct via_nic *nic, struct roce_socket *socket, struct link 
     link->nic = nic;
     link->output.count = link->output.used = 0;
     link->guid = (uint64_t)nic_random(nic) << 32 | nic_random(nic);
-    memcpy(&link->address, socket->ip, sizeof link->address);
+    link->address = socket->address;
     TAILQ_INIT(&link->turns);
     TAILQ_INIT(&link->waiting);
     TAILQ_INIT(&link->owing);

@@ -55,6 +55,7 @@ static const struct layout {
                                                          FIELD(retries, 51, 0, 4),
                                                          FIELD(srq, 51, 4, 1),
                                                          CONSTANT(UINT32_MAX, 52, 32) /* RoCE has no LIDs */,
+                                                         FIELD(traffic_class, 92, 0, 8),
                                                          CONSTANT(VIA_DEFAULT_HOP_LIMIT, 93, 8),
                                                          FIELD(ack_timeout, 95, 0, 5),
                                                          {0}}},

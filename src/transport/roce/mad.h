@@ -40,7 +40,7 @@ struct mad {
     uint32_t service, port;
     uint32_t qp_number, psn, qkey; /* the PSN is the first that the sender expects to receive */
     uint32_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq, path_mtu;
-    uint32_t service_type, ack_timeout;
+    uint32_t service_type, ack_timeout, traffic_class;
     uint32_t timeout, own_timeout, retries; /* for answers: 4.096 us times 2 to this power */
     uint32_t about, reason;
     uint32_t plain;

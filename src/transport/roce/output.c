@@ -9,7 +9,8 @@ uint8_t *roce_queue(struct roce_link *link, const struct roce_channel *channel, 
 
     if (output->count == ROCE_OUTPUT_PACKETS || output->used + length > sizeof output->bytes)
         roce_flush(link);
-    output->packets[output->count++] = (struct roce_queued){channel, output->used, length, roce->target_qp};
+    output->packets[output->count++] =
+        (struct roce_queued){channel, output->used, length, roce->target_qp, roce->traffic_class};
     output->used += length;
     return roce_put(output->bytes + output->used - length, roce);
 }
@@ -26,27 +27,34 @@ void roce_ask_acknowledgement(struct roce_link *link)
     output->bytes[output->packets[output->count - 1].at + ROCE_WANTS_ACKNOWLEDGEMENT_AT] = 0x80;
 }
 
-/* A train is steered as one, and the manager's datagrams are steered by more than their queue pair. */
+/* The manager's datagrams are steered by more than their queue pair. */
+static unsigned source_for(const struct roce_queued *packet)
+{
+    return packet->target_qp == ROCE_MANAGEMENT_QP ? ROCE_PLAIN_SOURCE
+                                                   : 1 + (packet->target_qp >> QP_INDEX_BITS) % (ROCE_SLOTS - 1);
+}
+
 static bool may_follow(const struct roce_train *train, const struct roce_queued *first, const struct roce_queued *next)
 {
     return next->channel == first->channel && next->target_qp == first->target_qp &&
-           first->target_qp != ROCE_MANAGEMENT_QP && next[-1].length == first->length &&
+           next->traffic_class == first->traffic_class && next[-1].length == first->length &&
            next->length <= first->length && next - first < ROCE_TRAIN_PACKETS &&
            train->length + next->length <= ROCE_TRAIN_BYTES;
 }
 
 /* Seals the packets of the train that starts at `first`. */
-static struct roce_train make_train(struct roce_link *link, const struct roce_queued *first)
+static struct roce_train make_train(struct roce_link *link, const struct roce_queued *first, uint16_t port)
 {
     struct roce_output *output = &link->output;
-    const struct roce_queued *packet = first,
-                             *end = link->socket->has_trains ? output->packets + output->count : first + 1;
-    struct roce_train train = {first->channel->address.bytes, output->bytes + first->at, 0, first->length};
+    const struct roce_queued *packet = first, *end = link->socket->has_trains && port != ROCE_PORT
+                                                         ? output->packets + output->count
+                                                         : first + 1;
+    struct roce_train train = {&first->channel->address, output->bytes + first->at, 0, first->length,
+                               first->traffic_class};
 
     do {
-        roce_seal(
-            (struct roce_envelope){&link->address, &first->channel->address, ROCE_PORT, (uint16_t)(packet - first)},
-            output->bytes + packet->at, packet->length);
+        roce_seal((struct roce_envelope){&link->address, train.destination, port, .id = (uint16_t)(packet - first)},
+                  output->bytes + packet->at, packet->length);
         train.length += packet->length;
     } while (++packet != end && may_follow(&train, first, packet));
     return train;
@@ -69,27 +77,53 @@ static __attribute__((cold)) void explain_loss(const struct roce_queued *packet,
         via_explain("a packet to %s is lost: %s", text, strerror(-error));
 }
 
-/* A train that cannot leave is lost, as it may be on any network. */
+static __attribute__((noinline)) void show_train(struct roce_link *link, const struct roce_train *train, uint16_t port)
+{
+    struct roce_envelope envelope = {&link->address, train->destination, port, 0, train->traffic_class};
+
+    for (uint32_t at = 0; at < train->length; at += train->packet_bytes, envelope.id++)
+        taps_run(link->nic, &(struct tap_event){TAP_ROCE_SEND, .envelope = &envelope, .bytes = train->bytes + at,
+                                                .length = least(train->length - at, train->packet_bytes)});
+}
+
+/* Sends packets of one source from `first` on, and returns how many. A train that cannot leave is lost, as it may be on
+ * any network. */
+static uint32_t send_from(struct roce_link *link, const struct roce_queued *first)
+{
+    const struct roce_queued *packet = first, *end = link->output.packets + link->output.count;
+    struct roce_socket *socket = link->socket;
+    struct roce_train trains[ROCE_TRAINS];
+    unsigned source = source_for(first);
+    uint16_t port = socket->ops->open_source(socket, source);
+    bool had_trains = socket->has_trains;
+    size_t count = 0;
+
+    for (; packet != end && source_for(packet) == source && count < ROCE_TRAINS; packet += packets_in(&trains[count++]))
+        trains[count] = make_train(link, packet, port ? port : ROCE_PORT);
+
+    int sent = socket->ops->send(socket, port ? source : ROCE_PLAIN_SOURCE, trains, count);
+    if (UNLIKELY(sent <= 0) && had_trains == socket->has_trains) {
+        explain_loss(first, sent);
+        return packets_in(trains);
+    }
+
+    uint32_t done = 0;
+    for (int i = 0; i < sent; i++) {
+        done += packets_in(&trains[i]);
+        if (UNLIKELY(link->nic->taps))
+            show_train(link, &trains[i], port ? port : ROCE_PORT);
+    }
+    return done;
+}
+
 void roce_flush(struct roce_link *link)
 {
     struct roce_output *output = &link->output;
 
-    for (uint32_t done = 0; done < output->count;) {
-        struct roce_train trains[ROCE_TRAINS];
-        bool had_trains = link->socket->has_trains;
-        size_t count = 0;
-
-        for (uint32_t at = done; at < output->count && count < ROCE_TRAINS; at += packets_in(&trains[count++]))
-            trains[count] = make_train(link, &output->packets[at]);
-
-        int sent = link->socket->ops->send(link->socket, trains, count);
-        if (UNLIKELY(sent <= 0) && had_trains == link->socket->has_trains) {
-            explain_loss(&output->packets[done], sent);
-            sent = 1;
-        }
-        for (int i = 0; i < sent; i++)
-            done += packets_in(&trains[i]);
-        link->is_active = link->base.warm = true;
-    }
+    if (!output->count)
+        return;
+    for (uint32_t done = 0; done < output->count;)
+        done += send_from(link, &output->packets[done]);
+    link->is_active = link->base.warm = true;
     output->count = output->used = 0;
 }

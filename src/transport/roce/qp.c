@@ -10,7 +10,8 @@ struct roce roce_begin(const struct roce_qp *qp, uint32_t psn)
 {
     const struct via_qp *base = &qp->native.base;
 
-    return (struct roce){qp_is_reliable(base) ? ROCE_RC : ROCE_UC, .target_qp = base->attr.remote_number, .psn = psn};
+    return (struct roce){qp_is_reliable(base) ? ROCE_RC : ROCE_UC, .target_qp = base->attr.remote_number, .psn = psn,
+                         .traffic_class = base->attr.traffic_class};
 }
 
 uint8_t *roce_qp_queue(struct roce_qp *qp, const struct roce *roce)
@@ -39,13 +40,27 @@ static void unschedule(struct roce_qp *qp)
     qp->has_turn = false;
 }
 
-static void take_turn(struct roce_qp *qp)
+/* A tap counts packets as they leave. */
+static __attribute__((noinline)) bool is_held_back(struct roce_qp *qp)
 {
+    roce_flush(qp->link);
+    return taps_run(qp->link->nic, &(struct tap_event){TAP_RESERVE, .peer = qp->native.peer, .lane = LANE_REQUEST})
+        ->verdict;
+}
+
+/* False if a tap holds it back. */
+static bool take_turn(struct roce_qp *qp)
+{
+    if ((qp->link->is_held_back = UNLIKELY(qp->link->nic->taps) && is_held_back(qp))) {
+        roce_schedule(qp);
+        return false;
+    }
     unschedule(qp);
 
     bool has_answers = roce_send_answers(qp), has_requests = roce_send_requests(qp);
     if ((has_answers || has_requests) && qp_is_connected(&qp->native.base))
         roce_schedule(qp);
+    return true;
 }
 
 bool roce_give_turns(struct roce_link *link)
@@ -53,8 +68,8 @@ bool roce_give_turns(struct roce_link *link)
     enum { TURNS_MAX = 16 };
     int turns = 0;
 
-    for (; turns < TURNS_MAX && !TAILQ_EMPTY(&link->turns); turns++)
-        take_turn(TAILQ_FIRST(&link->turns));
+    while (turns < TURNS_MAX && !TAILQ_EMPTY(&link->turns) && take_turn(TAILQ_FIRST(&link->turns)))
+        turns++;
     return turns;
 }
 

@@ -32,7 +32,7 @@ static bool may_go(const struct roce_qp *qp, const struct wqe *wqe)
 static uint32_t queue_fetch(struct roce_qp *qp, const struct wqe *wqe, const struct via_piece *pieces)
 {
     struct via_qp *base = &qp->native.base;
-    uint32_t offset = base->sq.offset, most = ROCE_READ_PACKETS * roce_mtu(qp);
+    uint32_t offset = base->sq.offset, most = ROCE_READ_PACKETS * qp->mtu;
     struct extent extent = {wqe->remote_address + offset, wqe->remote_key,
                             (uint32_t)least(wqe->length - offset, most - offset % most)};
     struct roce roce = roce_begin(qp, qp->requester.next_psn);
@@ -51,7 +51,7 @@ static uint32_t queue_fetch(struct roce_qp *qp, const struct wqe *wqe, const str
 static uint32_t queue_part(struct roce_qp *qp, const struct wqe *wqe, const struct via_piece *pieces)
 {
     struct via_qp *base = &qp->native.base;
-    uint32_t offset = base->sq.offset, length = (uint32_t)least(wqe->length - offset, roce_mtu(qp));
+    uint32_t offset = base->sq.offset, length = (uint32_t)least(wqe->length - offset, qp->mtu);
     bool is_last = offset + length == wqe->length;
     struct roce roce = roce_begin(qp, qp->requester.next_psn);
 
@@ -85,7 +85,7 @@ static uint32_t queue_requests(struct roce_qp *qp)
     struct via_qp *base = &qp->native.base;
     uint32_t count = 0;
 
-    for (; count < ROCE_TURN_PACKETS && base->sq.next != qp_send_end(base); count++) {
+    for (; count < roce_turn_packets(qp) && base->sq.next != qp_send_end(base); count++) {
         const struct wqe *wqe = wqe_at(&base->sq, base->sq.next);
         const struct via_piece *pieces = may_go(qp, wqe) ? wqe_pieces(base, wqe) : NULL;
 
@@ -105,8 +105,12 @@ static uint32_t queue_requests(struct roce_qp *qp)
     return count;
 }
 
-static void await_answers(struct roce_qp *qp)
+static void await_answers(struct roce_qp *qp, bool is_resending)
 {
+    if (!qp->requester.timed_ns && !is_resending) {
+        qp->requester.timed_psn = qp->requester.sent;
+        qp->requester.timed_ns = nic_now_ns(qp->link->nic);
+    }
     if (qp->link->output.count) /* or else it has just left, and the timer asks */
         roce_ask_acknowledgement(qp->link);
     if (qp->is_waiting)
@@ -121,8 +125,7 @@ static void retire_unreliable(struct roce_qp *qp)
     struct via_qp *base = &qp->native.base;
 
     roce_flush(qp->link);
-    while (base->sq.head != base->sq.next)
-        qp_retire(base, VIA_STATUS_SUCCESS);
+    qp_retire_until(base, base->sq.next);
     qp_check_drained(base);
 }
 
@@ -136,12 +139,15 @@ bool roce_send_requests(struct roce_qp *qp)
     if (UNLIKELY(!qp->requester.has_begun))
         begin(qp);
 
+    bool is_resending = qp->requester.next_psn != qp->requester.sent;
     uint32_t count = queue_requests(qp);
-    if (count)
-        (qp_is_reliable(base) ? await_answers : retire_unreliable)(qp);
+    if (count && qp_is_reliable(base))
+        await_answers(qp, is_resending);
+    else if (count)
+        retire_unreliable(qp);
     if (sq->next == qp_send_end(base))
         return false;
-    if (count == ROCE_TURN_PACKETS)
+    if (count == roce_turn_packets(qp))
         return true;
 
     const struct wqe *wqe = wqe_at(sq, sq->next);

@@ -70,7 +70,7 @@ static enum nak queue_data(struct roce_qp *qp, struct roce_answer *answer)
     struct via_qp *base = &qp->native.base;
     const struct mkey *mkey = mkey_find(&base->object.nic->mkeys, answer->extent.key);
     const struct segment segment = {VIA_OP_READ, .extent = answer->extent, .offset = answer->offset,
-                                    .length = (uint32_t)least(answer->extent.length - answer->offset, roce_mtu(qp))};
+                                    .length = (uint32_t)least(answer->extent.length - answer->offset, qp->mtu)};
     struct roce roce = roce_begin(qp, answer->psn);
     enum nak nak = check_one_sided(base, &segment, mkey);
 
@@ -111,7 +111,7 @@ bool roce_send_answers(struct roce_qp *qp)
 
     if (!has_answers(qp))
         return false;
-    for (int count = 0; count < ROCE_TURN_PACKETS && has_answers(qp); count++) {
+    for (uint32_t count = 0; count < roce_turn_packets(qp) && has_answers(qp); count++) {
         struct roce_answer *answer = &answers->waiting[answers->head % ROCE_FETCHES_MAX];
         enum nak nak = (answer->op == VIA_OP_READ ? queue_data : queue_result)(qp, answer);
 
@@ -176,7 +176,7 @@ static const char *objection_to(const struct roce_qp *qp, const struct roce_pack
 
     if (packet->is_first == !!segment->offset || (!packet->is_first && packet->op != qp->responder.op))
         return "its packets are not those of one message";
-    if (packet->length > roce_mtu(qp) || (!packet->is_last && packet->length != roce_mtu(qp)))
+    if (packet->length > qp->mtu || (!packet->is_last && packet->length != qp->mtu))
         return "the two ends' path MTUs differ";
     if (end > MESSAGE_BYTES_MAX || segment->extent.length > MESSAGE_BYTES_MAX ||
         (!op_fetches(packet->op) &&

@@ -19,6 +19,7 @@ enum {
     ROCE_OUTPUT_PACKETS = 128,
     ROCE_OUTPUT_BYTES = 64 * ROCE_PACKET_BYTES,
     ROCE_TURN_PACKETS = 64,
+    ROCE_TAPPED_TURN_PACKETS = 8,
     ROCE_FETCHES_MAX = 128, /* reads and atomics that a responder has room for */
     ROCE_EARLY_REQUESTS = 16,
     ROCE_WINDOW_MIN = 4,
@@ -43,8 +44,11 @@ struct roce_requester {
     uint32_t fetches;                      /* unanswered requests for reads and atomics */
     uint32_t window, credit, slowed_until; /* in packets; those acknowledged since it grew; the PSN */
     bool has_begun, has_progressed, is_recovering;
-    uint64_t progress_ns, probe_ns; /* when it last had; when it resends, or 0 */
-    uint64_t pause_ns;              /* until when it waits for a receive, or 0 */
+    uint32_t timed_psn;             /* the end of the packets whose round trip is being timed... */
+    uint64_t timed_ns;              /* ...since then, unless that is 0 */
+    uint64_t progress_ns, probe_ns; /* when it last had; when it last resent, or else the same */
+    uint64_t probe_delay_ns;
+    uint64_t pause_ns; /* until when it waits for a receive, or 0 */
 };
 
 /* A read or an atomic that is to be answered, or an atomic that may be asked for again. */
@@ -86,6 +90,7 @@ struct roce_output {
     struct roce_queued {
         const struct roce_channel *channel;
         uint32_t at, length, target_qp;
+        uint8_t traffic_class;
     } packets[ROCE_OUTPUT_PACKETS];
     uint8_t bytes[ROCE_OUTPUT_BYTES];
 };
@@ -132,6 +137,7 @@ struct roce_link {
     uint32_t connection_count, datagram_psn;
     uint64_t guid;
     bool is_active;
+    bool is_held_back; /* by a tap, which will ask for another pass */
     uint64_t active_ns, tick_ns, sweep_ns, repeat_ns;
     _Alignas(64) uint8_t offer[LINK_PACKET_MAX]; /* what reserve() gives */
     struct roce_output output;
@@ -173,6 +179,8 @@ struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port);
 void roce_claim_release(struct roce_link *link, struct roce_claim *claim);
 /* The largest path MTU that fits the interface. */
 uint32_t roce_link_mtu(const struct roce_link *link);
+/* For an arrival that a tap has taken. */
+void roce_take_late(struct link *link, const struct roce_arrival *arrival);
 /* Gives the native transport one of its own packets. */
 void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length);
 
@@ -187,14 +195,15 @@ void roce_flush(struct roce_link *link);
 
 /* ---- qp.c ---- */
 
-static inline uint32_t roce_mtu(const struct roce_qp *qp)
+/* A tap may stop a queue pair only between its turns. */
+static inline uint32_t roce_turn_packets(const struct roce_qp *qp)
 {
-    return qp->mtu;
+    return UNLIKELY(qp->link->nic->taps) ? ROCE_TAPPED_TURN_PACKETS : ROCE_TURN_PACKETS;
 }
 
 static inline uint32_t roce_packets(const struct roce_qp *qp, uint32_t length)
 {
-    return length ? ((length - 1) >> __builtin_ctz(roce_mtu(qp))) + 1 : 1;
+    return length ? ((length - 1) >> __builtin_ctz(qp->mtu)) + 1 : 1;
 }
 
 /* Whether the responder answers it with a packet of its own. */

@@ -39,6 +39,7 @@ void mad_take_message(struct mad *mad, const struct control *message)
     mad->retry_count = params.retry_count;
     mad->rnr_retry_count = params.rnr_retry_count;
     mad->srq = params.srq;
+    mad->traffic_class = params.traffic_class;
     mad->path_mtu = params.path_mtu ? params.path_mtu : mad->path_mtu;
     mad->ack_timeout = mad->attribute == MAD_REP ? DELAY : ACK_TIMEOUT;
     if (message->type == CM_REQ) {
@@ -63,7 +64,8 @@ static void give_greeting(struct control *message, const struct mad *mad)
                                            (uint8_t)mad->srq,
                                            mad->attribute == MAD_SIDR_REP && mad->reason ? REJECT_BY_CONSUMER
                                                                                          : (uint8_t)mad->reason,
-                                           .path_mtu = (uint8_t)mad->path_mtu};
+                                           .path_mtu = (uint8_t)mad->path_mtu,
+                                           .traffic_class = (uint8_t)mad->traffic_class};
     size_t length = mad_room(mad->attribute), skipped = mad->plain & MAD_PLAIN ? 0 : sizeof params;
 
     length = skipped ? length : least(length, mad->plain & PLAIN_LENGTH);

@@ -49,6 +49,7 @@ struct roce {
     unsigned opcode;
     bool is_solicited, wants_acknowledgement;
     uint32_t source_qp, target_qp, psn;
+    uint8_t traffic_class;
     uint8_t headers[ROCE_HEADERS_MAX];
     size_t header_length;
     const void *payload;
