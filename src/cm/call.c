@@ -9,7 +9,6 @@
 #include "listener.h"
 #include "message.h"
 #include "name.h"
-#include "transport/roce/mad.h"
 
 static int compare_keys(const void *left, const void *right)
 {
@@ -271,8 +270,6 @@ int call_answer(struct via_call *call, const void *greeting, size_t length)
         return via_fail(-ECONNRESET, "the caller has given up, or its process has ended");
     if (call->state != CALL_REQ_RECEIVED)
         return via_fail(-EINVAL, "the call does not wait for an answer");
-    if (call_crosses_roce(call) && call->is_plain && length > mad_room(MAD_REP))
-        return via_fail(-EINVAL, "over RoCE an answer has at most %zu bytes, not %zu", mad_room(MAD_REP), length);
     return say_yes(call, CM_REP, greeting, length);
 }
 

@@ -10,7 +10,6 @@
 #include "listener.h"
 #include "message.h"
 #include "name.h"
-#include "transport/roce/mad.h"
 
 enum { LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
 enum { ASK_BACKUP_NS = 100 * NS_PER_MS };
@@ -243,14 +242,20 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
         *memory_of(call) = (struct remembered_name){name_dialled(call), peer};
 }
 
+/* RoCE does not carry the calls' numbers. */
+static bool comes_first(const struct via_call *call, const struct control *other)
+{
+    return call_crosses_roce(call) ? address_compare(&call->object.nic->info.address, &call->peer->info.address) < 0
+                                   : call->key.number <= other->call;
+}
+
 void dial_meet(struct via_call *call, struct peer *peer, const struct control *message)
 {
     struct via_greeting ours = call->info.greeting;
 
-    /* Of two calls that cross, the one with the lower number is answered. The other is hung up by both sides, since
+    /* Of two calls that cross, the one that comes first is answered. The other is hung up by both sides, since
      * either may have more dials with the same names. */
-    if (message->source_port != call->info.remote.endpoint.port ||
-        (call->peer == peer && call->key.number <= message->call)) {
+    if (message->source_port != call->info.remote.endpoint.port || (call->peer == peer && comes_first(call, message))) {
         cm_reject(peer, message, REJECTION_NO_LISTENER);
         return;
     }
@@ -288,16 +293,6 @@ static uint32_t next_number(struct via_nic *nic)
     return nic->cm->last_number = number;
 }
 
-static int check_for_roce(const struct via_call *call, const struct via_dial *dial)
-{
-    if (call->is_named || dial->own_port || (call->qp && call->qp->options.type == VIA_QP_EXTENDED))
-        return via_fail(-EOPNOTSUPP, "names, dials from peer to peer and XRC do not cross RoCE");
-    if (call->is_plain && dial->greeting_length > mad_room(MAD_REQ))
-        return via_fail(-EINVAL, "over RoCE a greeting has at most %zu bytes, not %zu", mad_room(MAD_REQ),
-                        dial->greeting_length);
-    return 0;
-}
-
 int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address)
 {
     struct via_nic *nic = call->object.nic;
@@ -315,8 +310,9 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     call->may_try_loopback = address_is_wildcard(&address) && !call->is_named;
 
     int error = check_reachable(nic, &info->remote.endpoint.address);
-    if (!error && nic_speaks_roce(nic) && !is_near(call))
-        error = check_for_roce(call, dial);
+    if (!error && nic_speaks_roce(nic) && !is_near(call) &&
+        (call->is_named || (call->qp && call->qp->options.type == VIA_QP_EXTENDED)))
+        error = via_fail(-EOPNOTSUPP, "names and XRC do not cross RoCE");
     if (!error && nic->taps)
         error = taps_run(nic, &(struct tap_event){TAP_DIAL, .device = port_serving(nic, &info->local.endpoint.address)})
                     ->error;

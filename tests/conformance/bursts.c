@@ -147,7 +147,7 @@ static void queue_pairs_share_a_queue(struct side *side)
 }
 
 const struct test burst_tests[] = {
-    TEST(prompt_receiver_loses_nothing, EACH_MANNER),
+    TEST(prompt_receiver_loses_nothing, EACH_MANNER | NOT_OVER_ROCE),
     TEST(absent_receiver_holds_up_nobody, 0),
     TEST(slow_receiver_loses_some, 0),
     TEST(queue_pairs_share_a_queue, 0),

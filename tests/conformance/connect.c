@@ -176,6 +176,13 @@ static void listener_goes_but_what_it_gave_stays(struct side *side)
     assert_works(side, taken);
 }
 
+static bool has_ended(struct via_call *call)
+{
+    struct via_call_info info;
+    assert_ok(via_call_query(call, &info));
+    return info.error;
+}
+
 /* The news travels with the acknowledgements, so it is there once a later send has completed. */
 static void abandoned_call_cannot_be_accepted(struct side *side)
 {
@@ -186,6 +193,8 @@ static void abandoned_call_cannot_be_accepted(struct side *side)
     if (side->requester)
         move_to(qp, VIA_QP_RESET);
     assert_works(side, side->qp);
+    if (side->target && is_over_roce()) /* where it goes by another way */
+        assert_soon(has_ended(call));
     if (side->target)
         assert_fails(via_call_accept(call, qp, NULL, 0), -ECONNRESET);
     meet(side);
@@ -232,7 +241,7 @@ static void listener_closes_its_nic(struct side *side)
     struct line line = open_line(side, 0);
     struct via_qp *live = connect_by(side, &line);
     if (side->requester) {
-        assert_dial_fails(dial_new_qp(side, line.dial), -ECONNRESET);
+        assert_dial_fails(dial_new_qp(side, line.dial), is_over_roce() ? -ECONNABORTED : -ECONNRESET);
         expect_event(side, VIA_EVENT_DISCONNECTED, live);
     } else {
         next_call(line.listener);

@@ -50,6 +50,14 @@ static __attribute__((format(printf, 1, 2))) const char *assert_said(const char 
     return text;
 }
 
+/* RoCE's NAK has no room for the cause, so only the target can name it. */
+static bool knows_the_cause(const struct side *side)
+{
+    if (side->requester && is_over_roce())
+        assert_said("queue pair 0x%06x at %s", query(side->qp).attr.remote_number, side->peer_host);
+    return side->target || !is_over_roce();
+}
+
 static struct buffer start(struct side *side)
 {
     via_on_explanation(keep);
@@ -78,7 +86,7 @@ static void write_past_the_end(struct side *side)
     else if (!strcmp(only_peer(side).link, "shm"))
         assert_said("request 7, a write of 16 bytes at 0x%" PRIx64 ": it ends 8 bytes past",
                     buffer.remote.address + 56);
-    else
+    else if (knows_the_cause(side))
         assert_null(strstr(assert_said("it reaches outside the region of key 0x%08x", buffer.remote.key), "past"));
 }
 
@@ -89,7 +97,8 @@ static void deregistered_key(struct side *side)
     if (side->target)
         assert_ok(via_region_deregister(buffer.region));
     fail_work(side, &buffer, (struct work){.op = VIA_OP_READ, .length = 8}, VIA_STATUS_REMOTE_ACCESS);
-    assert_said("key 0x%08x was deregistered", side->target ? buffer.key : buffer.remote.key);
+    if (knows_the_cause(side))
+        assert_said("key 0x%08x was deregistered", side->target ? buffer.key : buffer.remote.key);
 }
 
 static void missing_right(struct side *side)
@@ -98,7 +107,8 @@ static void missing_right(struct side *side)
 
     struct buffer buffer = share(side, register_buffer(side->domain, new_memory(side, 64), 64, VIA_ACCESS_REMOTE_READ));
     fail_work(side, &buffer, (struct work){.op = VIA_OP_WRITE, .length = 8}, VIA_STATUS_REMOTE_ACCESS);
-    assert_said("lacks remote write");
+    if (knows_the_cause(side))
+        assert_said("lacks remote write");
 }
 
 static void no_receive(struct side *side)
@@ -125,7 +135,7 @@ static void short_receive(struct side *side)
     fail_work(side, &buffer, (struct work){.length = 11}, VIA_STATUS_REMOTE_INVALID_REQUEST);
     if (side->target)
         assert_said("receive 5: it holds 10 bytes, and the message has 11");
-    else
+    else if (knows_the_cause(side))
         assert_said("it is longer than the receive of 10 bytes");
 }
 

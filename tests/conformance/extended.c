@@ -168,10 +168,10 @@ static void refusals(struct side *side)
 }
 
 const struct test extended_tests[] = {
-    TEST(sends_reach_the_queue_that_they_name, EACH_MANNER),
-    TEST(accesses_use_that_queues_domain, EACH_MEMORY),
-    TEST(other_queues_cannot_be_named, 0),
-    TEST(queue_is_destroyed_in_mid_message, 0),
+    TEST(sends_reach_the_queue_that_they_name, EACH_MANNER | NOT_OVER_ROCE),
+    TEST(accesses_use_that_queues_domain, EACH_MEMORY | NOT_OVER_ROCE),
+    TEST(other_queues_cannot_be_named, NOT_OVER_ROCE),
+    TEST(queue_is_destroyed_in_mid_message, NOT_OVER_ROCE),
     TEST(completions_vanish_with_either_owner, ALONE),
     TEST(refusals, ALONE),
     {0},

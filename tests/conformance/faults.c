@@ -232,6 +232,8 @@ static void receive_faults(struct side *side)
     struct buffer arena = new_arena(side);
     for (enum fault fault = 0; fault < FAULTS; fault++) {
         for (size_t length = 16; length <= 80000; length *= 5000) {
+            if (is_over_roce() && fault == PAST_THE_END && length > 16)
+                continue; /* a send's length shows only in its last packet */
             note("%s, %zu bytes", fault_names[fault], length);
             replace_qp(side, (struct via_qp_options){0});
             assert_receive_fails(side, &arena, faulty_piece(side, &arena, fault, length, VIA_ACCESS_REMOTE_READ),

@@ -274,6 +274,6 @@ const struct test nic_tests[] = {
     TEST(opens_or_fails_cleanly_when_descriptors_run_out, ALONE | BARE),
     TEST(each_thread_has_its_own_last_error, ALONE),
     TEST(counters_add_up, EACH_MEMORY),
-    TEST(peers_are_listed_while_in_use, 0),
+    TEST(peers_are_listed_while_in_use, NOT_OVER_ROCE),
     {0},
 };

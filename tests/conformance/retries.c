@@ -211,7 +211,7 @@ static void destroyed_queue_pair_is_noticed_after_a_moment(struct side *side)
 }
 
 const struct test retry_tests[] = {
-    TEST(destroyed_queue_pair_is_noticed_after_a_moment, 0),
+    TEST(destroyed_queue_pair_is_noticed_after_a_moment, NOT_OVER_ROCE),
     TEST(send_waits_for_a_receive, EACH_PATH),
     TEST(write_with_immediate_waits_for_a_receive, EACH_MEMORY),
     TEST(receives_come_one_at_a_time, EACH_MANNER),
@@ -219,7 +219,7 @@ const struct test retry_tests[] = {
     TEST(request_waits_for_the_peer_to_connect, EACH_PATH),
     TEST(peer_never_connects, EACH_MEMORY),
     TEST(peer_queue_pair_has_ended, EACH_MEMORY),
-    TEST(peer_is_connected_to_another, EACH_MEMORY),
-    TEST(first_sequence_number_differs, EACH_MEMORY),
+    TEST(peer_is_connected_to_another, EACH_MEMORY | NOT_OVER_ROCE),
+    TEST(first_sequence_number_differs, EACH_MEMORY | NOT_OVER_ROCE),
     {0},
 };

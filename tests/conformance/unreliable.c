@@ -42,7 +42,8 @@ static void what_cannot_be_taken_is_dropped_whole(struct side *side)
         fill(buffer.bytes, LONG, 1);
         perform(side, &buffer, .op = VIA_OP_SEND, .length = 8);
         perform(side, &buffer, .op = VIA_OP_SEND, .length = LONG);
-        perform(side, &buffer, .op = VIA_OP_WRITE, .flags = VIA_IMMEDIATE, .length = LONG);
+        /* RoCE shows the immediate only in the last packet. */
+        perform(side, &buffer, .op = VIA_OP_WRITE, .flags = VIA_IMMEDIATE, .length = is_over_roce() ? 8 : LONG);
         perform(side, &buffer, .op = VIA_OP_WRITE, .remote_at = 1, .length = LONG);
         perform(side, &wrong_key, .op = VIA_OP_WRITE, .length = LONG);
         perform(side, &read_only, .op = VIA_OP_WRITE, .length = 8);

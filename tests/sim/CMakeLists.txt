@@ -14,8 +14,9 @@ endforeach()
 foreach(topic datagrams peers references trust)
   viaduct_add_test(sim_${topic} SOURCES ${topic}.c pair.c LIBRARIES simulator viaduct_objects)
 endforeach()
-viaduct_add_test(sim_roce SOURCES roce.c LIBRARIES simulator viaduct_objects)
-viaduct_add_test(sim_srd SOURCES srd.c LIBRARIES simulator viaduct_objects)
+foreach(topic roce roce_unreliable srd)
+  viaduct_add_test(sim_${topic} SOURCES ${topic}.c LIBRARIES simulator viaduct_objects)
+endforeach()
 viaduct_add_test(sim_parts SOURCES parts.c LIBRARIES viaduct_objects)
 
 # It moves some 20 GB, which is too much for the sanitizer builds.

@@ -1,12 +1,9 @@
 /* RC over RoCE between two hosts, under seeded faults. usage: test_sim_roce [FIRST_SEED COUNT]
  *
  * One dials the other, and both then post every operation. Each request must complete once and in order, each message
- * arrive once and in order with its bytes, and each atomic take effect once. Then one hangs up, and the other learns.
- */
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "device/nic.h"
+ * arrive once and in order with its bytes, and each atomic take effect once. Now and then a queue drains, or is told
+ * another path MTU. In the end one hangs up, and the other learns. */
+#include "transport/roce/roce.h"
 #include "world.h"
 
 enum { REQUESTS = 24, DEPTH = 12, RECEIVES = 3, PLACE_BYTES = 40000, PORT = 7000, SEEDS = 300 };
@@ -127,7 +124,7 @@ static void take_completion(struct end *end, const struct via_completion *comple
 }
 
 /* Receives come in fits and starts, so that messages are refused and tried again. */
-static void post_receives(struct end *end, uint64_t now_ns)
+static void give_receives(struct end *end, uint64_t now_ns)
 {
     for (unsigned i = 0; i < RECEIVES && now_ns >= end->lazy_until_ns; i++) {
         struct via_piece piece = {end->memory.receives[i], PLACE_BYTES, end->key};
@@ -150,6 +147,23 @@ static enum via_qp_state state_of(const struct end *end)
     return info.attr.state;
 }
 
+/* A queue has drained only once all that ever left is answered, even what is waiting to be resent. */
+static void meddle(struct end *end)
+{
+    const struct roce_requester *requester = &roce_qp_of(end->qp)->requester;
+    struct via_qp_attr attr = {VIA_QP_DRAINING, .path_mtu = 256};
+    struct via_qp_info info;
+
+    if (requester->has_begun && chance_of(&chance, 0.02))
+        REQUIRE(!via_qp_modify(end->qp, &attr, VIA_QP_STATE | VIA_QP_PATH_MTU));
+    REQUIRE(!via_qp_query(end->qp, &info));
+    if (info.attr.state != VIA_QP_DRAINING || info.draining)
+        return;
+    REQUIRE(requester->acknowledged == requester->sent);
+    attr.state = VIA_QP_READY;
+    REQUIRE(!via_qp_modify(end->qp, &attr, VIA_QP_STATE));
+}
+
 static bool act(struct actor *actor)
 {
     struct end *end = CONTAINER_OF(actor, struct end, actor);
@@ -164,8 +178,9 @@ static bool act(struct actor *actor)
         REQUIRE(greeting.length == 5 && !memcmp(greeting.bytes, "hello", 5) &&
                 !via_call_accept(call, end->qp, NULL, 0));
     }
-    if (state_of(end) != VIA_QP_READY)
+    if (!qp_is_sending(end->qp))
         return false;
+    meddle(end);
     while (end->posted < REQUESTS && post_next(end))
         end->posted++;
 
@@ -175,7 +190,7 @@ static bool act(struct actor *actor)
     REQUIRE(!has_one || !completion.status);
     if (has_one)
         (completion.op >= VIA_OP_RECEIVE ? take_arrival : take_completion)(end, &completion);
-    post_receives(end, world_now_ns(end->node->world));
+    give_receives(end, world_now_ns(end->node->world));
     return has_one || end->posted != before;
 }
 
@@ -262,10 +277,5 @@ static void run(uint64_t seed)
 
 int main(int argc, char **argv)
 {
-    uint64_t first = argc > 2 ? strtoull(argv[1], NULL, 10) : 1, count = argc > 2 ? strtoull(argv[2], NULL, 10) : SEEDS;
-
-    for (uint64_t seed = first; seed < first + count; seed++)
-        run(seed);
-    printf("%llu schedules passed\n", (unsigned long long)count);
-    return 0;
+    return world_run_seeds(run, SEEDS, argc, argv);
 }

@@ -237,10 +237,5 @@ static void run(uint64_t seed)
 
 int main(int argc, char **argv)
 {
-    uint64_t first = argc > 2 ? strtoull(argv[1], NULL, 10) : 1, count = argc > 2 ? strtoull(argv[2], NULL, 10) : SEEDS;
-
-    for (uint64_t seed = first; seed < first + count; seed++)
-        run(seed);
-    printf("%llu schedules passed\n", (unsigned long long)count);
-    return 0;
+    return world_run_seeds(run, SEEDS, argc, argv);
 }

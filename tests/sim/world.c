@@ -201,3 +201,14 @@ bool world_run(struct world *world, uint64_t duration_ns, bool (*done)(void *con
     }
     return true;
 }
+
+int world_run_seeds(void (*run)(uint64_t seed), uint64_t count, int argc, char **argv)
+{
+    uint64_t first = argc > 2 ? strtoull(argv[1], NULL, 10) : 1;
+
+    count = argc > 2 ? strtoull(argv[2], NULL, 10) : count;
+    for (uint64_t seed = first; seed < first + count; seed++)
+        run(seed);
+    printf("%llu schedules passed\n", (unsigned long long)count);
+    return 0;
+}

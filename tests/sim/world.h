@@ -41,6 +41,9 @@ void world_destroy(struct world *world);
 /* Runs for `duration_ns`, or until done(context) if `done` is given. Returns whether it was. */
 bool world_run(struct world *world, uint64_t duration_ns, bool (*done)(void *context), void *context);
 
+/* For main(): runs `count` seeds, or those of the arguments FIRST_SEED COUNT. */
+int world_run_seeds(void (*run)(uint64_t seed), uint64_t count, int argc, char **argv);
+
 static inline uint64_t world_now_ns(const struct world *world)
 {
     return world->network.now_ns;

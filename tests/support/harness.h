@@ -246,6 +246,7 @@ void name_thread(const char *name);
 /* ---- The process ---- */
 
 uint64_t now_ns(void);
+bool is_over_roce(void);
 bool is_readable(int fd, int timeout_ms);
 /* How many descriptors, or mappings, name something that contains `part`. */
 int count_descriptors(const char *part);
@@ -281,6 +282,7 @@ enum trait {
     EACH_PATH = EACH_MEMORY | EACH_MANNER,
     HEAVY = 1 << 5, /* is costly, and runs only under the pattern 'heavy*' */
     NOT_UNDER_TSAN = 1 << 6,
+    NOT_OVER_ROCE = 1 << 7, /* it tests what that protocol lacks; docs/roce.md has the list */
 };
 
 /* A topic is an array of these that ends with {0}. */

@@ -18,6 +18,11 @@ uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+bool is_over_roce(void)
+{
+    return getenv("VIADUCT_ROCE") && getenv("VIADUCT_TEST_NETNS");
+}
+
 bool is_readable(int fd, int timeout_ms)
 {
     struct pollfd waiter = {.fd = fd, .events = POLLIN};

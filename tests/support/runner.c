@@ -158,7 +158,7 @@ static void name_run(struct run *run)
 
 static bool is_wanted(const struct run *run, const char *pattern)
 {
-    if (UNDER_TSAN && (run->test->traits & NOT_UNDER_TSAN))
+    if (run->test->traits & ((UNDER_TSAN ? NOT_UNDER_TSAN : 0) | (is_over_roce() ? NOT_OVER_ROCE : 0)))
         return false;
     if (run->test->traits & HEAVY && strncmp(pattern, HEAVY_PREFIX, strlen(HEAVY_PREFIX)))
         return false;

@@ -22,7 +22,7 @@ static enum mad_attribute attribute_of(const struct control *message, const stru
 
 static void write_mad(struct capture *capture, const struct mad *mad)
 {
-    uint8_t bytes[MAD_BYTES];
+    uint8_t bytes[MAD_BYTES_MAX];
     struct roce roce = mad_put(mad, bytes, capture->datagram_psn++);
 
     capture_write(capture, &roce);
@@ -43,7 +43,8 @@ void capture_control(struct capture *capture, struct peer *peer, const void *pac
 {
     struct control message = {0};
 
-    copy_untrusted(&message, packet, length < sizeof message ? length : sizeof message);
+    copy_untrusted(&message, packet, least(length, sizeof message));
+    message.greeting_length = (uint16_t)least(message.greeting_length, VIA_GREETING_MAX);
 
     bool we_called = !!message.from_caller == capture->is_outbound;
     const struct via_call *call = call_find(peer->nic, we_called ? NULL : peer, message.call);
@@ -58,6 +59,7 @@ void capture_control(struct capture *capture, struct peer *peer, const void *pac
                       .destination = message.address};
 
     mad_take_message(&mad, &message);
+    mad.plain = 0; /* a card's has no more than its 256 bytes */
     if (mad.attribute == MAD_DREQ)
         mad.qp_number = !call ? 0 : capture->is_outbound ? call->info.remote.qp_number : call->info.local.qp_number;
     write_mad(capture, &mad);

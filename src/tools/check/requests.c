@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "check.h"
+#include "transport/native/peer.h"
 #include "viaduct/fault.h"
 
 struct watched {
@@ -300,7 +301,9 @@ void check_retire(struct checker *checker, const struct via_qp *qp, uint32_t pos
                 qp->number, watched->read_depth, qp->peer_read_depth, qp->attr.read_depth);
     if (watched_request->rnr_retries != qp->counters.rnr_retries && !via_fault_is_on()) /* a NAK may be injected */
         check_retries(qp, watched->posted);
-    if (watched_request->retries != qp->counters.retries && !via_fault_is_on() && qp->options.fails_as_card)
+    /* Over RoCE, a peer that is not ready looks just like a lost packet. */
+    if (watched_request->retries != qp->counters.retries && !via_fault_is_on() && qp->options.fails_as_card &&
+        qp->transport == &native_transport)
         finding(MISTAKE_EARLY, (struct evidence){.exhibits = {{"posted", watched->posted}}},
                 "a request on queue pair 0x%x came before its peer was ready (RTR): a card drops it, and tries again "
                 "only %u times, each after its whole timeout",

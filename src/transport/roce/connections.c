@@ -25,6 +25,7 @@ enum {
 #define UDP_QKEY UINT32_C(0x01234567) /* rdma_cm's */
 
 enum stage {
+    UNASKED,
     ASKING,    /* our REQ is unanswered */
     DECIDING,  /* the program has the peer's REQ, or its REP */
     ANSWERING, /* our REP is */
@@ -33,20 +34,23 @@ enum stage {
     ENDED,      /* and remembered for a while, so that repeats get the same answer */
 };
 
-/* A connection is found by our own id, and by the number under which src/cm knows it: the peer's id, if it called. */
+/* A connection is found by our own id; by the number under which src/cm knows it, which is the peer's id if it called;
+ * and by the peer's queue pair. */
+#define BY_QP (UINT64_C(1) << 32)
 struct key {
     const struct roce_channel *caller; /* NULL for our id */
-    uint32_t id;
+    uint64_t id;
     struct roce_connection *connection;
 };
 
 struct roce_connection {
-    struct key own, other;
-    struct roce_channel *channel;
-    struct roce_claim *claim; /* or NULL */
+    struct key own, other, by_qp;
+    struct roce_channel *channel; /* NULL while it is UNASKED */
+    struct roce_claim *claim;     /* or NULL */
     enum stage stage;
     bool is_ours, is_look_up;
-    uint32_t remote_id, own_qp, remote_qp;
+    uint32_t local_id, remote_id, own_qp, remote_qp;
+    uint64_t remote_guid;
     uint64_t transaction; /* of the peer's request */
     struct mad last;      /* that we sent; before that, the start of our answer */
     uint64_t since_ns, due_ns, end_ns;
@@ -66,7 +70,7 @@ static int compare(const void *left, const void *right)
     return (one->id > other->id) - (one->id < other->id);
 }
 
-static struct roce_connection *find(struct roce_link *link, const struct roce_channel *caller, uint32_t id)
+static struct roce_connection *find(struct roce_link *link, const struct roce_channel *caller, uint64_t id)
 {
     struct key **found = tfind(&(struct key){caller, id, NULL}, &link->connection_tree, compare);
 
@@ -107,14 +111,15 @@ static void forget(struct roce_link *link, struct roce_connection *connection)
     roce_claim_release(link, connection->claim);
     drop_key(link, &connection->own);
     drop_key(link, &connection->other);
-    LIST_REMOVE(connection, entry);
+    drop_key(link, &connection->by_qp);
+    if (connection->channel)
+        LIST_REMOVE(connection, entry);
     link->connection_count--;
     free(connection);
 }
 
 /* `caller` and `number` are as src/cm knows the call. The top of our id steers the peer's messages to this NIC. */
-static struct roce_connection *add(struct roce_link *link, struct roce_channel *channel,
-                                   const struct roce_channel *caller, uint32_t number)
+static struct roce_connection *add(struct roce_link *link, const struct roce_channel *caller, uint32_t number)
 {
     struct roce_connection *connection = TAILQ_LAST(&link->timed, roce_timed);
     uint32_t id;
@@ -126,12 +131,8 @@ static struct roce_connection *add(struct roce_link *link, struct roce_channel *
     do
         id = (uint32_t)link->base.slot << ROCE_ID_SLOT_AT | nic_random(link->nic) >> (32 - ROCE_ID_SLOT_AT);
     while (find(link, NULL, id));
-    *connection = (struct roce_connection){{NULL, id, connection},
-                                           {caller, number, connection},
-                                           channel,
-                                           .is_ours = caller == &own_calls,
-                                           .last.local_id = id};
-    LIST_INSERT_HEAD(&channel->connections, connection, entry);
+    *connection = (struct roce_connection){
+        {NULL, id, connection}, {caller, number, connection}, .is_ours = caller == &own_calls, .local_id = id};
     link->connection_count++;
     if (tsearch(&connection->own, &link->connection_tree, compare) &&
         tsearch(&connection->other, &link->connection_tree, compare))
@@ -140,9 +141,15 @@ static struct roce_connection *add(struct roce_link *link, struct roce_channel *
     return NULL;
 }
 
+static void set_channel(struct roce_connection *connection, struct roce_channel *channel)
+{
+    connection->channel = channel;
+    LIST_INSERT_HEAD(&channel->connections, connection, entry);
+}
+
 static void send_mad(struct roce_link *link, const struct roce_channel *channel, const struct mad *mad)
 {
-    uint8_t bytes[MAD_BYTES];
+    uint8_t bytes[MAD_BYTES_MAX];
     struct roce roce = mad_put(mad, bytes, link->datagram_psn++);
 
     roce_queue(link, channel, &roce);
@@ -174,6 +181,8 @@ static void enter(struct roce_link *link, struct roce_connection *connection, en
     }
     if (connection->is_ours && stage >= HANGING_UP) /* a refused call tries again under the same number */
         drop_key(link, &connection->other);
+    if (stage >= HANGING_UP)
+        drop_key(link, &connection->by_qp);
 }
 
 /* ---- What src/cm says ---- */
@@ -187,7 +196,7 @@ static void say(struct roce_link *link, struct roce_connection *connection, cons
     *mad = (struct mad){attribute == MAD_DREQ ? ~mad->transaction : mad->transaction,
                         link->guid,
                         attribute,
-                        connection->own.id,
+                        connection->local_id,
                         connection->remote_id,
                         mad->service,
                         mad->port,
@@ -210,30 +219,48 @@ static void say(struct roce_link *link, struct roce_connection *connection, cons
     enter(link, connection, stage);
 }
 
+/* It does not know the listener's id, so its own names the call. Should this be lost, the REP is rejected. */
+static void withdraw(struct roce_link *link, struct roce_connection *connection)
+{
+    if (!connection->is_look_up)
+        send_mad(link, connection->channel,
+                 &(struct mad){connection->last.transaction, link->guid, MAD_REJ, connection->local_id,
+                               .port = connection->last.port, .about = MAD_ABOUT_OTHER, .reason = REJECT_TIMEOUT,
+                               .info_length = sizeof link->guid});
+    enter(link, connection, ENDED);
+}
+
 static void hang_up(struct roce_link *link, struct roce_connection *connection, const struct control *message)
 {
     if (connection->stage >= HANGING_UP)
         return;
     if (link->is_offering && message->rejection == REJECTION_NO_LISTENER)
         link->has_no_listener = true;
-    else if (connection->stage == ASKING) /* the peer's REP will be rejected */
-        enter(link, connection, ENDED);
+    else if (connection->stage == ASKING)
+        withdraw(link, connection);
     else if (connection->stage == DECIDING)
         say(link, connection, message, connection->is_look_up ? MAD_SIDR_REP : MAD_REJ, ENDED);
     else
         say(link, connection, message, MAD_DREQ, HANGING_UP);
 }
 
-static void ask(struct roce_link *link, struct roce_channel *channel, const struct control *message)
+void roce_start_call(struct roce_link *link, const struct roce_look_up *look_up)
 {
-    struct roce_connection *connection = add(link, channel, &own_calls, message->call);
+    struct roce_connection *connection = add(link, &own_calls, (uint32_t)look_up->ticket);
 
-    if (!connection) {
-        via_explain("a call is lost, for want of memory");
-        return;
-    }
+    link->base.host->found(link->base.host, look_up->ticket, &look_up->address, connection ? 0 : -ENOMEM,
+                           connection ? NULL
+                                      : "there is no memory for another connection, or the NIC is at RoCE's limit");
+    if (connection && connection->stage == UNASKED)
+        forget(link, connection);
+}
+
+static void ask(struct roce_link *link, struct roce_connection *connection, struct roce_channel *channel,
+                const struct control *message)
+{
+    set_channel(connection, channel);
     connection->is_look_up = message->space == VIA_SPACE_DATAGRAMS;
-    connection->last.transaction = link->guid ^ connection->own.id;
+    connection->last.transaction = link->guid ^ connection->local_id;
     say(link, connection, message, connection->is_look_up ? MAD_SIDR_REQ : MAD_REQ, ASKING);
 }
 
@@ -241,13 +268,15 @@ void roce_send_control(struct roce_link *link, struct roce_channel *channel, con
 {
     struct roce_connection *connection = find(link, message->from_caller ? &own_calls : channel, message->call);
 
-    if (!connection && message->type == CM_REQ)
-        ask(link, channel, message);
-    else if (connection && message->type == CM_DREQ)
+    if (!connection)
+        return;
+    if (connection->stage == UNASKED)
+        ask(link, connection, channel, message);
+    else if (message->type == CM_DREQ)
         hang_up(link, connection, message);
-    else if (connection && connection->stage == DECIDING && connection->is_look_up)
+    else if (connection->stage == DECIDING && connection->is_look_up)
         say(link, connection, message, MAD_SIDR_REP, ENDED);
-    else if (connection && connection->stage == DECIDING)
+    else if (connection->stage == DECIDING)
         say(link, connection, message, connection->is_ours ? MAD_RTU : MAD_REP,
             connection->is_ours ? ESTABLISHED : ANSWERING);
 }
@@ -257,7 +286,7 @@ void roce_send_control(struct roce_link *link, struct roce_channel *channel, con
 /* src/cm may answer at once. */
 static void tell(struct roce_link *link, struct roce_connection *connection, struct control message, enum stage stage)
 {
-    message.call = connection->other.id;
+    message.call = (uint32_t)connection->other.id;
     message.from_caller = !connection->is_ours;
     message.address = link->address;
     enter(link, connection, stage);
@@ -268,12 +297,38 @@ static void repeat(struct roce_link *link, struct roce_connection *connection, c
 {
     if (connection->stage == DECIDING && !connection->is_look_up)
         send_mad(link, connection->channel,
-                 &(struct mad){mad->transaction, 0, MAD_MRA, connection->own.id, connection->remote_id,
+                 &(struct mad){mad->transaction, 0, MAD_MRA, connection->local_id, connection->remote_id,
                                .timeout = DECISION_TIMEOUT,
                                .about = connection->is_ours ? MAD_ABOUT_REP : MAD_ABOUT_REQ});
     else if (connection->stage != DECIDING && connection->last.attribute > MAD_REQ &&
              connection->last.attribute != MAD_SIDR_REQ)
         send_mad(link, connection->channel, &connection->last);
+}
+
+/* A native program may use one queue pair's number in many calls. Without memory, it is only not found so. */
+static void note_peer(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+{
+    connection->remote_id = mad->local_id;
+    connection->remote_qp = mad->qp_number;
+    connection->remote_guid = mad->guid;
+    if (mad->plain || connection->is_look_up)
+        return;
+    connection->by_qp = (struct key){connection->channel, BY_QP | mad->qp_number, connection};
+    tsearch(&connection->by_qp, &link->connection_tree, compare);
+}
+
+/* A card that asks anew for a queue pair which is connected has lost that connection, as by a reboot. */
+static bool ends_stale_connection(struct roce_link *link, const struct roce_channel *channel, const struct mad *mad)
+{
+    struct roce_connection *old = mad->attribute == MAD_REQ ? find(link, channel, BY_QP | mad->qp_number) : NULL;
+
+    if (!old || old->remote_guid != mad->guid)
+        return false;
+
+    const struct control end = mad_give_message(&(struct mad){.attribute = MAD_DREQ});
+    hang_up(link, old, &end);
+    tell(link, old, end, old->stage);
+    return true;
 }
 
 /* 0 if it may go to its listener. */
@@ -311,12 +366,14 @@ static uint32_t take_request(struct roce_link *link, const struct roce_channel *
         repeat(link, connection, mad);
         return 0;
     }
-    if (!channel || !(connection = add(link, channel, channel, mad->local_id)))
+    if (channel && ends_stale_connection(link, channel, mad))
+        return REJECT_STALE;
+    if (!channel || !(connection = add(link, channel, mad->local_id)))
         return REJECT_NO_RESOURCES;
+    set_channel(connection, channel);
     connection->claim = roce_claim_find(link, (uint16_t)mad->port);
     connection->is_look_up = mad->attribute == MAD_SIDR_REQ;
-    connection->remote_id = mad->local_id;
-    connection->remote_qp = mad->qp_number;
+    note_peer(link, connection, mad);
     connection->transaction = connection->last.transaction = mad->transaction;
     connection->last.service = mad->service;
     connection->last.port = mad->port;
@@ -349,10 +406,10 @@ static void offer_first(struct roce_link *link, const struct roce_arrival *arriv
 
     while (early != end && early->end_ns)
         early++;
-    if (!offer(link, arrival, mad, early != end && arrival->length == sizeof early->bytes))
+    if (!offer(link, arrival, mad, early != end && !(mad->plain & MAD_PEER_TO_PEER))) /* that asks again by itself */
         return;
     early->arrival = *arrival;
-    early->arrival.bytes = memcpy(early->bytes, arrival->bytes, sizeof early->bytes);
+    early->arrival.bytes = memcpy(early->bytes, arrival->bytes, arrival->length);
     early->mad = *mad;
     early->end_ns = nic_now_ns(link->nic) + LISTENER_PATIENCE_NS;
     link->repeat_ns = 0;
@@ -368,8 +425,7 @@ static void take_answer(struct roce_link *link, struct roce_connection *connecti
             repeat(link, connection, mad);
         return;
     }
-    connection->remote_id = mad->local_id;
-    connection->remote_qp = mad->qp_number;
+    note_peer(link, connection, mad);
     tell(link, connection, mad_give_message(mad), connection->is_look_up ? ENDED : DECIDING);
 }
 
@@ -393,18 +449,36 @@ static void take_for(struct roce_link *link, struct roce_connection *connection,
         enter(link, connection, ENDED);
 }
 
-void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const uint8_t bytes[MAD_BYTES])
+/* Any NIC may have read it. A card's names no port, and so is lost unless that is the right one. */
+static void take_withdrawal(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
+{
+    const struct roce_channel *channel = roce_channel_find(link, &arrival->source, false);
+    struct roce_connection *connection = channel ? find(link, channel, mad->local_id) : NULL;
+
+    for (struct roce_early_request *early = link->early; early < link->early + ROCE_EARLY_REQUESTS; early++)
+        if (early->mad.local_id == mad->local_id && address_equals(&early->arrival.source, &arrival->source))
+            early->end_ns = 0;
+    if (connection && connection->stage == DECIDING)
+        tell(link, connection, mad_give_message(mad), ENDED);
+    else if (!arrival->passed_on_by && mad->port)
+        link->socket->ops->pass_on(link->socket, (uint16_t)mad->port, arrival);
+}
+
+void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
 {
     const struct roce_channel stranger = {.address = arrival->source};
     struct mad mad;
 
-    if (!mad_parse(bytes, &mad))
+    if (!mad_parse(packet->payload, packet->length, &mad))
         return;
     if (mad.attribute == MAD_REQ || mad.attribute == MAD_SIDR_REQ) {
         offer_first(link, arrival, &mad);
         return;
     }
-
+    if (mad.attribute == MAD_REJ && !mad.remote_id) {
+        take_withdrawal(link, arrival, &mad);
+        return;
+    }
     if (arrival->passed_on_by) /* any local user can send that way */
         return;
 

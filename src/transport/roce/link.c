@@ -176,8 +176,8 @@ static void take_connected(struct roce_link *link, const struct roce_arrival *ar
 static void take_packet(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
 {
     if (packet->transport == ROCE_UD && packet->target_qp == ROCE_MANAGEMENT_QP) {
-        if (packet->qkey == ROCE_MANAGEMENT_QKEY && packet->length == MAD_BYTES)
-            roce_take_mad(link, arrival, packet->payload);
+        if (packet->qkey == ROCE_MANAGEMENT_QKEY)
+            roce_take_mad(link, arrival, packet);
     } else if (!arrival->passed_on_by) {
         (packet->transport == ROCE_UD ? roce_take_datagram : take_connected)(link, arrival, packet);
     }
@@ -223,7 +223,7 @@ static void answer_look_ups(struct roce_link *link)
 {
     for (struct roce_look_up *look_up; (look_up = STAILQ_FIRST(&link->look_ups)); free(look_up)) {
         STAILQ_REMOVE_HEAD(&link->look_ups, entry);
-        link->base.host->found(link->base.host, look_up->ticket, &look_up->address, 0, NULL);
+        roce_start_call(link, look_up);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "mad.h"
 
 #include "base/address.h"
+#include "base/range.h"
 
 enum {
     HEADER_BYTES = 24,
@@ -8,8 +9,6 @@ enum {
     KIND = 0x01070203, /* version 1; the connection manager's class, in its version 2; the method Send */
     TRANSACTION_AT = 8,
     ATTRIBUTE_AT = 16,
-    GUID_IN_REQ = 16,
-    GUID_IN_REP = 28,
     GIDS_AT = 56,
     ADDRESSES_BYTES = 36, /* rdma_cm's, before the private data of a request */
 };
@@ -35,56 +34,68 @@ struct field {
 static const struct layout {
     uint8_t data_at;
     const struct field *fields;
+    uint8_t guid_at; /* or 0 */
 } layouts[] = {
-    [0] = {140 + ADDRESSES_BYTES, (const struct field[]){FIELD(local_id, 0, 0, 32),
-                                                         FIELD(service, 12, 0, 16),
-                                                         FIELD(port, 14, 0, 16),
-                                                         FIELD(qp_number, 32, 0, 24),
-                                                         FIELD(responder_resources, 35, 0, 8),
-                                                         FIELD(plain, 36, 0, 24),
-                                                         FIELD(initiator_depth, 39, 0, 8),
-                                                         FIELD(timeout, 43, 0, 5),
-                                                         FIELD(service_type, 43, 5, 2),
-                                                         FIELD(flow_control, 43, 7, 1),
-                                                         FIELD(psn, 44, 0, 24),
-                                                         FIELD(own_timeout, 47, 0, 5),
-                                                         FIELD(retry_count, 47, 5, 3),
-                                                         CONSTANT(0xffff, 48, 16) /* the partition */,
-                                                         FIELD(path_mtu, 50, 0, 4),
-                                                         FIELD(rnr_retry_count, 50, 5, 3),
-                                                         FIELD(retries, 51, 0, 4),
-                                                         FIELD(srq, 51, 4, 1),
-                                                         CONSTANT(UINT32_MAX, 52, 32) /* RoCE has no LIDs */,
-                                                         FIELD(traffic_class, 92, 0, 8),
-                                                         CONSTANT(VIA_DEFAULT_HOP_LIMIT, 93, 8),
-                                                         FIELD(ack_timeout, 95, 0, 5),
-                                                         {0}}},
+    [0] = {140 + ADDRESSES_BYTES,
+           (const struct field[]){FIELD(local_id, 0, 0, 32),
+                                  FIELD(service, 12, 0, 16),
+                                  FIELD(port, 14, 0, 16),
+                                  FIELD(qp_number, 32, 0, 24),
+                                  FIELD(responder_resources, 35, 0, 8),
+                                  FIELD(plain, 36, 0, 16),
+                                  FIELD(initiator_depth, 39, 0, 8),
+                                  FIELD(timeout, 43, 0, 5),
+                                  FIELD(service_type, 43, 5, 2),
+                                  FIELD(flow_control, 43, 7, 1),
+                                  FIELD(psn, 44, 0, 24),
+                                  FIELD(own_timeout, 47, 0, 5),
+                                  FIELD(retry_count, 47, 5, 3),
+                                  CONSTANT(0xffff, 48, 16) /* the partition */,
+                                  FIELD(path_mtu, 50, 0, 4),
+                                  FIELD(rnr_retry_count, 50, 5, 3),
+                                  FIELD(retries, 51, 0, 4),
+                                  FIELD(srq, 51, 4, 1),
+                                  CONSTANT(UINT32_MAX, 52, 32) /* RoCE has no LIDs */,
+                                  FIELD(traffic_class, 92, 0, 8),
+                                  CONSTANT(VIA_DEFAULT_HOP_LIMIT, 93, 8),
+                                  FIELD(ack_timeout, 95, 0, 5),
+                                  {0}},
+           16},
     [MAD_MRA - MAD_REQ] = {10, (const struct field[]){BOTH_IDS, FIELD(about, 8, 0, 2), FIELD(timeout, 9, 0, 5), {0}}},
-    [MAD_REJ -
-        MAD_REQ] = {84,
-                    (const struct field[]){
-                        BOTH_IDS, FIELD(about, 8, 0, 2), FIELD(reason, 10, 0, 16), FIELD(plain, 80, 0, 24), {0}}},
-    [MAD_REP - MAD_REQ] = {36, (const struct field[]){BOTH_IDS,
-                                                      FIELD(qp_number, 12, 0, 24),
-                                                      FIELD(plain, 16, 0, 24),
-                                                      FIELD(psn, 20, 0, 24),
-                                                      FIELD(responder_resources, 24, 0, 8),
-                                                      FIELD(initiator_depth, 25, 0, 8),
-                                                      FIELD(ack_timeout, 26, 0, 5),
-                                                      FIELD(flow_control, 26, 7, 1),
-                                                      FIELD(rnr_retry_count, 27, 0, 3),
-                                                      FIELD(srq, 27, 3, 1),
-                                                      {0}}},
+    [MAD_REJ - MAD_REQ] = {84,
+                           (const struct field[]){BOTH_IDS,
+                                                  FIELD(about, 8, 0, 2),
+                                                  FIELD(info_length, 9, 0, 7),
+                                                  FIELD(reason, 10, 0, 16),
+                                                  FIELD(port, 78, 0, 16) /* ours, in room that is spare */,
+                                                  FIELD(plain, 80, 0, 16),
+                                                  {0}},
+                           12},
+    [MAD_REP - MAD_REQ] = {36,
+                           (const struct field[]){BOTH_IDS,
+                                                  FIELD(qp_number, 12, 0, 24),
+                                                  FIELD(plain, 16, 0, 16),
+                                                  FIELD(psn, 20, 0, 24),
+                                                  FIELD(responder_resources, 24, 0, 8),
+                                                  FIELD(initiator_depth, 25, 0, 8),
+                                                  FIELD(ack_timeout, 26, 0, 5),
+                                                  FIELD(flow_control, 26, 7, 1),
+                                                  FIELD(rnr_retry_count, 27, 0, 3),
+                                                  FIELD(srq, 27, 3, 1),
+                                                  {0}},
+                           28},
     [MAD_RTU - MAD_REQ] = {8, (const struct field[]){BOTH_IDS, {0}}},
     [MAD_DREQ - MAD_REQ] = {12, (const struct field[]){BOTH_IDS, FIELD(qp_number, 8, 0, 24), {0}}},
     [MAD_DREP - MAD_REQ] = {8, (const struct field[]){BOTH_IDS, {0}}},
     [MAD_SIDR_REQ - MAD_REQ] = {16 + ADDRESSES_BYTES, (const struct field[]){FIELD(local_id, 0, 0, 32),
                                                                              CONSTANT(0xffff, 4, 16),
+                                                                             FIELD(plain, 6, 0, 16),
                                                                              FIELD(service, 12, 0, 16),
                                                                              FIELD(port, 14, 0, 16),
                                                                              {0}}},
     [MAD_SIDR_REP - MAD_REQ] = {96, (const struct field[]){FIELD(remote_id, 0, 0, 32),
                                                            FIELD(reason, 4, 0, 8),
+                                                           FIELD(plain, 6, 0, 16),
                                                            FIELD(qp_number, 8, 0, 24),
                                                            FIELD(service, 16, 0, 16),
                                                            FIELD(port, 18, 0, 16),
@@ -92,9 +103,19 @@ static const struct layout {
                                                            {0}}},
 };
 
-size_t mad_room(unsigned attribute)
+static const struct layout *layout_of(const struct mad *mad)
 {
-    return BODY_BYTES - (size_t)layouts[attribute - MAD_REQ].data_at;
+    return &layouts[mad->attribute - MAD_REQ];
+}
+
+size_t mad_data_length(const struct mad *mad)
+{
+    return mad->plain & MAD_PLAIN ? mad->plain & MAD_GREETING_LENGTH : BODY_BYTES - (size_t)layout_of(mad)->data_at;
+}
+
+static size_t length_of(const struct mad *mad)
+{
+    return greatest(MAD_BYTES, (size_t)HEADER_BYTES + layout_of(mad)->data_at + mad_data_length(mad));
 }
 
 static bool is_request(const struct mad *mad)
@@ -124,16 +145,16 @@ static void put_addresses(uint8_t *at, const struct mad *mad)
     memcpy(at + 20 + skipped, mad->destination.bytes + skipped, sizeof mad->destination - skipped);
 }
 
-struct roce mad_put(const struct mad *mad, uint8_t bytes[MAD_BYTES], uint32_t psn)
+struct roce mad_put(const struct mad *mad, uint8_t bytes[MAD_BYTES_MAX], uint32_t psn)
 {
-    const struct layout *layout = &layouts[mad->attribute - MAD_REQ];
+    const struct layout *layout = layout_of(mad);
     uint8_t *body = (uint8_t *)memset(bytes, 0, MAD_BYTES) + HEADER_BYTES;
     struct roce roce = {ROCE_UD | ROCE_SEND | ROCE_ONLY,
                         .source_qp = ROCE_MANAGEMENT_QP,
                         .target_qp = ROCE_MANAGEMENT_QP,
                         .psn = psn,
                         .payload = bytes,
-                        .length = MAD_BYTES};
+                        .length = length_of(mad)};
 
     put_big_endian(bytes, KIND, 4);
     put_big_endian(bytes + TRANSACTION_AT, mad->transaction, 8);
@@ -146,37 +167,42 @@ struct roce mad_put(const struct mad *mad, uint8_t bytes[MAD_BYTES], uint32_t ps
             memcpy(&value, (const uint8_t *)mad + field->member, sizeof value);
         put_big_endian(at, get_big_endian(at, 4) | (value & mask_of(field)) << shift_of(field), 4);
     }
-    if (mad->attribute == MAD_REQ || mad->attribute == MAD_REP)
-        put_big_endian(body + (mad->attribute == MAD_REQ ? GUID_IN_REQ : GUID_IN_REP), mad->guid, 8);
+    if (layout->guid_at)
+        put_big_endian(body + layout->guid_at, mad->guid, 8);
     if (mad->attribute == MAD_REQ)
         memcpy(mempcpy(body + GIDS_AT, &mad->source.address, sizeof mad->destination), &mad->destination,
                sizeof mad->destination);
     if (is_request(mad))
         put_addresses(body + layout->data_at - ADDRESSES_BYTES, mad);
-    memcpy(body + layout->data_at, mad->data, mad_room(mad->attribute));
+    memcpy(body + layout->data_at, mad->data, mad_data_length(mad));
     roce_add(&roce, ROCE_MANAGEMENT_QKEY, 4);
     roce_add(&roce, ROCE_MANAGEMENT_QP, 4);
     return roce;
 }
 
-bool mad_parse(const uint8_t bytes[MAD_BYTES], struct mad *mad)
+bool mad_parse(const uint8_t *bytes, size_t length, struct mad *mad)
 {
-    const uint8_t *body = bytes + HEADER_BYTES;
-
+    if (length < MAD_BYTES)
+        return false;
     *mad = (struct mad){.transaction = get_big_endian(bytes + TRANSACTION_AT, 8),
                         .attribute = (uint32_t)get_big_endian(bytes + ATTRIBUTE_AT, 2)};
     if (get_big_endian(bytes, 4) != KIND || mad->attribute < MAD_REQ || mad->attribute > MAD_SIDR_REP)
         return false;
 
-    const struct layout *layout = &layouts[mad->attribute - MAD_REQ];
+    const struct layout *layout = layout_of(mad);
+    const uint8_t *body = bytes + HEADER_BYTES;
     for (const struct field *field = layout->fields; field->bits; field++) {
         uint32_t value = (uint32_t)(get_big_endian(body + field->at / 8, 4) >> shift_of(field)) & mask_of(field);
 
         if (field->member)
             memcpy((uint8_t *)mad + field->member, &value, sizeof value);
     }
+    if (length != length_of(mad) || mad_data_length(mad) > sizeof mad->data)
+        return false;
+    if (layout->guid_at)
+        mad->guid = get_big_endian(body + layout->guid_at, 8);
     if (is_request(mad)) /* the addresses are those of the packet */
         mad->source.port = (uint16_t)get_big_endian(body + layout->data_at - ADDRESSES_BYTES + 2, 2);
-    memcpy(mad->data, body + layout->data_at, mad_room(mad->attribute));
+    memcpy(mad->data, body + layout->data_at, mad_data_length(mad));
     return true;
 }

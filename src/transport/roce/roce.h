@@ -112,7 +112,7 @@ struct roce_claim {
 /* A request for which nobody listens yet. */
 struct roce_early_request {
     struct roce_arrival arrival;
-    uint8_t bytes[ROCE_BASE_HEADER_BYTES + 8 + MAD_BYTES + ROCE_CHECKSUM_BYTES];
+    uint8_t bytes[ROCE_BASE_HEADER_BYTES + 8 + MAD_BYTES_MAX + ROCE_CHECKSUM_BYTES];
     struct mad mad;
     uint64_t end_ns; /* 0 if the place is free */
 };
@@ -250,7 +250,9 @@ void roce_take_datagram(struct roce_link *link, const struct roce_arrival *arriv
 /* ---- connections.c ---- */
 
 void roce_send_control(struct roce_link *link, struct roce_channel *channel, const struct control *message);
-void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const uint8_t bytes[MAD_BYTES]);
+/* Tells src/cm that the look-up has succeeded, unless there is no room for its call. */
+void roce_start_call(struct roce_link *link, const struct roce_look_up *look_up);
+void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet);
 /* Data has come for this queue pair, which confirms its connection. */
 void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t qp_number);
 /* Returns when they are next due. */

@@ -1,22 +1,20 @@
 #include "translate.h"
 
-#include "base/range.h"
-
-enum { RETRY_MAX = 7, PLAIN_READ_DEPTH = 16, PLAIN_LENGTH = 0xff, ACK_TIMEOUT = 18, DELAY = 15 };
+enum { RETRY_MAX = 7, PLAIN_READ_DEPTH = 16, ACK_TIMEOUT = 18, DELAY = 15 };
 
 /* Takes the parameters off the front of a layer's greeting, or makes up those of a native program. */
 static struct via_call_params take_params(struct mad *mad, const struct control *message)
 {
     struct via_call_params params = {0, PLAIN_READ_DEPTH, PLAIN_READ_DEPTH, .retry_count = RETRY_MAX,
                                      .rnr_retry_count = RETRY_MAX};
-    size_t skipped = 0;
+    bool has_params =
+        !message->is_plain && message->greeting_length >= sizeof params && *message->greeting == VIA_CALL_PARAMS;
+    size_t skipped = has_params ? sizeof params : 0;
 
-    if (!message->is_plain && message->greeting_length >= sizeof params && *message->greeting == VIA_CALL_PARAMS)
-        memcpy(&params, message->greeting, skipped = sizeof params);
-
-    size_t length = least(message->greeting_length - skipped, mad_room(mad->attribute));
-    memcpy(mad->data, message->greeting + skipped, length);
-    mad->plain = message->is_plain ? MAD_PLAIN | (uint32_t)length : 0;
+    memcpy(&params, message->greeting, skipped);
+    memcpy(mad->data, message->greeting + skipped, message->greeting_length - skipped);
+    if (!has_params && mad->attribute != MAD_RTU && mad->attribute != MAD_DREQ)
+        mad->plain = MAD_PLAIN | (message->peer_to_peer ? MAD_PEER_TO_PEER : 0U) | message->greeting_length;
     return params;
 }
 
@@ -66,9 +64,8 @@ static void give_greeting(struct control *message, const struct mad *mad)
                                                                                          : (uint8_t)mad->reason,
                                            .path_mtu = (uint8_t)mad->path_mtu,
                                            .traffic_class = (uint8_t)mad->traffic_class};
-    size_t length = mad_room(mad->attribute), skipped = mad->plain & MAD_PLAIN ? 0 : sizeof params;
+    size_t length = mad_data_length(mad), skipped = mad->plain & MAD_PLAIN ? 0 : sizeof params;
 
-    length = skipped ? length : least(length, mad->plain & PLAIN_LENGTH);
     memcpy(mempcpy(message->greeting, &params, skipped), mad->data, length);
     message->greeting_length = (uint16_t)(skipped + length);
 }
@@ -90,6 +87,7 @@ struct control mad_give_message(const struct mad *mad)
         message.space = mad->attribute == MAD_REQ ? VIA_SPACE_CONNECTIONS : VIA_SPACE_DATAGRAMS;
         message.port = (uint16_t)mad->port;
         message.source_port = mad->source.port;
+        message.peer_to_peer = mad->plain & MAD_PLAIN && mad->plain & MAD_PEER_TO_PEER;
     } else if (mad->attribute == MAD_REP || (mad->attribute == MAD_SIDR_REP && !mad->reason)) {
         message.type = CM_REP;
     } else if (mad->attribute == MAD_RTU) {
