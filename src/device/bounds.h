@@ -1,6 +1,8 @@
 /* How much one NIC takes. */
 #pragma once
 
+#include "base/infiniband.h"
+
 #include "link/link.h"
 
 enum {
@@ -13,8 +15,6 @@ enum {
     PIECES_MAX = LINK_PIECES_MAX,
     INLINE_BYTES_MIN = 64,
     INLINE_BYTES_MAX = 1024,
-    PATH_MTU_MIN = 256,
-    PATH_MTU_MAX = 4096,
     DATAGRAM_BYTES = 4096,
     EFA_DATAGRAM_BYTES = 8928,
     /* An EFA's queue pair numbers have 16 bits, and libfabric keeps no more. Each half is a slot, and an index. */

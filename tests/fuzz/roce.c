@@ -81,7 +81,7 @@ static size_t shape(uint8_t *packet, size_t length, unsigned wishes)
         put_big_endian(packet + 56, MAD_SERVICE_TCP << 16 | PORT, 4);
         packet[44 + 50] = 1 << 4; /* the path MTU */
     }
-    return 20 + MAD_BYTES + ROCE_CHECKSUM_BYTES;
+    return 20 + MAD_BYTES + (wishes & IS_LONG ? length / 4 * 4 : 0) + ROCE_CHECKSUM_BYTES;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

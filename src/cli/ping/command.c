@@ -19,16 +19,16 @@ struct options {
     uint32_t count;
 };
 
-static bool is_fabric(const struct via_peer_info *peer)
+static bool is_over(const struct via_peer_info *peer, const char *link)
 {
-    return !strcmp(peer->link, "fabric");
+    return !strcmp(peer->link, link);
 }
 
 static uint32_t mtu_of(const struct via_peer_info *peer)
 {
     enum { UDP_OVER_IPV4 = 28, UDP_OVER_IPV6 = 48 };
     struct in6_addr address;
-    if (is_fabric(peer))
+    if (!is_over(peer, "udp"))
         return peer->path.datagram_bytes;
     memcpy(&address, peer->address.bytes, sizeof address);
     return peer->path.datagram_bytes + (IN6_IS_ADDR_V4MAPPED(&address) ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
@@ -36,7 +36,7 @@ static uint32_t mtu_of(const struct via_peer_info *peer)
 
 static bool is_network(const struct via_peer_info *peer)
 {
-    return strcmp(peer->link, "shm") != 0;
+    return !is_over(peer, "shm");
 }
 
 static void print_loss(const char *label, struct way way)
@@ -50,9 +50,10 @@ static void print_text(const struct findings *findings)
     const struct via_peer_info *peer = &findings->peer;
     char text[VIA_ADDRESS_TEXT_MAX];
     printf("Peer        %s, over %s%s\n", via_address_format(&peer->address, text),
-           !is_network(peer) ? "shared memory"
-           : is_fabric(peer) ? "the fabric"
-                             : "UDP",
+           !is_network(peer)         ? "shared memory"
+           : is_over(peer, "fabric") ? "the fabric"
+           : is_over(peer, "roce")   ? "RoCE"
+                                     : "UDP",
            !is_network(peer)        ? ""
            : peer->path.unprotected ? ", unprotected"
                                     : ", encrypted");

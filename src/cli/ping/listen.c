@@ -33,7 +33,7 @@ void ping_listen(uint16_t port)
         errx(EXIT_FAILURE, "no key is set, so no other host could call: "
                            "make one with `viaduct keygen`, and copy it to each host");
     must(via_listener_create(end.nic, &(struct via_listener_options){.port = port}, &listener));
-    printf("Listening on UDP port %u\n", via_listener_port(listener));
+    printf("Listening on port %u\n", via_listener_port(listener));
     fflush(stdout);
 
     for (;;) {

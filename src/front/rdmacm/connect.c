@@ -1,10 +1,9 @@
 /* Connecting, accepting, rejecting and disconnecting, with the limits and codes of InfiniBand's connection manager. */
 #include <string.h>
 
+#include "base/infiniband.h"
 #include "cm.h"
 
-enum { REJECT_NO_RESOURCES = 3, REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, REJECT_ECE = 35 };
-enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
 /* Programs such as perftest call at the very moment that their peer starts to listen, and count on a kernel being slow.
  */
 enum { PATIENCE_MS = 200 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/address.h"
+#include "base/infiniband.h"
 #include "front.h"
 
 enum {
@@ -12,7 +13,6 @@ enum {
     /* The InfiniBand specification's codes. The width and the speed are nominal. */
     WIDTH_4X = 2,
     SPEED_25_GBPS = 32,
-    ROCE_HEADER_BYTES = 96, /* as Linux reckons them */
 };
 
 /* ---- GIDs ---- */
@@ -119,13 +119,9 @@ int port_find_lid(struct ibv_context *context, uint16_t lid, struct via_address 
 
 static enum ibv_mtu active_mtu(const struct device_description *description)
 {
-    const struct via_device_info *info = &description->info;
-    enum ibv_mtu mtu = IBV_MTU_4096;
+    bool follows_interface = the_card()->mtu_follows_interface || description->has_roce;
 
-    while ((the_card()->mtu_follows_interface || description->has_roce) && info->interface_mtu && mtu > IBV_MTU_256 &&
-           mtu_bytes(mtu) + ROCE_HEADER_BYTES > info->interface_mtu)
-        mtu--;
-    return mtu;
+    return path_mtu_code(path_mtu_within(follows_interface ? description->info.interface_mtu : 0));
 }
 
 void port_describe(const struct device_description *description, struct ibv_port_attr *attr)

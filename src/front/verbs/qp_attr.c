@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/address.h"
+#include "base/infiniband.h"
 #include "front.h"
 
 enum {
@@ -207,15 +208,6 @@ static uint32_t timeout_us(uint8_t code)
     return us < VIA_RETRY_FOREVER ? (uint32_t)us : VIA_RETRY_FOREVER - 1;
 }
 
-/* 10, 20, 30, 40, 60, 80, 120 us and so on, doubling every second step; 0 is the step after 31. */
-static uint32_t rnr_delay_us(uint8_t code)
-{
-    unsigned step = code ? code : TIMER_MAX + 1;
-    if (step == 1)
-        return 10;
-    return (step % 2 ? 15U : 10U) << step / 2;
-}
-
 /* A responder with no room for reads and atomics refuses them, whatever its rights. */
 static unsigned served_rights(const struct ibv_qp_attr *attr)
 {
@@ -233,7 +225,7 @@ static struct via_qp_attr native_attr(const struct ibv_qp_attr *attr, enum ibv_q
         .retry_count = attr->retry_cnt,
         .retry_timeout_us = timeout_us(attr->timeout),
         .rnr_retry_count = attr->rnr_retry == RETRY_MAX ? VIA_RETRY_FOREVER : attr->rnr_retry,
-        .rnr_delay_us = rnr_delay_us(attr->min_rnr_timer),
+        .rnr_delay_us = rnr_timer_us(attr->min_rnr_timer),
         .qkey = attr->qkey,
         .path_mtu = (uint16_t)(attr->path_mtu ? mtu_bytes(attr->path_mtu) : 0),
         .traffic_class = attr->ah_attr.grh.traffic_class,

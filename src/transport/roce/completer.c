@@ -149,7 +149,7 @@ static void fail(struct roce_qp *qp, enum nak nak, enum via_status status, const
 static void await_receive(struct roce_qp *qp, unsigned timer_code)
 {
     struct via_qp *base = &qp->native.base;
-    uint64_t now_ns = nic_now_ns(base->object.nic), delay_us = roce_timer_us(timer_code);
+    uint64_t now_ns = nic_now_ns(base->object.nic), delay_us = rnr_timer_us(timer_code);
 
     if (qp->requester.pause_ns)
         return;

@@ -201,7 +201,7 @@ static void say(struct roce_link *link, struct roce_connection *connection, cons
                         mad->service,
                         mad->port,
                         .qkey = UDP_QKEY,
-                        .path_mtu = (uint32_t)__builtin_ctz(roce_link_mtu(link) / PATH_MTU_MIN) + 1,
+                        .path_mtu = path_mtu_code(link->mtu),
                         .timeout = TIMEOUT,
                         .own_timeout = TIMEOUT,
                         .retries = RETRIES,
@@ -340,7 +340,7 @@ static uint32_t objection_to(const struct roce_link *link, const struct mad *mad
         return 0;
     if (mad->service_type != SERVICE_TYPE_RC && mad->service_type != SERVICE_TYPE_UC)
         return REJECT_BAD_SERVICE_TYPE;
-    return !mad->path_mtu || PATH_MTU_MIN << mad->path_mtu > 2 * (int)roce_link_mtu(link) ? REJECT_BAD_MTU : 0;
+    return !mad->path_mtu || mad->path_mtu > path_mtu_code(link->mtu) ? REJECT_BAD_MTU : 0;
 }
 
 /* Returns the reason to reject it, or 0. */

@@ -12,22 +12,12 @@ enum {
     WARM_NS = 10 * NS_PER_MS,
     SWEEP_NS = NS_PER_S,
     STRANGERS_MAX = 4096,
-    HEADER_BYTES = 96, /* which the kernel leaves room for, too */
     ECN_MARKED = 3,
 };
 
 static struct roce_link *link_of(const struct link *link)
 {
     return CONTAINER_OF(link, struct roce_link, base);
-}
-
-uint32_t roce_link_mtu(const struct roce_link *link)
-{
-    uint32_t mtu = PATH_MTU_MAX, most = link->socket->interface_mtu;
-
-    while (most && mtu > PATH_MTU_MIN && mtu + HEADER_BYTES > most)
-        mtu /= 2;
-    return mtu;
 }
 
 /* ---- Channels ---- */
@@ -43,7 +33,7 @@ static struct roce_channel *add_channel(struct roce_link *link, const struct via
         return NULL;
     }
     memcpy(channel->base.address.ip, address, sizeof *address);
-    channel->base.statistics = (struct link_statistics){.datagram_bytes = roce_link_mtu(link), .unprotected = true};
+    channel->base.statistics = (struct link_statistics){.datagram_bytes = link->mtu, .unprotected = true};
     LIST_INSERT_HEAD(&link->channels, channel, entry);
     link->channel_count++;
     return channel;
@@ -458,6 +448,7 @@ int roce_link_open(struct via_nic *nic, struct roce_socket *socket, struct link 
                                .slot = nic->link->slot};
     link->socket = socket;
     link->nic = nic;
+    link->mtu = path_mtu_within(socket->interface_mtu);
     link->output.count = link->output.used = 0;
     link->guid = (uint64_t)nic_random(nic) << 32 | nic_random(nic);
     link->address = socket->address;

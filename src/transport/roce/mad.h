@@ -1,6 +1,7 @@
 /* The connection manager's messages: management datagrams of 256 bytes, with rdma_cm's addresses in them. */
 #pragma once
 
+#include "base/infiniband.h"
 #include "viaduct.h"
 #include "wire.h"
 
@@ -19,17 +20,6 @@ enum mad_attribute {
     MAD_SIDR_REP,
 };
 
-enum mad_reason {
-    REJECT_NO_RESOURCES = 3,
-    REJECT_TIMEOUT = 4,
-    REJECT_BAD_ID = 6,
-    REJECT_NO_SERVICE = 8,
-    REJECT_BAD_SERVICE_TYPE = 9,
-    REJECT_STALE = 10,
-    REJECT_BAD_MTU = 26,
-    REJECT_BY_CONSUMER = 28,
-};
-enum { LOOK_UP_UNSUPPORTED = 1, LOOK_UP_REJECTED };
 enum { MAD_ABOUT_REQ, MAD_ABOUT_REP, MAD_ABOUT_OTHER };
 enum { MAD_SERVICE_TCP = 0x0106, MAD_SERVICE_UDP = 0x0111 };
 /* In a field that cards leave unused. */

@@ -101,7 +101,7 @@ static void update(struct via_qp *base)
     struct roce_qp *qp = roce_qp_of(base);
 
     if (!qp->requester.has_begun && !qp->responder.has_heard)
-        qp->mtu = base->attr.path_mtu ? base->attr.path_mtu : roce_link_mtu(qp->link);
+        qp->mtu = base->attr.path_mtu ? base->attr.path_mtu : qp->link->mtu;
 }
 
 /* The native transport has found the peer, and attached the queue pair to it. */

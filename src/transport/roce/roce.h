@@ -122,6 +122,7 @@ struct roce_link {
     struct roce_socket *socket;
     struct via_nic *nic;
     struct via_address address;
+    uint32_t mtu; /* the largest path MTU that fits the interface */
     void *channel_tree;
     LIST_HEAD(, roce_channel) channels;
     uint32_t channel_count;
@@ -177,8 +178,6 @@ struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_
 /* Takes a reference, or returns NULL if the port is not this NIC's. The second takes NULL too. */
 struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port);
 void roce_claim_release(struct roce_link *link, struct roce_claim *claim);
-/* The largest path MTU that fits the interface. */
-uint32_t roce_link_mtu(const struct roce_link *link);
 /* For an arrival that a tap has taken. */
 void roce_take_late(struct link *link, const struct roce_arrival *arrival);
 /* Gives the native transport one of its own packets. */

@@ -21,7 +21,7 @@ static struct via_call_params take_params(struct mad *mad, const struct control 
 static uint32_t reason_of(const struct control *message, const struct via_call_params *params)
 {
     if (message->rejection == REJECTION_BY_PROGRAM)
-        return params->reject_reason ? params->reject_reason : REJECT_BY_CONSUMER;
+        return params->reject_reason ? params->reject_reason : REJECT_CONSUMER;
     return message->rejection == REJECTION_FULL ? REJECT_NO_RESOURCES : REJECT_NO_SERVICE;
 }
 
@@ -60,7 +60,7 @@ static void give_greeting(struct control *message, const struct mad *mad)
                                            (uint8_t)mad->retry_count,
                                            (uint8_t)mad->rnr_retry_count,
                                            (uint8_t)mad->srq,
-                                           mad->attribute == MAD_SIDR_REP && mad->reason ? REJECT_BY_CONSUMER
+                                           mad->attribute == MAD_SIDR_REP && mad->reason ? REJECT_CONSUMER
                                                                                          : (uint8_t)mad->reason,
                                            .path_mtu = (uint8_t)mad->path_mtu,
                                            .traffic_class = (uint8_t)mad->traffic_class};

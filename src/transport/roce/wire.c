@@ -1,7 +1,9 @@
 #include "wire.h"
 
+#include "base/infiniband.h"
+
 enum { SOLICITED = 0x80, MIGRATED = 0x40, VERSION_BITS = 0x0f, BECN = 0x40, ACKNOWLEDGE = 0x80 };
-enum { DEFAULT_PARTITION = 0xffff, FULL_MEMBER = 0x8000, TIMER_CODES = 32 };
+enum { DEFAULT_PARTITION = 0xffff, FULL_MEMBER = 0x8000 };
 
 static void add_target(struct roce *roce, const struct extent *extent)
 {
@@ -191,21 +193,13 @@ bool roce_parse(const uint8_t *bytes, size_t length, struct roce_packet *packet)
     return true;
 }
 
-/* They go 10, 20, 30, 40, 60, 80, 120 us and so on; 0 is the longest. */
-uint32_t roce_timer_us(unsigned code)
-{
-    unsigned step = code % TIMER_CODES ? code % TIMER_CODES : TIMER_CODES;
-
-    return step == 1 ? 10 : (step % 2 ? 15U : 10U) << step / 2;
-}
-
 unsigned roce_timer_code(uint32_t delay_us)
 {
     unsigned code = 1;
 
-    while (code < TIMER_CODES && roce_timer_us(code) < delay_us)
+    while (code < RNR_TIMER_CODES && rnr_timer_us(code) < delay_us)
         code++;
-    return code % TIMER_CODES;
+    return code % RNR_TIMER_CODES;
 }
 
 unsigned roce_syndrome(enum nak nak, uint32_t rnr_delay_us)

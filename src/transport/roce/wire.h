@@ -114,8 +114,7 @@ struct roce_packet {
 /* False unless it is well formed, and of a kind that we have. It does not look at the checksum. */
 bool roce_parse(const uint8_t *bytes, size_t length, struct roce_packet *packet);
 
-/* InfiniBand's codes for the time between tries for a receive. */
-uint32_t roce_timer_us(unsigned code);
+/* The reverse of rnr_timer_us(), rounded up. */
 unsigned roce_timer_code(uint32_t delay_us);
 /* Where a card would stay silent, it is SYNDROME_SEQUENCE. */
 unsigned roce_syndrome(enum nak nak, uint32_t rnr_delay_us);

@@ -1,0 +1,99 @@
+/* What RoCE's connection manager does about callers that misbehave, and at its limit. */
+#include <errno.h>
+
+#include "device/nic.h"
+#include "world.h"
+
+enum { PORT = 7000, CONNECTIONS_MAX = 32768 };
+
+static struct world *world;
+static struct via_inbox *inboxes[2];
+
+static void start(void)
+{
+    struct via_listener *listener;
+
+    world = world_create(1, 2);
+    for (unsigned i = 0; i < 2; i++) {
+        world->nodes[i].has_roce = true;
+        node_open(&world->nodes[i]);
+        REQUIRE(!via_inbox_create(world->nodes[i].nic, &inboxes[i]));
+    }
+    REQUIRE(!via_listener_create(world->nodes[1].nic, &(struct via_listener_options){.port = PORT, .inbox = inboxes[1]},
+                                 &listener));
+}
+
+static void let_time_pass(void)
+{
+    for (unsigned i = 0; i < 2; i++)
+        node_wake(&world->nodes[i], 0);
+    world_run(world, 10 * MS, NULL, NULL);
+}
+
+/* As rdma_cm does, and so as a card would. */
+static struct via_call *dial(uint32_t qp_number)
+{
+    const struct via_call_params params = {.mark = VIA_CALL_PARAMS};
+    char host[VIA_ADDRESS_TEXT_MAX];
+    const struct via_dial where = {via_address_format(&world->nodes[1].nic->info.address, host), PORT,
+                                   .greeting = &params, .greeting_length = sizeof params};
+    struct via_call *call;
+
+    REQUIRE(!via_call_create(inboxes[0], NULL, &call) && !via_call_dial(call, qp_number, &where));
+    return call;
+}
+
+static struct via_call *next_news(unsigned node, enum via_news_kind kind)
+{
+    struct via_news news;
+
+    let_time_pass();
+    REQUIRE(!via_inbox_wait(inboxes[node], 0, &news) && news.kind == kind);
+    return news.call;
+}
+
+static struct via_call_info describe(struct via_call *call)
+{
+    struct via_call_info info;
+
+    REQUIRE(!via_call_query(call, &info));
+    return info;
+}
+
+static void a_queue_pair_that_calls_again_ends_its_old_connection(void)
+{
+    enum { STALE_CONNECTION = 10 };
+    struct via_call *first = dial(5), *old = next_news(1, VIA_NEWS_CALL);
+
+    REQUIRE(!via_call_answer(old, 6, NULL, 0) && next_news(0, VIA_NEWS_ANSWERED) == first && !via_call_confirm(first));
+    REQUIRE(next_news(1, VIA_NEWS_CONFIRMED) == old);
+
+    struct via_call *second = dial(5);
+    REQUIRE(next_news(1, VIA_NEWS_ENDED) == old && describe(first).error == -ECONNRESET);
+    REQUIRE(describe(second).greeting.bytes[offsetof(struct via_call_params, reject_reason)] == STALE_CONNECTION);
+    dial(5);
+    next_news(1, VIA_NEWS_CALL);
+}
+
+static void a_call_beyond_the_limit_fails_at_once(void)
+{
+    struct via_call *first = dial(1), *last = NULL;
+
+    world->network.faults.loss = 1;
+    for (uint32_t number = 2; number <= CONNECTIONS_MAX + 1; number++)
+        last = dial(number);
+    REQUIRE(next_news(0, VIA_NEWS_ENDED) == last && describe(last).error == -ENOMEM && !describe(first).error);
+}
+
+int main(void)
+{
+    void (*const cases[])(void) = {a_queue_pair_that_calls_again_ends_its_old_connection,
+                                   a_call_beyond_the_limit_fails_at_once};
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        start();
+        cases[i]();
+        world_destroy(world);
+    }
+    return 0;
+}
