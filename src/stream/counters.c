@@ -49,16 +49,16 @@ void counters_timing(struct counters *counters, uint64_t latency_ns, bool late)
 void counters_connection(struct counters *counters, struct worker *worker, bool connected)
 {
     uint64_t cpu_ns = 0;
-    bool is_first = connected && !counters->was_connected && !worker_cpu_ns(worker, &cpu_ns);
+    bool is_first = connected && !counters->most_connected && !worker_cpu_ns(worker, &cpu_ns);
 
     pthread_mutex_lock(&worker->lock);
     for (struct period *period = counters->periods; period < counters->periods + PERIODS; period++) {
-        period->figures.reconnections += connected && !is_first;
+        period->figures.reconnections += connected && counters->connected < counters->most_connected;
         period->start_ns = is_first ? read_clock_ns(CLOCK_MONOTONIC) : period->start_ns;
         period->start_cpu_ns = is_first ? cpu_ns : period->start_cpu_ns;
     }
-    counters->connected = connected;
-    counters->was_connected |= connected;
+    counters->connected = connected ? counters->connected + 1 : counters->connected - 1;
+    counters->most_connected = (uint32_t)greatest(counters->most_connected, counters->connected);
     pthread_mutex_unlock(&worker->lock);
 }
 
@@ -86,23 +86,16 @@ static struct via_stream_figures figures_of(const struct period *period, uint64_
     return figures;
 }
 
-int counters_read(struct counters *counters, struct worker *worker, struct via_stream_statistics *statistics)
+void counters_read(struct counters *counters, uint64_t cpu_ns, struct via_stream_statistics *statistics)
 {
     struct period *interval = &counters->periods[INTERVAL];
-    uint64_t cpu_ns;
-    int error = worker_cpu_ns(worker, &cpu_ns);
-
-    if (error)
-        return error;
-    pthread_mutex_lock(&worker->lock);
-
     uint64_t now_ns = read_clock_ns(CLOCK_MONOTONIC);
+
     *statistics = (struct via_stream_statistics){figures_of(interval, now_ns, cpu_ns),
                                                  figures_of(&counters->periods[TOTAL], now_ns, cpu_ns),
-                                                 counters->connected,
+                                                 (int)counters->connected,
                                                  {0}};
     memset(interval, 0, sizeof *interval);
     interval->start_ns = now_ns;
     interval->start_cpu_ns = cpu_ns;
-    return worker_leave(worker, 0);
 }

@@ -1,4 +1,4 @@
-/* The statistics of one sender's frames to one receiver. Under the worker's lock. */
+/* The statistics of a sender's frames to one receiver, or of all that a receiver gets. Under the worker's lock. */
 #pragma once
 
 #include "worker.h"
@@ -14,12 +14,13 @@ struct period {
 
 struct counters {
     struct period periods[2]; /* the interval, and the total */
-    bool connected, was_connected;
+    uint32_t connected, most_connected;
 };
 
 void counters_init(struct counters *counters);
 void counters_frames(struct counters *counters, uint64_t frames, uint64_t bytes, uint64_t failed);
 void counters_timing(struct counters *counters, uint64_t latency_ns, bool late);
-/* These two take the lock themselves. The first connection starts the clock anew, and reading starts an interval. */
+/* This one takes the lock itself. The first connection starts the clock anew. */
 void counters_connection(struct counters *counters, struct worker *worker, bool connected);
-int counters_read(struct counters *counters, struct worker *worker, struct via_stream_statistics *statistics);
+/* Starts another interval. */
+void counters_read(struct counters *counters, uint64_t cpu_ns, struct via_stream_statistics *statistics);

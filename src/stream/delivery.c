@@ -22,11 +22,11 @@ static const char *reason_for(int error)
     case -ENOBUFS:
         return "the receiver's queue was full";
     case -EMSGSIZE:
-        return "the frame is larger than the receiver's memory";
+        return "the frame is larger than the receiver's memory for it";
     case -EFAULT:
         return "the frame's memory cannot be read";
     case -ECANCELED:
-        return "the sender was closed";
+        return "the sender was closed, or the destination removed";
     case -ECONNRESET:
         return "the connection ended";
     default:
@@ -40,7 +40,8 @@ static void call_back(struct via_sender *sender, struct frame *frame)
 
     result.outcome = result.failed ? VIA_FRAME_FAILED : result.late ? VIA_FRAME_LATE : VIA_FRAME_DELIVERED;
     frame_free(frame);
-    sender->on_frame(&result, sender->worker.context);
+    if (sender->on_frame)
+        sender->on_frame(&result, sender->worker.context);
     pthread_mutex_lock(&sender->worker.lock);
     sender->lost |= result.failed != 0;
     sender_unsettle(sender, -1);
@@ -52,7 +53,7 @@ static void finish(struct route *route, struct delivery *delivery, int error)
 {
     struct frame *frame = delivery->frame;
     struct via_frame_result *result = &frame->result;
-    uint32_t bit = UINT32_C(1) << route->index;
+    uint32_t bit = bit_of(route->index);
 
     if (error && !result->failed) {
         result->error = error;
@@ -61,7 +62,8 @@ static void finish(struct route *route, struct delivery *delivery, int error)
     result->failed |= error ? bit : 0;
     result->unsure |= error && delivery->is_sent ? bit : 0;
     pthread_mutex_lock(&route->sender->worker.lock);
-    route->tracks[delivery->message.slot].queued -= !delivery->refusal;
+    if (!delivery->refusal && route->tracks[delivery->message.slot].queued-- == route->sender->depth)
+        room_review(route->sender);
     counters_frames(&route->counters, !error, error ? 0 : delivery->message.length, error != 0);
     if (!error)
         counters_timing(&route->counters, result->latency_ns, result->late & bit);
@@ -73,13 +75,22 @@ static void finish(struct route *route, struct delivery *delivery, int error)
 
 /* ---- Waiting ---- */
 
+static uint64_t longest_frame(const struct route *route, struct track *track, uint16_t stream)
+{
+    for (uint32_t i = 0; !track->knows_buffers && i < route->buffers_told; i++)
+        if (route->buffers[i].stream == stream)
+            track->buffer_bytes = greatest(track->buffer_bytes, route->buffers[i].length);
+    track->knows_buffers = true;
+    return track->buffer_bytes ? track->buffer_bytes : route->params.memory_bytes;
+}
+
 static void line_up(struct route *route, struct delivery *delivery, int error)
 {
     struct track *track = &route->tracks[delivery->message.slot];
 
     if (delivery->refusal)
         error = delivery->refusal;
-    else if (!error && delivery->message.length > route->params.memory_bytes)
+    else if (!error && delivery->message.length > longest_frame(route, track, delivery->message.stream))
         error = -EMSGSIZE;
     if (error) {
         finish(route, delivery, error);
@@ -91,11 +102,10 @@ static void line_up(struct route *route, struct delivery *delivery, int error)
     route->may_advance = true;
 }
 
-bool deliveries_admit(struct via_sender *sender)
+void deliveries_admit(struct via_sender *sender)
 {
     pthread_mutex_lock(&sender->worker.lock);
     struct frame *frame = STAILQ_FIRST(&sender->submitted), *next;
-    bool closing = sender->worker.closing;
     STAILQ_INIT(&sender->submitted);
     pthread_mutex_unlock(&sender->worker.lock);
 
@@ -103,10 +113,17 @@ bool deliveries_admit(struct via_sender *sender)
         int error = frame_register(frame, sender->worker.domain);
 
         next = STAILQ_NEXT(frame, entry);
-        for (uint32_t left = frame->unfinished; left; left &= left - 1)
-            line_up(&sender->routes[__builtin_ctz(left)], &frame->deliveries[__builtin_ctz(left)], error);
+        for (uint32_t left = frame->unfinished, i; take_index(&left, &i);)
+            line_up(sender->routes[i], &frame->deliveries[i], error);
     }
-    return closing;
+}
+
+bool deliveries_are_pending(const struct route *route)
+{
+    for (const struct flight *flight = route->flights; flight < route->flights + LANES; flight++)
+        if (flight->count)
+            return true;
+    return !TAILQ_EMPTY(&route->waiting);
 }
 
 static struct delivery *leave_track(struct route *route, struct track *track)
@@ -139,11 +156,26 @@ static uint32_t choose_lane(const struct route *route, const struct track *track
 /* Small frames go to the far end, where they do not break up the room for large ones. */
 static bool take_place(struct route *route, bool large, uint64_t length, struct span *place)
 {
-    uint64_t limit = arena_bytes(route->params.memory_bytes) - SMALL_AREA_BYTES;
+    uint64_t end = buffer_offset(&route->params, 0);
 
-    return (large ? space_find_low(&route->room, place_bytes(length), limit, place)
-                  : space_find_high(&route->room, place_bytes(length), place)) &&
+    return (large ? space_find_low(&route->room, place_bytes(length), end - SMALL_AREA_BYTES, place)
+                  : space_find_high(&route->room, place_bytes(length), end, place)) &&
            space_take(&route->room, *place);
+}
+
+static bool take_buffer(struct route *route, struct delivery *delivery, struct span *place)
+{
+    for (uint32_t i = 0; i < route->buffers_told; i++) {
+        const struct remote_buffer *buffer = &route->buffers[i];
+
+        *place = (struct span){buffer_offset(&route->params, i), buffer_offset(&route->params, i + 1)};
+        if (buffer->stream == delivery->message.stream && buffer->length >= delivery->message.length &&
+            space_take(&route->room, *place)) {
+            delivery->buffer = buffer;
+            return true;
+        }
+    }
+    return false;
 }
 
 static void hold(struct route *route, struct track *track, int64_t change, bool lost)
@@ -164,7 +196,9 @@ static bool start_next(struct route *route, struct track *track)
     struct span place;
 
     if (lane == LANES || track->held >= route->params.depth ||
-        !take_place(route, is_large(delivery), delivery->message.length + format_length, &place))
+        !(track->buffer_bytes
+              ? take_buffer(route, delivery, &place)
+              : take_place(route, is_large(delivery), delivery->message.length + format_length, &place)))
         return false;
     leave_track(route, track);
     hold(route, track, 1, false);
@@ -192,6 +226,13 @@ static void write_more(struct route *route, uint32_t lane, struct delivery *deli
                                   .remote_key = route->params.key};
     uint64_t most = delivery->written ? WRITE_BYTES : FIRST_WRITE_BYTES;
 
+    if (delivery->buffer && delivery->written < delivery->message.length) {
+        request.remote_address = delivery->buffer->address + delivery->written;
+        request.remote_key = delivery->buffer->key;
+        left = delivery->message.length - delivery->written;
+    } else if (delivery->buffer) {
+        request.remote_address -= delivery->message.length; /* the format record has the unit to itself */
+    }
     for (left = left < most ? left : most; left && request.piece_count < REQUEST_PIECES;) {
         const struct via_piece *piece = &delivery->frame->pieces[delivery->piece];
         uint32_t rest = piece->length - delivery->piece_offset, length = rest < left ? rest : (uint32_t)left;
@@ -298,11 +339,20 @@ static bool take_room(struct route *route, const struct message *message)
     struct span room = {message->offset, message->offset + message->length};
 
     if (!(message->kind == MESSAGE_ROOM || (message->kind == MESSAGE_RELEASE && track->held)) ||
-        (room.start | room.end) % PLACE_UNIT || room.end > arena_bytes(route->params.memory_bytes))
+        (room.start | room.end) % PLACE_UNIT || room.end > arena_bytes(&route->params))
         return false;
     if (message->kind == MESSAGE_RELEASE)
         hold(route, track, -1, false);
     return space_give(&route->room, room);
+}
+
+static bool note_buffer(struct route *route, const struct message *message)
+{
+    if (!route->buffers || route->buffers_told == route->params.buffer_count)
+        return false;
+    route->buffers[route->buffers_told++] =
+        (struct remote_buffer){message->offset, message->length, message->key, message->stream};
+    return true;
 }
 
 void deliveries_complete(struct worker *worker, const struct via_completion *completion)
@@ -312,7 +362,7 @@ void deliveries_complete(struct worker *worker, const struct via_completion *com
     enum lane_news news = lanes_read(&route->lanes, completion, &message);
 
     route->may_advance = true;
-    if (news == LANE_MESSAGE && !take_room(route, &message))
+    if (news == LANE_MESSAGE && !(message.kind == MESSAGE_BUFFER ? note_buffer : take_room)(route, &message))
         lanes_refuse(&route->lanes);
     else if (news == LANE_SENT && completion->id)
         land(route, (struct flight *)(uintptr_t)completion->id);
@@ -334,9 +384,10 @@ void deliveries_abandon(struct route *route)
     while (!TAILQ_EMPTY(&route->waiting))
         finish(route, leave_track(route, TAILQ_FIRST(&route->waiting)), error);
     for (struct track *track = route->tracks; track < route->tracks + VIA_STREAMS_MAX; track++) {
-        track->format_told = 0;
+        track->format_told = track->buffer_bytes = 0;
+        track->knows_buffers = false;
         if (track->held)
-            hold(route, track, -(int64_t)track->held, true);
+            hold(route, track, -(int64_t)track->held, !route->is_removed);
     }
     space_close(&route->room);
 }

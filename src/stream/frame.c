@@ -19,31 +19,33 @@ static int measure(const struct via_frame *given, uint64_t *length)
 
 int frame_create(struct via_sender *sender, const struct via_frame *given, struct frame **frame)
 {
-    uint32_t all = UINT32_MAX >> (VIA_RECEIVERS_MAX - sender->route_count);
     uint64_t length = 0;
     int error = given ? measure(given, &length) : via_fail(-EINVAL, "there is no frame to submit");
 
     if (error || !given)
         return error;
-    if (given->destinations & ~all)
-        return via_fail(-EINVAL, "the frame names a receiver beyond the sender's %u", sender->route_count);
+    error = sender_check_destinations(sender, given->destinations);
+    if (error)
+        return error;
 
+    uint32_t routes = given->destinations ? given->destinations : sender->members;
+    size_t deliveries = routes ? VIA_RECEIVERS_MAX - (size_t)__builtin_clz(routes) : 0;
     size_t pieces = given->part_count + 1;
-    struct frame *made = calloc(1, sizeof *made + sender->route_count * sizeof *made->deliveries +
+    struct frame *made = calloc(1, sizeof *made + deliveries * sizeof *made->deliveries +
                                        pieces * (sizeof *made->pieces + sizeof(struct via_region *)));
     if (!made)
         return via_fail(-ENOMEM, "there is no memory for another frame");
     made->result = (struct via_frame_result){.sender = sender, .context = given->context};
-    made->destinations = made->unfinished = given->destinations ? given->destinations : all;
+    made->unfinished = routes;
     made->submitted_ns = read_clock_ns(CLOCK_MONOTONIC);
     made->deadline_ns = given->deadline_us ? given->deadline_us * UINT64_C(1000) : WAIT_NEVER;
-    made->pieces = (struct via_piece *)(made->deliveries + sender->route_count);
+    made->pieces = (struct via_piece *)(made->deliveries + deliveries);
     made->regions = (struct via_region **)(made->pieces + pieces);
     for (uint32_t i = 0; i < given->part_count; i++)
         if (given->parts[i].iov_len)
             made->pieces[made->piece_count++] =
                 (struct via_piece){given->parts[i].iov_base, (uint32_t)given->parts[i].iov_len, 0};
-    for (uint32_t i = 0; i < sender->route_count; i++)
+    for (size_t i = 0; i < deliveries; i++)
         made->deliveries[i] = (struct delivery){.frame = made,
                                                 .message = {.kind = MESSAGE_FRAME,
                                                             .stream = given->stream,

@@ -2,21 +2,29 @@
 
 enum { RECEIVES_PER_MESSAGE = 4 }; /* by which a lane grows */
 
-int lanes_init(struct lanes *lanes, struct worker *worker)
+int lanes_init(struct lanes *lanes, struct worker *worker, struct via_domain *domain)
 {
     struct via_region *region;
-    int error = via_region_register(worker->domain, lanes->receive_buffers, sizeof lanes->receive_buffers,
+    int error = via_region_register(domain, lanes->receive_buffers, sizeof lanes->receive_buffers,
                                     VIA_ACCESS_LOCAL_WRITE, &region);
 
     lanes->worker = worker;
-    lanes->receive_key = error ? 0 : via_region_key(region);
+    lanes->domain = domain;
+    lanes->receive_region = error ? NULL : region;
     return error;
+}
+
+void lanes_free(struct lanes *lanes)
+{
+    if (lanes->receive_region)
+        via_region_deregister(lanes->receive_region);
 }
 
 static void post_receive(struct lanes *lanes, uint64_t box)
 {
     struct lane *lane = &lanes->at[box / LANE_RECEIVES];
-    struct via_piece piece = {&lanes->receive_buffers[box], sizeof *lanes->receive_buffers, lanes->receive_key};
+    struct via_piece piece = {&lanes->receive_buffers[box], sizeof *lanes->receive_buffers,
+                              via_region_key(lanes->receive_region)};
 
     lane->untold += via_qp_receive(lane->qp, &(struct via_receive){box, &piece, 1}, 1) == 1;
 }
@@ -37,7 +45,7 @@ int lanes_add(struct lanes *lanes, uint32_t lane, unsigned access)
                                      .access = access,
                                      .context = lanes};
     struct via_qp *qp;
-    int error = via_qp_create(lanes->worker->domain, &options, &qp);
+    int error = via_qp_create(lanes->domain, &options, &qp);
 
     if (error)
         return error;
@@ -65,6 +73,14 @@ bool lanes_have_room(const struct lanes *lanes, uint32_t lane, uint32_t messages
 {
     return !lanes->error && lanes->at[lane].requests < LANE_REQUESTS &&
            (!messages || lanes->at[lane].credit > messages);
+}
+
+bool lanes_are_idle(const struct lanes *lanes)
+{
+    for (const struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++)
+        if (lane->requests)
+            return false;
+    return true;
 }
 
 void lanes_post(struct lanes *lanes, uint32_t lane, const struct via_request *request)
@@ -143,8 +159,9 @@ void lanes_end(struct lanes *lanes)
     for (struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++)
         if (lane->qp)
             via_qp_disconnect(lane->qp);
-    while (worker_poll(lanes->worker)) {
-    }
+    /* Other connections may keep the queue from ever being empty, but ours are among the first that it holds. */
+    for (uint32_t left = lanes->worker->cq_depth / COMPLETIONS_PER_POLL + 1; left && worker_poll(lanes->worker);)
+        left--;
     for (struct lane *lane = lanes->at; lane < lanes->at + LANES; lane++) {
         if (lane->qp)
             via_qp_destroy(lane->qp);

@@ -20,16 +20,19 @@ struct lane {
 
 struct lanes {
     struct worker *worker;
+    struct via_domain *domain;
     struct lane at[LANES];
     int error;          /* not 0 once the connection has to end */
     const char *reason; /* a constant string */
-    uint32_t receive_key;
+    struct via_region *receive_region;
     struct message receive_buffers[LANES * LANE_RECEIVES]; /* a receive's id is its index */
 };
 
 enum lane_news { LANE_NOTHING, LANE_SENT, LANE_MESSAGE };
 
-int lanes_init(struct lanes *lanes, struct worker *worker);
+int lanes_init(struct lanes *lanes, struct worker *worker, struct via_domain *domain);
+/* Once they have ended, if they are to go before the NIC does. */
+void lanes_free(struct lanes *lanes);
 /* Makes the lane's idle queue pair, with its receives. */
 int lanes_add(struct lanes *lanes, uint32_t lane, unsigned access);
 /* Keeps only the first cause. */
@@ -38,6 +41,8 @@ void lanes_break(struct lanes *lanes, int error, const char *reason);
 void lanes_refuse(struct lanes *lanes);
 /* For one more request here, and for that many messages at the peer. */
 bool lanes_have_room(const struct lanes *lanes, uint32_t lane, uint32_t messages);
+/* Whether all that was posted has completed. */
+bool lanes_are_idle(const struct lanes *lanes);
 /* Both need room. A request's id is 0, or a pointer of the caller's. */
 void lanes_post(struct lanes *lanes, uint32_t lane, const struct via_request *request);
 void lanes_send(struct lanes *lanes, uint32_t lane, void *id, const struct message *message);

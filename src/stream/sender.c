@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/fd.h"
 
 enum { DEFAULT_DEPTH = 8 };
 
@@ -11,34 +12,67 @@ static void dispose(struct worker *worker)
 {
     struct via_sender *sender = (struct via_sender *)worker;
 
-    for (uint32_t i = 0; i < sender->stream_count; i++)
+    for (uint32_t i = 0; i < sender->stream_count; i++) {
         format_release(sender->streams[i].format);
-    for (uint32_t i = 0; sender->routes && i < sender->route_count; i++)
-        lookup_release(sender->routes[i].lookup);
-    free(sender->routes);
+        fd_close(sender->streams[i].room_fd);
+    }
+    for (uint32_t i = 0; i < VIA_RECEIVERS_MAX; i++)
+        route_free(sender->routes[i]);
     free(sender);
+}
+
+/* Returns its index. */
+static int install(struct via_sender *sender, struct route *route)
+{
+    while (route->index < VIA_RECEIVERS_MAX && sender->routes[route->index])
+        route->index++;
+    if (route->index == VIA_RECEIVERS_MAX)
+        return via_fail(-ENOMEM, "the sender already has %d destinations, which is its limit", VIA_RECEIVERS_MAX);
+    sender->routes[route->index] = route;
+    sender->members |= bit_of(route->index);
+    sender->added |= bit_of(route->index);
+    worker_kick(&sender->worker);
+    return (int)route->index;
+}
+
+static int add(struct via_sender *sender, const struct via_destination *destination)
+{
+    struct route *route = NULL;
+    int result = worker_enter_open(&sender->worker);
+
+    if (result)
+        return result;
+    /* The lookup may take seconds. */
+    worker_leave(&sender->worker, 0);
+    result = route_create(sender, destination, &route);
+    if (!result)
+        result = worker_enter_open(&sender->worker);
+    if (!result)
+        result = worker_leave(&sender->worker, install(sender, route));
+    if (result < 0)
+        route_free(route);
+    return result;
 }
 
 static int start(struct via_sender *sender, const struct via_sender_options *options)
 {
-    int error = worker_open(&sender->worker, &options->nic, sender->route_count * CONNECTION_COMPLETIONS);
+    uint32_t count = options->destination_count ? options->destination_count : options->destinations != NULL;
+    int result = worker_open(&sender->worker, &options->nic, (uint32_t)greatest(count, 1) * CONNECTION_COMPLETIONS);
 
-    if (!error && !(sender->routes = calloc(sender->route_count, sizeof *sender->routes)))
-        return via_fail(-ENOMEM, "there is no memory for a sender");
-    for (uint32_t i = 0; !error && i < sender->route_count; i++) {
-        sender->routes[i].sender = sender;
-        sender->routes[i].index = i;
-        error = route_init(&sender->routes[i], &options->destinations[i]);
-    }
-    return error ? error : worker_start(&sender->worker);
+    for (uint32_t i = 0; result >= 0 && i < count; i++)
+        result = add(sender, &options->destinations[i]);
+    return result < 0 ? result : worker_start(&sender->worker);
 }
 
 int via_sender_open(const struct via_sender_options *options, struct via_sender **sender)
 {
-    if (!options || !options->destinations || !options->on_frame)
-        return OUTERMOST(via_fail(-EINVAL, "a sender needs a destination, and a callback for its frames"));
+    static const struct via_sender_options defaults;
+
+    options = options ? options : &defaults;
     if (CHECK_RESERVED(options))
         return OUTERMOST(-EINVAL);
+    if (options->destination_count && !options->destinations)
+        return OUTERMOST(via_fail(-EINVAL, "the sender's list of destinations is missing"));
     if (options->destination_count > VIA_RECEIVERS_MAX)
         return OUTERMOST(via_fail(-EINVAL, "a sender feeds %d receivers at most", VIA_RECEIVERS_MAX));
     if (options->depth > DEPTH_MAX)
@@ -52,10 +86,9 @@ int via_sender_open(const struct via_sender_options *options, struct via_sender 
                                    .dispose = dispose,
                                    .on_state = options->on_state,
                                    .context = options->context,
-                                   .self.sender = made};
+                                   .sender = made};
     made->on_frame = options->on_frame;
     made->depth = options->depth ? options->depth : DEFAULT_DEPTH;
-    made->route_count = options->destination_count ? options->destination_count : 1;
     STAILQ_INIT(&made->submitted);
 
     int error = start(made, options);
@@ -71,13 +104,48 @@ int via_sender_close(struct via_sender *sender)
     return OUTERMOST(worker_close(&sender->worker));
 }
 
+int via_sender_add(struct via_sender *sender, const struct via_destination *destination)
+{
+    return OUTERMOST(add(sender, destination));
+}
+
+static int check_destination(const struct via_sender *sender, uint32_t destination)
+{
+    if (destination < VIA_RECEIVERS_MAX && sender->members & bit_of(destination))
+        return 0;
+    return via_fail(-EINVAL, "the sender has no destination %u", destination);
+}
+
+int sender_check_destinations(const struct via_sender *sender, uint32_t destinations)
+{
+    uint32_t strangers = destinations & ~sender->members;
+
+    return strangers ? check_destination(sender, (uint32_t)__builtin_ctz(strangers)) : 0;
+}
+
+int via_sender_remove(struct via_sender *sender, uint32_t destination)
+{
+    int error = worker_enter_open(&sender->worker);
+
+    if (error)
+        return OUTERMOST(error);
+    error = check_destination(sender, destination);
+    if (!error) {
+        sender->members &= ~bit_of(destination);
+        sender->removed |= bit_of(destination);
+        room_review(sender);
+        worker_kick(&sender->worker);
+    }
+    return OUTERMOST(worker_leave(&sender->worker, error));
+}
+
 void sender_unsettle(struct via_sender *sender, int64_t change)
 {
     sender->unsettled += (uint64_t)change;
     worker_set_due(&sender->worker, sender->unsettled ? WAIT_NEVER : 0);
 }
 
-static int slot_of(struct via_sender *sender, uint16_t stream)
+int sender_slot_of(struct via_sender *sender, uint16_t stream)
 {
     uint32_t slot = 0;
 
@@ -86,13 +154,13 @@ static int slot_of(struct via_sender *sender, uint16_t stream)
     if (slot == VIA_STREAMS_MAX)
         return via_fail(-ENOMEM, "the sender already has %d streams, which is its limit", VIA_STREAMS_MAX);
     if (slot == sender->stream_count)
-        sender->streams[sender->stream_count++].id = stream;
+        sender->streams[sender->stream_count++] = (struct stream){.id = stream, .room_fd = -1};
     return (int)slot;
 }
 
 static int set_format(struct via_sender *sender, uint16_t stream, const void *record, uint32_t length)
 {
-    int slot = slot_of(sender, stream);
+    int slot = sender_slot_of(sender, stream);
 
     if (slot < 0)
         return slot;
@@ -128,14 +196,9 @@ static int find_takers(const struct via_sender *sender, struct frame *frame, int
 {
     bool is_taken = false, is_full = false;
 
-    for (uint32_t i = 0; i < sender->route_count; i++) {
-        const struct route *route = &sender->routes[i];
-        int refusal = !route->counters.connected                    ? -ENOTCONN
-                      : route->tracks[slot].queued == sender->depth ? -ENOBUFS
-                                                                    : 0;
+    for (uint32_t left = frame->unfinished, i; take_index(&left, &i);) {
+        int refusal = room_refusal(sender->routes[i], (uint32_t)slot);
 
-        if (!(frame->destinations >> i & 1))
-            continue;
         frame->deliveries[i].refusal = refusal;
         is_taken |= !refusal;
         is_full |= refusal == -ENOBUFS;
@@ -148,21 +211,23 @@ static int find_takers(const struct via_sender *sender, struct frame *frame, int
 
 static int enqueue(struct via_sender *sender, struct frame *frame, uint16_t stream)
 {
-    if (sender->worker.closing)
-        return via_fail(-ESHUTDOWN, "the sender is closing");
+    bool has_filled = false;
 
-    int slot = slot_of(sender, stream), error = slot < 0 ? slot : find_takers(sender, frame, slot);
+    frame->unfinished &= sender->members; /* another thread may have removed one meanwhile */
+
+    int slot = sender_slot_of(sender, stream), error = slot < 0 ? slot : find_takers(sender, frame, slot);
     if (error)
         return error;
-    for (uint32_t i = 0; i < sender->route_count; i++) {
-        struct track *track = &sender->routes[i].tracks[slot];
+    for (uint32_t left = frame->unfinished, i; take_index(&left, &i);) {
+        struct track *track = &sender->routes[i]->tracks[slot];
 
-        if (!(frame->destinations >> i & 1))
-            continue;
         frame->deliveries[i].message.slot = (uint8_t)slot;
         frame->deliveries[i].message.sequence = track->sequence++;
-        track->queued += !frame->deliveries[i].refusal;
+        if (!frame->deliveries[i].refusal)
+            has_filled |= ++track->queued == sender->depth;
     }
+    if (has_filled)
+        room_review(sender);
     frame->format = sender->streams[slot].format;
     if (frame->format)
         frame->format->users++;
@@ -179,7 +244,7 @@ int via_sender_submit(struct via_sender *sender, const struct via_frame *frame)
 
     if (error)
         return OUTERMOST(error);
-    error = worker_enter(&sender->worker);
+    error = worker_enter_open(&sender->worker);
     if (!error)
         error = worker_leave(&sender->worker, enqueue(sender, made, frame->stream));
     if (error)
@@ -203,7 +268,14 @@ int via_sender_drain(struct via_sender *sender, int timeout_ms)
 
 int via_sender_statistics(struct via_sender *sender, uint32_t destination, struct via_stream_statistics *statistics)
 {
-    if (destination >= sender->route_count)
-        return OUTERMOST(via_fail(-EINVAL, "the sender has no destination %u", destination));
-    return OUTERMOST(counters_read(&sender->routes[destination].counters, &sender->worker, statistics));
+    uint64_t cpu_ns;
+    int error = worker_cpu_ns(&sender->worker, &cpu_ns);
+
+    if (error)
+        return OUTERMOST(error);
+    pthread_mutex_lock(&sender->worker.lock);
+    error = check_destination(sender, destination);
+    if (!error)
+        counters_read(&sender->routes[destination]->counters, cpu_ns, statistics);
+    return OUTERMOST(worker_leave(&sender->worker, error));
 }

@@ -1,243 +1,220 @@
-/* The receiver's thread: it admits a sender, checks what that says, and lends it room. */
+/* One sender's connection, on the receiver's thread: it checks what the sender says, and lends it room. */
 #include <string.h>
 #include <sys/mman.h>
 
 #include "receiver.h"
 
-enum { LINGER_MS = 1000 }; /* for the last releases to reach the sender */
 enum { READY_FRAMES = 6, READY_BYTES_MAX = 256 << 20, READY_STEP_BYTES = 256 << 10 };
 
-/* ---- Frames ---- */
+/* ---- Messages ---- */
 
-/* A frame is due as long after the previous one as their timestamps say. Keeping that between now and twice the delay
- * makes up for drifting clocks, and for jumps. */
-static uint64_t schedule(struct inbound *inbound, uint64_t timestamp_ns, uint64_t delay_ns)
+/* Says where the frame and its record lie. Fails if that is out of bounds, but does not ask whether it was lent. */
+static bool locate(const struct source *source, const struct message *message, struct arrival *arrival)
 {
-    uint64_t now_ns = read_clock_ns(CLOCK_MONOTONIC), latest_ns = now_ns + 2 * delay_ns, due_ns = now_ns + delay_ns;
+    uint64_t start = message->offset, first_buffer = buffer_offset(&source->params, 0);
 
-    if (inbound->due_ns && timestamp_ns > inbound->timestamp_ns) {
-        uint64_t step_ns = timestamp_ns - inbound->timestamp_ns;
-        due_ns = step_ns < latest_ns - inbound->due_ns ? inbound->due_ns + step_ns : latest_ns;
+    if (message->length > VIA_FRAME_BYTES_MAX || message->format_length > VIA_FORMAT_BYTES_MAX || start % PLACE_UNIT ||
+        start >= arena_bytes(&source->params))
+        return false;
+    if (start < first_buffer) {
+        arrival->place = (struct span){start, start + place_bytes(message->length + message->format_length)};
+        if (arrival->place.end > first_buffer)
+            return false;
+        arrival->frame.data = source->arena + start;
+        arrival->frame.format = message->format_length ? source->arena + start + message->length : NULL;
+        return true;
     }
-    due_ns = due_ns < now_ns ? now_ns : due_ns;
-    inbound->timestamp_ns = timestamp_ns;
-    return inbound->due_ns = due_ns < inbound->due_ns ? inbound->due_ns : due_ns;
+
+    const struct via_frame_buffer *buffer = &source->buffers[(start - first_buffer) / PLACE_UNIT].given;
+    arrival->place = (struct span){start, start + PLACE_UNIT};
+    arrival->frame.data = buffer->data;
+    arrival->frame.format = message->format_length ? source->arena + start : NULL;
+    return message->stream == buffer->stream && message->length <= buffer->length;
 }
 
-static bool take_frame(struct via_receiver *receiver, const struct message *message)
+static bool take_frame(struct source *source, const struct message *message)
 {
-    struct inbound *inbound = &receiver->inbounds[message->slot];
-    struct span place = {message->offset, message->offset + place_bytes(message->length + message->format_length)};
+    struct via_receiver *receiver = source->receiver;
+    struct inbound *inbound = &source->inbounds[message->slot];
+    struct arrival arrival = {.frame = {.length = message->length,
+                                        .stream = message->stream,
+                                        .source = source->index,
+                                        .timestamp_ns = message->timestamp_ns,
+                                        .user_data = message->user_data,
+                                        .sequence = message->sequence,
+                                        .missed = message->sequence - inbound->sequence,
+                                        .format_length = message->format_length},
+                              .slot = message->slot,
+                              .session = source->session,
+                              .due_ns = read_clock_ns(CLOCK_MONOTONIC)};
 
-    if (message->length > VIA_FRAME_BYTES_MAX || message->format_length > VIA_FORMAT_BYTES_MAX ||
-        place.start % PLACE_UNIT || message->sequence < inbound->sequence || message->sequence == UINT64_MAX ||
-        inbound->held == receiver->params.depth || !space_take(&receiver->lent, place))
+    if (source->told_end.reason || message->sequence < inbound->sequence || message->sequence == UINT64_MAX ||
+        inbound->held == source->params.depth || !locate(source, message, &arrival) ||
+        !space_take(&source->lent, arrival.place))
         return false;
-
-    struct arrival *arrival = &receiver->arrivals[place.start / PLACE_UNIT];
-    uint8_t *data = receiver->arena + place.start;
-    pthread_mutex_lock(&receiver->worker.lock);
-    *arrival = (struct arrival){
-        .frame = {.data = data,
-                  .length = message->length,
-                  .stream = message->stream,
-                  .timestamp_ns = message->timestamp_ns,
-                  .user_data = message->user_data,
-                  .sequence = message->sequence,
-                  .missed = message->sequence - inbound->sequence,
-                  .format = message->format_length ? data + message->length : NULL,
-                  .format_length = message->format_length},
-        .place = place,
-        .slot = message->slot,
-        .session = receiver->session,
-        .due_ns = receiver->delay_ns ? schedule(inbound, message->timestamp_ns, receiver->delay_ns) : 0};
+    if (receiver->delay_ns)
+        arrival.due_ns = playout_schedule(&source->playout, message->slot, message->timestamp_ns, arrival.due_ns,
+                                          receiver->delay_ns);
     inbound->sequence = message->sequence + 1;
     inbound->held++;
-    if (message->sequence && message->length > receiver->largest)
-        receiver->largest = message->length;
-    counters_frames(&receiver->counters, 1, message->length, arrival->frame.missed);
-    receiver_queue(receiver, arrival);
+    if (message->sequence && message->offset < buffer_offset(&source->params, 0))
+        source->largest = greatest(source->largest, message->length);
+
+    struct arrival *kept = &source->arrivals[message->offset / PLACE_UNIT];
+    pthread_mutex_lock(&receiver->worker.lock);
+    *kept = arrival;
+    counters_frames(&receiver->counters, 1, message->length, arrival.frame.missed);
+    arrivals_queue(source, kept);
     return worker_leave(&receiver->worker, true);
 }
 
 static bool take_timing(struct via_receiver *receiver, const struct message *message)
 {
-    if (message->kind != MESSAGE_TIMING)
-        return false;
     pthread_mutex_lock(&receiver->worker.lock);
     counters_timing(&receiver->counters, message->latency_ns, message->late);
     return worker_leave(&receiver->worker, true);
 }
 
+/* It is the sender that hangs up, once its last timings have come too. */
+static bool take_end(struct source *source, const struct message *message)
+{
+    uint64_t sequences = 0;
+
+    for (const struct inbound *inbound = source->inbounds; inbound < source->inbounds + VIA_STREAMS_MAX; inbound++)
+        sequences += inbound->sequence;
+    source->told_end =
+        sequences == message->sequence
+            ? (struct ending){0, "the sender has ended its streams"}
+            : (struct ending){-ENODATA, "the sender has ended its streams, but their last frames failed"};
+    return true;
+}
+
+static bool take_message(struct source *source, const struct message *message)
+{
+    switch (message->kind) {
+    case MESSAGE_FRAME:
+        return take_frame(source, message);
+    case MESSAGE_TIMING:
+        return take_timing(source->receiver, message);
+    case MESSAGE_END:
+        return take_end(source, message);
+    default:
+        return false;
+    }
+}
+
 void session_complete(struct worker *worker, const struct via_completion *completion)
 {
-    struct via_receiver *receiver = (struct via_receiver *)worker;
+    struct source *source = via_qp_context(completion->qp);
     struct message message;
 
-    if (lanes_read(&receiver->lanes, completion, &message) == LANE_MESSAGE && receiver->lanes.error != -EPROTO &&
-        !(message.kind == MESSAGE_FRAME ? take_frame : take_timing)(receiver, &message))
-        lanes_refuse(&receiver->lanes);
+    (void)worker;
+    if (lanes_read(&source->lanes, completion, &message) == LANE_MESSAGE && source->lanes.error != -EPROTO &&
+        !take_message(source, &message))
+        lanes_refuse(&source->lanes);
 }
 
 /* ---- Room ---- */
 
-static bool lend(struct via_receiver *receiver, enum message_kind kind, uint8_t slot, struct span room)
+static bool say(struct source *source, const struct message *message)
+{
+    if (source->lane_count < LANES || !lanes_have_room(&source->lanes, EXPRESS_LANE, 1))
+        return false;
+    lanes_send(&source->lanes, EXPRESS_LANE, NULL, message);
+    return true;
+}
+
+static bool tell_buffer(struct source *source, const struct own_buffer *buffer)
+{
+    return say(source, &(struct message){.kind = MESSAGE_BUFFER,
+                                         .stream = buffer->given.stream,
+                                         .offset = (uintptr_t)buffer->given.data,
+                                         .length = buffer->given.length,
+                                         .key = buffer->key});
+}
+
+static bool lend(struct source *source, enum message_kind kind, uint8_t slot, struct span room)
 {
     struct message message = {
         .kind = (uint8_t)kind, .slot = slot, .offset = room.start, .length = room.end - room.start};
 
-    if (receiver->lane_count < LANES || !lanes_have_room(&receiver->lanes, EXPRESS_LANE, 1))
+    if (!say(source, &message))
         return false;
-    space_give(&receiver->lent, room);
-    lanes_send(&receiver->lanes, EXPRESS_LANE, NULL, &message);
+    space_give(&source->lent, room);
     return true;
 }
 
-static void return_room(struct via_receiver *receiver)
+void session_lend(struct source *source)
 {
-    struct space *spare = &receiver->spare;
+    struct space *spare = &source->spare;
 
-    for (struct arrival *arrival; (arrival = TAILQ_FIRST(&receiver->to_return));) {
-        if (arrival->session != receiver->session)
+    while (source->buffers_told < source->params.buffer_count &&
+           tell_buffer(source, &source->buffers[source->buffers_told]))
+        source->buffers_told++;
+    for (struct arrival *arrival; (arrival = TAILQ_FIRST(&source->to_return));) {
+        if (arrival->session != source->session)
             space_give(spare, arrival->place);
-        else if (lend(receiver, MESSAGE_RELEASE, arrival->slot, arrival->place))
-            receiver->inbounds[arrival->slot].held--;
+        else if (lend(source, MESSAGE_RELEASE, arrival->slot, arrival->place))
+            source->inbounds[arrival->slot].held--;
         else
             break;
-        TAILQ_REMOVE(&receiver->to_return, arrival, entry);
+        TAILQ_REMOVE(&source->to_return, arrival, entry);
     }
-    while (spare->count && lend(receiver, MESSAGE_ROOM, 0, spare->spans[spare->count - 1]))
+    while (spare->count && lend(source, MESSAGE_ROOM, 0, spare->spans[spare->count - 1]))
         spare->count--;
-    lanes_give_credit(&receiver->lanes);
+    lanes_give_credit(&source->lanes);
 }
 
 /* A frame takes three times as long when its pages are new. So a hiccup that spreads frames over more of the arena
- * would feed on itself, unless room for a few is ready. Returns whether it has readied some more. */
-static bool ready_pages(struct via_receiver *receiver)
+ * would feed on itself, unless room for a few is ready. */
+bool session_ready_pages(struct source *source)
 {
-    uint64_t next = receiver->ready_bytes + READY_STEP_BYTES;
+    uint64_t next = source->ready_bytes + READY_STEP_BYTES;
 
-    if (next > READY_FRAMES * receiver->largest || next > READY_BYTES_MAX || next > receiver->params.memory_bytes)
+    if (next > READY_FRAMES * source->largest || next > READY_BYTES_MAX || next > source->params.memory_bytes)
         return false;
-    madvise(receiver->arena + receiver->ready_bytes, READY_STEP_BYTES, MADV_POPULATE_WRITE); /* only a wish */
-    receiver->ready_bytes = next;
+    madvise(source->arena + source->ready_bytes, READY_STEP_BYTES, MADV_POPULATE_WRITE); /* only a wish */
+    source->ready_bytes = next;
     return true;
 }
 
-/* Returns whether the receiver is closing. */
-static bool collect_releases(struct via_receiver *receiver)
+/* ---- Life ---- */
+
+void session_begin(struct source *source)
 {
-    pthread_mutex_lock(&receiver->worker.lock);
-    TAILQ_CONCAT(&receiver->to_return, &receiver->released, entry);
-    return worker_leave(&receiver->worker, receiver->worker.closing);
+    struct via_receiver *receiver = source->receiver;
+
+    counters_connection(&receiver->counters, &receiver->worker, true);
+    worker_tell(&receiver->worker, VIA_STREAM_CONNECTED, source->index, 0, NULL);
 }
 
-/* ---- Senders ---- */
-
-static void set_state(struct via_receiver *receiver, bool connected)
+static void report_end(struct source *source)
 {
-    counters_connection(&receiver->counters, &receiver->worker, connected);
-    if (!connected)
-        receiver_mark_end(receiver);
-    worker_tell(&receiver->worker, connected ? VIA_STREAM_CONNECTED : VIA_STREAM_DISCONNECTED, 0, receiver->lanes.error,
-                connected ? NULL : receiver->lanes.reason);
+    struct via_receiver *receiver = source->receiver;
+    struct ending ending = {source->lanes.error == -EPROTO ? -EPROTO : -ECONNRESET, source->lanes.reason};
+
+    if (source->told_end.reason && ending.error != -EPROTO)
+        ending = source->told_end;
+    source->lost_ns = source->told_end.reason ? 0 : read_clock_ns(CLOCK_MONOTONIC);
+    counters_connection(&receiver->counters, &receiver->worker, false);
+    arrivals_mark_end(source, ending);
+    worker_tell(&receiver->worker, VIA_STREAM_DISCONNECTED, source->index, ending.error ? ending.error : -ESHUTDOWN,
+                ending.reason);
 }
 
-static void end_session(struct via_receiver *receiver)
+void session_end(struct source *source)
 {
-    lanes_end(&receiver->lanes);
-    for (size_t i = 0; i < receiver->lent.count; i++)
-        space_give(&receiver->spare, receiver->lent.spans[i]);
-    receiver->lent.count = 0;
-    for (struct inbound *inbound = receiver->inbounds; inbound < receiver->inbounds + VIA_STREAMS_MAX; inbound++)
-        *inbound = (struct inbound){.sequence = inbound->sequence};
-    receiver->session++;
-    if (receiver->lane_count == LANES)
-        set_state(receiver, false);
-    receiver->lane_count = 0;
-    receiver->lanes.error = 0;
-}
-
-static bool admits(struct via_receiver *receiver, const struct hello *hello)
-{
-    bool is_known = hello->sender == receiver->hello.sender;
-
-    if (hello->lane)
-        return is_known && hello->attempt == receiver->hello.attempt && receiver->lane_count && hello->lane < LANES &&
-               !receiver->lanes.at[hello->lane].qp;
-    if (receiver->lane_count && !is_known)
-        return false;
-    if (receiver->lane_count) {
-        lanes_break(&receiver->lanes, -ECONNRESET, "the sender lost the connection, and is making another");
-        end_session(receiver);
-    }
-    if (!is_known)
-        memset(receiver->inbounds, 0, sizeof receiver->inbounds);
-    receiver->hello = *hello;
-    return true;
-}
-
-static void answer(struct via_receiver *receiver, struct via_call *call, const struct via_greeting *greeting)
-{
-    struct hello hello;
-
-    memcpy(&hello, greeting->bytes, sizeof hello);
-    if (greeting->length != sizeof hello || hello.magic != WIRE_MAGIC || !admits(receiver, &hello)) {
-        via_call_reject(call, &(struct receiver_params){.magic = WIRE_MAGIC, .busy = receiver->lane_count != 0},
-                        sizeof(struct receiver_params));
-        return;
-    }
-
-    int error = lanes_add(&receiver->lanes, hello.lane, VIA_ACCESS_REMOTE_WRITE);
-    if (!error)
-        error = via_call_accept(call, receiver->lanes.at[hello.lane].qp, &receiver->params, sizeof receiver->params);
-    if (error && error != -ECONNRESET)
-        via_call_reject(call, &(struct receiver_params){.magic = WIRE_MAGIC}, sizeof(struct receiver_params));
-    if (error)
-        lanes_break(&receiver->lanes, error, "a call could not be accepted");
-    else if (++receiver->lane_count == LANES)
-        set_state(receiver, true);
-}
-
-/* Returns whether there was anything to do. */
-static bool serve_connection(struct via_receiver *receiver)
-{
-    struct via_greeting greeting;
-    struct via_call *call;
-
-    if (receiver->lanes.error)
-        end_session(receiver);
-    else if (!via_listener_wait(receiver->listener, 0, &call, &greeting))
-        answer(receiver, call, &greeting);
-    else
-        return false;
-    return true;
-}
-
-static bool owes_releases(const struct via_receiver *receiver)
-{
-    return !receiver->lanes.error && (receiver->lanes.at[EXPRESS_LANE].requests || !TAILQ_EMPTY(&receiver->to_return));
-}
-
-static void linger(struct via_receiver *receiver)
-{
-    uint64_t until_ns = wait_deadline_ns(LINGER_MS);
-
-    worker_was_kicked(&receiver->worker);
-    for (return_room(receiver); owes_releases(receiver) && read_clock_ns(CLOCK_MONOTONIC) < until_ns;
-         return_room(receiver))
-        worker_wait(&receiver->worker, NULL, 0, 0, until_ns);
-}
-
-void sessions_run(struct worker *worker)
-{
-    struct via_receiver *receiver = (struct via_receiver *)worker;
-
-    while (!(worker_was_kicked(worker) && collect_releases(receiver))) {
-        return_room(receiver);
-        if (!serve_connection(receiver))
-            worker_wait(worker, &receiver->listener_fd, 1, 0, ready_pages(receiver) ? 0 : WAIT_NEVER);
-    }
-    linger(receiver);
-    lanes_end(&receiver->lanes);
+    lanes_end(&source->lanes);
+    for (size_t i = 0; i < source->lent.count; i++)
+        space_give(&source->spare, source->lent.spans[i]);
+    source->lent.count = 0;
+    for (struct inbound *inbound = source->inbounds; inbound < source->inbounds + VIA_STREAMS_MAX; inbound++)
+        inbound->held = 0;
+    memset(&source->playout, 0, sizeof source->playout);
+    source->session++;
+    if (source->lane_count == LANES)
+        report_end(source);
+    source->told_end = (struct ending){0};
+    source->lane_count = source->buffers_told = 0;
+    source->lanes.error = 0;
 }

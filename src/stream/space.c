@@ -78,11 +78,13 @@ bool space_find_low(const struct space *space, uint64_t length, uint64_t limit, 
     return false;
 }
 
-bool space_find_high(const struct space *space, uint64_t length, struct span *found)
+bool space_find_high(const struct space *space, uint64_t length, uint64_t limit, struct span *found)
 {
     for (size_t i = space->count; i--;) {
-        *found = (struct span){space->spans[i].end - length, space->spans[i].end};
-        if (length <= space->spans[i].end - space->spans[i].start)
+        uint64_t end = space->spans[i].end < limit ? space->spans[i].end : limit;
+
+        *found = (struct span){end - length, end};
+        if (space->spans[i].start + length <= end)
             return true;
     }
     return false;

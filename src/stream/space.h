@@ -22,4 +22,5 @@ bool space_give(struct space *space, struct span span);
 bool space_take(struct space *space, struct span span);
 /* The lowest free place that ends by `limit`: the same few pages then stay in use. */
 bool space_find_low(const struct space *space, uint64_t length, uint64_t limit, struct span *found);
-bool space_find_high(const struct space *space, uint64_t length, struct span *found);
+/* The highest that does. */
+bool space_find_high(const struct space *space, uint64_t length, uint64_t limit, struct span *found);

@@ -31,6 +31,7 @@ int worker_open(struct worker *worker, const struct via_nic_options *options, ui
 {
     pthread_mutex_init(&worker->lock, NULL);
     worker->pid = getpid();
+    worker->cq_depth = cq_depth;
     worker->kick_fd = fd_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     worker->timer_fd = fd_keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (worker->kick_fd < 0 || worker->timer_fd < 0)
@@ -131,6 +132,15 @@ int worker_enter(struct worker *worker)
     return error;
 }
 
+int worker_enter_open(struct worker *worker)
+{
+    int error = worker_enter(worker);
+
+    if (!error && worker->closing)
+        return worker_leave(worker, via_fail(-ESHUTDOWN, "the %s is closing", worker->sender ? "sender" : "receiver"));
+    return error;
+}
+
 int worker_leave(struct worker *worker, int result)
 {
     pthread_mutex_unlock(&worker->lock);
@@ -205,16 +215,22 @@ static int sleep_on_timer(struct wait *wait, uint64_t until_ns)
     return error;
 }
 
+int worker_await_with(struct worker *worker, struct wait *wait, const struct wait_ops *ops, int timeout_ms)
+{
+    if (timeout_ms && current == worker)
+        return via_fail(-EDEADLK, "a callback cannot wait for its own thread");
+    wait->deadline_ns = wait_deadline_ns(timeout_ms);
+
+    int error = wait_run(wait, ops);
+    return error ? via_fail(error, error == -EINTR ? "a signal interrupted the wait" : "the wait timed out") : 0;
+}
+
 int worker_await(struct worker *worker, int timeout_ms)
 {
     static const struct wait_ops ops = {.look = look_at_clock, .sleep = sleep_on_timer};
-    struct waiter waiter = {{.deadline_ns = wait_deadline_ns(timeout_ms)}, .worker = worker};
+    struct waiter waiter = {.worker = worker};
 
-    if (timeout_ms && current == worker)
-        return via_fail(-EDEADLK, "a callback cannot wait for its own thread");
-
-    int error = wait_run(&waiter.wait, &ops);
-    return error ? via_fail(error, error == -EINTR ? "a signal interrupted the wait" : "the wait timed out") : 0;
+    return worker_await_with(worker, &waiter.wait, &ops, timeout_ms);
 }
 
 /* ---- The thread's side ---- */
@@ -286,11 +302,26 @@ void worker_wait(struct worker *worker, const int *fds, size_t fd_count, uint64_
     wait_run(&waiter.wait, &ops);
 }
 
-void worker_tell(struct worker *worker, enum via_stream_state state, uint32_t destination, int error,
-                 const char *reason)
+int worker_deepen(struct worker *worker, uint32_t cq_depth)
 {
-    struct via_stream_change change = {state, worker->self.sender, worker->self.receiver, destination, error, reason,
-                                       {0}};
+    if (cq_depth <= worker->cq_depth)
+        return 0;
+
+    int error = via_cq_resize(worker->cq, cq_depth);
+    if (!error)
+        worker->cq_depth = cq_depth;
+    return error;
+}
+
+void worker_tell(struct worker *worker, enum via_stream_state state, uint32_t peer, int error, const char *reason)
+{
+    struct via_stream_change change = {.state = state,
+                                       .sender = worker->sender,
+                                       .receiver = worker->receiver,
+                                       .destination = worker->sender ? peer : 0,
+                                       .error = error,
+                                       .reason = reason,
+                                       .source = worker->sender ? 0 : peer};
 
     if (worker->on_state)
         worker->on_state(&change, worker->context);

@@ -5,6 +5,7 @@
 #include <viaduct/fault.h>
 #include <viaduct/handler.h>
 #include <viaduct/job.h>
+#include <viaduct/media.h>
 #include <viaduct/status.h>
 #include <viaduct/stream.h>
 
@@ -362,6 +363,7 @@ AT(via_stream_change, receiver, 16);
 AT(via_stream_change, destination, 24);
 AT(via_stream_change, error, 28);
 AT(via_stream_change, reason, 32);
+AT(via_stream_change, source, 40);
 
 SIZE(via_stream_figures, 120);
 AT(via_stream_figures, elapsed_ns, 0);
@@ -399,6 +401,31 @@ AT(via_receiver_options, delay_ms, 28);
 AT(via_receiver_options, on_state, 32);
 AT(via_receiver_options, context, 40);
 AT(via_receiver_options, nic, 48);
+AT(via_receiver_options, buffers, 176);
+AT(via_receiver_options, buffer_count, 184);
+AT(via_receiver_options, senders, 188);
+
+SIZE(via_media, 360);
+AT(via_media, kind, 0);
+AT(via_media, rate, 4);
+AT(via_media, rate_divisor, 8);
+AT(via_media, depth, 12);
+AT(via_media, width, 16);
+AT(via_media, height, 20);
+AT(via_media, sampling, 24);
+AT(via_media, colorimetry, 40);
+AT(via_media, tcs, 56);
+AT(via_media, range, 72);
+AT(via_media, par_width, 88);
+AT(via_media, par_height, 92);
+AT(via_media, is_float, 96);
+AT(via_media, interlace, 100);
+AT(via_media, segmented, 104);
+AT(via_media, channels, 108);
+AT(via_media, channel_order, 112);
+AT(via_media, language, 208);
+AT(via_media, vpid_code, 224);
+AT(via_media, did_sdid, 228);
 
 /* ---- These have no room to grow. ---- */
 
@@ -572,10 +599,17 @@ SIZE(via_destination, 16);
 AT(via_destination, host, 0);
 AT(via_destination, port, 8);
 
+SIZE(via_frame_buffer, 24);
+AT(via_frame_buffer, data, 0);
+AT(via_frame_buffer, length, 8);
+AT(via_frame_buffer, stream, 16);
+AT(via_frame_buffer, source, 20);
+
 SIZE(via_received_frame, 72);
 AT(via_received_frame, data, 0);
 AT(via_received_frame, length, 8);
 AT(via_received_frame, stream, 16);
+AT(via_received_frame, source, 20);
 AT(via_received_frame, timestamp_ns, 24);
 AT(via_received_frame, user_data, 32);
 AT(via_received_frame, sequence, 40);

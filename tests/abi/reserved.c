@@ -8,6 +8,7 @@
 #include <viaduct.h>
 #include <viaduct/handler.h>
 #include <viaduct/job.h>
+#include <viaduct/media.h>
 #include <viaduct/stream.h>
 
 #include <cmocka.h>
@@ -154,6 +155,7 @@ static void streams(void **state)
     struct via_receiver_options receiving = {.nic.host_only = 1};
     struct via_destination to = {0};
     struct via_sender_options sending = {.destinations = &to, .on_frame = ignore_frame, .nic.host_only = 1};
+    struct via_media media = {.kind = VIA_MEDIA_ANCILLARY};
     struct via_stream_statistics statistics;
     struct via_receiver *receiver;
     struct via_sender *sender;
@@ -171,6 +173,10 @@ static void streams(void **state)
     ASSERT_ZEROED(statistics);
     ASSERT_ZEROED(statistics.interval);
     ASSERT_ZEROED(statistics.total);
+    ASSERT_NEEDS_ZERO(media, via_sender_set_media(sender, 0, &media));
+    DIRTY(media);
+    OK(via_media_parse("video/smpte291", strlen("video/smpte291"), &media));
+    ASSERT_ZEROED(media);
     OK(via_sender_close(sender));
     OK(via_receiver_close(receiver));
 }

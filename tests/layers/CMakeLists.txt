@@ -16,6 +16,7 @@ set(page_of_status stat.md)
 set(page_of_handler handlers.md)
 set(page_of_job jobs.md)
 set(page_of_stream streams.md)
+set(page_of_media streams.md)
 
 add_test(NAME layers_includes COMMAND ${check} includes ${PROJECT_SOURCE_DIR})
 add_test(NAME layers_calls COMMAND ${check} calls ${PROJECT_BINARY_DIR}/src/CMakeFiles/viaduct_objects.dir

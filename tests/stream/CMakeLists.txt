@@ -1,4 +1,5 @@
-viaduct_add_test(stream SOURCES main.c fixture.c delivery.c life.c rogues.c space.c
+viaduct_add_test(stream SOURCES main.c fixture.c buffers.c delivery.c life.c media.c peers.c playout.c rogues.c room.c
+                                space.c ${PROJECT_SOURCE_DIR}/src/stream/playout.c
                                 ${PROJECT_SOURCE_DIR}/src/stream/space.c)
 target_include_directories(test_stream PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_dependencies(test_stream viaduct-cli frames)
@@ -12,5 +13,5 @@ function(viaduct_add_stream_tests label)
 endfunction()
 
 viaduct_add_stream_tests(unit thousand_restarts)
-viaduct_add_stream_tests(stream example largest network outage moving wrong_key quiet pipe values outputs deaths live
-                         ffmpeg terminal)
+viaduct_add_stream_tests(stream example manual largest network outage moving wrong_key quiet pipe values outputs
+                         deaths live ffmpeg terminal)

@@ -354,7 +354,7 @@ static void bad_arguments_are_refused(void **state)
     struct via_sender *sender;
     struct iovec parts[] = {{(void *)pattern(0), 1}, {(void *)pattern(0), SIZE_MAX}, {(void *)UINTPTR_MAX, 2}};
 
-    assert_int_equal(via_sender_open(NULL, &sender), -EINVAL);
+    assert_int_equal(via_sender_open(&(struct via_sender_options){.destination_count = 1}, &sender), -EINVAL);
     assert_int_equal(via_receiver_open(&(struct via_receiver_options){.memory_bytes = SIZE_MAX}, &receiver), -EINVAL);
     assert_int_equal(via_receiver_open(&(struct via_receiver_options){.delay_ms = 10001}, &receiver), -EINVAL);
     assert_int_equal(via_sender_submit(pair->sender, NULL), -EINVAL);

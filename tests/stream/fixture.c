@@ -90,13 +90,18 @@ struct via_receiver *open_receiver(struct via_receiver_options options, struct n
     return receiver;
 }
 
+struct via_destination destination_at(uint16_t port)
+{
+    return (struct via_destination){getenv("VIADUCT_TEST_NETNS") ? getenv("HOST_B") : NULL, port};
+}
+
 struct via_sender *open_sender(struct via_sender_options options, const uint16_t *ports, struct notes *notes)
 {
     struct via_destination destinations[VIA_RECEIVERS_MAX];
     struct via_sender *sender;
 
     for (uint32_t i = 0; ports && (!i || i < options.destination_count); i++)
-        destinations[i] = (struct via_destination){getenv("VIADUCT_TEST_NETNS") ? getenv("HOST_B") : NULL, ports[i]};
+        destinations[i] = destination_at(ports[i]);
     options.destinations = ports ? destinations : options.destinations;
     options.on_frame = note_frame;
     options.on_state = note_state;
@@ -148,6 +153,12 @@ void await_count(const atomic_uint *count, unsigned least)
 {
     for (uint64_t end_ns = now_ns() + PATIENCE_MS * UINT64_C(1000000); *count < least; usleep(50))
         assert_true(now_ns() < end_ns);
+}
+
+void await_error(const struct notes *notes, int error)
+{
+    for (unsigned seen = 0; notes->error != error;)
+        await_count(&notes->disconnections, ++seen);
 }
 
 const struct via_frame_result *await_result(struct notes *notes, size_t index)
@@ -209,6 +220,15 @@ void expect_wait(struct via_receiver *receiver, int error)
     const struct via_received_frame *frame;
 
     assert_int_equal(via_receiver_wait(receiver, error == -ETIMEDOUT ? MOMENT_MS : PATIENCE_MS, &frame), error);
+}
+
+void expect_end(struct via_receiver *receiver, uint32_t source, int ending)
+{
+    uint32_t whose = UINT32_MAX;
+
+    expect_wait(receiver, -ECONNRESET);
+    assert_int_equal(via_receiver_ending(receiver, &whose), ending);
+    assert_int_equal(whose, source);
 }
 
 void release(struct via_receiver *receiver, const struct via_received_frame *frame)

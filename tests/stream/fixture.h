@@ -47,6 +47,7 @@ int pair_teardown(void **state);
 /* These fill in the callbacks and, unless `ports` is NULL, the destinations. */
 struct via_receiver *open_receiver(struct via_receiver_options options, struct notes *notes);
 struct via_sender *open_sender(struct via_sender_options options, const uint16_t *ports, struct notes *notes);
+struct via_destination destination_at(uint16_t port);
 /* Opens the pair's sender, and waits until it is connected to the pair's receiver. */
 void connect_sender(struct pair *pair, uint32_t depth);
 struct pair *connect_pair(void **state, struct via_receiver_options options, uint32_t depth);
@@ -55,6 +56,7 @@ void close_receiver(struct pair *pair);
 
 uint64_t now_ns(void);
 void await_count(const atomic_uint *count, unsigned least);
+void await_error(const struct notes *notes, int error);
 const struct via_frame_result *await_result(struct notes *notes, size_t index);
 uint32_t draw(uint64_t *seed, uint32_t below);
 /* Bytes that differ for each index, and stay valid. */
@@ -66,9 +68,16 @@ const struct via_received_frame *next_frame(struct via_receiver *receiver);
 /* The next frame must be that of submit(). */
 const struct via_received_frame *expect_frame(struct via_receiver *receiver, size_t index, size_t length);
 void expect_wait(struct via_receiver *receiver, int error);
+/* The next wait must report the end of that source's connection, and that must be `ending`. */
+void expect_end(struct via_receiver *receiver, uint32_t source, int ending);
 void release(struct via_receiver *receiver, const struct via_received_frame *frame);
 
+int test_buffers(void);
 int test_delivery(void);
 int test_life(void);
+int test_media(void);
+int test_peers(void);
+int test_playout(void);
+int test_room(void);
 int test_rogues(void);
 int test_space(void);

@@ -6,12 +6,6 @@
 
 #include "fixture.h"
 
-static void await_error(const struct notes *notes, int error)
-{
-    for (unsigned seen = 0; notes->error != error;)
-        await_count(&notes->disconnections, ++seen);
-}
-
 static void a_port_in_use_is_refused(void **state)
 {
     struct pair *pair = *state;
@@ -110,9 +104,56 @@ static void the_usual_ends_need_no_explanation(void **state)
         close_sender(pair);
         if (!pair->receiver)
             continue;
-        expect_wait(pair->receiver, -ECONNRESET);
+        expect_end(pair->receiver, 0, 0);
         close_receiver(pair);
     }
+}
+
+/* All three connections are over before the program looks, and each end keeps its place among the frames. */
+static void each_end_says_whether_it_was_clean(void **state)
+{
+    struct pair *pair = connect_pair(state, (struct via_receiver_options){.memory_bytes = MIB, .depth = 1}, 0);
+
+    assert_int_equal(via_receiver_ending(pair->receiver, NULL), -ENOENT);
+    assert_int_equal(submit(pair->sender, 0, 0, 1), 0);
+    await_result(&pair->sent, 0);
+    close_sender(pair);
+    await_count(&pair->received.disconnections, 1);
+    assert_int_equal(pair->received.error, -ESHUTDOWN);
+
+    connect_sender(pair, 0);
+    assert_int_equal(submit(pair->sender, 0, 1, 1), 0);
+    assert_int_equal(submit(pair->sender, 0, 2, MIB + 1), 0);
+    await_count(&pair->sent.callbacks, 3);
+    close_sender(pair);
+
+    connect_sender(pair, 0);
+    assert_int_equal(submit(pair->sender, 0, 3, 1), 0);
+    assert_int_equal(submit(pair->sender, 0, 4, 1), 0); /* beyond the receiver's depth, so still on its way */
+    await_result(&pair->sent, 3);
+    close_sender(pair);
+
+    expect_frame(pair->receiver, 0, 1);
+    expect_end(pair->receiver, 0, 0);
+    expect_frame(pair->receiver, 1, 1);
+    expect_end(pair->receiver, 0, -ENODATA);
+    expect_frame(pair->receiver, 3, 1);
+    expect_end(pair->receiver, 0, -ECONNRESET);
+}
+
+static void an_empty_connection_does_not_hide_a_broken_one(void **state)
+{
+    struct pair *pair = connect_pair(state, (struct via_receiver_options){.depth = 1}, 0);
+
+    assert_int_equal(submit(pair->sender, 0, 0, 1) | submit(pair->sender, 0, 1, 1), 0);
+    await_result(&pair->sent, 0);
+    close_sender(pair);
+    connect_sender(pair, 0);
+    close_sender(pair);
+    await_count(&pair->received.disconnections, 2);
+    expect_frame(pair->receiver, 0, 1);
+    expect_end(pair->receiver, 0, -ECONNRESET);
+    expect_wait(pair->receiver, -ETIMEDOUT);
 }
 
 static void connecting_while_either_end_closes(void **state)
@@ -293,6 +334,10 @@ static void a_signal_ends_a_wait(void **state)
     setitimer(ITIMER_REAL, &(struct itimerval){{.tv_usec = 2000}, {.tv_usec = 2000}}, NULL);
     assert_int_equal(via_receiver_wait(pair->receiver, VIA_FOREVER, &frame), -EINTR);
     expect_wait(pair->receiver, -EINTR);
+    assert_int_equal(via_sender_remove(pair->sender, 0), 0);
+    await_count(&pair->received.disconnections, 1);
+    assert_int_equal(via_sender_wait(pair->sender, 0, 0, VIA_FOREVER), -EINTR);
+    assert_int_equal(via_sender_wait(pair->sender, 0, 0, PATIENCE_MS), -EINTR);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 }
 
@@ -342,7 +387,7 @@ static void apart_outage(void **state)
     assert_int_equal(submit(pair->sender, 0, 2, MIB), 0);
     await_result(&pair->sent, 2);
     expect_frame(pair->receiver, 0, MIB);
-    expect_wait(pair->receiver, -ECONNRESET);
+    expect_end(pair->receiver, 0, -ECONNRESET);
     assert_int_equal(expect_frame(pair->receiver, 2, MIB)->missed, 1);
     assert_int_equal(via_sender_statistics(pair->sender, 0, &statistics), 0);
     assert_int_equal(statistics.total.reconnections, 1);
@@ -357,6 +402,8 @@ int test_life(void)
         PAIR_TEST(a_second_sender_waits_its_turn),
         PAIR_TEST(draining_tells_whether_frames_were_released),
         PAIR_TEST(the_usual_ends_need_no_explanation),
+        PAIR_TEST(each_end_says_whether_it_was_clean),
+        PAIR_TEST(an_empty_connection_does_not_hide_a_broken_one),
         PAIR_TEST(connecting_while_either_end_closes),
         PAIR_TEST(restarts_account_for_every_frame),
         PAIR_TEST(apart_restarts_left),

@@ -51,24 +51,35 @@ static void rogue_send(struct via_qp *qp, struct message message)
 /* Each lie follows two good frames: one of stream 0, and one that fills stream 1 to its depth. */
 static void a_lying_sender_is_cut_off(void **state)
 {
-    enum { FREE = 2 * PLACE_UNIT };
+    enum { FREE = 2 * PLACE_UNIT, BUFFERED = 9 };
+    static char own[100];
+    const struct receiver_params params = {.memory_bytes = MIB, .buffer_count = 1};
+    const uint64_t buffer = buffer_offset(&params, 0);
     const struct message lies[] = {
         {MESSAGE_FRAME, .slot = 2, .offset = PLACE_UNIT},
         {MESSAGE_FRAME, .slot = 2, .offset = FREE + 1},
-        {MESSAGE_FRAME, .slot = 2, .offset = arena_bytes(MIB)},
-        {MESSAGE_FRAME, .slot = 2, .offset = arena_bytes(MIB) - PLACE_UNIT, .length = PLACE_UNIT, .format_length = 1},
+        {MESSAGE_FRAME, .slot = 2, .offset = arena_bytes(&params)},
+        {MESSAGE_FRAME, .slot = 2, .offset = buffer},
+        {MESSAGE_FRAME, .slot = 2, .stream = BUFFERED, .offset = buffer, .length = sizeof own + 1},
+        {MESSAGE_FRAME, .slot = 2, .offset = buffer - PLACE_UNIT, .length = PLACE_UNIT, .format_length = 1},
         {MESSAGE_FRAME, .slot = 2, .offset = -(uint64_t)PLACE_UNIT, .length = FREE},
         {MESSAGE_FRAME, .slot = 2, .offset = FREE, .length = UINT64_MAX},
         {MESSAGE_FRAME, .slot = 2, .offset = FREE, .format_length = VIA_FORMAT_BYTES_MAX + 1},
         {MESSAGE_FRAME, .slot = 1, .offset = FREE, .sequence = 1},
         {MESSAGE_ROOM, .offset = FREE},
+        {.kind = MESSAGE_BUFFER},
         {.kind = SHORT},
         {.kind = NO_CREDIT},
         {.kind = TOO_MUCH_CREDIT},
     };
     struct pair *pair = *state;
 
-    pair->receiver = open_receiver((struct via_receiver_options){.memory_bytes = MIB, .depth = 1}, &pair->received);
+    pair->receiver =
+        open_receiver((struct via_receiver_options){.memory_bytes = MIB,
+                                                    .depth = 1,
+                                                    .buffers = &(struct via_frame_buffer){own, sizeof own, BUFFERED, 0},
+                                                    .buffer_count = 1},
+                      &pair->received);
     for (unsigned i = 0; i < sizeof lies / sizeof *lies; i++) {
         struct rogue rogue = rogue_open();
 
@@ -83,7 +94,7 @@ static void a_lying_sender_is_cut_off(void **state)
         rogue_send(rogue.qps[0], lies[i]);
 
         const struct via_received_frame *frames[] = {next_frame(pair->receiver), next_frame(pair->receiver)};
-        expect_wait(pair->receiver, -ECONNRESET);
+        expect_end(pair->receiver, 0, -EPROTO);
         await_count(&pair->received.disconnections, i + 1);
         assert_int_equal(pair->received.error, -EPROTO);
         release(pair->receiver, frames[0]);
@@ -126,14 +137,16 @@ static void a_lying_receiver_is_cut_off(void **state)
     const struct message lies[] = {
         {MESSAGE_ROOM, .length = PLACE_UNIT},
         {MESSAGE_ROOM, .offset = PLACE_UNIT, .length = 1},
-        {MESSAGE_ROOM, .offset = PLACE_UNIT, .length = arena_bytes(MIB)},
+        {MESSAGE_ROOM, .offset = PLACE_UNIT, .length = arena_bytes(&fair)},
         {MESSAGE_ROOM, .offset = 2 * PLACE_UNIT, .length = -(uint64_t)PLACE_UNIT},
         {MESSAGE_RELEASE, .offset = PLACE_UNIT, .length = PLACE_UNIT},
         {MESSAGE_FRAME, .offset = PLACE_UNIT, .length = PLACE_UNIT},
+        {MESSAGE_BUFFER, .length = PLACE_UNIT},
     };
 
     tell_sender(*state, (struct receiver_params){WIRE_MAGIC + 1, .memory_bytes = MIB, .depth = 1}, NULL);
     tell_sender(*state, (struct receiver_params){WIRE_MAGIC, .memory_bytes = UINT64_MAX, .depth = 1}, NULL);
+    tell_sender(*state, (struct receiver_params){WIRE_MAGIC, .depth = 1, .buffer_count = UINT64_MAX}, NULL);
     for (size_t i = 0; i < sizeof lies / sizeof *lies; i++)
         tell_sender(*state, fair, &lies[i]);
 }

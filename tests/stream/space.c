@@ -32,10 +32,10 @@ static void space_agrees_with_a_bitmap(void **state)
             if (!all_are(is_free, (struct span){i, i + length}, true))
                 continue;
             lowest = i < lowest && i + length <= start ? i : lowest;
-            highest = i;
+            highest = i + length <= 2 * start ? i : highest;
         }
         assert_int_equal(space_find_low(&space, length, start, &found) ? found.start : UINT64_MAX, lowest);
-        assert_int_equal(space_find_high(&space, length, &found) ? found.start : UINT64_MAX, highest);
+        assert_int_equal(space_find_high(&space, length, 2 * start, &found) ? found.start : UINT64_MAX, highest);
     }
     space_close(&space);
 }

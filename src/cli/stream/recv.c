@@ -42,6 +42,13 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+/* Some file systems report a full disk only now. */
+static void close_output(void)
+{
+    if (close(STDOUT_FILENO))
+        status_fail("cannot write the output: %m");
+}
+
 static void write_out(const char *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
@@ -68,11 +75,25 @@ static bool take(struct receiving *receiving, const struct via_received_frame *f
     write_out(frame->data, frame->length);
     receiving->written += frame->length;
     receiving->has_gaps |= frame->missed || (is_end && frame->user_data && frame->user_data != receiving->written);
-    /* Some file systems report a full disk only now. */
-    if (is_end && close(STDOUT_FILENO))
-        status_fail("cannot write the output: %m");
+    if (is_end)
+        close_output();
     via_receiver_release(receiving->receiver, frame);
     return !is_end;
+}
+
+/* A connection has ended with no empty frame. Returns whether more is to come. */
+static bool take_ending(struct receiving *receiving)
+{
+    if (!via_receiver_ending(receiving->receiver, NULL)) {
+        close_output();
+        return false;
+    }
+    if (!receiving->is_live)
+        status_fail("the sender has gone before the end, after %" PRIu64 " bytes: %s", receiving->written,
+                    via_last_error());
+    status_warn("the sender has gone; waiting for another");
+    receiving->has_gaps = true;
+    return true;
 }
 
 static void receive_all(struct receiving *receiving)
@@ -81,16 +102,12 @@ static void receive_all(struct receiving *receiving)
         const struct via_received_frame *frame;
         int error = via_receiver_wait(receiving->receiver, VIA_FOREVER, &frame);
 
-        if (!error) {
+        if (!error)
             more = take(receiving, frame);
-        } else if (error == -ECONNRESET && receiving->is_live) {
-            status_warn("the sender has gone; waiting for another");
-            receiving->has_gaps = true;
-        } else if (error == -ECONNRESET) {
-            status_fail("the sender has gone before the end, after %" PRIu64 " bytes", receiving->written);
-        } else if (error != -EINTR) {
+        else if (error == -ECONNRESET)
+            more = take_ending(receiving);
+        else if (error != -EINTR)
             status_fail("%s", via_last_error());
-        }
     }
 }
 

@@ -37,7 +37,6 @@ struct sending {
         sem_t is_free;
     } buffers[BUFFERS_MAX];
     uint64_t start_ns; /* of the schedule */
-    sem_t has_connected;
     atomic_bool is_connected, is_ending;
     _Atomic uint64_t lost; /* frames */
 };
@@ -83,8 +82,6 @@ static void on_state(const struct via_stream_change *change, void *context)
     struct sending *sending = context;
     bool was_connected = atomic_exchange(&sending->is_connected, change->state == VIA_STREAM_CONNECTED);
 
-    if (change->state == VIA_STREAM_CONNECTED)
-        sem_post(&sending->has_connected);
     if (change->state != VIA_STREAM_DISCONNECTED || sending->is_ending)
         return;
     if (change->error == -EPROTO || change->error == -EPROTONOSUPPORT || change->error == -EACCES)
@@ -224,7 +221,6 @@ int send_command(int argc, char **argv)
         "waiting for the receiver: no answer yet: the keys differ, a firewall is in the way, or it is stopped");
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* only a wish */
     make_buffers(&sending);
-    sem_init(&sending.has_connected, 0, 0);
 
     struct via_sender_options options = {.destinations = &sending.destination,
                                          .depth = sending.buffer_count + 1,
@@ -235,11 +231,14 @@ int send_command(int argc, char **argv)
         (sending.is_live && via_sender_set_format(sending.sender, 0, LIVE_FORMAT, sizeof LIVE_FORMAT)))
         status_fail("%s", via_last_error());
     status_start(sending.sender, NULL);
-    await(&sending.has_connected);
+    while (via_sender_wait(sending.sender, 0, 0, VIA_FOREVER) == -EINTR) {
+    }
 
     bool is_whole = send_end(&sending, send_input(&sending));
     status_stop();
-    via_sender_close(sending.sender);
+    /* A close would tell the receiver of a clean end. */
+    if (is_whole)
+        via_sender_close(sending.sender);
     if (sending.lost)
         status_fail("the receiver has gone, and at least %" PRIu64 " frames were lost", (uint64_t)sending.lost);
     if (!is_whole)
