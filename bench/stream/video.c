@@ -1,5 +1,5 @@
-/* video viaduct|tcp SECONDS BYTES: sends frames of that size at 60 a second to another process, which under
- * scripts/two-hosts is on host B.
+/* video viaduct|buffers|tcp SECONDS BYTES: sends frames of that size at 60 a second to another process, which under
+ * scripts/two-hosts is on host B. With `buffers`, it is a stream into that program's own buffers.
  *
  * A frame's latency runs from the moment that it is due until the receiving program has all of it. So a sender that
  * falls behind is charged for that. The sender goes round several buffers, and stamps each frame in every 64 KiB; a
@@ -28,7 +28,8 @@ static struct {
     size_t intact;
     double latencies[];
 } * shared;
-static sem_t free_buffers, connected;
+static sem_t free_buffers;
+static bool has_own_buffers;
 
 static void check(int result)
 {
@@ -68,10 +69,14 @@ static void note_arrival(size_t index, const char *frame, size_t length)
 static void receive_frames(void)
 {
     const struct via_received_frame *frame;
+    struct via_frame_buffer buffers[BUFFERS];
+    struct via_receiver_options options = {.buffers = has_own_buffers ? buffers : NULL};
     struct via_receiver *receiver;
 
     move_to_host_b();
-    check(via_receiver_open(NULL, &receiver));
+    for (; has_own_buffers && options.buffer_count < BUFFERS; options.buffer_count++)
+        buffers[options.buffer_count] = (struct via_frame_buffer){allocate_touched(frame_bytes), .length = frame_bytes};
+    check(via_receiver_open(&options, &receiver));
     shared->port = via_receiver_port(receiver);
     sem_post(&shared->listening);
     for (size_t index = 0; index < frame_count && !via_receiver_wait(receiver, VIA_FOREVER, &frame); index++) {
@@ -135,23 +140,15 @@ static void on_frame(const struct via_frame_result *result, void *context)
     sem_post(&free_buffers);
 }
 
-static void on_state(const struct via_stream_change *change, void *context)
-{
-    (void)context;
-    if (change->state == VIA_STREAM_CONNECTED)
-        sem_post(&connected);
-}
-
 static void send_frames(void)
 {
     struct via_destination destination = {receiver_host(), shared->port};
-    struct via_sender_options options = {.destinations = &destination, .on_frame = on_frame, .on_state = on_state};
+    struct via_sender_options options = {.destinations = &destination, .on_frame = on_frame};
     struct via_sender *sender;
 
     sem_init(&free_buffers, 0, BUFFERS);
-    sem_init(&connected, 0, 0);
     check(via_sender_open(&options, &sender));
-    sem_wait(&connected);
+    check(via_sender_wait(sender, 0, 0, VIA_FOREVER));
     for (size_t index = 0; is_in_time(index); index++) {
         sem_wait(&free_buffers);
 
@@ -190,11 +187,12 @@ static double percentile_us(size_t percent)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 || (strcmp(argv[1], "viaduct") && strcmp(argv[1], "tcp")))
-        errx(EXIT_FAILURE, "usage: video viaduct|tcp SECONDS BYTES");
+    if (argc != 4 || (strcmp(argv[1], "viaduct") && strcmp(argv[1], "buffers") && strcmp(argv[1], "tcp")))
+        errx(EXIT_FAILURE, "usage: video viaduct|buffers|tcp SECONDS BYTES");
 
     bool tcp = !strcmp(argv[1], "tcp");
     size_t measured = (size_t)(parse_number(argv[2]) * FPS);
+    has_own_buffers = !strcmp(argv[1], "buffers");
     frame_count = WARM_UP_FRAMES + measured;
     frame_bytes = (size_t)parse_number(argv[3]);
     shared = allocate_shared(sizeof *shared + frame_count * sizeof(double));

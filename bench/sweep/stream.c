@@ -11,8 +11,6 @@
 #include <unistd.h>
 #include <viaduct/stream.h>
 
-enum { NAP_US = 20 };
-
 static struct via_sender *sender;
 static struct via_receiver *receiver;
 static const struct via_received_frame *last;
@@ -56,13 +54,12 @@ void way_open(void)
 
 void way_post(struct lane *lane, unsigned qp, const struct message *message)
 {
+    const struct via_frame frame = {.parts = message->pieces, .part_count = 1};
     int result;
 
     (void)lane, (void)qp;
-    while ((result = via_sender_submit(sender, &(struct via_frame){.parts = message->pieces, .part_count = 1})) ==
-               -ENOTCONN ||
-           result == -ENOBUFS)
-        usleep(NAP_US);
+    while ((result = via_sender_submit(sender, &frame)) == -ENOTCONN || result == -ENOBUFS)
+        check(via_sender_wait(sender, 0, 0, VIA_FOREVER));
     check(result);
 }
 
