@@ -160,7 +160,8 @@ void frame_free(struct frame *frame);
 void format_release(struct format *format);
 
 /* route.c */
-int route_create(struct via_sender *sender, const struct via_destination *destination, struct route **route);
+/* Whatever it returns, what it has made is for route_free(). */
+int route_create(struct via_sender *sender, const struct via_destination *destination, struct route **made);
 void route_free(struct route *route);
 /* Returns a descriptor to wait for, or -1. */
 int route_keep_connected(struct route *route, uint64_t now_ns);
