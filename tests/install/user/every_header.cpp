@@ -8,6 +8,7 @@
 #include <viaduct/handler.h>
 #include <viaduct/job.h>
 #include <viaduct/layer.h>
+#include <viaduct/media.h>
 #include <viaduct/memory.h>
 #include <viaduct/nic.h>
 #include <viaduct/queue.h>
