@@ -99,9 +99,10 @@ void nic_destroy(struct via_nic *nic)
         regions_detach(engine);
     status_close(nic);
     native_fini(nic->engine->native);
-    TAP(nic, TAP_END);
     if (nic->network)
         nic->network->ops->close(nic->network);
+    TAP(nic, TAP_END); /* only now, since a link may say goodbye as it closes */
+    nic->taps = NULL;
     destroy_engines(nic->engine, nic->link);
     nic_fini(nic);
     inject_fini(nic);

@@ -1,18 +1,17 @@
-/* What RoCE's connection manager does about callers that misbehave, and at its limit. */
+/* What RoCE's connection manager does about calls that come at a bad moment, and at its limit. */
 #include <errno.h>
 
 #include "device/nic.h"
 #include "world.h"
 
-enum { PORT = 7000, CONNECTIONS_MAX = 32768 };
+enum { PORT = 7000, OWN_PORT, CONNECTIONS_MAX = 32768 };
 
 static struct world *world;
 static struct via_inbox *inboxes[2];
+static struct via_listener *listener;
 
 static void start(void)
 {
-    struct via_listener *listener;
-
     world = world_create(1, 2);
     for (unsigned i = 0; i < 2; i++) {
         world->nodes[i].has_roce = true;
@@ -85,10 +84,70 @@ static void a_call_beyond_the_limit_fails_at_once(void)
     REQUIRE(next_news(0, VIA_NEWS_ENDED) == last && describe(last).error == -ENOMEM && !describe(first).error);
 }
 
+static void a_refused_call_does_not_reach_a_later_listener(void)
+{
+    struct via_listener *late;
+    struct via_news news;
+
+    REQUIRE(!via_listener_destroy(listener) &&
+            !via_listener_create(world->nodes[1].nic,
+                                 &(struct via_listener_options){.port = PORT, .paused = true, .inbox = inboxes[1]},
+                                 &late));
+
+    struct via_call *call = dial(5);
+    while (!describe(call).error)
+        let_time_pass();
+    REQUIRE(describe(call).error == -ECONNREFUSED && !via_listener_start(late));
+    for (int i = 0; i < 100; i++)
+        let_time_pass();
+    REQUIRE(via_inbox_wait(inboxes[1], 0, &news) == -ETIMEDOUT);
+}
+
+static struct via_qp *dial_peer(unsigned node, uint16_t port)
+{
+    char host[VIA_ADDRESS_TEXT_MAX];
+    struct via_qp_options options = {0};
+    struct via_qp *qp;
+
+    REQUIRE(!via_cq_create(world->nodes[node].nic, NULL, &options.send_cq) &&
+            !via_qp_create(world->nodes[node].domain, &options, &qp) &&
+            !via_qp_dial(qp, &(struct via_dial){via_address_format(&world->nodes[!node].nic->info.address, host), port,
+                                                .own_port = OWN_PORT}));
+    node_wake(&world->nodes[node], 0);
+    return qp;
+}
+
+static void peers_meet_whenever_they_dial(void)
+{
+    world->network.latency_ns = 80 * MS;
+    REQUIRE(!via_listener_destroy(listener));
+    for (unsigned round = 0; round < 62; round++) {
+        struct via_qp *qps[2] = {dial_peer(round % 2, OWN_PORT)};
+
+        world_run(world, round < 60 ? round / 2 * 10 * MS : 100 * SECOND, NULL, NULL);
+        qps[1] = dial_peer(!(round % 2), OWN_PORT);
+        world_run(world, 2 * SECOND, NULL, NULL);
+        for (unsigned i = 0; i < 2; i++) {
+            struct via_qp_info info;
+
+            REQUIRE(!via_qp_query(qps[i], &info) && info.attr.state == VIA_QP_READY);
+        }
+    }
+}
+
+static void a_listener_is_no_peer(void)
+{
+    struct via_qp *qp = dial_peer(0, PORT);
+
+    let_time_pass();
+    REQUIRE(via_qp_dial_wait(qp, 0, NULL) == -ECONNREFUSED);
+}
+
 int main(void)
 {
-    void (*const cases[])(void) = {a_queue_pair_that_calls_again_ends_its_old_connection,
-                                   a_call_beyond_the_limit_fails_at_once};
+    void (*const cases[])(void) = {
+        a_queue_pair_that_calls_again_ends_its_old_connection, a_call_beyond_the_limit_fails_at_once,
+        a_refused_call_does_not_reach_a_later_listener, peers_meet_whenever_they_dial, a_listener_is_no_peer};
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         start();

@@ -42,8 +42,12 @@ static void advance(struct roce_qp *qp, uint32_t psn)
     if (requester->timed_ns && !psn_is_before(psn, requester->timed_psn)) {
         qp->channel->base.statistics.round_trip_ns = nic_now_ns(qp->link->nic) - requester->timed_ns;
         requester->probe_delay_ns = 2 * qp->channel->base.statistics.round_trip_ns;
+        qp->channel->answered_ns = greatest(qp->channel->answered_ns, requester->timed_ns);
         requester->timed_ns = 0;
     }
+    if (psn_is_before(requester->slowed_until, psn)) /* or in the end it would seem to lie ahead */
+        requester->slowed_until = psn;
+    qp->channel->progress_ns = qp->link->tick_ns;
     requester->acknowledged = psn;
     requester->has_progressed = true;
     requester->is_recovering = false;
@@ -214,13 +218,19 @@ void roce_take_response(struct roce_qp *qp, const struct roce_packet *packet)
     }
 }
 
+/* While that host's answers to earlier packets keep coming, ours may only be queued behind them. */
+static bool may_be_queued(const struct roce_qp *qp, uint64_t now_ns, uint64_t delay_ns)
+{
+    return now_ns < qp->channel->progress_ns + delay_ns && qp->channel->answered_ns <= qp->requester.progress_ns;
+}
+
 void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
 {
     struct roce_requester *requester = &qp->requester;
     struct via_qp *base = &qp->native.base;
     uint64_t patience_ns = greatest(qp_patience_ns(base), PATIENCE_MIN_NS);
-    uint64_t delay_ns =
-        least(greatest(requester->probe_delay_ns, PROBE_DELAY_MIN_NS), least(patience_ns / PROBES_MIN, NS_PER_S));
+    uint64_t longest_ns = least(patience_ns / PROBES_MIN, NS_PER_S);
+    uint64_t delay_ns = least(greatest(requester->probe_delay_ns, PROBE_DELAY_MIN_NS), longest_ns);
 
     if (requester->pause_ns && now_ns < requester->pause_ns) {
         qp->link->tick_ns = least(qp->link->tick_ns, requester->pause_ns);
@@ -230,6 +240,8 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
         requester->has_progressed = false;
         requester->pause_ns = 0;
         requester->progress_ns = requester->probe_ns = now_ns;
+    } else if (may_be_queued(qp, now_ns, delay_ns)) {
+        return;
     } else if (now_ns - requester->progress_ns >= patience_ns) {
         fail(qp, NAK_NOT_READY, VIA_STATUS_RETRY_EXCEEDED,
              qp->native.peer->info.counters.packets_received

@@ -391,13 +391,27 @@ static bool offer(struct roce_link *link, const struct roce_arrival *arrival, co
 {
     const struct roce_channel stranger = {.address = arrival->source};
     uint32_t reason = take_request(link, &stranger, arrival, mad);
-    if (reason == REJECT_NO_SERVICE && may_wait)
+    /* A dial from peer to peer is told to wait. A rejection could cross a repeat that is then accepted. */
+    if (reason == REJECT_NO_SERVICE && mad->plain & MAD_PEER_TO_PEER)
+        reply(link, &stranger, mad, (struct mad){.attribute = MAD_MRA, .timeout = TIMEOUT});
+    else if (reason == REJECT_NO_SERVICE && may_wait)
         return true;
-    if (reason)
+    else if (reason)
         reply(link, &stranger, mad,
               mad->attribute == MAD_REQ ? (struct mad){.attribute = MAD_REJ, .reason = reason}
                                         : (struct mad){.attribute = MAD_SIDR_REP, .reason = LOOK_UP_UNSUPPORTED});
     return false;
+}
+
+/* The request from the same call, if that is waiting for a listener; or NULL. */
+static struct roce_early_request *find_early(struct roce_link *link, const struct roce_arrival *arrival,
+                                             const struct mad *mad)
+{
+    for (struct roce_early_request *early = link->early; early < link->early + ROCE_EARLY_REQUESTS; early++)
+        if (early->end_ns && early->mad.local_id == mad->local_id &&
+            address_equals(&early->arrival.source, &arrival->source))
+            return early;
+    return NULL;
 }
 
 static void offer_first(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
@@ -406,7 +420,7 @@ static void offer_first(struct roce_link *link, const struct roce_arrival *arriv
 
     while (early != end && early->end_ns)
         early++;
-    if (!offer(link, arrival, mad, early != end && !(mad->plain & MAD_PEER_TO_PEER))) /* that asks again by itself */
+    if (find_early(link, arrival, mad) || !offer(link, arrival, mad, early != end))
         return;
     early->arrival = *arrival;
     early->arrival.bytes = memcpy(early->bytes, arrival->bytes, arrival->length);
@@ -438,7 +452,7 @@ static void take_for(struct roce_link *link, struct roce_connection *connection,
     else if (connection->is_look_up)
         return;
     else if (mad->attribute == MAD_MRA && (stage == ASKING || stage == ANSWERING))
-        set_timer(link, connection, timeout_ns(TIMEOUT),
+        set_timer(link, connection, connection->last.plain & MAD_PEER_TO_PEER ? FIRST_REPEAT_NS : timeout_ns(TIMEOUT),
                   timeout_ns(mad->timeout) + (RETRIES + 1) * timeout_ns(TIMEOUT));
     else if (mad->attribute == MAD_RTU && stage == ANSWERING)
         tell(link, connection, mad_give_message(mad), ESTABLISHED);
@@ -454,10 +468,10 @@ static void take_withdrawal(struct roce_link *link, const struct roce_arrival *a
 {
     const struct roce_channel *channel = roce_channel_find(link, &arrival->source, false);
     struct roce_connection *connection = channel ? find(link, channel, mad->local_id) : NULL;
+    struct roce_early_request *early = find_early(link, arrival, mad);
 
-    for (struct roce_early_request *early = link->early; early < link->early + ROCE_EARLY_REQUESTS; early++)
-        if (early->mad.local_id == mad->local_id && address_equals(&early->arrival.source, &arrival->source))
-            early->end_ns = 0;
+    if (early)
+        early->end_ns = 0;
     if (connection && connection->stage == DECIDING)
         tell(link, connection, mad_give_message(mad), ENDED);
     else if (!arrival->passed_on_by && mad->port)

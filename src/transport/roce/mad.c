@@ -153,6 +153,7 @@ struct roce mad_put(const struct mad *mad, uint8_t bytes[MAD_BYTES_MAX], uint32_
                         .source_qp = ROCE_MANAGEMENT_QP,
                         .target_qp = ROCE_MANAGEMENT_QP,
                         .psn = psn,
+                        .follows_qp = mad->attribute == MAD_DREQ ? mad->qp_number : 0,
                         .payload = bytes,
                         .length = length_of(mad)};
 

@@ -2,6 +2,14 @@
 #include "checksum.h"
 #include "roce.h"
 
+/* The manager's datagrams are steered by more than their queue pair. Only packets of one source keep their order. */
+static uint8_t source_for(const struct roce *roce)
+{
+    uint32_t qp_number = roce->target_qp == ROCE_MANAGEMENT_QP ? roce->follows_qp : roce->target_qp;
+
+    return qp_number ? (uint8_t)(1 + (qp_number >> QP_INDEX_BITS) % (ROCE_SLOTS - 1)) : ROCE_PLAIN_SOURCE;
+}
+
 uint8_t *roce_queue(struct roce_link *link, const struct roce_channel *channel, const struct roce *roce)
 {
     struct roce_output *output = &link->output;
@@ -10,7 +18,7 @@ uint8_t *roce_queue(struct roce_link *link, const struct roce_channel *channel, 
     if (output->count == ROCE_OUTPUT_PACKETS || output->used + length > sizeof output->bytes)
         roce_flush(link);
     output->packets[output->count++] =
-        (struct roce_queued){channel, output->used, length, roce->target_qp, roce->traffic_class};
+        (struct roce_queued){channel, output->used, length, roce->target_qp, roce->traffic_class, source_for(roce)};
     output->used += length;
     return roce_put(output->bytes + output->used - length, roce);
 }
@@ -27,18 +35,11 @@ void roce_ask_acknowledgement(struct roce_link *link)
     output->bytes[output->packets[output->count - 1].at + ROCE_WANTS_ACKNOWLEDGEMENT_AT] = 0x80;
 }
 
-/* The manager's datagrams are steered by more than their queue pair. */
-static unsigned source_for(const struct roce_queued *packet)
-{
-    return packet->target_qp == ROCE_MANAGEMENT_QP ? ROCE_PLAIN_SOURCE
-                                                   : 1 + (packet->target_qp >> QP_INDEX_BITS) % (ROCE_SLOTS - 1);
-}
-
 static bool may_follow(const struct roce_train *train, const struct roce_queued *first, const struct roce_queued *next)
 {
     return next->channel == first->channel && next->target_qp == first->target_qp &&
-           next->traffic_class == first->traffic_class && next[-1].length == first->length &&
-           next->length <= first->length && next - first < ROCE_TRAIN_PACKETS &&
+           first->target_qp != ROCE_MANAGEMENT_QP && next->traffic_class == first->traffic_class &&
+           next[-1].length == first->length && next->length <= first->length && next - first < ROCE_TRAIN_PACKETS &&
            train->length + next->length <= ROCE_TRAIN_BYTES;
 }
 
@@ -93,12 +94,12 @@ static uint32_t send_from(struct roce_link *link, const struct roce_queued *firs
     const struct roce_queued *packet = first, *end = link->output.packets + link->output.count;
     struct roce_socket *socket = link->socket;
     struct roce_train trains[ROCE_TRAINS];
-    unsigned source = source_for(first);
+    unsigned source = first->source;
     uint16_t port = socket->ops->open_source(socket, source);
     bool had_trains = socket->has_trains;
     size_t count = 0;
 
-    for (; packet != end && source_for(packet) == source && count < ROCE_TRAINS; packet += packets_in(&trains[count++]))
+    for (; packet != end && packet->source == source && count < ROCE_TRAINS; packet += packets_in(&trains[count++]))
         trains[count] = make_train(link, packet, port ? port : ROCE_PORT);
 
     int sent = socket->ops->send(socket, port ? source : ROCE_PLAIN_SOURCE, trains, count);

@@ -33,6 +33,8 @@ struct roce_channel {
     struct link_channel base;
     LIST_HEAD(, roce_connection) connections;
     LIST_ENTRY(roce_channel) entry;
+    uint64_t progress_ns; /* about when one of its queue pairs last had any */
+    uint64_t answered_ns; /* when the latest packets left that are known to have been answered */
 };
 
 /* Packet sequence numbers have 32 bits here, of which the wire has 24. */
@@ -90,7 +92,7 @@ struct roce_output {
     struct roce_queued {
         const struct roce_channel *channel;
         uint32_t at, length, target_qp;
-        uint8_t traffic_class;
+        uint8_t traffic_class, source;
     } packets[ROCE_OUTPUT_PACKETS];
     uint8_t bytes[ROCE_OUTPUT_BYTES];
 };

@@ -22,6 +22,8 @@ static uint32_t reason_of(const struct control *message, const struct via_call_p
 {
     if (message->rejection == REJECTION_BY_PROGRAM)
         return params->reject_reason ? params->reject_reason : REJECT_CONSUMER;
+    if (message->rejection == REJECTION_NOT_A_DIAL)
+        return REJECT_BAD_SERVICE_TYPE;
     return message->rejection == REJECTION_FULL ? REJECT_NO_RESOURCES : REJECT_NO_SERVICE;
 }
 
@@ -74,6 +76,8 @@ static enum rejection rejection_of(const struct mad *mad)
 {
     if (mad->reason == (mad->attribute == MAD_REJ ? REJECT_NO_SERVICE : LOOK_UP_UNSUPPORTED))
         return REJECTION_NO_LISTENER;
+    if (mad->plain && mad->reason == REJECT_BAD_SERVICE_TYPE)
+        return REJECTION_NOT_A_DIAL;
     return mad->attribute == MAD_REJ && mad->reason == REJECT_NO_RESOURCES ? REJECTION_FULL : REJECTION_BY_PROGRAM;
 }
 

@@ -49,6 +49,7 @@ struct roce {
     unsigned opcode;
     bool is_solicited, wants_acknowledgement;
     uint32_t source_qp, target_qp, psn;
+    uint32_t follows_qp; /* of a manager's datagram: the peer's queue pair whose packets it must not overtake, or 0 */
     uint8_t traffic_class;
     uint8_t headers[ROCE_HEADERS_MAX];
     size_t header_length;
