@@ -145,9 +145,9 @@ enum link_verdict wire_reserve(struct fault_tap *faults, enum link_lane lane);
 void wire_send(struct fault_tap *faults, enum link_lane lane, size_t length);
 /* Of a packet or a mailbox's word. */
 void wire_arrive(struct fault_tap *faults, struct tap_event *event);
-/* Returns when to call it next. */
 /* Returns whether it has taken the packet. */
 bool wire_delay_roce(struct fault_tap *faults, const struct roce_arrival *arrival);
+/* Returns when to call it next. */
 uint64_t wire_deliver(struct fault_tap *faults, uint64_t now_ns);
 void wire_part(struct fault_tap *faults, struct peer *peer);
 void wire_fini(struct fault_tap *faults);
