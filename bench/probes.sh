@@ -5,8 +5,8 @@ viaduct=$build/bin/viaduct
 with_device=("$viaduct" run)
 launcher=(timeout --foreground --signal KILL "$(awk -v seconds="$seconds" 'BEGIN { print 20 + 50 * seconds }')")
 
-# net-probe changes these. What is expected sets only how long a tool that counts runs.
-on_server=() server_address=127.0.0.1
+# net-probe and guest-probe change these. What is expected sets only how long a tool that counts runs.
+on_server=() on_client=() server_address=127.0.0.1
 declare -A expected=([post_us]=0.025 [ucx_post_us]=0.03 [round_trip_us]=0.4 [switch_us]=4 [woken_us]=15
                      [bytes_per_second]=30e9)
 
@@ -63,7 +63,7 @@ client_and_server() {
         kill -0 "$server" 2>/dev/null || return
         sleep 0.002
     done
-    taskset -c "$cpu_a" "${launcher[@]}" "$@" "${client_port:--p}" "$port" "$server_address" ||
+    "${on_client[@]}" taskset -c "$cpu_a" "${launcher[@]}" "$@" "${client_port:--p}" "$port" "$server_address" ||
         { status=$? && kill "$server"; }
     wait "$server" && return "$status"
 }
@@ -165,7 +165,7 @@ probe_old_kernel() {
     "probe_$1" "${@:2}"
 }
 
-# emulated PROBE...: in scripts/rxe-vm, where everything is slow, and translating the code takes a while.
+# emulated PROBE...: for guests, where everything is slow, and translating the code takes a while.
 probe_emulated() {
     local -A expected=([post_us]=20 [round_trip_us]=100 [bytes_per_second]=0.5e9)
     seconds=$(awk -v seconds="$seconds" 'BEGIN { print 8 * seconds }') "probe_$1" "${@:2}"
@@ -200,6 +200,13 @@ probe_over() {
     export here build tools peers cpu_a cpu_b ucx_bin ucx_copy conditions
     seconds=$(awk -v seconds="$seconds" -v times=$times 'BEGIN { print seconds * times }') \
         "$here/../scripts/two-hosts" "${options[@]}" "$here/net-probe" "${@:2}"
+}
+
+# guests PROBE...: one of perftest's probes or of guest-probe's, between two new guests.
+probe_guests() {
+    "$here/../scripts/install-packages" guest >&2
+    export here build seconds
+    taskset -c "$cpu_a,$cpu_b" "$here/../scripts/rxe-peer" --mtu 9000 --two-guests "$here/guest-probe" "$@"
 }
 
 # footprint COST
