@@ -24,15 +24,16 @@ void roce_slow_down(struct roce_qp *qp)
     requester->credit = 0;
 }
 
-/* The window grows by a packet for each window that is acknowledged, up to what a buffer like ours holds. The kernel
- * charges a packet up to twice its length. */
+/* The window grows by a packet for each window that is acknowledged, up to what a buffer like ours holds of such. The
+ * kernel charges a packet up to twice its length. */
 static void advance(struct roce_qp *qp, uint32_t psn)
 {
     struct roce_requester *requester = &qp->requester;
 
     requester->credit += psn - requester->acknowledged;
     if (requester->credit >= requester->window) {
-        uint32_t room = qp->link->socket->buffer_bytes / (2 * qp->mtu + 1024);
+        const struct send_queue *sq = &qp->native.base.sq;
+        uint64_t room = qp->link->socket->buffer_bytes / (2 * least(wqe_at(sq, sq->head)->length, qp->mtu) + 1024);
 
         requester->credit = 0;
         requester->window =

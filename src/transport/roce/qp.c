@@ -3,7 +3,8 @@
 
 #include "roce.h"
 
-/* With this many requests under way, one more can wait for the next pass, and so share its system call. */
+/* With this many requests under way, one more can wait for the next pass, and so share its system call. Their
+ * acknowledgement brings that pass, if the program does not. */
 enum { BUSY_REQUESTS = 4 };
 
 struct roce roce_begin(const struct roce_qp *qp, uint32_t psn)
@@ -79,8 +80,8 @@ static void transmit(struct via_qp *base, uint32_t posted)
     struct roce_qp *qp = roce_qp_of(base);
     struct engine *engine = engine_of(&base->object);
 
-    if (!posted || (base->sq.next - base->sq.head >= BUSY_REQUESTS && engine->poll_mode == LINK_PROGRAM_POLLS &&
-                    base->sq.tail - base->sq.next < ROCE_TURN_PACKETS)) {
+    if (!posted ||
+        (base->sq.next - base->sq.head >= BUSY_REQUESTS && base->sq.tail - base->sq.next < ROCE_TURN_PACKETS)) {
         roce_schedule(qp);
         return;
     }
