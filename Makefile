@@ -5,12 +5,18 @@ WERROR ?= OFF
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 1800
 SEED ?= 1
+ifneq ($(shell command -v ninja),)
 export CMAKE_GENERATOR ?= Ninja
+endif
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+MAKEFLAGS += --no-print-directory
 # Tests spend much of their time waiting, and none minds another.
 export CTEST_PARALLEL_LEVEL ?= 3
 
 # $(call build,DIRECTORY,CMAKE OPTIONS[,TARGET])
-build = cmake -S . -B $1 --log-level=WARNING -DVIADUCT_WERROR=$(WERROR) $2 && cmake --build $1 $(if $3,--target $3)
+build = cmake -S . -B $1 --log-level=NOTICE -DVIADUCT_WERROR=$(WERROR) $2 && cmake --build $1 $(if $3,--target $3)
+# CMake names whatever else is missing.
+needs_cmake = command -v cmake >/dev/null || scripts/install-packages --check minimal
 with_tests = -DVIADUCT_TESTS=ON
 # Debug keeps the assertions. gcc warns falsely about instrumented code, so here a warning is never an error.
 sanitized = $(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DVIADUCT_WERROR=OFF -DVIADUCT_SANITIZE
@@ -22,26 +28,27 @@ fuzzing = $(sanitized)=fuzzer-no-link,address,undefined -DCMAKE_C_COMPILER=clang
 .NOTPARALLEL:
 
 all:
-	@scripts/install-packages --check build
+	@$(needs_cmake)
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 
 demo:
-	@scripts/install-packages build demo
+	@scripts/install-packages build demo || scripts/install-packages --check minimal demo
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 	@scripts/demo $(BUILD)
 
-# Takes DESTDIR too. Its own build directory keeps root's files out of the everyday one.
+# Takes DESTDIR too. Under sudo it builds apart, which keeps root's files out of another user's build.
+install: directory = $(BUILD)$(shell [ -d $(BUILD) ] && [ ! -O $(BUILD) ] && echo /install)
 install:
-	@scripts/install-packages --check build manual
-	$(call build,$(BUILD)/install,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=OFF)
-	cmake --install $(BUILD)/install --prefix "$(PREFIX)"
+	@$(needs_cmake)
+	$(call build,$(directory),-DVIADUCT_TESTS=OFF -DVIADUCT_INSTALL=ON)
+	cmake --install $(directory) --prefix "$(PREFIX)"
 
+# SYSROOT holds the glibc to build against. With -pthread, what CMake has learnt of one serves for any other.
 package:
-	@scripts/install-packages build manual package
-	$(call build,$(BUILD)/install,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=ON)
-	cpack --config $(BUILD)/install/CPackConfig.cmake -G TGZ -B $(BUILD)/package
-	$(call build,$(BUILD)/install,-DVIADUCT_STANDALONE=OFF)
-	cpack --config $(BUILD)/install/CPackConfig.cmake -G DEB -B $(BUILD)/package
+	@scripts/install-packages build package
+	flags=$$(packaging/sysroot $(BUILD)/sysroot $(SYSROOT)) && \
+	$(call build,$(BUILD)/standalone,-DVIADUCT_INSTALL=ON -DVIADUCT_STANDALONE=ON -DCMAKE_C_FLAGS="$$flags -pthread $(CFLAGS)")
+	cpack --config $(BUILD)/standalone/CPackConfig.cmake -G 'TGZ;DEB' -B $(BUILD)/package
 
 test: test-plain test-asan test-tsan test-fuzz
 

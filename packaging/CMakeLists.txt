@@ -3,9 +3,14 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS viaduct vipl viaduct-cli EXPORT viaduct RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(TARGETS viaduct-verbs viaduct-check viaduct-fabric viaduct-fabric-efa LIBRARY DESTINATION lib)
+install(TARGETS viaduct-verbs viaduct-check LIBRARY DESTINATION lib)
+if(TARGET viaduct-fabric)
+  install(TARGETS viaduct-fabric viaduct-fabric-efa LIBRARY DESTINATION lib)
+endif()
 set_target_properties(vipl viaduct-verbs viaduct-check PROPERTIES INSTALL_RPATH $ORIGIN)
-set_target_properties(viaduct-cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(viaduct-cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+# The build directory has the same layout. CMake would otherwise pad run paths, with the current directory.
+set_target_properties(vipl viaduct-verbs viaduct-check viaduct-cli PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
 
 install(EXPORT viaduct NAMESPACE viaduct:: FILE viaduct-config.cmake DESTINATION lib/cmake/viaduct)
@@ -19,10 +24,12 @@ endfunction()
 install_pkg_config(viaduct "An RDMA network card made of software")
 install_pkg_config(vipl "The Virtual Interface Provider Library, on Viaduct")
 
-add_custom_command(OUTPUT man1/viaduct.1 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual $<TARGET_FILE:viaduct-cli> man1
-                   DEPENDS viaduct-cli manual viaduct.1.extra)
-add_custom_target(manual-pages ALL DEPENDS man1/viaduct.1)
-install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man1 DESTINATION share/man)
+if(viaduct_help2man)
+  add_custom_command(OUTPUT man1/viaduct.1 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual $<TARGET_FILE:viaduct-cli> man1
+                     DEPENDS viaduct-cli manual viaduct.1.extra)
+  add_custom_target(manual-pages ALL DEPENDS man1/viaduct.1)
+  install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man1 DESTINATION share/man)
+endif()
 install(FILES viaduct.7 DESTINATION share/man/man7)
 
 install(FILES viaduct.bash RENAME viaduct DESTINATION share/bash-completion/completions)
@@ -46,11 +53,12 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 # Not dpkg-shlibdeps, which would make everyone install libfabric.
-execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc)
-string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${glibc}), libjansson4, libncursesw6, libtinfo6")
+separate_arguments(flags UNIX_COMMAND "${CMAKE_C_FLAGS}")
+execute_process(COMMAND ${CMAKE_C_COMPILER} ${flags} -E -dM -include features.h -x c /dev/null OUTPUT_VARIABLE macros)
+string(REGEX MATCH "__GLIBC_MINOR__ ([0-9]+)" _ "${macros}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.${CMAKE_MATCH_1})")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 # Each is loaded, or run, only when it is first needed.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libssl3 | libssl3t64, libdeflate0, binutils")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libssl3 | libssl3t64 | libssl4, libdeflate0, binutils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libipsec-mb1 | libipsec-mb2, libfabric1, libpmix2 | libpmix2t64, perftest")
 include(CPack)

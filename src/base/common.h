@@ -13,6 +13,16 @@
  * It is no part of the API, and its symbol is one that no program's can collide with. */
 #define SHARED(name) __asm__("viaduct_private_" #name) __attribute__((visibility("default")))
 
+/* On x86-64, gcc has it only since 11. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ < 11
+#define __builtin_thread_pointer()                                                                                     \
+    ({                                                                                                                 \
+        void *thread_;                                                                                                 \
+        __asm__("mov %%fs:0, %0" : "=r"(thread_));                                                                     \
+        thread_;                                                                                                       \
+    })
+#endif
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

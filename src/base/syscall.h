@@ -2,6 +2,7 @@
  * and they are no cancellation points. */
 #pragma once
 
+#include <errno.h>
 #include <sys/syscall.h>
 
 #include "common.h"
@@ -33,6 +34,14 @@ ALWAYS_INLINE long raw_syscall(long number, const uintptr_t arguments[SYSCALL_AR
     __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5), "r"(x8) : "memory");
     return (long)x0;
 #endif
+}
+
+/* Gives such a result as libc would: a failure is -1, and sets errno. */
+static inline int syscall_result(long result)
+{
+    if (result < 0)
+        errno = (int)-result;
+    return result < 0 ? -1 : (int)result;
 }
 
 /* RAW_SYSCALL(close, fd). Signed arguments and pointers are converted. */

@@ -7,6 +7,7 @@
 #include "environment.h"
 #include "settings.h"
 #include "text.h"
+#include "json/print.h"
 
 enum format { FORMAT_SHELL, FORMAT_PLAIN = 0x100, FORMAT_JSON }; /* the last two are also the options' keys */
 
@@ -31,15 +32,6 @@ static void print_plain(const struct variable *variables)
             errx(EXIT_OWN_FAILURE, "%s has a line break in it, which --plain cannot show; use --json", each->name);
     for (; variables->name; variables++)
         printf("%s=%s\n", variables->name, variables->value);
-}
-
-static json_t *as_json(const struct variable *variables)
-{
-    json_t *object = json_object();
-    for (; variables->name; variables++)
-        if (json_object_set_new(object, variables->name, json_string(variables->value)))
-            errx(EXIT_OWN_FAILURE, "%s is not UTF-8, which --json cannot show; use --plain", variables->name);
-    return object;
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -71,7 +63,7 @@ int env_command(int argc, char **argv)
 
     const struct variable *variables = environment_complete(NULL);
     if (format == FORMAT_JSON)
-        print_json(as_json(variables));
+        environment_print_json(variables);
     else if (format == FORMAT_PLAIN)
         print_plain(variables);
     else

@@ -12,14 +12,12 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "info.h"
 #include "settings.h"
 #include "text.h"
-#include "viaduct.h"
+#include "json/print.h"
 
-static const struct limit {
-    const char *key, *label;
-    size_t offset;
-} limits[] = {
+const struct limit limits[] = {
     {"qps", "queue pairs", offsetof(struct via_limits, qps)},
     {"cqs", "completion queues", offsetof(struct via_limits, cqs)},
     {"srqs", "shared receive queues", offsetof(struct via_limits, srqs)},
@@ -35,14 +33,9 @@ static const struct limit {
     {"nics_per_host", "NICs on a host", offsetof(struct via_limits, nics_per_host)},
 };
 
-enum { LIMIT_COUNT = sizeof limits / sizeof *limits };
-_Static_assert((LIMIT_COUNT + 1) / 2 * sizeof(uint64_t) == offsetof(struct via_limits, reserved),
+const size_t limit_count = sizeof limits / sizeof *limits;
+_Static_assert((sizeof limits / sizeof *limits + 1) / 2 * sizeof(uint64_t) == offsetof(struct via_limits, reserved),
                "every limit is shown");
-
-static uint32_t limit_value(const struct via_nic_info *info, const struct limit *limit)
-{
-    return *(const uint32_t *)((const char *)&info->limits + limit->offset);
-}
 
 /* Returns 0 if one process may read and write another's memory here, else an errno value. A child tries it on its
  * parent: Yama treats that as it does two unrelated programs, and a seccomp filter may kill whoever tries. */
@@ -82,23 +75,6 @@ static void print_network(const struct via_network_info *network)
     printf("UDP buffer    %u KiB; net.core.rmem_max limits it\n", network->buffer_bytes / 1024);
 }
 
-static json_t *network_as_json(const struct via_network_info *network)
-{
-    if (!network->port)
-        return json_null();
-    if (network->roce)
-        return json_pack("{sb si sI}", "roce", true, "port", network->port, "buffer_bytes",
-                         (json_int_t)network->buffer_bytes);
-    char fingerprint[sizeof "0123456789abcdef"];
-    snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, network->key_fingerprint);
-    json_t *object = json_pack("{ss ss ss si sI ss?}", "key_file", network->key_file, "key_fingerprint", fingerprint,
-                               "cipher", network->cipher, "port", network->port, "buffer_bytes",
-                               (json_int_t)network->buffer_bytes, "fabric", network->fabric);
-    if (!object)
-        errx(EXIT_FAILURE, "the key file's name is not UTF-8, which --json cannot show");
-    return object;
-}
-
 static void print_text(const struct via_nic_info *info, const struct via_device_info *device, int process_vm_error)
 {
     char text[VIA_ADDRESS_TEXT_MAX];
@@ -117,26 +93,8 @@ static void print_text(const struct via_nic_info *info, const struct via_device_
                via_address_format(&device->gids[i].address, text));
 
     printf("\nLimits\n");
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
+    for (size_t i = 0; i < limit_count; i++)
         printf("%12u  %s\n", limit_value(info, &limits[i]), limits[i].label);
-}
-
-static json_t *as_json(const struct via_nic_info *info, const struct via_device_info *device, int process_vm_error)
-{
-    char text[VIA_ADDRESS_TEXT_MAX], host_id[sizeof "0123456789abcdef"];
-    json_t *gids = json_array(), *numbers = json_object();
-    for (uint32_t i = 0; i < VIA_GIDS && *device->gids[i].interface; i++) {
-        const struct via_nic_address *gid = &device->gids[i];
-        if (json_array_append_new(gids, json_pack("{ss ss}", "address", via_address_format(&gid->address, text),
-                                                  "interface", gid->interface)))
-            errx(EXIT_FAILURE, "the name of interface %u is not UTF-8, which --json cannot show", gid->interface_index);
-    }
-    for (size_t i = 0; i < LIMIT_COUNT; i++)
-        json_object_set_new(numbers, limits[i].key, json_integer(limit_value(info, &limits[i])));
-    snprintf(host_id, sizeof host_id, "%016" PRIx64, info->host_id);
-    return json_pack("{ss ss ss sb so so so}", "version", VIA_VERSION, "address",
-                     via_address_format(&info->address, text), "host_id", host_id, "process_vm", !process_vm_error,
-                     "network", network_as_json(&info->network), "gids", gids, "limits", numbers);
 }
 
 int info_command(int argc, char **argv)
@@ -159,7 +117,7 @@ int info_command(int argc, char **argv)
     if (via_nic_open(&options, &nic) || via_nic_query(nic, &info) || via_device_query(nic, 0, &device))
         errx(EXIT_FAILURE, "%s", printable(via_last_error()));
     if (json)
-        print_json(as_json(&info, &device, process_vm_error));
+        info_print_json(&info, &device, process_vm_error);
     else
         print_text(&info, &device, process_vm_error);
     via_nic_close(nic); /* last, since `info` points into it */

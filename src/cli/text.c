@@ -1,7 +1,6 @@
 #include "text.h"
 
 #include <ctype.h>
-#include <err.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -40,14 +39,6 @@ error_t parse_json_option(int key, char *argument, struct argp_state *state)
         return ARGP_ERR_UNKNOWN;
     *(bool *)state->input = true;
     return 0;
-}
-
-void print_json(json_t *value)
-{
-    if (json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15)))
-        err(EXIT_FAILURE, "cannot write the output");
-    putchar('\n');
-    json_decref(value);
 }
 
 const char *skip_blanks(const char *text)

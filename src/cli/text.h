@@ -1,7 +1,6 @@
 #pragma once
 
 #include <argp.h>
-#include <jansson.h>
 #include <stdint.h>
 
 /* A copy that is safe for a terminal: control characters become '?'. It lasts until the next call. */
@@ -15,5 +14,3 @@ const char *read_size(const char **text, uint32_t *size);
 /* For a command whose only option of its own is --json. The parser sets the bool that is its input. */
 extern const struct argp_option json_option[];
 error_t parse_json_option(int key, char *argument, struct argp_state *state);
-/* Prints a value on stdout, and frees it. */
-void print_json(json_t *value);

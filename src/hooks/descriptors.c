@@ -40,6 +40,18 @@ bool descriptors_intercept(long call, uintptr_t *arguments, long *result)
     }
 }
 
+static int older_close_range(unsigned first, unsigned last, int flags)
+{
+    return syscall_result(RAW_SYSCALL(close_range, first, last, flags));
+}
+
+static void older_closefrom(int first)
+{
+    if (RAW_SYSCALL(close_range, first, UINT_MAX, 0))
+        for (int fd = first, end = getdtablesize(); fd < end; fd++)
+            RAW_SYSCALL(close, fd);
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones */
 
 /* It may block, and so does not keep us waiting in turn. */
@@ -53,7 +65,7 @@ HOOK void closefrom(int first)
 {
     bool held = fd_exclude();
 
-    NEXT(closefrom)((int)fd_close_around(first < 0 ? 0 : (unsigned)first, INT_MAX));
+    NEXT_SINCE("2.34", closefrom, older_closefrom)((int)fd_close_around(first < 0 ? 0 : (unsigned)first, INT_MAX));
     fd_release(held);
 }
 
@@ -64,7 +76,7 @@ HOOK int close_range(unsigned first, unsigned last, int flags)
     long result;
 
     if (!descriptors_intercept(SYS_close_range, arguments, &result))
-        result = NEXT(close_range)((unsigned)arguments[0], last, flags);
+        result = NEXT_SINCE("2.34", close_range, older_close_range)((unsigned)arguments[0], last, flags);
     fd_release(held);
     return (int)result;
 }

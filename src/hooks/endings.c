@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "base/syscall.h"
 
 #define ENDING(call) (process_prepare_to_end(PROCESS_ENDS), call, __builtin_unreachable())
 /* A handler of SIGABRT may carry on, and an exec may fail. */
@@ -13,6 +14,11 @@
 
 /* assert.h has it only without NDEBUG. */
 _Noreturn void __assert_fail(const char *claim, const char *file, unsigned line, const char *function);
+
+static int older_execveat(int directory, const char *path, char *const words[], char *const environment[], int flags)
+{
+    return syscall_result(RAW_SYSCALL(execveat, directory, path, words, environment, flags));
+}
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones */
 
@@ -47,7 +53,7 @@ HOOK int execve(const char *path, char *const words[], char *const environment[]
 
 HOOK int execveat(int directory, const char *path, char *const words[], char *const environment[], int flags)
 {
-    return LIKELY_ENDING(NEXT(execveat)(directory, path, words, environment, flags));
+    return LIKELY_ENDING(NEXT_SINCE("2.34", execveat, older_execveat)(directory, path, words, environment, flags));
 }
 
 HOOK int fexecve(int fd, char *const words[], char *const environment[])

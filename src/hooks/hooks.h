@@ -8,7 +8,9 @@
 
 #undef _FORTIFY_SOURCE /* it would define some of them inline */
 
+#include <gnu/libc-version.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/common.h"
 
@@ -26,6 +28,15 @@ void *next_find(struct next *next);
         void *found_ = atomic_load_explicit(&entry_.function, memory_order_relaxed);                                   \
         (__typeof__(&(function_)))(UNLIKELY(!found_) ? next_find(&entry_) : found_);                                   \
     })
+
+/* For a function that glibc has had only since that release. With an older one, `older` stands in for it: a program
+ * that looks for the name finds ours, and takes it to work. */
+#if __GLIBC_PREREQ(2, 34)
+#define NEXT_SINCE(release, function, older) ((void)(older), NEXT(function))
+#else
+#define NEXT_SINCE(release, function, older)                                                                           \
+    (strverscmp(gnu_get_libc_version(), release) < 0 ? (older) : NEXT(function))
+#endif
 
 #define HOOK __attribute__((visibility("default")))
 /* A second name for a hook. On 64-bit systems, the large-file forms are the plain ones. */

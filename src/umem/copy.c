@@ -10,6 +10,21 @@
 void *(*libc_memcpy)(void *, const void *, size_t);
 size_t libc_memcpy_max = SIZE_MAX;
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+/* As __builtin_cpu_is("amdfam19h"), which gcc has only since 10.3. */
+static bool is_amd_family_19h(void)
+{
+    unsigned signature, unused;
+
+    if (!__builtin_cpu_is("amd"))
+        return false;
+    __cpuid(1, signature, unused, unused, unused);
+    return (signature >> 8 & 0xf) + (signature >> 20 & 0xff) == 0x19;
+}
+#endif
+
 /* Not whichever comes first. A card's accesses are hidden from the program's sanitizers, which would take ours for
  * races, or for uses of memory that it has freed. */
 void copy_prepare(void)
@@ -19,7 +34,7 @@ void copy_prepare(void)
     libc_memcpy = libc ? dlsym(libc, "memcpy") : (void *)memcpy;
 #if defined(__x86_64__)
     /* For more than that, glibc may use `rep movsb`, which on this family reads a neighbouring core's lines slowly. */
-    if (__builtin_cpu_is("amdfam19h"))
+    if (is_amd_family_19h())
         libc_memcpy_max = 2048;
 #endif
 }

@@ -242,6 +242,16 @@ struct report {
     uint32_t done, total;
 };
 
+static inline bool measures(const struct report *report, enum measure measure)
+{
+    return report->options->measures & 1U << measure;
+}
+
+static inline double messages_per_second(const struct point *point)
+{
+    return (double)point->throughput.messages / point->throughput.seconds;
+}
+
 void report_begin(struct report *report, const struct options *options, const struct session *session, uint32_t points);
 void report_progress(const struct report *report, const struct point *point);
 void report_point(struct report *report, const struct point *point);

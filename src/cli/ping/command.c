@@ -8,6 +8,7 @@
 #include "ping.h"
 #include "settings.h"
 #include "text.h"
+#include "json/print.h"
 
 enum { KEY_LISTEN = 0x100, KEY_PORT, KEY_COUNT, KEY_JSON };
 enum { DEFAULT_PORT = 24000, COUNT_MAX = 10000000 }; /* the port is just below those that NICs pick from */
@@ -24,7 +25,7 @@ static bool is_fabric(const struct via_peer_info *peer)
     return !strcmp(peer->link, "fabric");
 }
 
-static uint32_t mtu_of(const struct via_peer_info *peer)
+uint32_t mtu_of(const struct via_peer_info *peer)
 {
     enum { UDP_OVER_IPV4 = 28, UDP_OVER_IPV6 = 48 };
     struct in6_addr address;
@@ -34,7 +35,7 @@ static uint32_t mtu_of(const struct via_peer_info *peer)
     return peer->path.datagram_bytes + (IN6_IS_ADDR_V4MAPPED(&address) ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
 }
 
-static bool is_network(const struct via_peer_info *peer)
+bool is_network(const struct via_peer_info *peer)
 {
     return strcmp(peer->link, "shm") != 0;
 }
@@ -63,25 +64,6 @@ static void print_text(const struct findings *findings)
     printf("MTU         %u\n", mtu_of(peer));
     print_loss("Loss out", findings->outward);
     print_loss("Loss back", findings->inward);
-}
-
-static json_t *way_as_json(struct way way)
-{
-    return json_pack("{sI sI}", "sent", (json_int_t)way.sent, "lost", (json_int_t)way.lost);
-}
-
-static json_t *as_json(const struct findings *findings)
-{
-    const struct via_peer_info *peer = &findings->peer;
-    char text[VIA_ADDRESS_TEXT_MAX];
-    json_t *object = json_pack("{ss ss si s{sf sf sf}}", "address", via_address_format(&peer->address, text), "link",
-                               peer->link, "round_trips", (int)findings->round_trips, "round_trip_us", "least",
-                               findings->least_us, "median", findings->median_us, "most", findings->most_us);
-    if (is_network(peer))
-        json_object_update_new(object, json_pack("{sb si so so}", "encrypted", !peer->path.unprotected, "mtu",
-                                                 (int)mtu_of(peer), "out", way_as_json(findings->outward), "back",
-                                                 way_as_json(findings->inward)));
-    return object;
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -129,7 +111,7 @@ int ping_command(int argc, char **argv)
 
     struct findings findings = ping_call(options.host, options.port, options.count);
     if (options.json)
-        print_json(as_json(&findings));
+        findings_print_json(&findings);
     else
         print_text(&findings);
     return EXIT_SUCCESS;

@@ -49,3 +49,7 @@ struct via_peer_info end_peer(struct end *end);
 /* Each exits on failure. A `count` of 0 stands for as many as are quickly done. */
 _Noreturn void ping_listen(uint16_t port);
 struct findings ping_call(const char *host, uint16_t port, uint32_t count);
+
+/* command.c */
+bool is_network(const struct via_peer_info *peer);
+uint32_t mtu_of(const struct via_peer_info *peer);

@@ -9,6 +9,7 @@
 #include "commands.h"
 #include "stat.h"
 #include "text.h"
+#include "json/print.h"
 
 enum { LOOKS = 5, LOOK_US = 300000 };
 
@@ -81,7 +82,7 @@ int stat_command(int argc, char **argv)
 
     struct via_survey *survey = take_fresh_survey();
     if (json)
-        print_json(survey_as_json(survey));
+        survey_print_json(survey);
     else
         print_tables(survey);
     via_survey_free(survey);

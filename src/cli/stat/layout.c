@@ -1,4 +1,5 @@
 /* Fitting a table into lines. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <wchar.h>

@@ -1,7 +1,6 @@
 /* viaduct stat and viaduct top: the same four tables, printed once or drawn again and again. */
 #pragma once
 
-#include <jansson.h>
 #include <stdbool.h>
 #include <viaduct/status.h>
 
@@ -61,6 +60,3 @@ const char *state_name(enum via_qp_state state);
  * left out, the last line says so. Returns how many rows it showed. */
 size_t table_show(const struct table *table, size_t first, size_t width, size_t height,
                   void (*put)(const char *line, enum style style));
-
-/* json.c */
-json_t *survey_as_json(const struct via_survey *survey);

@@ -8,7 +8,8 @@
 
 #include "viaduct/check.h"
 
-static struct {
+/* Volatile, since the compiler takes it that dlsym() cannot call back into this file. */
+static volatile struct {
     __typeof__(malloc) *malloc, *valloc, *pvalloc;
     __typeof__(calloc) *calloc, *memalign, *aligned_alloc;
     __typeof__(posix_memalign) *posix_memalign;
@@ -23,13 +24,21 @@ static size_t page_size;
 
 #define FIND(function) (next.function = dlsym(RTLD_NEXT, #function))
 
-/* At the first call, which comes before any second thread. dlsym() allocates only if it fails. */
+/* Before glibc 2.34, dlsym() calls calloc(), and does without if that fails. */
+static void *refuse(size_t count, size_t size)
+{
+    (void)count, (void)size;
+    return NULL;
+}
+
+/* At the first call, which comes before any second thread. */
 static void find_next(void)
 {
-    if (next.free)
+    if (next.calloc)
         return;
-    FIND(malloc), FIND(valloc), FIND(pvalloc), FIND(calloc), FIND(memalign), FIND(aligned_alloc);
-    FIND(posix_memalign), FIND(realloc), FIND(free);
+    next.calloc = refuse;
+    FIND(malloc), FIND(valloc), FIND(pvalloc), FIND(memalign), FIND(aligned_alloc);
+    FIND(posix_memalign), FIND(realloc), FIND(free), FIND(calloc);
 }
 
 static __attribute__((constructor)) void start(void)

@@ -34,13 +34,13 @@ int channel_create(struct channel **result)
     error = via_inbox_create(cm_devices()->nic, &channel->inbox);
     if (!error && (channel->cm.fd = via_inbox_fd(channel->inbox)) < 0)
         error = channel->cm.fd;
-    if (!error)
-        error = handle_add(&channel->handle, HANDLE_CHANNEL, &channel->cm);
-    if (error)
+    if (error) {
         free_if_unused(channel);
-    else
-        *result = channel;
-    return error;
+        return error;
+    }
+    handle_add(&channel->handle, HANDLE_CHANNEL, &channel->cm);
+    *result = channel;
+    return 0;
 }
 
 struct channel *channel_find(struct rdma_event_channel *cm)

@@ -4,12 +4,13 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
 
 #include "../verbs/bridge.h"
 #include "../verbs/port.h"
+#include "base/hash_table.h"
 #include "base/range.h"
 
 /* Whatever we define of this header is exported. */
@@ -26,7 +27,7 @@ enum { CM_PORT = 1, PRIVATE_DATA_MAX = 196 };
 enum handle_kind { HANDLE_CHANNEL, HANDLE_ID, HANDLE_EVENT, HANDLE_QP };
 
 struct handle {
-    UT_hash_handle hh;
+    struct hash_entry entry;
     const void *pointer; /* NULL unless it is listed */
     enum handle_kind kind;
 };
@@ -47,7 +48,7 @@ void cm_announce_acknowledgement(void);
 /* Hooks into verbs and fork(), the first time. */
 void cm_join_process(void);
 
-int handle_add(struct handle *handle, enum handle_kind kind, const void *pointer);
+void handle_add(struct handle *handle, enum handle_kind kind, const void *pointer);
 void handle_remove(struct handle *handle);
 /* NULL for a pointer that is garbled, stale, or from before a fork(). */
 struct handle *handle_find(enum handle_kind kind, const void *pointer);

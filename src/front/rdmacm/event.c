@@ -85,15 +85,14 @@ int event_take(struct channel *channel, struct rdma_cm_event **result)
     if (!event)
         return refuse_memory();
 
-    /* First, since news that has been taken cannot be put back. */
-    int error = handle_add(&event->handle, HANDLE_EVENT, &event->cm);
-    while (!error && !(error = via_inbox_wait(channel->inbox, 0, &news)) && !translate(&news, event))
+    int error;
+    while (!(error = via_inbox_wait(channel->inbox, 0, &news)) && !translate(&news, event))
         continue;
     if (error) {
-        handle_remove(&event->handle);
         free(event);
         return error;
     }
+    handle_add(&event->handle, HANDLE_EVENT, &event->cm);
     event->owner->unacknowledged++;
     event->owner->last_event = event->cm.event;
     leave_clue(&event->cm);

@@ -92,13 +92,13 @@ int id_create(struct channel *channel, struct via_call *call, enum rdma_port_spa
     int error = join_channel(id, channel);
     if (!error && is_efa())
         error = via_fail(-ENODEV, "rdma_cm does not work on an EFA");
-    if (!error)
-        error = handle_add(&id->handle, HANDLE_ID, &id->cm);
-    if (error)
+    if (error) {
         id_destroy(id);
-    else
-        *result = id;
-    return error;
+        return error;
+    }
+    handle_add(&id->handle, HANDLE_ID, &id->cm);
+    *result = id;
+    return 0;
 }
 
 int id_enter_as(const char *call, struct rdma_cm_id *cm, struct id **id)

@@ -6,7 +6,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
 static _Thread_local int cancel_state;
 
-static struct handle *handles;
+static struct hash_table handles;
 
 static _Thread_local const char *current_call = "rdma_cm";
 
@@ -62,7 +62,7 @@ static void start_afresh(void)
 {
     pthread_mutex_init(&lock, NULL);
     pthread_cond_init(&acknowledged, NULL);
-    handles = NULL;
+    handles = (struct hash_table){0};
     devices_leave_to_parent();
     channels_leave_to_parent();
 }
@@ -82,33 +82,28 @@ void cm_join_process(void)
     pthread_once(&once, join_process);
 }
 
-int handle_add(struct handle *handle, enum handle_kind kind, const void *pointer)
+void handle_add(struct handle *handle, enum handle_kind kind, const void *pointer)
 {
     handle->pointer = pointer;
     handle->kind = kind;
-    HASH_ADD_PTR(handles, pointer, handle);
-    if (handle->hh.tbl)
-        return 0;
-    handle->pointer = NULL;
-    return refuse_memory();
+    hash_table_add(&handles, &handle->entry, (uintptr_t)pointer);
 }
 
 void handle_remove(struct handle *handle)
 {
-    if (handle->pointer && handles)
-        HASH_DEL(handles, handle);
+    if (handle->pointer && handles.count)
+        hash_table_remove(&handles, &handle->entry);
     handle->pointer = NULL;
 }
 
 struct handle *handle_find(enum handle_kind kind, const void *pointer)
 {
-    struct handle *handle;
+    struct handle *handle = HASH_RECORD(hash_table_find(&handles, (uintptr_t)pointer), struct handle, entry);
 
-    HASH_FIND_PTR(handles, &pointer, handle);
     return handle && handle->kind == kind ? handle : NULL;
 }
 
 struct handle *handle_next(const struct handle *handle)
 {
-    return handle ? handle->hh.next : handles;
+    return HASH_RECORD(handle ? handle->entry.newer : handles.oldest, struct handle, entry);
 }

@@ -173,9 +173,7 @@ static int adopt(struct rdma_cm_id *cm, struct ibv_qp *qp)
         result = advance(id, qp, id_is_datagram(id) ? IBV_QPS_RTS : IBV_QPS_INIT);
     if (!result) {
         handle_remove(&id->qp_handle);
-        result = handle_add(&id->qp_handle, HANDLE_QP, qp);
-    }
-    if (!result) {
+        handle_add(&id->qp_handle, HANDLE_QP, qp);
         cm->pd = qp->pd;
         cm->qp = qp;
     }

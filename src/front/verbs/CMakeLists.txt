@@ -1,10 +1,7 @@
-# Only rdma-core's headers are used: this library stands in for its code.
-pkg_check_modules(rdma REQUIRED libibverbs librdmacm)
-
 file(GLOB sources CONFIGURE_DEPENDS *.c *.S files/*.c files/*.S netlink/*.c efa/*.c ../rdmacm/*.c)
 add_library(viaduct-verbs SHARED ${sources})
-target_include_directories(viaduct-verbs SYSTEM PRIVATE ${rdma_INCLUDE_DIRS})
-target_link_libraries(viaduct-verbs PRIVATE viaduct Threads::Threads ${CMAKE_DL_LIBS})
+# Only rdma-core's headers are used: this library stands in for its code.
+target_link_libraries(viaduct-verbs PRIVATE viaduct viaduct_rdma Threads::Threads ${CMAKE_DL_LIBS})
 # Merging the loads of members that were just stored one by one would stall the processor.
 target_compile_options(viaduct-verbs PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-vectorize -fno-tree-slp-vectorize>)
 # Sanitizers call getrlimit() while they start, before instrumented code can run.

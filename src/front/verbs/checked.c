@@ -39,7 +39,7 @@ void checked_request(const struct qp *qp, const struct via_piece *pieces, uint32
 
 static void note_use(struct ah *ah, const struct qp *qp)
 {
-    ah->last_user = object_of(qp)->key.value;
+    ah->last_user = (uintptr_t)object_of(qp)->native.qp;
     ah->last_poll = ((const struct cq *)qp->verbs.send_cq)->polls;
 }
 

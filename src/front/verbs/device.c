@@ -153,7 +153,7 @@ int ibv_close_device(struct ibv_context *context)
     if (ours->nic->inherited) /* one of the parent's threads may have held it */
         pthread_mutex_init(&context->mutex, NULL);
     nic_remove_context(ours);
-    bool leaves_handles = ours->objects;
+    bool leaves_handles = ours->objects.count;
     object_destroy_all(ours);
     event_drop_rest(ours);
     nic_recover(ours->nic, ours->device);

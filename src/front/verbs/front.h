@@ -3,15 +3,17 @@
 #pragma once
 
 #include <errno.h>
+#include <stdalign.h>
 #include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
 #include <viaduct/check.h>
 #include <viaduct/fault.h>
 #include <viaduct/status.h>
 
 #include "base/fd.h"
+#include "base/hash_table.h"
 #include "base/lock.h"
 #include "base/range.h"
 #include "bridge.h"
@@ -147,7 +149,7 @@ struct context {
     _Atomic bool is_of_cm;
     _Atomic unsigned cm_ids;
     /* The context's lock guards these, and the lists and counts in its objects. */
-    struct object *objects; /* a hash table by key */
+    struct hash_table objects;
     uint32_t last_number;
     TAILQ_HEAD(, event) events;
     pthread_cond_t acknowledged;
@@ -185,16 +187,11 @@ enum object_kind {
     OBJECT_KINDS,
 };
 
-struct object_key {
-    uint64_t kind, value; /* a region's key; the native pointer of a completion queue or a queue pair; or the handle */
-};
-
 enum { OBJECT_USES_MAX = 4, COMPLETION_EVENT = -1 };
 
 /* Lies just before the `handle`: the struct ibv_pd, ibv_cq and so on that the program holds. */
 struct object {
-    UT_hash_handle hh;
-    struct object_key key;
+    alignas(max_align_t) struct hash_entry entry; /* so that the handle is aligned as malloc() would have it */
     struct context *context;
     enum object_kind kind;
     uint32_t number;    /* what belongs in the handle's member `handle`, if it has one */
@@ -347,7 +344,7 @@ int limit_check_qp(const struct ibv_qp_init_attr_ex *init);
 
 /* ---- qp.c ---- */
 
-enum { OPCODES = IBV_WR_ATOMIC_WRITE + 1, SEND_FLAGS = IBV_SEND_INLINE * 2 - 1 };
+enum { OPCODES = WR_ATOMIC_WRITE + 1, SEND_FLAGS = IBV_SEND_INLINE * 2 - 1 };
 
 /* The requests between ibv_wr_start() and ibv_wr_complete(). */
 struct wr_batch {

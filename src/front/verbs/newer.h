@@ -1,15 +1,29 @@
-/* What libibverbs has gained since release 44, the oldest whose header we build with. A newer header declares some of
+/* What libibverbs has gained since release 39, the oldest whose header we build with. A newer header declares some of
  * it, so the names here are our own, and each function takes its real one from a label. */
 #pragma once
 
 #include <infiniband/verbs.h>
 
+#define WR_ATOMIC_WRITE ((enum ibv_wr_opcode)15)
+#define WC_ATOMIC_WRITE ((enum ibv_wc_opcode)9)
+
 enum {
+    QP_EX_WITH_ATOMIC_WRITE = 1 << 12,
     ACCESS_FLUSH_GLOBAL = 1 << 8,
     ACCESS_FLUSH_PERSISTENT = 1 << 9,
     ODP_SUPPORT_ATOMIC_WRITE = 1 << 7,
     PARENT_DOMAIN_ALLOW_CC_UNPROTECTED_ALLOC = 1 << 2,
 };
+
+/* The members of struct ibv_qp_ex that follow wr_abort. */
+struct newer_qp_calls {
+    void (*wr_atomic_write)(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, const void *value);
+};
+
+static inline struct newer_qp_calls *newer_qp_calls(struct ibv_qp_ex *qp)
+{
+    return (void *)((char *)qp + offsetof(struct ibv_qp_ex, wr_abort) + sizeof qp->wr_abort);
+}
 
 enum mr_init_mask {
     REG_MR_IOVA = 1 << 0,

@@ -132,7 +132,7 @@ void nic_announce(struct nic *nic, unsigned device, enum ibv_event_type type)
 static bool holds_device(struct context *context)
 {
     int cancel_state = context_lock(context);
-    bool holds = !context->is_of_cm || context->cm_ids || HASH_COUNT(context->objects) > 1;
+    bool holds = !context->is_of_cm || context->cm_ids || context->objects.count > 1;
     context_unlock(context, cancel_state);
     return holds;
 }

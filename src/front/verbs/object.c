@@ -129,6 +129,7 @@ static int release(struct object *object)
     }
 }
 
+/* A region's key; the native pointer of a completion queue or a queue pair; or else the object's address. */
 static uintptr_t key_of(const struct object *object)
 {
     if (object->kind == OBJECT_MR)
@@ -136,26 +137,31 @@ static uintptr_t key_of(const struct object *object)
     return object->kind == OBJECT_CQ || object->kind == OBJECT_QP ? (uintptr_t)object->native.any : (uintptr_t)object;
 }
 
-static int remember(struct object *object)
+static uint64_t key_in_table(enum object_kind kind, uintptr_t key)
+{
+    return key * OBJECT_KINDS + kind;
+}
+
+static struct object *object_at(struct hash_entry *entry)
+{
+    return HASH_RECORD(entry, struct object, entry);
+}
+
+static void remember(struct object *object)
 {
     struct context *context = object->context;
-    object->key = (struct object_key){object->kind, key_of(object)};
+    uint64_t key = key_in_table(object->kind, key_of(object));
     int cancel_state = context_lock(context);
     *number_in_handle(object) = object->number = ++context->last_number;
-    HASH_ADD(hh, context->objects, key, sizeof object->key, object);
-    bool added = object->hh.tbl;
+    hash_table_add(&context->objects, &object->entry, key);
     context_unlock(context, cancel_state);
-    if (added)
-        return 0;
-    release(object);
-    return refuse_memory();
 }
 
 static void forget(struct object *object)
 {
     struct context *context = object->context;
     int cancel_state = context_lock(context);
-    HASH_DEL(context->objects, object);
+    hash_table_remove(&context->objects, &object->entry);
     event_drop_all(object);
     context_unlock(context, cancel_state);
     object_drop_uses(object + 1);
@@ -163,10 +169,10 @@ static void forget(struct object *object)
 
 void *object_finish(void *handle, int result)
 {
-    if (!result)
-        result = remember(object_of(handle));
-    if (!result)
+    if (!result) {
+        remember(object_of(handle));
         return handle;
+    }
     const char *call = names[object_of(handle)->kind].creator;
     object_drop_uses(handle);
     free(object_of(handle));
@@ -175,12 +181,7 @@ void *object_finish(void *handle, int result)
 
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key)
 {
-    struct object_key wanted;
-    struct object *object;
-    memset(&wanted, 0, sizeof wanted);
-    wanted.kind = kind;
-    wanted.value = key;
-    HASH_FIND(hh, context->objects, &wanted, sizeof wanted, object);
+    struct object *object = object_at(hash_table_find(&context->objects, key_in_table(kind, key)));
     return object ? object + 1 : NULL;
 }
 
@@ -209,7 +210,8 @@ static int check_unused(const struct object *object)
         return via_fail(-EBUSY, "the queue pair is still attached to a multicast group");
     if (!object->users)
         return 0;
-    for (const struct object *user = object->context->objects; user; user = user->hh.next)
+    for (const struct object *user = object_at(object->context->objects.oldest); user;
+         user = object_at(user->entry.newer))
         for (int i = 0; i < OBJECT_USES_MAX; i++)
             if (user->uses[i] == object + 1)
                 return via_fail(-EBUSY, "a %s still uses the %s, and must go first", names[user->kind].noun,
@@ -281,23 +283,18 @@ void free_later(void *memory)
     free(atomic_exchange(&kept[count++ % KEPT_HANDLES], memory));
 }
 
-static int later_kinds_first(const struct object *left, const struct object *right)
-{
-    return (int)right->kind - (int)left->kind;
-}
-
 void object_destroy_all(struct context *context)
 {
-    int cancel_state = context_lock(context);
-    HASH_SORT(context->objects, later_kinds_first);
-    context_unlock(context, cancel_state);
-    while (context->objects) {
-        const UT_hash_table *table = context->objects->hh.tbl;
-        struct object *last = ELMT_FROM_HH(table, table->tail);
-        if (last->kind == OBJECT_QP)
-            qp_leave_groups((struct qp *)(last + 1));
-        release(last);
-        forget(last);
-        free_later(last);
+    for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
+        for (struct object *object = object_at(context->objects.newest), *older; object; object = older) {
+            older = object_at(object->entry.older);
+            if (object->kind != kind)
+                continue;
+            if (kind == OBJECT_QP)
+                qp_leave_groups((struct qp *)(object + 1));
+            release(object);
+            forget(object);
+            free_later(object);
+        }
     }
 }

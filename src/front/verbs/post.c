@@ -15,7 +15,7 @@ enum {
     WRITES = 1 << IBV_WR_RDMA_WRITE | 1 << IBV_WR_RDMA_WRITE_WITH_IMM,
     FETCHES = 1 << IBV_WR_RDMA_READ | 1 << IBV_WR_ATOMIC_CMP_AND_SWP | 1 << IBV_WR_ATOMIC_FETCH_AND_ADD,
     WINDOWS = 1 << IBV_WR_BIND_MW | 1 << IBV_WR_LOCAL_INV,
-    RELIABLE = SENDS | WRITES | WINDOWS | 1 << IBV_WR_SEND_WITH_INV | 1 << IBV_WR_ATOMIC_WRITE,
+    RELIABLE = SENDS | WRITES | WINDOWS | 1 << IBV_WR_SEND_WITH_INV | 1 << WR_ATOMIC_WRITE,
 };
 
 const struct operation operations[OPCODES] = {
@@ -29,7 +29,7 @@ const struct operation operations[OPCODES] = {
     [IBV_WR_LOCAL_INV] = {VIA_OP_INVALIDATE, 0},
     [IBV_WR_BIND_MW] = {VIA_OP_BIND, 0},
     [IBV_WR_SEND_WITH_INV] = {VIA_OP_SEND, VIA_INVALIDATE},
-    [IBV_WR_ATOMIC_WRITE] = {VIA_OP_ATOMIC_WRITE, 0},
+    [WR_ATOMIC_WRITE] = {VIA_OP_ATOMIC_WRITE, 0},
 };
 
 uint32_t post_opcodes(enum ibv_qp_type type)

@@ -5,7 +5,7 @@
 
 /* An IBV_QP_EX_WITH_ flag is the bit of its opcode, but for this one. */
 static_assert(IBV_QP_EX_WITH_SEND_WITH_INV == 1 << IBV_WR_SEND_WITH_INV, "flags pass through unconverted");
-enum { ATOMIC_WRITE_FLAG = IBV_QP_EX_WITH_ATOMIC_WRITE, ATOMIC_WRITE_BIT = 1 << IBV_WR_ATOMIC_WRITE };
+enum { ATOMIC_WRITE_BIT = 1 << WR_ATOMIC_WRITE };
 
 static struct wr_batch *batch_of(struct ibv_qp_ex *qp)
 {
@@ -173,7 +173,7 @@ static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t key, uint64_t add
 
 static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, const void *value)
 {
-    begin_remote(qp, IBV_WR_ATOMIC_WRITE, key, address);
+    begin_remote(qp, WR_ATOMIC_WRITE, key, address);
     wr_set_inline_data(qp, (void *)value, sizeof(uint64_t));
 }
 
@@ -247,7 +247,7 @@ static void fill_calls(struct ibv_qp_ex *qp)
     qp->wr_rdma_read = wr_rdma_read;
     qp->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
     qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
-    qp->wr_atomic_write = wr_atomic_write;
+    newer_qp_calls(qp)->wr_atomic_write = wr_atomic_write;
     qp->wr_local_inv = wr_local_inv;
     qp->wr_bind_mw = wr_bind_mw;
     qp->wr_set_sge = wr_set_sge;
@@ -261,8 +261,9 @@ static void fill_calls(struct ibv_qp_ex *qp)
 int wr_batch_prepare(struct qp *qp, uint64_t operation_flags)
 {
     const struct ibv_qp_cap *cap = &qp->granted;
-    uint64_t opcodes = operation_flags & ATOMIC_WRITE_FLAG ? operation_flags ^ (ATOMIC_WRITE_FLAG | ATOMIC_WRITE_BIT)
-                                                           : operation_flags;
+    uint64_t opcodes = operation_flags & QP_EX_WITH_ATOMIC_WRITE
+                           ? operation_flags ^ (QP_EX_WITH_ATOMIC_WRITE | ATOMIC_WRITE_BIT)
+                           : operation_flags;
     if (operation_flags & ATOMIC_WRITE_BIT || opcodes & ~(uint64_t)wr_opcodes(qp->verbs.qp_type))
         return -EOPNOTSUPP;
 

@@ -11,7 +11,7 @@ enum { CRYPTO_KEY_BYTES = 32, CRYPTO_HASH_BYTES = 32, CRYPTO_TAG_BYTES = 16 };
 /* Comes before everything else here; any thread may call it again. It opens files, so hold no lock.
  * Returns 0, or -ELIBACC and a `reason` that lasts until the thread's next call, which tries anew. */
 int crypto_load(const char **reason);
-/* libcrypto outlasts exit(), unless the program started it before we did, or shuts it down. If that is about to end
+/* libcrypto outlasts exit(), unless the program had it before we did, or shuts it down. If that is about to end
  * encryption, `callback` runs first. */
 void crypto_on_end(void (*callback)(void));
 

@@ -6,12 +6,11 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "link/crypto/crypto.h"
-
-#define LIBCRYPTO "libcrypto.so.3"
 
 struct libcrypto libcrypto;
 
@@ -62,7 +61,19 @@ static void before_clean_up(void)
         pthread_rwlock_unlock(&in_use);
 }
 
-static bool find_functions(void)
+/* What we use of the two is the same, so either serves any build. The release of our headers is tried first, and last,
+ * so that dlerror() tells of that one. */
+static void *open_library(int flags)
+{
+    static const char *const names[] = {"libcrypto.so.3", "libcrypto.so.4"};
+    void *library = NULL;
+
+    for (int tries = 0; tries < 3 && !library; tries++)
+        library = dlopen(names[(tries + (OPENSSL_VERSION_MAJOR > 3)) % 2], RTLD_NOW | RTLD_LOCAL | flags);
+    return library;
+}
+
+static bool find_functions(void *library)
 {
     static const struct {
         const char *name;
@@ -73,9 +84,6 @@ static bool find_functions(void)
 #undef ENTRY
     };
 
-    void *library = dlopen(LIBCRYPTO, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return false;
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         void *function = dlsym(library, functions[i].name);
         if (!function)
@@ -108,23 +116,43 @@ static bool warm_up(void)
            crypto_derive(random, shared, sizeof shared, derived, sizeof derived);
 }
 
+/* OpenSSL 4 cleans up only for a program that has called OPENSSL_cleanup(). It does so in its destructor, which may
+ * come before ours, and gives no notice. */
+static bool listen_for_clean_up(void *library, bool is_programs)
+{
+    int (*on_clean_up)(void (*)(void)) = dlsym(library, "OPENSSL_atexit");
+
+    if (on_clean_up)
+        return on_clean_up(before_clean_up);
+    dlerror();
+    return !is_programs || !atexit(before_clean_up);
+}
+
 /* A failure may pass, as a want of descriptors does, and so the next call carries on from where this one stopped. */
 static bool load(void)
 {
-    static bool hears_of_clean_up;
+    static void *library;
+    static bool is_programs, hears_of_clean_up;
 
-    if (!find_functions()) {
-        snprintf(failure, sizeof failure, "a key is set, but OpenSSL 3's libcrypto cannot be loaded: %s", dlerror());
+    if (!library) {
+        library = open_library(RTLD_NOLOAD);
+        is_programs = library;
+    }
+    if (!library)
+        library = open_library(0);
+    if (!library || !find_functions(library)) {
+        snprintf(failure, sizeof failure, "a key is set, but the libcrypto of OpenSSL 3 or 4 cannot be loaded: %s",
+                 dlerror());
         return false;
     }
     /* Exit handlers and destructors still send. This has no effect if the program has started libcrypto already. */
     libcrypto.OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     libcrypto.ERR_set_mark();
-    hears_of_clean_up = hears_of_clean_up || libcrypto.OPENSSL_atexit(before_clean_up);
+    hears_of_clean_up = hears_of_clean_up || listen_for_clean_up(library, is_programs);
     bool fetched = hears_of_clean_up && fetch_algorithms();
     libcrypto.ERR_pop_to_mark();
     if (!fetched || !warm_up()) {
-        snprintf(failure, sizeof failure, LIBCRYPTO " does not offer X25519, AES-256-GCM, HKDF and SHA-256");
+        snprintf(failure, sizeof failure, "libcrypto does not offer X25519, AES-256-GCM, HKDF and SHA-256");
         return false;
     }
     cipher_load();

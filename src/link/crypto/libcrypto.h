@@ -15,7 +15,7 @@
     X(EVP_KDF_fetch) X(EVP_MD_CTX_free) X(EVP_MD_CTX_new) X(EVP_MD_fetch) X(EVP_PKEY_CTX_free) \
     X(EVP_PKEY_CTX_new_from_name) X(EVP_PKEY_CTX_new_from_pkey) X(EVP_PKEY_derive) X(EVP_PKEY_derive_init) \
     X(EVP_PKEY_derive_set_peer_ex) X(EVP_PKEY_free) X(EVP_PKEY_fromdata) X(EVP_PKEY_fromdata_init) \
-    X(EVP_PKEY_get_raw_public_key) X(OPENSSL_atexit) X(OPENSSL_init_crypto) X(OSSL_LIB_CTX_new)
+    X(EVP_PKEY_get_raw_public_key) X(OPENSSL_init_crypto) X(OSSL_LIB_CTX_new)
 // clang-format on
 
 struct libcrypto {

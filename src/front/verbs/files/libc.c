@@ -109,21 +109,41 @@ ALIAS(freopen64, freopen);
 
 /* ---- Asking ---- */
 
+/* Before 2.33, glibc has only these. Our systems have one layout of struct stat. */
+int __xstat(int layout, const char *path, struct stat *status);
+int __lxstat(int layout, const char *path, struct stat *status);
+int __fxstatat(int layout, int directory, const char *path, struct stat *status, int flags);
+
+static int older_stat(const char *path, struct stat *status)
+{
+    return NEXT(__xstat)(0, path, status);
+}
+
+static int older_lstat(const char *path, struct stat *status)
+{
+    return NEXT(__lxstat)(0, path, status);
+}
+
+static int older_fstatat(int directory, const char *path, struct stat *status, int flags)
+{
+    return NEXT(__fxstatat)(0, directory, path, status, flags);
+}
+
 EXPORT int stat(const char *path, struct stat *status)
 {
-    return NEXT(stat)(REDIRECT(path), status);
+    return NEXT_SINCE("2.33", stat, older_stat)(REDIRECT(path), status);
 }
 ALIAS(stat64, stat);
 
 EXPORT int lstat(const char *path, struct stat *status)
 {
-    return NEXT(lstat)(REDIRECT(path), status);
+    return NEXT_SINCE("2.33", lstat, older_lstat)(REDIRECT(path), status);
 }
 ALIAS(lstat64, lstat);
 
 EXPORT int fstatat(int directory, const char *path, struct stat *status, int flags)
 {
-    return NEXT(fstatat)(directory, REDIRECT_AT(directory, path), status, flags);
+    return NEXT_SINCE("2.33", fstatat, older_fstatat)(directory, REDIRECT_AT(directory, path), status, flags);
 }
 ALIAS(fstatat64, fstatat);
 
@@ -313,11 +333,7 @@ EXPORT char *__realpath_chk(const char *path, char *resolved, size_t room)
     return room < PATH_MAX ? NEXT(__realpath_chk)(path, resolved, room) : realpath(path, resolved);
 }
 
-/* ---- What programs built before glibc 2.33 call, such as conda's. Our systems have one layout of struct stat. ---- */
-
-int __xstat(int layout, const char *path, struct stat *status);
-int __lxstat(int layout, const char *path, struct stat *status);
-int __fxstatat(int layout, int directory, const char *path, struct stat *status, int flags);
+/* ---- What programs built before glibc 2.33 call, such as conda's ---- */
 
 EXPORT int __xstat(int layout, const char *path, struct stat *status)
 {

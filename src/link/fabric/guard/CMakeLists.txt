@@ -1,11 +1,8 @@
-pkg_check_modules(libfabric REQUIRED IMPORTED_TARGET libfabric)
-
 function(add_guard name)
   add_library(${name} MODULE guard.c descriptors.c ${ARGN})
-  target_include_directories(${name} SYSTEM PRIVATE ${loaded_INCLUDE_DIRS})
   # No run path: $LD_LIBRARY_PATH and the system choose which libfabric this is.
   set_target_properties(${name} PROPERTIES SKIP_BUILD_RPATH ON)
-  target_link_libraries(${name} PRIVATE PkgConfig::libfabric)
+  target_link_libraries(${name} PRIVATE viaduct_libfabric Threads::Threads ${CMAKE_DL_LIBS})
   # A process has room for only one copy of a sanitizer's runtime.
   target_compile_options(${name} PRIVATE -fno-sanitize=all)
   target_link_options(${name} PRIVATE -fno-sanitize=all)

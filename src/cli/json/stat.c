@@ -1,7 +1,8 @@
 /* A survey as JSON. */
 #include <math.h>
 
-#include "stat.h"
+#include "json.h"
+#include "stat/stat.h"
 
 static const char *const wait_names[] = {
     [VIA_WAIT_RECEIVE] = "receive",     [VIA_WAIT_PEER_READY] = "peer_ready", [VIA_WAIT_PEER_WRONG] = "peer_wrong",
@@ -118,10 +119,10 @@ static json_t *nic_as_json(const struct via_nic_status *nic)
                      "qps", qps, "completion_queues", queues, "job", job_as_json(nic));
 }
 
-json_t *survey_as_json(const struct via_survey *survey)
+void survey_print_json(const struct via_survey *survey)
 {
     json_t *nics = json_array();
     for (uint32_t i = 0; i < survey->nic_count; i++)
         json_array_append_new(nics, nic_as_json(&survey->nics[i]));
-    return json_pack("{so}", "nics", nics);
+    print_json(json_pack("{so}", "nics", nics));
 }
