@@ -1,9 +1,10 @@
 /* The checker's parts. All but the findings run under their NIC's lock. */
 #pragma once
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/hash_table.h"
 #include "device/qp.h"
 #include "ledger.h"
 #include "record.h"
@@ -49,7 +50,7 @@ struct checked_region {
     bool is_poisoned; /* some of it has been */
     bool is_shared;   /* its receive buffers serve for other things too, and so get no poison */
     struct ledger_entry memory;
-    UT_hash_handle hh;
+    struct hash_entry entry;
 };
 
 struct revocation {
@@ -105,10 +106,11 @@ struct checker {
 
     /* leaks.c. They have a lock of their own, since exit() does not take the NIC's. */
     pthread_mutex_t creations_mutex;
-    struct creation *creations; /* by object, oldest first */
-    bool is_exiting;            /* exit() has yet to look at them */
+    struct hash_table creations; /* by object */
+    bool is_exiting;             /* exit() has yet to look at them */
 
-    struct checked_region *regions, *last_region; /* by key; none that is on demand */
+    struct hash_table regions; /* by key; none that is on demand */
+    struct checked_region *last_region;
     /* Rings of the latest. The writes are the NIC's own. */
     struct range writes[WRITES_KEPT];
     struct revocation revocations[REVOCATIONS_KEPT];

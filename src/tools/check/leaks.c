@@ -6,7 +6,7 @@
 struct creation {
     const struct object *object;
     struct stack *stack;
-    UT_hash_handle hh;
+    struct hash_entry entry;
 };
 
 /* Those that need others come first. Domains do not count: rdma_cm keeps one of its own for good. */
@@ -21,6 +21,11 @@ static const struct {
 
 enum { KIND_COUNT = sizeof kinds / sizeof *kinds };
 
+static struct creation *creation_at(struct hash_entry *entry)
+{
+    return HASH_RECORD(entry, struct creation, entry);
+}
+
 void check_create(struct checker *checker, const struct object *object)
 {
     struct creation *creation = calloc(1, sizeof *creation);
@@ -30,29 +35,25 @@ void check_create(struct checker *checker, const struct object *object)
     creation->object = object;
     creation->stack = stack_take();
     pthread_mutex_lock(&checker->creations_mutex);
-    HASH_ADD_PTR(checker->creations, object, creation);
+    hash_table_add(&checker->creations, &creation->entry, (uintptr_t)object);
     pthread_mutex_unlock(&checker->creations_mutex);
-    if (!creation->hh.tbl)
-        free(creation);
 }
 
 void check_destroy(struct checker *checker, const struct object *object)
 {
-    struct creation *creation;
-
     pthread_mutex_lock(&checker->creations_mutex);
-    HASH_FIND_PTR(checker->creations, &object, creation);
+    struct creation *creation = creation_at(hash_table_find(&checker->creations, (uintptr_t)object));
     if (creation)
-        HASH_DEL(checker->creations, creation);
+        hash_table_remove(&checker->creations, &creation->entry);
     pthread_mutex_unlock(&checker->creations_mutex);
     free(creation);
 }
 
 struct stack *creation_of(struct checker *checker, const struct object *object)
 {
-    struct creation *creation;
+    /* Nothing changes them without the NIC's lock. */
+    struct creation *creation = creation_at(hash_table_find(&checker->creations, (uintptr_t)object));
 
-    HASH_FIND_PTR(checker->creations, &object, creation); /* nothing changes them without the NIC's lock */
     return creation ? creation->stack : NULL;
 }
 
@@ -67,7 +68,8 @@ void check_leaks(struct checker *checker)
     for (size_t i = 0; i < KIND_COUNT; i++) {
         unsigned count = 0;
 
-        for (const struct creation *each = checker->creations; each; each = each->hh.next) {
+        for (const struct creation *each = creation_at(checker->creations.oldest); each;
+             each = creation_at(each->entry.newer)) {
             if (each->object->kind != kinds[i].kind || count++ || example)
                 continue;
             example = each->stack;

@@ -15,14 +15,13 @@ struct site {
 };
 
 struct refusal {
-    const void *object;
+    struct hash_entry entry;
     struct site *site;
-    UT_hash_handle hh;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct site *sites;
-static struct refusal *refusals;
+static struct hash_table refusals; /* by object */
 static atomic_bool has_any;
 
 static struct site *site_of(struct stack *stack, const char *call, const char *reason)
@@ -47,11 +46,9 @@ static void add(const void *object, struct site *site)
 
     if (!refusal)
         return;
-    *refusal = (struct refusal){.object = object, .site = site};
-    HASH_ADD_PTR(refusals, object, refusal);
-    if (!refusal->hh.tbl)
-        free(refusal);
-    else if (!site->count++)
+    refusal->site = site;
+    hash_table_add(&refusals, &refusal->entry, (uintptr_t)object);
+    if (!site->count++)
         report_standing(site->pending, true);
 }
 
@@ -59,7 +56,7 @@ static void withdraw(struct refusal *refusal)
 {
     if (!--refusal->site->count)
         report_standing(refusal->site->pending, false);
-    HASH_DEL(refusals, refusal);
+    hash_table_remove(&refusals, &refusal->entry);
     free(refusal);
 }
 
@@ -68,11 +65,10 @@ static void update(const void *object, const char *call, const char *reason)
 {
     struct stack *stack = call ? stack_take() : NULL;
     int cancellable, saved_errno = errno;
-    struct refusal *refusal;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     pthread_mutex_lock(&mutex);
-    HASH_FIND_PTR(refusals, &object, refusal);
+    struct refusal *refusal = HASH_RECORD(hash_table_find(&refusals, (uintptr_t)object), struct refusal, entry);
     if (call && !refusal)
         add(object, site_of(stack, call, reason));
     else if (!call && refusal)
@@ -87,7 +83,7 @@ static void start_afresh(void)
 {
     pthread_mutex_init(&mutex, NULL);
     sites = NULL;
-    refusals = NULL;
+    refusals = (struct hash_table){0};
 }
 
 void via_check_not_destroyed(const void *object, const char *call, const char *reason)

@@ -8,7 +8,7 @@
 static struct checked_region *find_region(struct checker *checker, uint32_t key)
 {
     if (!checker->last_region || checker->last_region->key != key)
-        HASH_FIND_BYHASHVALUE(hh, checker->regions, &key, sizeof key, key, checker->last_region); /* keys are random */
+        checker->last_region = HASH_RECORD(hash_table_find(&checker->regions, key), struct checked_region, entry);
     return checker->last_region;
 }
 
@@ -24,11 +24,8 @@ void check_mkey(struct checker *checker, const struct mkey *mkey)
     region->umem = umem_of_key(checker->tap.nic, mkey->key);
     region->registered = stack_take();
     region->memory.interval.range = range_at((const void *)(uintptr_t)(mkey->address + mkey->shift), mkey->length);
-    HASH_ADD_BYHASHVALUE(hh, checker->regions, key, sizeof region->key, region->key, region);
-    if (region->hh.tbl)
-        ledger_add(&region->memory);
-    else
-        free(region);
+    hash_table_add(&checker->regions, &region->entry, region->key);
+    ledger_add(&region->memory);
 }
 
 /* Programs deregister before they destroy their queue pairs all the time, so only a later use is a mistake. */
@@ -40,7 +37,7 @@ void check_revoke(struct checker *checker, const struct mkey *mkey)
     if (!region)
         return;
     ledger_remove(&region->memory);
-    HASH_DEL(checker->regions, region);
+    hash_table_remove(&checker->regions, &region->entry);
     checker->last_region = NULL;
     free(region);
 }
