@@ -12,12 +12,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           submodules: true
-      - name: Build Viaduct
-        working-directory: third_party/viaduct
-        run: |
-          scripts/install-packages build
-          make
-          echo "$PWD/build/bin" >>"$GITHUB_PATH"
+      - uses: ./third_party/viaduct
       - name: Build
         run: make
       - name: Test
