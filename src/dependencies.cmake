@@ -37,8 +37,8 @@ function(viaduct_find name)
   endforeach()
 
   set(CMAKE_REQUIRED_QUIET ON)
-  set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
-  set(CMAKE_REQUIRED_INCLUDES ${folders})
+  list(TRANSFORM folders PREPEND -isystem OUTPUT_VARIABLE flags) # searched in the same order as in the build
+  set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE ${flags})
   check_c_source_compiles("${source}_Static_assert(${arg_IF}, \"\"); int main(void) {}" viaduct_has_${name})
   if(viaduct_has_${name} AND NOT libraries MATCHES NOTFOUND)
     add_library(viaduct_${name} INTERFACE IMPORTED)
