@@ -120,6 +120,30 @@ void alltoall(long count)
         check(via_job_all_to_all(job, out, in, size));
 }
 
+void alltoallv(long count)
+{
+    size_t out_lengths[ranks], in_lengths[ranks];
+
+    for (int other = 0; other < ranks; other++) {
+        out_lengths[other] = uneven_length(rank, other);
+        in_lengths[other] = uneven_length(other, rank);
+    }
+    for (long i = 0; i < count; i++)
+        check(via_job_all_to_all_v(job, out, out_lengths, in, in_lengths));
+}
+
+void allgather(long count)
+{
+    for (long i = 0; i < count; i++)
+        check(via_job_all_gather(job, out, in, size));
+}
+
+void allreduce(long count)
+{
+    for (long i = 0; i < count; i++)
+        check(via_job_all_reduce(job, out, in, size / sizeof(double), VIA_JOB_DOUBLE, VIA_JOB_SUM));
+}
+
 void pairwise(long count)
 {
     for (long i = 0; i < count; i++) {

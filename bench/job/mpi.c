@@ -78,6 +78,32 @@ void alltoall(long count)
         MPI_Alltoall(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
+void alltoallv(long count)
+{
+    int out_lengths[ranks], out_starts[ranks], in_lengths[ranks], in_starts[ranks];
+
+    for (int other = 0; other < ranks; other++) {
+        out_lengths[other] = (int)uneven_length(rank, other);
+        in_lengths[other] = (int)uneven_length(other, rank);
+        out_starts[other] = other ? out_starts[other - 1] + out_lengths[other - 1] : 0;
+        in_starts[other] = other ? in_starts[other - 1] + in_lengths[other - 1] : 0;
+    }
+    for (long i = 0; i < count; i++)
+        MPI_Alltoallv(out, out_lengths, out_starts, MPI_BYTE, in, in_lengths, in_starts, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+void allgather(long count)
+{
+    for (long i = 0; i < count; i++)
+        MPI_Allgather(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, MPI_COMM_WORLD);
+}
+
+void allreduce(long count)
+{
+    for (long i = 0; i < count; i++)
+        MPI_Allreduce(out, in, (int)(size / sizeof(double)), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
 void pairwise(long count)
 {
     MPI_Request *requests = (MPI_Request *)calloc(2 * (size_t)ranks, sizeof(MPI_Request));

@@ -1,4 +1,4 @@
-/* LAUNCHER job|mpi SECONDS CPU_A CPU_B pingpong|stream|barrier|alltoall|pairwise [SIZE]
+/* LAUNCHER job|mpi SECONDS CPU_A CPU_B WORK [SIZE], with a work of works.h.
  * Two ranks take a CPU each. More stay where the launcher put them. */
 #include "works.h"
 
@@ -17,18 +17,52 @@ static char mark(int from, int to, long count)
     return (char)(count % 251 + (long)from * ranks + to);
 }
 
-static void check_bytes(int from, long count)
+static size_t length_of(void (*work)(long), int from, int to)
 {
-    const char *bytes = in + (size_t)from * size;
+    return work == alltoallv ? uneven_length(from, to) : size;
+}
 
-    if (size && (*bytes != mark(from, rank, count) || memcmp(bytes, bytes + 1, size - 1) != 0))
-        errx(EXIT_FAILURE, "rank %d got wrong bytes from rank %d", rank, from);
+static void fill_bytes(void (*work)(long), long count)
+{
+    char *bytes = out;
+
+    for (int to = 0; to < ranks; bytes += length_of(work, rank, to++))
+        memset(bytes, mark(rank, to, count), length_of(work, rank, to));
+}
+
+static void check_bytes(void (*work)(long), long count)
+{
+    const char *bytes = in;
+
+    for (int from = 0; from < ranks; bytes += length_of(work, from++, rank)) {
+        size_t length = length_of(work, from, rank);
+
+        if (from == rank || (work == stream && rank == 0) || !length)
+            continue;
+        if (*bytes != mark(from, work == allgather ? 0 : rank, count) || memcmp(bytes, bytes + 1, length - 1) != 0)
+            errx(EXIT_FAILURE, "rank %d got wrong bytes from rank %d", rank, from);
+    }
+}
+
+static void fill_terms(long count)
+{
+    for (size_t i = 0; i < size / sizeof(double); i++)
+        ((double *)out)[i] = (double)((long)i + count) * (rank + 1);
+}
+
+static void check_sums(long count)
+{
+    for (size_t i = 0; i < size / sizeof(double); i++)
+        if (((double *)in)[i] != (double)((long)i + count) * ranks * (ranks + 1) / 2)
+            errx(EXIT_FAILURE, "rank %d got a wrong sum", rank);
 }
 
 static double time_work(void (*work)(long), long count)
 {
-    for (int other = 0; other < ranks; other++)
-        memset(out + (size_t)other * size, mark(rank, other, count), size);
+    if (work == allreduce)
+        fill_terms(count);
+    else
+        fill_bytes(work, count);
     barrier(1);
 
     double start = now_seconds();
@@ -36,16 +70,19 @@ static double time_work(void (*work)(long), long count)
     barrier(1);
 
     double seconds = now_seconds() - start;
-    for (int other = 0; other < ranks; other++)
-        if (other != rank && (work != stream || rank == 1))
-            check_bytes(other, count);
+    if (work == allreduce)
+        check_sums(count);
+    else
+        check_bytes(work, count);
     return agree(seconds);
 }
 
 static void (*work_named(const char *name))(long)
 {
-    static const char *const names[] = {"pingpong", "stream", "barrier", "alltoall", "pairwise"};
-    static void (*const works[])(long) = {pingpong, stream, barrier, alltoall, pairwise};
+    static const char *const names[] = {"pingpong",  "stream",    "barrier",   "alltoall",
+                                        "alltoallv", "allgather", "allreduce", "pairwise"};
+    static void (*const works[])(long) = {pingpong,  stream,    barrier,   alltoall,
+                                          alltoallv, allgather, allreduce, pairwise};
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (!strcmp(name, names[i]))

@@ -9,6 +9,12 @@ extern int rank, ranks;
 extern size_t size;
 extern char *out, *in; /* `size` bytes for each rank */
 
+/* Of an all-to-all with unequal lengths: a half, three quarters or all of `size`. */
+static inline size_t uneven_length(int from, int to)
+{
+    return size - size * (size_t)((2 * from + to + 1) % 3) / 4;
+}
+
 void begin(void);
 void end(void);
 /* Rank 0's value. */
@@ -18,4 +24,7 @@ void pingpong(long count);
 void stream(long count);
 void barrier(long count);
 void alltoall(long count);
-void pairwise(long count); /* an all-to-all of single messages */
+void alltoallv(long count); /* with the shares end to end, in both buffers */
+void allgather(long count); /* of the start of `out` */
+void allreduce(long count); /* sums `size` bytes of doubles */
+void pairwise(long count);  /* an all-to-all of single messages */

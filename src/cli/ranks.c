@@ -1,7 +1,8 @@
 /* The launcher for jobs on one host.
  *
  * Each rank inherits a socket, on which it sends a 32-bit length and that many bytes. Once all have, each gets all the
- * bytes, in the order of ranks. If one hangs up instead, so do we, and those that wait fail to join. */
+ * bytes, in the order of ranks. If one hangs up instead, so do we, and those that wait fail to join.
+ * A length of 0, and then a 32-bit status, aborts the job. */
 #include "ranks.h"
 
 #include <err.h>
@@ -32,14 +33,19 @@ struct rank {
     size_t received;
     struct {
         uint32_t length;
-        uint8_t bytes[CARD_MAX];
+        union {
+            uint8_t bytes[CARD_MAX];
+            uint32_t abort_status;
+        };
     } card;
 };
 
 struct launch {
     unsigned count, running, cards;
     int status;
-    bool interrupted;
+    unsigned failed_rank; /* whose status that is */
+    bool kills_on_bad_exit;
+    bool interrupted, has_hung_up, has_killed, is_aborted;
     struct rank ranks[RANKS_MAX];
 };
 
@@ -103,12 +109,37 @@ static void start(struct launch *launch, unsigned number, const sigset_t *mask, 
     launch->running++;
 }
 
+/* We still listen, since a survivor may abort. */
 static void hang_up(struct launch *launch)
 {
-    for (struct rank *rank = launch->ranks; rank < launch->ranks + launch->count && rank->socket >= 0; rank++) {
-        close(rank->socket);
-        rank->socket = -1;
-    }
+    for (unsigned i = 0; i < launch->count && !launch->has_hung_up; i++)
+        shutdown(launch->ranks[i].socket, SHUT_WR);
+    launch->has_hung_up = true;
+}
+
+static void signal_ranks(const struct launch *launch, int number)
+{
+    for (unsigned i = 0; i < launch->count; i++)
+        if (launch->ranks[i].pid)
+            kill(launch->ranks[i].pid, number);
+}
+
+/* They are stopped first, so that none reports the end of another. */
+static void kill_ranks(struct launch *launch)
+{
+    launch->has_killed = true;
+    signal_ranks(launch, SIGSTOP);
+    signal_ranks(launch, SIGKILL);
+}
+
+static void abort_job(struct launch *launch, const struct rank *rank)
+{
+    if (launch->has_killed)
+        return;
+    kill_ranks(launch);
+    launch->is_aborted = true;
+    launch->status = (int)rank->card.abort_status;
+    warnx("rank %td aborted the job with status %d", rank - launch->ranks, launch->status);
 }
 
 static void deal_cards(struct launch *launch)
@@ -131,11 +162,20 @@ static void take_card(struct launch *launch, struct rank *rank)
     ssize_t got = read(rank->socket, (uint8_t *)&rank->card + rank->received, sizeof rank->card - rank->received);
 
     if (got <= 0) {
+        close(rank->socket);
+        rank->socket = -1;
         hang_up(launch);
         return;
     }
     rank->received += (size_t)got;
-    if (rank->received == sizeof rank->card.length + rank->card.length && ++launch->cards == launch->count)
+    if (rank->received !=
+        sizeof rank->card.length + (rank->card.length ? rank->card.length : sizeof rank->card.abort_status))
+        return;
+    if (!rank->card.length)
+        abort_job(launch, rank);
+    else if (launch->has_hung_up)
+        rank->received = 0;
+    else if (++launch->cards == launch->count)
         deal_cards(launch);
 }
 
@@ -144,13 +184,15 @@ static void note_end(struct launch *launch, unsigned number, int status)
     launch->ranks[number].pid = 0;
     launch->running--;
     hang_up(launch); /* its children may still hold its socket */
+    if (launch->is_aborted || (launch->has_killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+        return;
     if (WIFSIGNALED(status) && !launch->interrupted && WTERMSIG(status) != SIGPIPE)
         warnx("rank %u was ended by signal %d (%s)", number, WTERMSIG(status), strsignal(WTERMSIG(status)));
     /* Ranks give up when one dies, and may be gone before it is. */
-    if (WIFSIGNALED(status) && launch->status < SIGNALLED)
-        launch->status = SIGNALLED + WTERMSIG(status);
-    else if (WIFEXITED(status) && !launch->status)
-        launch->status = WEXITSTATUS(status);
+    if (WIFSIGNALED(status) ? launch->status < SIGNALLED : !launch->status) {
+        launch->status = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+        launch->failed_rank = number;
+    }
 }
 
 static void take_signal(struct launch *launch, int signals)
@@ -162,14 +204,17 @@ static void take_signal(struct launch *launch, int signals)
     if (signal.ssi_signo != SIGCHLD) {
         launch->interrupted = true;
         /* What the terminal sends, the ranks have had too. */
-        for (unsigned i = 0; i < launch->count && signal.ssi_code != SI_KERNEL; i++)
-            if (launch->ranks[i].pid)
-                kill(launch->ranks[i].pid, (int)signal.ssi_signo);
+        if (signal.ssi_code != SI_KERNEL)
+            signal_ranks(launch, (int)signal.ssi_signo);
     }
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         for (unsigned i = 0; i < launch->count; i++)
             if (launch->ranks[i].pid == pid)
                 note_end(launch, i, status);
+    if (launch->kills_on_bad_exit && launch->status && launch->running && !launch->has_killed) {
+        kill_ranks(launch);
+        warnx("rank %u has failed, so the others are killed", launch->failed_rank);
+    }
 }
 
 static void serve(struct launch *launch, int signals)
@@ -199,7 +244,7 @@ static void end_orphans(void)
     }
 }
 
-int run_ranks(unsigned count, char **program)
+int run_ranks(unsigned count, bool kills_on_bad_exit, char **program)
 {
     static const int taken[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     static struct launch launch;
@@ -217,6 +262,7 @@ int run_ranks(unsigned count, char **program)
 
     int signals = (int)must(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals");
     launch.count = count;
+    launch.kills_on_bad_exit = kills_on_bad_exit;
     for (unsigned i = 0; i < count; i++)
         start(&launch, i, &before, program);
     while (launch.running)

@@ -13,13 +13,13 @@
 #include "text.h"
 #include "viaduct/capture.h"
 
-enum { REQUIRE_TRAFFIC = 0x100, LINGER };
+enum { REQUIRE_TRAFFIC = 0x100, LINGER, KILL_ON_BAD_EXIT };
 enum { LINGER_SECONDS = 5, LINGER_SECONDS_MAX = 86400 };
 
 struct plan {
     char **program;
     unsigned ranks; /* 0 for a program that is no job */
-    bool requires_traffic;
+    bool kills_on_bad_exit, requires_traffic;
     unsigned linger_seconds;
 };
 
@@ -29,6 +29,13 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     switch (key) {
     case 'n':
         plan->ranks = parse_number(state, "ranks", argument, 1, RANKS_MAX);
+        return 0;
+    case KILL_ON_BAD_EXIT:
+        plan->kills_on_bad_exit = true;
+        return 0;
+    case ARGP_KEY_END:
+        if (plan->kills_on_bad_exit && !plan->ranks)
+            argp_error(state, "--kill-on-bad-exit is for the ranks of a job, and needs -n");
         return 0;
     case REQUIRE_TRAFFIC:
         plan->requires_traffic = true;
@@ -61,6 +68,9 @@ int run_command(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {.name = "ranks", .key = 'n', .arg = "N", .doc = "Run N copies of the program, as the ranks of a job"},
+        {.name = "kill-on-bad-exit",
+         .key = KILL_ON_BAD_EXIT,
+         .doc = "With -n, kill all ranks once one ends by a signal, or with a status other than 0"},
         {.name = "require-traffic", .key = REQUIRE_TRAFFIC, .doc = "Fail if no RDMA request completes"},
         {.name = "linger",
          .key = LINGER,
@@ -93,7 +103,7 @@ int run_command(int argc, char **argv)
     if (has_last_word(&plan))
         supervise(plan.requires_traffic, plan.linger_seconds);
     if (plan.ranks)
-        return run_ranks(plan.ranks, program);
+        return run_ranks(plan.ranks, plan.kills_on_bad_exit, program);
 
     fail_to_run(program[0], become_program(program));
 }

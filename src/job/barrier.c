@@ -7,41 +7,27 @@
 #include "together.h"
 #include "transport.h"
 
-static int first_of_node(const struct via_job *job, int index)
+/* Finds our neighbours in a tree of the group, whose first `tops` ranks are its top. */
+static void join_tree(struct barrier *barrier, const struct group *group, int tops)
 {
-    return job->nodes[index].ranks[0];
-}
+    int own = group->own, first_child = tops + own * TREE_FAN_OUT;
 
-static int rank_on_our_node(const struct via_job *job, int index)
-{
-    return job->nodes[job->node_of[job->rank]].ranks[index];
-}
-
-/* Finds our neighbours in a tree of `count` members, of which we are number `own`, and the first `tops` its top. */
-static void join_tree(struct via_job *job, int (*member)(const struct via_job *, int), int count, int own, int tops)
-{
-    struct barrier *barrier = &job->barrier;
-
-    for (int child = tops + own * TREE_FAN_OUT; child < count && child < tops + (own + 1) * TREE_FAN_OUT; child++)
-        barrier->children[barrier->child_count++] = member(job, child);
+    for (int child = first_child; child < group->count && child < first_child + TREE_FAN_OUT; child++)
+        barrier->children[barrier->child_count++] = group->ranks[child];
     if (own >= tops) {
-        barrier->parent = member(job, (own - tops) / TREE_FAN_OUT);
-    } else if (tops == 2 && count > 1) {
-        barrier->parent = member(job, !own);
+        barrier->parent = group->ranks[(own - tops) / TREE_FAN_OUT];
+    } else if (tops == 2 && group->count > 1) {
+        barrier->parent = group->ranks[!own];
         barrier->is_at_top = true;
     }
 }
 
 void barrier_plan(struct via_job *job)
 {
-    int node = job->node_of[job->rank], own = 0;
-
-    while (rank_on_our_node(job, own) != job->rank)
-        own++;
     job->barrier.parent = -1;
-    if (job->node_count > 1 && !own)
-        join_tree(job, first_of_node, job->node_count, node, 2);
-    join_tree(job, rank_on_our_node, job->nodes[node].rank_count, own, job->node_count > 1 ? 1 : 2);
+    if (job->node_count > 1 && !job->node.own)
+        join_tree(&job->barrier, &job->firsts, 2);
+    join_tree(&job->barrier, &job->node, job->node_count > 1 ? 1 : 2);
 }
 
 static struct counts sum(struct counts one, struct counts other)
@@ -105,7 +91,7 @@ static int meet_all(struct via_job *job, struct counts *total)
 {
     struct barrier *barrier = &job->barrier;
     struct phase *phase = &barrier->phases[barrier->number % 2];
-    int error = job->has_lost ? rank_refuse_dead(job->first_dead) : job_await(job, has_children, phase);
+    int error = job->has_lost ? job_refuse_dead(job, job->first_dead) : job_await(job, has_children, phase);
 
     if (!error)
         error = check_callers(job, phase);
@@ -131,7 +117,7 @@ int via_job_barrier(struct via_job *job)
     job_enter(job);
     if (job_check_outside(job))
         return OUTERMOST(job_exit(job, -EDEADLK));
-    collective_begin(job, COLLECTIVE_BARRIER);
+    collective_begin(job, COLLECTIVE_BARRIER, 0);
     return OUTERMOST(job_exit(job, collective_end(job, meet_all(job, NULL))));
 }
 
@@ -141,7 +127,7 @@ int job_drain(struct via_job *job, enum collective kind)
 {
     struct counts last, now;
 
-    collective_begin(job, kind);
+    collective_begin(job, kind, 0);
 
     int error = meet_all(job, &now);
 
@@ -183,9 +169,8 @@ void job_finalize(struct via_job *job, bool has_drained)
 {
     job->is_leaving = true;
     job->has_drained = has_drained;
-    via_nic_expect_departures(job->nic);
     if (has_drained) {
-        collective_begin(job, COLLECTIVE_LEAVE);
+        collective_begin(job, COLLECTIVE_LEAVE, 0);
         meet_all(job, NULL);
     } else {
         job_await(job, has_sent_all, NULL);

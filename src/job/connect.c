@@ -73,6 +73,7 @@ static void begin(struct rank *rank)
     rank->statistics.connections++;
     rank->outage_ns = 0;
     rank_rewind_fetches(rank);
+    rank->share.unasked = STAILQ_FIRST(&rank->share.reads);
     if (rank->statistics.connections > 1)
         rank_owe_report(rank);
     rank->sleep_number = rank->out.heard.sleep_number; /* it may not have heard of our last */

@@ -21,7 +21,8 @@ static uint32_t credits_of(const struct rank *rank)
 int pool_open(struct via_job *job)
 {
     size_t size = (size_t)job->size, spares = job->options.pool_bytes / BLOCK_BYTES;
-    size_t block_bytes = (size + spares) * BLOCK_BYTES, bytes = block_bytes + size * sizeof *job->mailboxes;
+    size_t block_bytes = (size + spares) * BLOCK_BYTES, slot_bytes = (size_t)SLOTS * SLOT_BYTES;
+    size_t bytes = block_bytes + slot_bytes + size * sizeof *job->mailboxes;
     struct via_region *region;
     void *memory;
 
@@ -29,12 +30,14 @@ int pool_open(struct via_job *job)
 
     int error = job->spares ? via_alloc(job->nic, bytes, &memory) : -ENOMEM;
     if (!error)
-        error = via_region_register(job->domain, memory, bytes, VIA_ACCESS_REMOTE_WRITE, &region);
+        error =
+            via_region_register(job->domain, memory, bytes, VIA_ACCESS_REMOTE_WRITE | VIA_ACCESS_REMOTE_READ, &region);
     if (error)
         return error;
     job->pool = memory;
     job->pool_key = via_region_key(region);
-    job->mailboxes = (void *)(job->pool + block_bytes);
+    job->slots = job->pool + block_bytes;
+    job->mailboxes = (void *)(job->slots + slot_bytes);
     while (spares)
         job->spares[job->spare_count++] = (uint16_t)(size + --spares);
     return 0;

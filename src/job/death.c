@@ -47,10 +47,15 @@ void rank_die(struct rank *rank, bool is_observer)
     rank_drop_sendbufs(rank);
     rank->state = RANK_DEAD;
     rank->has_news = true;
-    if (job->first_dead < 0)
+
+    bool is_first = job->first_dead < 0;
+    if (is_first)
         job->first_dead = rank->number;
     if (job->has_drained)
         return;
+    /* Later ones mostly follow from the first, as ranks give up. */
+    if (is_first)
+        via_explain("rank %d has found that rank %d has died", job->rank, rank->number);
     if (is_observer)
         tell_all(job);
     if (job->watched == rank->number)
@@ -61,7 +66,7 @@ int job_unless_lost(const struct via_job *job, bool is_over)
 {
     if (is_over || !job->has_lost)
         return is_over;
-    return job->has_drained ? -ECANCELED : rank_refuse_dead(job->first_dead);
+    return job->has_drained ? -ECANCELED : job_refuse_dead(job, job->first_dead);
 }
 
 void rank_report_lost(struct rank *rank)
@@ -74,6 +79,7 @@ void rank_report_lost(struct rank *rank)
     rank_take_back_credits(rank);
     rank_end_long_sends(rank, -EOWNERDEAD);
     puts_fail(rank);
+    agreement_note_loss(job);
     if (job->options.lost && !job->has_drained) {
         job->callbacks++;
         job->options.lost(job, rank->number, job->options.context);

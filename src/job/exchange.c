@@ -1,183 +1,113 @@
-/* All to all. What one rank sends another for it is a *share*.
+/* All to all.
  *
  * Between nodes, a datagram costs more than many short shares do. So those travel through each node's first rank, and
- * each pair of nodes swaps one message. Long shares are read straight to their place. A round of empty shares comes
- * first, after which that place is known everywhere. */
-#include <stdlib.h>
-
+ * each pair of nodes swaps one message. */
 #include "base/error.h"
-#include "records.h"
+#include "share.h"
 #include "thread.h"
 #include "together.h"
 #include "transport.h"
 
 enum {
-    COMBINED_SHARE_MAX = 256,
+    COMBINED_SHARE_MAX = 4096,
     COMBINED_BYTES_MAX = 1 << 20, /* of one node's shares */
-    LENGTH_MODULUS = 65521,       /* a prime that fits a tag */
+    CELL_BYTES = 128,
 };
 
-static void reject_length(struct rank *rank)
+/* Where each rank's share lies in a buffer: end to end, in the order of ranks. */
+struct layout {
+    const size_t *lengths; /* or NULL, if all have `length` */
+    size_t length;
+};
+
+static size_t length_at(struct layout layout, int rank)
 {
-    job_check(rank->job, via_fail(-EMSGSIZE, "ranks %d and %d gave different lengths for an all-to-all",
-                                  rank->job->rank, rank->number));
+    return layout.lengths ? layout.lengths[rank] : layout.length;
 }
 
-static void land(struct rank *rank, unsigned tag, const void *data, size_t length)
+/* Leaves out the shares that are shorter than `shortest`. Each rank starts with the one after it, so that they do not
+ * all turn to the same one. */
+static int swap_directly(struct via_job *job, const uint8_t *out, struct layout out_layout, uint8_t *in,
+                         struct layout in_layout, size_t shortest)
 {
-    struct via_job *job = rank->job;
+    const uint8_t *own_out = out, *next;
+    uint8_t *own_in = in;
 
-    if (tag != job->exchange.length % LENGTH_MODULUS || length != rank->share.length)
-        reject_length(rank);
-    else if (length)
-        memcpy(rank->share.place, data, length);
-    rank->share.is_expected = false;
-    job->exchange.due--;
-}
-
-/* A rank can be one round ahead, and no more. Its share cannot wait in the pool, ahead of its messages. */
-void exchange_take(struct rank *rank, struct trailer trailer, const void *data, size_t length)
-{
-    struct share *share = &rank->share;
-
-    if (trailer.kind == RECORD_LONG_SHARE) {
-        rank->job->exchange.long_due -= share->is_landing;
-        share->is_landing = false;
-    } else if (share->is_expected) {
-        land(rank, trailer.tag, data, length);
-    } else if (!share->early) {
-        share->early = copy_create(data, length);
-        share->early_tag = trailer.tag;
-        job_check(rank->job, share->early ? 0 : -ENOMEM);
-    } else if (!rank->job->has_lost) {
-        rank_reject_record(rank);
+    for (int other = 0; other < job->size; in += length_at(in_layout, other++)) {
+        if (other == job->rank)
+            own_in = in;
+        else if (length_at(in_layout, other) >= shortest)
+            share_expect(job, other, in, length_at(in_layout, other));
     }
-}
-
-void *exchange_place(struct rank *rank, size_t length, struct pin **pin)
-{
-    const struct exchange *exchange = &rank->job->exchange;
-
-    if (!exchange->in_pin) /* we have given up */
-        return NULL;
-    if (length != exchange->length) {
-        reject_length(rank);
-        return NULL;
-    }
-    rank->share.is_landing = true;
-    *pin = exchange->in_pin;
-    return exchange->in + (size_t)rank->number * length;
-}
-
-static void expect(struct via_job *job, int number, void *place, size_t length)
-{
-    struct rank *rank = rank_use(job, number);
-
-    if (!rank)
-        return;
-
-    struct share *share = &rank->share;
-    share->place = place;
-    share->length = length;
-    share->is_expected = true;
-    job->exchange.due++;
-    if (!share->early)
-        return;
-    land(rank, share->early_tag, share->early->bytes, share->early->length);
-    copy_drop(share->early);
-    share->early = NULL;
-}
-
-/* It needs no credit: there is one round's worth at most. `pin` is that of a long share. */
-static void give(struct blocking_send *blocking, int number, const void *data, size_t length, struct pin *pin)
-{
-    struct via_job *job = blocking->job;
-    struct trailer trailer = {.kind = pin ? RECORD_LONG_SHARE : RECORD_SHARE,
-                              .tag = (uint16_t)(job->exchange.length % LENGTH_MODULUS)};
-    struct long_send init = {.pin = pin, .returned = blocking_send_complete, .context = blocking};
-    struct rank *rank = rank_use(job, number);
-
-    if (!job->error && rank->state != RANK_DEAD && !job_check(job, rank_send(rank, trailer, data, length, init)))
-        blocking->long_sends += length > VIA_JOB_EAGER_BYTES;
-}
-
-static int has_none_due(struct via_job *job, void *due)
-{
-    return job_unless_lost(job, !*(int *)due);
-}
-
-static int await_shares(struct via_job *job)
-{
-    return job_await(job, has_none_due, &job->exchange.due);
-}
-
-static int swap_directly(struct blocking_send *blocking, const uint8_t *out, uint8_t *in, size_t length)
-{
-    struct via_job *job = blocking->job;
-
+    for (int other = 0; other < job->rank; other++)
+        own_out += length_at(out_layout, other);
+    next = own_out + length_at(out_layout, job->rank);
     for (int step = 1; step < job->size; step++) {
         int other = (job->rank + step) % job->size;
 
-        give(blocking, other, out + (size_t)other * length, length, NULL);
-        expect(job, other, in + (size_t)other * length, length);
+        next = other ? next : out;
+        if (length_at(out_layout, other) >= shortest)
+            share_give(job, other, next, length_at(out_layout, other));
+        next += length_at(out_layout, other);
     }
-    memcpy(in + (size_t)job->rank * length, out + (size_t)job->rank * length, length);
-    return await_shares(job);
-}
-
-/* Where a node's part begins, in a table of `bytes` for each rank that goes node by node. */
-static size_t part_of(const struct via_job *job, const struct via_job_node *node, size_t bytes)
-{
-    return (size_t)(node->ranks - job->node_ranks) * bytes;
+    memcpy(own_in, own_out, length_at(out_layout, job->rank));
+    return shares_await(job);
 }
 
 /* `rows` has the shares from each of our node's ranks. `arrived` gets those for them, by sender, node by node. */
-static int swap_with_nodes(struct blocking_send *blocking, const uint8_t *rows, uint8_t *packed, uint8_t *arrived,
-                           size_t length)
+static int swap_with_nodes(struct via_job *job, const uint8_t *rows, uint8_t *packed, uint8_t *arrived, size_t length)
 {
-    struct via_job *job = blocking->job;
-    const struct via_job_node *home = &job->nodes[job->node_of[job->rank]];
-    size_t members = (size_t)home->rank_count, size = (size_t)job->size;
+    size_t members = (size_t)job->node.count, size = (size_t)job->size, column = members * length;
 
-    for (const struct via_job_node *node = job->nodes; node < job->nodes + job->node_count; node++) {
-        size_t start = part_of(job, node, members * length), bytes = members * (size_t)node->rank_count * length;
-        uint8_t *next = (node == home ? arrived : packed) + start;
+    for (int node = 0; node < job->node_count; node++)
+        if (node != job->firsts.own)
+            share_expect(job, job->firsts.ranks[node], arrived + node_offset(job, node) * column,
+                         (size_t)job->nodes[node].rank_count * column);
+    for (int step = 1; step <= job->node_count; step++) {
+        int index = (job->firsts.own + step) % job->node_count;
+        const struct via_job_node *node = &job->nodes[index];
+        uint8_t *next = index == job->firsts.own ? arrived + node_offset(job, index) * column : packed;
 
         for (size_t from = 0; from < members; from++)
             for (int to = 0; to < node->rank_count; to++, next += length)
                 memcpy(next, rows + (from * size + (size_t)node->ranks[to]) * length, length);
-        if (node == home)
-            continue;
-        give(blocking, node->ranks[0], packed + start, bytes, NULL);
-        expect(job, node->ranks[0], arrived + start, bytes);
+        if (index != job->firsts.own)
+            share_give(job, node->ranks[0], packed, (size_t)node->rank_count * column);
     }
-    return await_shares(job);
+    return shares_await(job);
 }
 
-static int swap_for_node(struct blocking_send *blocking, const uint8_t *out, uint8_t *in, size_t length)
+static size_t combining_bytes(const struct via_job *job, size_t length)
 {
-    struct via_job *job = blocking->job;
-    const struct via_job_node *home = &job->nodes[job->node_of[job->rank]];
-    size_t members = (size_t)home->rank_count, row = (size_t)job->size * length, table = members * row;
-    uint8_t *rows = job->exchange.tables = job_allocate(job, 3 * table + 1);
+    return job->node.own ? 0 : 3 * (size_t)job->node.count * (size_t)job->size * length;
+}
 
-    if (!rows)
-        return job_failure(job);
+/* `tables` has combining_bytes(). `in` may be `out`. */
+static int swap_combined(struct via_job *job, const uint8_t *out, uint8_t *in, size_t length, uint8_t *tables)
+{
+    size_t members = (size_t)job->node.count, row = (size_t)job->size * length;
+
+    if (job->node.own) {
+        share_give(job, job->node.ranks[0], out, row);
+        share_expect(job, job->node.ranks[0], in, row);
+        return shares_await(job);
+    }
+
+    uint8_t *rows = tables, *packed = rows + members * row, *arrived = packed + members * row;
     memcpy(rows, out, row);
     for (size_t member = 1; member < members; member++)
-        expect(job, home->ranks[member], rows + member * row, row);
+        share_expect(job, job->node.ranks[member], rows + member * row, row);
 
-    uint8_t *arrived = rows + 2 * table;
-    int error = await_shares(job);
-    if (error || (error = swap_with_nodes(blocking, rows, rows + table, arrived, length)))
+    int error = shares_await(job);
+    if (error || (error = swap_with_nodes(job, rows, packed, arrived, length)))
         return error;
     for (int from = 0; from < job->size; from++)
         for (size_t to = 0; to < members; to++, arrived += length)
             memcpy(rows + to * row + (size_t)job->node_ranks[from] * length, arrived, length);
     for (size_t member = 1; member < members; member++)
-        give(blocking, home->ranks[member], rows + member * row, row, NULL);
+        share_give(job, job->node.ranks[member], rows + member * row, row);
     memcpy(in, rows, row);
-    return 0;
+    return shares_await(job);
 }
 
 /* The same at every rank. */
@@ -191,104 +121,111 @@ static bool is_worth_combining(const struct via_job *job, size_t length)
     return true;
 }
 
-static int swap_short(struct blocking_send *blocking, const uint8_t *out, uint8_t *in, size_t length)
+static int swap_equal(struct via_job *job, const uint8_t *out, uint8_t *in, size_t length)
 {
-    struct via_job *job = blocking->job;
-    int first = job->nodes[job->node_of[job->rank]].ranks[0];
+    struct layout layout = {.length = length};
 
     if (!is_worth_combining(job, length))
-        return swap_directly(blocking, out, in, length);
-    if (job->rank == first)
-        return swap_for_node(blocking, out, in, length);
-    give(blocking, first, out, (size_t)job->size * length, NULL);
-    expect(job, first, in, (size_t)job->size * length);
-    return await_shares(job);
+        return swap_directly(job, out, layout, in, layout, 0);
+
+    uint8_t *tables = shares_scratch(job, combining_bytes(job, length));
+    return tables ? swap_combined(job, out, in, length, tables) : job_failure(job);
 }
 
-static int swap_long(struct blocking_send *blocking, const uint8_t *out, uint8_t *in, size_t length)
+static int all_to_all(struct via_job *job, const void *out, void *in, size_t length)
 {
-    struct via_job *job = blocking->job;
-    struct exchange *exchange = &job->exchange;
-    size_t bytes = (size_t)job->size * length;
-    struct pin *pin = NULL;
-
-    exchange->in = in;
-    exchange->long_due = job->size - 1;
-
-    int error = pin_take(job, out, bytes, false, &pin);
-    if (!error)
-        error = pin_take(job, in, bytes, true, &exchange->in_pin);
-    if (!error)
-        error = swap_short(blocking, out, in, 0);
-    for (int step = 1; step < job->size && !error; step++) {
-        int other = (job->rank + step) % job->size;
-
-        give(blocking, other, out + (size_t)other * length, length, pin);
-    }
-    pin_drop(job, pin);
-    if (error)
-        return error;
-    memcpy(in + (size_t)job->rank * length, out + (size_t)job->rank * length, length);
-    return job_await(job, has_none_due, &exchange->long_due);
-}
-
-static int has_none_landing(struct via_job *job, void *unused)
-{
-    (void)unused;
-    for (int i = 0; i < job->used_count; i++)
-        if (job->used[i]->share.is_landing && !job->used[i]->is_reported_lost)
-            return 0;
-    return 1;
-}
-
-/* Even after a death, nothing may touch the program's buffers once we have returned. */
-static int finish(struct blocking_send *blocking, int error)
-{
-    struct via_job *job = blocking->job;
-    struct exchange *exchange = &job->exchange;
-
-    pin_drop(job, exchange->in_pin);
-    exchange->in_pin = NULL;
-    for (int i = 0; i < job->used_count && error; i++)
-        job->used[i]->share.is_expected = false;
-    if (error)
-        job_await(job, has_none_landing, NULL);
-
-    int outcome = blocking_send_await(blocking);
-    if (job->error) /* the NIC may still be reading the tables, so they go with the job */
-        return job_failure(job);
-    free(exchange->tables);
-    *exchange = (struct exchange){0};
-    return error ? error : outcome;
-}
-
-static int exchange(struct via_job *job, const uint8_t *out, uint8_t *in, size_t length)
-{
-    static uint8_t nothing[2];
-    struct blocking_send blocking = {.job = job};
     size_t bytes;
+    int error = shares_size_table(job, length, &bytes);
 
-    if (job->error)
-        return job_failure(job);
-    if (job_check_data(out, length) || job_check_data(in, length))
-        return -EINVAL;
-    if (__builtin_mul_overflow(length, (size_t)job->size, &bytes))
-        return via_fail(-EINVAL, "no buffer has %zu bytes for each of %d ranks", length, job->size);
-    if ((uintptr_t)in - (uintptr_t)out < bytes || (uintptr_t)out - (uintptr_t)in < bytes)
-        return via_fail(-EINVAL, "the two buffers of an all-to-all overlap");
-    if (job->has_lost)
-        return rank_refuse_dead(job->first_dead);
-    job->exchange.length = length;
-    collective_begin(job, COLLECTIVE_ALL_TO_ALL);
-
-    int error = !length                        ? swap_short(&blocking, nothing, nothing + 1, 0)
-                : length > VIA_JOB_EAGER_BYTES ? swap_long(&blocking, out, in, length)
-                                               : swap_short(&blocking, out, in, length);
-    return collective_end(job, finish(&blocking, error));
+    if (!error)
+        error = shares_check_buffers(out, bytes, in, bytes);
+    if (!error)
+        error = shares_begin(job, COLLECTIVE_ALL_TO_ALL, length);
+    return error ? error : shares_end(job, swap_equal(job, never_null(out), never_null(in), length));
 }
 
 int via_job_all_to_all(struct via_job *job, const void *out, void *in, size_t length)
 {
     job_enter(job);
-    return OUTERMOST(job_exit(job, job_check_outside(job) ? -EDEADLK : exchange(job, out, in, length)));
+    return OUTERMOST(job_exit(job, job_check_outside(job) ? -EDEADLK : all_to_all(job, out, in, length)));
+}
+
+/* ---- Unequal lengths ---- */
+
+/* No rank knows all the lengths, so what is combined has a fixed size: a share's length, and the share if it fits. */
+struct cell {
+    size_t length;
+    uint8_t bytes[CELL_BYTES - sizeof(size_t)];
+};
+
+static int swap_cells(struct via_job *job, const uint8_t *out, const size_t *out_lengths, uint8_t *in,
+                      const size_t *in_lengths)
+{
+    size_t row = (size_t)job->size * CELL_BYTES;
+    uint8_t *scratch = shares_scratch(job, row + combining_bytes(job, CELL_BYTES));
+    struct cell *cells = (void *)scratch;
+
+    if (!scratch)
+        return job_failure(job);
+    for (int to = 0; to < job->size; out += out_lengths[to++]) {
+        cells[to].length = out_lengths[to];
+        if (out_lengths[to] <= sizeof cells->bytes)
+            memcpy(cells[to].bytes, out, out_lengths[to]);
+    }
+
+    int error = swap_combined(job, scratch, scratch, CELL_BYTES, scratch + row);
+    for (int from = 0; from < job->size && !error; in += in_lengths[from++]) {
+        if (cells[from].length != in_lengths[from])
+            error = collective_refuse_arguments(job, from);
+        else if (in_lengths[from] <= sizeof cells->bytes)
+            memcpy(in, cells[from].bytes, in_lengths[from]);
+    }
+    return error;
+}
+
+static int swap_unequal(struct via_job *job, const uint8_t *out, const size_t *out_lengths, uint8_t *in,
+                        const size_t *in_lengths)
+{
+    bool has_cells = is_worth_combining(job, CELL_BYTES);
+    int error = has_cells ? swap_cells(job, out, out_lengths, in, in_lengths) : 0;
+
+    return error ? error
+                 : swap_directly(job, out, (struct layout){.lengths = out_lengths}, in,
+                                 (struct layout){.lengths = in_lengths},
+                                 has_cells ? sizeof((struct cell){0}).bytes + 1 : 0);
+}
+
+static int add_lengths(const struct via_job *job, const size_t *lengths, size_t *bytes)
+{
+    *bytes = 0;
+    if (!lengths)
+        return via_fail(-EINVAL, "an all-to-all needs the lengths for both its buffers");
+    for (int rank = 0; rank < job->size; rank++)
+        if (__builtin_add_overflow(*bytes, lengths[rank], bytes))
+            return via_fail(-EINVAL, "the lengths of an all-to-all add up to more than any buffer has");
+    return 0;
+}
+
+static int all_to_all_v(struct via_job *job, const void *out, const size_t *out_lengths, void *in,
+                        const size_t *in_lengths)
+{
+    size_t out_bytes, in_bytes;
+
+    if (add_lengths(job, out_lengths, &out_bytes) || add_lengths(job, in_lengths, &in_bytes) ||
+        shares_check_buffers(out, out_bytes, in, in_bytes))
+        return -EINVAL;
+    if (out_lengths[job->rank] != in_lengths[job->rank])
+        return via_fail(-EINVAL, "rank %d sends itself %zu bytes in an all-to-all, but expects %zu", job->rank,
+                        out_lengths[job->rank], in_lengths[job->rank]);
+
+    int error = shares_begin(job, COLLECTIVE_ALL_TO_ALL_V, 0);
+    return error ? error : shares_end(job, swap_unequal(job, never_null(out), out_lengths, never_null(in), in_lengths));
+}
+
+int via_job_all_to_all_v(struct via_job *job, const void *out, const size_t *out_lengths, void *in,
+                         const size_t *in_lengths)
+{
+    job_enter(job);
+    return OUTERMOST(
+        job_exit(job, job_check_outside(job) ? -EDEADLK : all_to_all_v(job, out, out_lengths, in, in_lengths)));
 }

@@ -18,9 +18,7 @@ static void choose_place(struct rank *rank, struct fetch *fetch)
 
     if (trailer.kind == RECORD_PUT) {
         fetch->data = put_buffer(rank, trailer.tag, fetch->offer.length, &fetch->pin);
-    } else if (trailer.kind == RECORD_LONG_SHARE) {
-        fetch->data = exchange_place(rank, fetch->offer.length, &fetch->pin);
-    } else if (trailer.kind != RECORD_SHARE && job->options.place) {
+    } else if (job->options.place) {
         struct via_job_message message = {NULL, fetch->offer.length, trailer.origin, trailer.tag};
         job_deepen(job, trailer.depth);
         fetch->data = job->options.place(job, &message, job->options.context);
@@ -38,7 +36,8 @@ bool rank_start_fetch(struct rank *rank, struct trailer trailer, const void *pay
         return false;
     fetch.trailer.kind &= (uint8_t)~RECORD_LENT;
     memcpy(&fetch.offer, payload, sizeof fetch.offer);
-    if (trailer.length != sizeof fetch.offer || !fetch.offer.length) {
+    if (trailer.length != sizeof fetch.offer || !fetch.offer.length || fetch.trailer.kind < RECORD_MESSAGE ||
+        fetch.trailer.kind > RECORD_PUT) {
         rank_reject_record(rank);
         return false;
     }

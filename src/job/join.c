@@ -1,4 +1,4 @@
-/* Joining and leaving. */
+/* Joining, leaving and aborting. */
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -44,6 +44,7 @@ static int make_tables(struct via_job *job)
     job->nodes = job_allocate(job, size * sizeof *job->nodes);
     job->node_of = job_allocate(job, size * sizeof *job->node_of);
     job->node_ranks = job_allocate(job, size * sizeof *job->node_ranks);
+    job->first_ranks = job_allocate(job, size * sizeof *job->first_ranks);
     return job->error;
 }
 
@@ -59,6 +60,8 @@ static int listen_anew(struct via_job *job, const uint8_t *key, struct contact *
     int error = via_nic_open(&(struct via_nic_options){.key = key, .host_only = !key}, &job->nic);
     if (!error)
         error = via_nic_watch_peers(job->nic);
+    if (!error)
+        error = via_nic_expect_departures(job->nic); /* we explain a death ourselves, and once */
     if (!error)
         error = via_nic_query(job->nic, &info);
     if (!error)
@@ -109,8 +112,14 @@ static void list_nodes(struct via_job *job)
             job->node_ranks[listed++] = rank;
             node->rank_count++;
         }
-        job->node_count++;
+        job->first_ranks[job->node_count++] = first;
     }
+
+    const struct via_job_node *home = &job->nodes[job->node_of[job->rank]];
+    job->firsts = (struct group){job->first_ranks, job->node_count, job->node_of[job->rank]};
+    job->node = (struct group){home->ranks, home->rank_count, 0};
+    while (home->ranks[job->node.own] != job->rank)
+        job->node.own++;
 }
 
 /* Otherwise a call to the one would reach a rank's own host, and pass for a death. */
@@ -154,6 +163,7 @@ static void destroy(struct via_job *job)
 {
     for (int i = 0; i < job->used_count; i++)
         rank_free(job->used[i]);
+    descriptor_close(&job->descriptor);
     if (job->nic)
         via_nic_close(job->nic);
     for (struct sendbuf *sendbuf; (sendbuf = STAILQ_FIRST(&job->free_sendbufs)); free(sendbuf))
@@ -167,7 +177,8 @@ static void destroy(struct via_job *job)
     free(job->node_of);
     free(job->node_ranks);
     free(job->spares);
-    free(job->exchange.tables);
+    free(job->first_ranks);
+    free(job->shares.scratch);
     lock_fini(&job->lock);
     free(job);
 }
@@ -177,7 +188,7 @@ static int join(struct via_job *job, const struct via_job_options *options)
     lock_init(&job->lock);
     TAILQ_INIT(&job->pending);
     STAILQ_INIT(&job->free_sendbufs);
-    job->first_dead = -1;
+    job->first_dead = job->descriptor.fd = job->descriptor.timer_fd = -1;
 
     int error = take_options(job, options);
     if (!error)
@@ -195,7 +206,7 @@ static int join(struct via_job *job, const struct via_job_options *options)
     if (error)
         return error;
     job_enter(job);
-    job->history.neighbours = (unsigned)job->nodes[job->node_of[job->rank]].rank_count;
+    job->history.neighbours = (unsigned)job->node.count;
     job_show_wait(job, false);
     barrier_plan(job);
     job->watched = job->rank;
@@ -238,7 +249,18 @@ int via_job_leave(struct via_job *job)
     lock_release(&job->lock);
     job->is_calling_back = true; /* what is still lent now goes back to the program */
     destroy(job);
-    return OUTERMOST(error ? via_fail(error, "%s", reason) : 0);
+    if (error)
+        via_fail(error, "%s", reason);
+    return OUTERMOST(error == -EOWNERDEAD ? already_explained(error) : error);
+}
+
+void via_job_abort(struct via_job *job, int status)
+{
+    status = status > 0 && status <= UINT8_MAX ? status : EXIT_FAILURE;
+    (void)fflush(NULL);
+    if (job->launcher.abort)
+        job->launcher.abort(&job->launcher, status);
+    _exit(status);
 }
 
 int via_job_rank(const struct via_job *job)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +49,18 @@ static int swap_by_socket(const struct launcher *launcher, const struct contact 
         transfer(launcher->socket, (void *)ours, length, true) &&
         transfer(launcher->socket, all, (size_t)launcher->size * length, false))
         return 0;
-    return via_fail(-EOWNERDEAD, "another rank ended before it had joined the job");
+    return via_fail(-EOWNERDEAD, "rank %d cannot join the job: another rank ended before it had joined",
+                    launcher->rank);
+}
+
+/* It waits to be killed, so that no other rank takes its end for a death. */
+static void abort_by_socket(const struct launcher *launcher, int status)
+{
+    uint32_t request[] = {0, (uint32_t)status};
+
+    if (transfer(launcher->socket, request, sizeof request, true))
+        while (poll(&(struct pollfd){.fd = launcher->socket}, 1, -1) < 0 && errno == EINTR)
+            continue;
 }
 
 static int open_socket(struct launcher *launcher)
@@ -66,7 +78,8 @@ static int open_socket(struct launcher *launcher)
                         "unset $VIADUCT_LAUNCHER_FD for a job of its own",
                         socket);
     fcntl((int)socket, F_SETFD, FD_CLOEXEC);
-    *launcher = (struct launcher){.rank = (int)rank, .size = (int)size, .socket = (int)socket, .swap = swap_by_socket};
+    *launcher = (struct launcher){
+        .rank = (int)rank, .size = (int)size, .socket = (int)socket, .swap = swap_by_socket, .abort = abort_by_socket};
     return 0;
 }
 

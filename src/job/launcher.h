@@ -8,6 +8,8 @@ struct launcher {
     int socket; /* to `viaduct run` */
     /* Returns once every rank has given its contact. */
     int (*swap)(const struct launcher *launcher, const struct contact *ours, struct contact *all);
+    /* Has all ranks ended, and may return before that. NULL if there are no others. */
+    void (*abort)(const struct launcher *launcher, int status);
     void (*close)(void); /* or NULL */
 };
 

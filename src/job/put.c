@@ -78,6 +78,7 @@ static void put(struct via_job_channel *channel)
     channel->outcome = matches ? 0 : -EMSGSIZE;
     STAILQ_INSERT_TAIL(&channel->rank->finished, channel, entry);
     channel->rank->has_news = true;
+    descriptor_raise(channel->rank->job);
 }
 
 void puts_finish(struct rank *rank)

@@ -1,7 +1,9 @@
 /* What we keep for each rank, and the failures that end a job for us. */
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "records.h"
+#include "share.h"
 #include "together.h"
 #include "transport.h"
 
@@ -10,6 +12,7 @@ int job_check(struct via_job *job, int result)
     if (result < 0 && !job->error) {
         job->error = result;
         snprintf(job->reason, sizeof job->reason, "%s", via_last_error());
+        descriptor_raise(job);
     }
     return result;
 }
@@ -40,6 +43,8 @@ struct rank *rank_use(struct via_job *job, int number)
     STAILQ_INIT(&rank->out.sendbufs);
     STAILQ_INIT(&rank->out.long_sends);
     STAILQ_INIT(&rank->finished);
+    STAILQ_INIT(&rank->share.early);
+    STAILQ_INIT(&rank->share.reads);
     rank->out.heard = (struct report){.granted = 1, .indexes = {(uint16_t)job->rank}};
     rank_open_inbound(rank);
     job->used[job->used_count++] = job->ranks[number] = rank;
@@ -53,9 +58,15 @@ int rank_check_number(const struct via_job *job, int number)
     return via_fail(-EINVAL, "there is no rank %d in a job of %d", number, job->size);
 }
 
-int rank_refuse_dead(int number)
+int already_explained(int error)
 {
-    return via_fail(-EOWNERDEAD, "rank %d has died", number);
+    failure_take(error);
+    return error;
+}
+
+int job_refuse_dead(const struct via_job *job, int number)
+{
+    return already_explained(via_fail(-EOWNERDEAD, "rank %d has found that rank %d has died", job->rank, number));
 }
 
 int job_check_tag(const struct via_job *job, unsigned tag)
@@ -72,7 +83,7 @@ int rank_choose(struct via_job *job, int number, unsigned tag, struct rank **ran
     *rank = rank_use(job, number);
 
     int error = job_check_tag(job, tag);
-    return error || (*rank)->state != RANK_DEAD ? error : rank_refuse_dead(number);
+    return error || (*rank)->state != RANK_DEAD ? error : job_refuse_dead(job, number);
 }
 
 /* The program's functions are not called any more. */
@@ -85,7 +96,7 @@ void rank_free(struct rank *rank)
     rank_end_long_sends(rank, -ECANCELED);
     rank_drop_fetches(rank);
     puts_free(rank);
-    copy_drop(rank->share.early);
+    share_drop_parts(rank);
     /* The NIC may still be writing from these, so they are freed after it. */
     STAILQ_CONCAT(&rank->job->free_sendbufs, &rank->out.sendbufs);
     free(rank);

@@ -1,5 +1,6 @@
 /* The way in: a pass looks where each rank's next trailer will land, and hands the program what has come. */
 #include "records.h"
+#include "share.h"
 #include "together.h"
 #include "transport.h"
 
@@ -17,14 +18,10 @@ void rank_reject_record(struct rank *rank)
 static __attribute__((noinline)) bool divert(struct rank *rank, struct trailer trailer, void *data, size_t length,
                                              struct copy *copy)
 {
-    if (trailer.kind == RECORD_BROADCAST) {
+    if (trailer.kind == RECORD_BROADCAST)
         broadcast_forward(rank->job, trailer, data, length, copy);
-    } else if (trailer.kind == RECORD_PUT) {
+    else
         put_take_data(rank, trailer.tag, data, length);
-    } else {
-        rank->job->callbacks--; /* this is none of the program's */
-        exchange_take(rank, trailer, data, length);
-    }
     return trailer.kind == RECORD_BROADCAST;
 }
 
@@ -61,8 +58,15 @@ static bool take_own_record(struct rank *rank, struct trailer trailer, const voi
     case RECORD_BARRIER:
         return barrier_take(rank, trailer, payload);
     case RECORD_WAITING:
-        collective_hear(rank, trailer);
-        return true;
+        return collective_hear(rank, trailer, payload);
+    case RECORD_SHARE:
+    case RECORD_SHARE_OFFER:
+        return share_take_part(rank, trailer, payload);
+    case RECORD_SLOTS_READ:
+        return share_take_slots(rank, trailer, payload);
+    case RECORD_BALLOT:
+    case RECORD_VERDICT:
+        return agreement_take(rank, trailer, payload);
     case RECORD_DEATH:
         if (trailer.origin != rank->job->rank && (dead = rank_use(rank->job, trailer.origin)))
             rank_die(dead, false);

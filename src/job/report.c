@@ -90,9 +90,11 @@ bool job_read_mailboxes(struct via_job *job)
     return found;
 }
 
-void rank_announce_sleep(struct rank *rank)
+bool rank_announce_sleep(struct rank *rank)
 {
-    if (rank->is_near && rank->sleep_number == rank->out.heard.sleep_number && rank_has_room(rank) &&
-        rank->number != rank->job->rank)
-        post_word(rank, offsetof(struct mailbox, sleep_number), ++rank->sleep_number);
+    if (!rank->is_near || rank->sleep_number != rank->out.heard.sleep_number || !rank_has_room(rank) ||
+        rank->number == rank->job->rank)
+        return false;
+    post_word(rank, offsetof(struct mailbox, sleep_number), ++rank->sleep_number);
+    return true;
 }

@@ -96,7 +96,7 @@ static int has_credit(struct via_job *job, void *subject)
     const struct outbound *out = &need->rank->out;
 
     if (need->rank->state == RANK_DEAD)
-        return rank_refuse_dead(need->rank->number);
+        return job_refuse_dead(job, need->rank->number);
     if (sendbuf_fits(out->filling, need->length))
         return !job->urgency && is_before(out->filling->number, out->heard.granted);
     if (out->filling)
@@ -153,7 +153,7 @@ int blocking_send_await(struct blocking_send *blocking)
 {
     int error = job_await(blocking->job, has_all_back, blocking);
 
-    return error || !blocking->error ? error : rank_refuse_dead(blocking->job->first_dead);
+    return error || !blocking->error ? error : job_refuse_dead(blocking->job, blocking->job->first_dead);
 }
 
 static __attribute__((noinline)) int send_slowly(struct via_job *job, int number, unsigned tag, const void *data,

@@ -116,6 +116,8 @@ static void write_sendbuf(struct rank *rank, struct sendbuf *sendbuf)
     sendbuf->written = sendbuf->filled;
     rank_post(rank, &request);
     rank_wake(rank);
+    if (UNLIKELY(rank->job->descriptor.is_armed) && rank->number == rank->job->rank)
+        descriptor_raise(rank->job);
 }
 
 bool rank_write(struct rank *rank)

@@ -93,14 +93,14 @@ struct inbound {
     struct fetch fetches[FETCHES_MAX];
 };
 
-/* What we await from one rank in an all-to-all. */
+/* What we await from one rank in a collective call. */
 struct share {
-    void *place;
-    size_t length;
+    uint8_t *place; /* for its next part */
+    size_t left;
     bool is_expected;
-    bool is_landing;    /* a long one, in the program's buffer */
-    struct copy *early; /* one that came before it was expected, or NULL */
-    unsigned early_tag;
+    STAILQ_HEAD(, part) early, reads;
+    struct part *unasked; /* the first of `reads` that is not posted, or NULL */
+    uint64_t slots_read;  /* of its, since we last told it */
 };
 
 enum rank_state { RANK_IDLE, RANK_DIALLING, RANK_ANSWERING, RANK_CONNECTED, RANK_BROKEN, RANK_DEAD };
@@ -127,6 +127,7 @@ struct rank {
     void *put_channels;                      /* a tsearch() tree */
     STAILQ_HEAD(, via_job_channel) finished; /* whose `done` is due */
     struct share share;
+    struct ballot ballot; /* its latest to us */
     struct via_job_statistics statistics;
     TAILQ_ENTRY(rank) pending_entry;
 };
@@ -145,20 +146,41 @@ struct barrier {
     } phases[2];
 };
 
-/* The all-to-all that the program is in. */
-struct exchange {
-    size_t length;
-    int due, long_due; /* shares */
-    uint8_t *in;
-    struct pin *in_pin; /* while long shares may land there */
-    uint8_t *tables;    /* in which a node's first rank sorts shares, or NULL */
+/* Ranks that work together in a step of a collective call. */
+struct group {
+    const int *ranks;
+    int count;
+    int own; /* our index, which may lie outside it */
+};
+
+struct shares {
+    int due; /* those that are expected, and parts that are being read */
+    uint64_t busy_slots;
+    uint16_t readers[SLOTS];
+    uint8_t *scratch;
+    size_t scratch_bytes;
+};
+
+struct agreement {
+    int coordinator;
+    struct ballot ours, decided; /* the latest of each */
+    int counted;                 /* at the coordinator: ranks below this one have voted in our step, or are lost */
+};
+
+/* See descriptor.c. */
+struct descriptor {
+    int fd, timer_fd; /* -1 until the program asks */
+    bool is_armed;
+    uint64_t announced_ns; /* when we last told a rank that we sleep */
 };
 
 /* Which collective the program is in, and which a rank has said that it waits in. */
 struct collectives {
     uint16_t number;
-    uint16_t heard; /* a collective_tag(), or 0 */
-    uint8_t kind;   /* enum collective */
+    uint16_t arguments; /* a checksum of those that must be the same at all ranks */
+    uint16_t heard;     /* a collective_tag(), or 0 */
+    uint16_t heard_arguments;
+    uint8_t kind; /* enum collective */
     bool has_told;
     int heard_from;
 };
@@ -195,9 +217,10 @@ struct via_job {
     struct via_inbox *inbox;
     int notifier_fd, inbox_fd;
     uint32_t cq_depth, reports_key, pool_key;
+    uint32_t any_memory_key; /* for our own reads into the program's buffers */
     struct report reports[REPORT_RECEIVES];
 
-    uint8_t *pool;
+    uint8_t *pool, *slots;
     struct mailbox *mailboxes; /* by rank */
     uint16_t *spares;          /* blocks that nobody holds */
     uint32_t spare_count;
@@ -214,10 +237,13 @@ struct via_job {
 
     struct contact *contacts;
     struct via_job_node *nodes;
-    int node_count, *node_of, *node_ranks;
+    int node_count, *node_of, *node_ranks, *first_ranks;
+    struct group node, firsts; /* our node's ranks; the first of each node, where `own` is our node's index */
     struct launcher launcher;
     struct barrier barrier;
-    struct exchange exchange;
+    struct shares shares;
+    struct agreement agreement;
+    struct descriptor descriptor;
     struct collectives collectives;
     const char *call; /* the program's latest */
     bool shows_wait;  /* to surveys */

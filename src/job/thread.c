@@ -31,6 +31,8 @@ static bool take_over(struct via_job *job, bool has_calls)
         return false;
     while (!job->error && job_progress(job))
         worked = true;
+    if (worked)
+        descriptor_raise(job);
     atomic_store(&thread->ignores_inbox, job->error);
     if (!TAILQ_EMPTY(&job->pending) && !job->error)
         atomic_store(&thread->has_timer, true);

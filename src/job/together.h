@@ -1,20 +1,24 @@
-/* What is built on records: barriers, broadcasts, all-to-alls, puts and the news of deaths. */
+/* What is built on records: barriers, broadcasts, agreements, puts and the news of deaths. */
 #pragma once
 
 #include "state.h"
 
 /* ---- collective.c ---- */
 
-void collective_begin(struct via_job *job, enum collective kind);
+void collective_begin(struct via_job *job, enum collective kind, uint16_t arguments);
 /* Returns `result`. */
 int collective_end(struct via_job *job, int result);
 /* For a rank that has slept for a while, in a collective or not. */
 void collective_tell(struct via_job *job);
-void collective_hear(struct rank *rank, struct trailer trailer);
+bool collective_hear(struct rank *rank, struct trailer trailer, const void *payload);
 /* Fails the job, since that rank is in a collective of another kind than ours. */
 __attribute__((cold)) int collective_refuse(struct via_job *job, int rank, unsigned kind);
+/* The same, since it gave other arguments. */
+__attribute__((cold)) int collective_refuse_arguments(struct via_job *job, int rank);
+/* Fails the job unless that rank's call is the one that we are in. */
+bool collective_matches(struct via_job *job, int rank, unsigned kind, uint16_t arguments);
 
-/* ---- barrier.c, broadcast.c, put.c, death.c, exchange.c ---- */
+/* ---- barrier.c, broadcast.c, put.c, agree.c, death.c ---- */
 
 int job_drain(struct via_job *job, enum collective kind);
 void barrier_plan(struct via_job *job);
@@ -28,9 +32,8 @@ void put_take_data(struct rank *rank, unsigned tag, const void *data, size_t len
 void puts_finish(struct rank *rank);
 void puts_fail(struct rank *rank);
 void puts_free(struct rank *rank);
-void exchange_take(struct rank *rank, struct trailer trailer, const void *data, size_t length);
-/* Where a long share belongs, or NULL. */
-void *exchange_place(struct rank *rank, size_t length, struct pin **pin);
+bool agreement_take(struct rank *rank, struct trailer trailer, const void *payload);
+void agreement_note_loss(struct via_job *job);
 /* For job_await(), in what needs all ranks: `is_over`, or else an error once one has died. */
 int job_unless_lost(const struct via_job *job, bool is_over);
 void job_watch_next(struct via_job *job);

@@ -1,6 +1,7 @@
 /* Requests and completions. Nothing here runs the program's functions, so the job's thread may do all of it. */
 #include "transport.h"
 #include "records.h"
+#include "share.h"
 
 enum { SIGNAL_EVERY = 8, REAP_BATCH = 16 };
 
@@ -23,7 +24,7 @@ static void show_failure(const struct via_event *event, void *context)
 
 int transport_open(struct via_job *job)
 {
-    struct via_region *region;
+    struct via_region *region, *any_memory;
     int result = via_domain_create(job->nic, &job->domain);
 
     job->cq_depth = 2 * REPORT_RECEIVES;
@@ -38,8 +39,12 @@ int transport_open(struct via_job *job)
         result = via_srq_create(job->domain, &(struct via_srq_options){.depth = REPORT_RECEIVES}, &job->srq);
     if (!result)
         result = via_region_register(job->domain, job->reports, sizeof job->reports, VIA_ACCESS_LOCAL_WRITE, &region);
+    if (!result)
+        result = via_region_register(job->domain, NULL, SIZE_MAX, VIA_ACCESS_LOCAL_WRITE | VIA_ACCESS_ON_DEMAND,
+                                     &any_memory);
     if (result)
         return result;
+    job->any_memory_key = via_region_key(any_memory);
     job->reports_key = via_region_key(region);
     for (uint64_t i = 0; i < REPORT_RECEIVES && result >= 0; i++)
         result = post_receive(job, i);
@@ -60,7 +65,7 @@ static void note_break(struct rank *rank)
 
 void rank_post(struct rank *rank, struct via_request *request)
 {
-    request->id = ++rank->posted;
+    request->id |= ++rank->posted;
     if (rank->posted % SIGNAL_EVERY == 0)
         request->flags &= ~(unsigned)VIA_UNSIGNALLED;
     if (!(request->flags & VIA_UNSIGNALLED))
@@ -74,12 +79,17 @@ bool rank_progress(struct rank *rank)
     if (UNLIKELY(rank->state != RANK_CONNECTED))
         return rank->state == RANK_DEAD;
 
+    if (UNLIKELY(rank->share.slots_read))
+        share_return_slots(rank);
+
     /* The report goes after the writes that it wakes the rank for, but not behind reads, which may be long. */
     bool done = rank_write(rank);
     while (UNLIKELY(rank->owes_report) && rank_send_report(rank))
         continue;
     if (rank->in.fetches_started != rank->in.ours.fetched)
         done &= rank_read(rank);
+    if (rank->share.unasked)
+        done &= share_read(rank);
     return done && !rank->owes_report && rank->state == RANK_CONNECTED;
 }
 
@@ -94,6 +104,8 @@ static void take_completion(struct via_job *job, const struct via_completion *co
         note_break(rank);
     else if (completion->op == VIA_OP_RECEIVE && completion->length == sizeof(struct report))
         rank_take_report(rank, &job->reports[completion->id]);
+    else if (completion->id & SHARE_READ_FLAG)
+        share_take_read(rank);
     else if (completion->op == VIA_OP_READ)
         rank_take_read(rank, completion->length);
     if (is_receive)

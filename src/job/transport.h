@@ -16,7 +16,9 @@ int rank_choose(struct via_job *job, int number, unsigned tag, struct rank **ran
 int rank_check_number(const struct via_job *job, int number);
 /* Also that the job has not failed. */
 int job_check_tag(const struct via_job *job, unsigned tag);
-int rank_refuse_dead(int number);
+/* A death is explained when it is found, and not again by each call that it fails. Both return the error. */
+int already_explained(int error);
+int job_refuse_dead(const struct via_job *job, int number);
 void rank_free(struct rank *rank);
 
 static inline void rank_schedule(struct rank *rank)
@@ -41,6 +43,7 @@ static inline bool rank_has_room(const struct rank *rank)
 {
     return rank->state == RANK_CONNECTED && rank->posted - rank->completed < QUEUE_DEPTH;
 }
+/* The request's number goes into the lower half of its id. */
 void rank_post(struct rank *rank, struct via_request *request);
 /* Does what it can of the rank's pending work. Returns whether that was all. */
 bool rank_progress(struct rank *rank);
@@ -55,7 +58,8 @@ bool job_progress(struct via_job *job);
 bool rank_send_report(struct rank *rank);
 void rank_take_report(struct rank *rank, const struct report *report);
 bool job_read_mailboxes(struct via_job *job);
-void rank_announce_sleep(struct rank *rank);
+/* Returns whether the rank had to be told. */
+bool rank_announce_sleep(struct rank *rank);
 
 /* After a write: if the rank has gone to sleep, a report has to follow. */
 static inline void rank_wake(struct rank *rank)
@@ -76,6 +80,19 @@ void rank_dial(struct rank *rank);
 /* Not from job_reap(). */
 void rank_hang_up(struct rank *rank);
 bool job_take_calls(struct via_job *job);
+
+/* ---- descriptor.c ---- */
+
+/* Runs the functions that have become due meanwhile. */
+void descriptor_arm(struct via_job *job);
+__attribute__((cold)) void descriptor_raise_now(struct descriptor *descriptor);
+void descriptor_close(struct descriptor *descriptor);
+
+static inline void descriptor_raise(struct via_job *job)
+{
+    if (UNLIKELY(job->descriptor.is_armed))
+        descriptor_raise_now(&job->descriptor);
+}
 
 /* ---- wait.c ---- */
 

@@ -121,6 +121,7 @@ int job_await(struct via_job *job, int (*is_over)(struct via_job *job, void *sub
     static const struct wait_ops ops = {.look = look_for_result, .yield = yield, .arm = arm, .sleep = sleep_until};
     struct waiter waiter = {{.deadline_ns = WAIT_NEVER, .history = &job->history}, job, is_over, subject, 0};
 
+    descriptor_raise(job);
     if (!has_result(&waiter))
         while (run_wait(&waiter, &ops) == -EINTR)
             continue;
@@ -138,7 +139,11 @@ int via_job_poll(struct via_job *job)
     if (job_check_outside(job))
         return OUTERMOST(job_exit(job, -EDEADLK));
     job->callbacks = 0;
-    if (wait_note_poll(&job->history, job_pass(job))) {
+
+    bool worked = job_pass(job);
+    if (UNLIKELY(job->descriptor.fd >= 0)) {
+        descriptor_arm(job);
+    } else if (wait_note_poll(&job->history, worked)) {
         uint64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);
 
         yield_core(job);
@@ -164,11 +169,13 @@ static int wait_for_callback(struct via_job *job, int timeout_ms)
     job->callbacks = 0;
 
     int error = run_wait(&waiter, &ops);
-    if (UNLIKELY(error))
+    if (UNLIKELY(job->descriptor.fd >= 0))
+        descriptor_arm(job);
+    if (UNLIKELY(error) && !job->callbacks && !job->error)
         return via_fail(error, error == -EINTR ? "a signal interrupted the wait" : "the wait timed out");
     if (UNLIKELY(job->error))
         return job_failure(job);
-    return job->callbacks ? job->callbacks : rank_refuse_dead(job->first_dead);
+    return job->callbacks ? job->callbacks : job_refuse_dead(job, job->first_dead);
 }
 
 int via_job_wait(struct via_job *job, int timeout_ms)

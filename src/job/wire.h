@@ -10,13 +10,15 @@
 #include <viaduct/job.h>
 
 enum {
-    JOB_VERSION = 3,
+    JOB_VERSION = 4,
     JOB_RANKS_MAX = 32768, /* a rank's number, and a block's, have 16 bits */
     WORD = sizeof(uint64_t),
     BLOCK_BYTES = 16 << 10,
     BLOCK_FLOOR = WORD, /* kept for the closing record */
     CREDITS_MAX = 16,
     DEPTH_MAX = UINT8_MAX,
+    SLOTS = 32, /* see share.c; each has a bit in a word */
+    SLOT_BYTES = 32 << 10,
 };
 
 _Static_assert(2 * (VIA_JOB_EAGER_BYTES + WORD) + BLOCK_FLOOR <= BLOCK_BYTES, "a block takes two of any record");
@@ -26,13 +28,18 @@ enum record_kind {
     RECORD_CLOSE, /* the next is at the top of the next block; the tag is 1 if the sender has none yet */
     RECORD_MESSAGE,
     RECORD_BROADCAST,
-    RECORD_SHARE, /* of an all-to-all; the tag is a checksum of the length that the program gave */
-    RECORD_LONG_SHARE,
     RECORD_PUT,
-    RECORD_READY,         /* for a put; the payload is the buffer's length */
-    RECORD_BARRIER,       /* the payload is a struct counts; the tag is a collective_tag() of the barrier's number */
-    RECORD_DEATH,         /* of the rank `origin` */
-    RECORD_WAITING,       /* its sender sleeps in the collective of that collective_tag() */
+    RECORD_READY,   /* for a put; the payload is the buffer's length */
+    RECORD_BARRIER, /* the payload is a struct counts; the tag is a collective_tag() of the barrier's number */
+    RECORD_DEATH,   /* of the rank `origin` */
+    RECORD_WAITING, /* its sender sleeps in the collective of that collective_tag(); the payload is its `arguments` */
+    /* A part of a share. The tag is the collective's `arguments`, and the depth its kind, perhaps with SHARE_LAST_PART.
+     */
+    RECORD_SHARE,
+    RECORD_SHARE_OFFER, /* the same, but the payload is a struct slot_offer */
+    RECORD_SLOTS_READ,  /* the payload is a word, with a bit for each */
+    RECORD_BALLOT,      /* the payload of these two is a struct ballot */
+    RECORD_VERDICT,
     RECORD_LENT = 1 << 7, /* with a kind up to a put: the payload is a struct offer */
 };
 
@@ -42,11 +49,15 @@ enum collective {
     COLLECTIVE_BARRIER,
     COLLECTIVE_DRAIN,
     COLLECTIVE_ALL_TO_ALL,
+    COLLECTIVE_ALL_TO_ALL_V,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_AGREE,
     COLLECTIVE_LEAVE,
     COLLECTIVES,
 };
 
-enum { COLLECTIVE_KIND_BITS = 3, COLLECTIVE_KIND_MASK = (1 << COLLECTIVE_KIND_BITS) - 1 };
+enum { COLLECTIVE_KIND_BITS = 4, COLLECTIVE_KIND_MASK = (1 << COLLECTIVE_KIND_BITS) - 1, SHARE_LAST_PART = 1 << 7 };
 
 static inline uint16_t collective_tag(uint32_t number, unsigned kind)
 {
@@ -75,6 +86,17 @@ struct offer {
     uint32_t key, unused;
 };
 
+/* A part of a share, for its receiver to read. */
+struct slot_offer {
+    uint32_t offset; /* in the sender's pool */
+    uint32_t length, slot;
+};
+
+/* See agree.c. Steps count from 1, two to an agreement. */
+struct ballot {
+    uint32_t step, is_yes;
+};
+
 /* Messages, for telling when a job has drained. */
 struct counts {
     uint64_t sent, received;
@@ -95,7 +117,7 @@ struct report {
 
 enum { REPORT_WORDS = sizeof(struct report) / WORD };
 
-/* Each rank has one in every other's pool, after the blocks. Only those on one node are used. */
+/* Each rank has one in every other's pool, after the blocks and the slots. Only those on one node are used. */
 struct mailbox {
     _Alignas(64) _Atomic uint64_t report[REPORT_WORDS];
     _Atomic uint64_t sleep_number; /* goes up as it goes to sleep */
