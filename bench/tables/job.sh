@@ -35,6 +35,22 @@ together 'barrier'                    barrier          '<= 1x'
 together 'all-to-all, 8 B'            'alltoall 8'     '<= 1x'
 together 'all-to-all, 4 KiB'          'alltoall 4096'  '<= 1x'
 together 'all-to-all, 64 KiB'         'alltoall 65536' '<= 1x'
+together 'all-to-all, 1 MiB'          'alltoall 1048576' '<= 1x'
+
+# collective TITLE WORK: an all-reduce sums doubles, and unequal lengths are a half, three quarters or all of the size.
+collective() {
+    together "$1, 8 B"               "$2 8"       '<= 1x'
+    together "$1, 4 KiB"             "$2 4096"    '<= 1x'
+    together "$1, 64 KiB"            "$2 65536"   '<= 1x'
+    together "$1, 1 MiB"             "$2 1048576" '<= 1x'
+    together "two hosts, $1, 8 B"    "$2 8"       '<= 1x' 'apart '
+    together "two hosts, $1, 64 KiB" "$2 65536"   '<= 1x' 'apart '
+}
+
+collective 'all-reduce'         allreduce
+collective 'all-gather'         allgather
+collective 'unequal all-to-all' alltoallv
+
 together 'two hosts, barrier'         barrier          '<= 0.5x' 'apart '
 together 'two hosts, all-to-all, 8 B' 'alltoall 8'     '<= 0.5x' 'apart '
 together 'two hosts, pairwise, 8 B'   'pairwise 8'     '<= 0.5x' 'apart '

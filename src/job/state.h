@@ -12,6 +12,7 @@
 #include "base/lock.h"
 #include "base/wait.h"
 #include "launcher.h"
+#include "slot_copy.h"
 #include "wire.h"
 
 enum {
@@ -157,6 +158,7 @@ struct shares {
     int due; /* those that are expected, and parts that are being read */
     uint64_t busy_slots;
     uint16_t readers[SLOTS];
+    struct slot_copier copier;
     uint8_t *scratch;
     size_t scratch_bytes;
 };

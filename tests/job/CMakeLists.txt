@@ -1,10 +1,14 @@
 # The scenarios look inside the job, to break its connections and to watch its backlog.
-add_executable(job_scenarios main.c deaths.c exchanges.c messages.c pressure.c together.c)
+add_executable(job_scenarios main.c collectives.c deaths.c event_loop.c exchanges.c messages.c pressure.c survivors.c
+                             together.c)
 target_link_libraries(job_scenarios PRIVATE viaduct_objects)
-add_executable(leaves_at_exit leaves_at_exit.c)
-target_link_libraries(leaves_at_exit PRIVATE viaduct)
-set_target_properties(job_scenarios leaves_at_exit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-add_dependencies(job_scenarios viaduct-cli jacobi)
+foreach(program leaves_at_exit outlives_a_rank)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE viaduct)
+endforeach()
+set_target_properties(job_scenarios leaves_at_exit outlives_a_rank
+                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_dependencies(job_scenarios viaduct-cli jacobi sample_sort)
 
 function(add_job_tests label)
   foreach(case IN LISTS ARGN)
@@ -13,5 +17,5 @@ function(add_job_tests label)
   endforeach()
 endfunction()
 
-add_job_tests(unit messages pressure together deaths)
-add_job_tests(job hangs launcher jacobi sizes faults mpirun two_hosts)
+add_job_tests(unit messages pressure together collectives deaths survivors event_loop)
+add_job_tests(job hangs launcher endings jacobi sizes faults mpirun two_hosts)

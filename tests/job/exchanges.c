@@ -78,7 +78,27 @@ void uneven_exchange(void)
     REQUIRE(via_job_leave(job) == error);
 }
 
-/* The last rank makes one call, and the others another: b is a barrier, d a drain, x an all-to-all, and l leaving. */
+static int make_call(char call)
+{
+    switch (call) {
+    case 'b':
+        return via_job_barrier(job);
+    case 'd':
+        return via_job_drain(job);
+    case 'x':
+        return swap(1, 8);
+    case 'g':
+        return via_job_all_gather(job, out, in, 8);
+    case 'r':
+        return via_job_all_reduce(job, out, in, 1, VIA_JOB_DOUBLE, VIA_JOB_SUM);
+    case 'a':
+        return via_job_agree(job, 1);
+    default:
+        return 0;
+    }
+}
+
+/* The last rank makes one of the $CALLS, and the others the other. With l, they only leave. */
 void mismatched_calls(void)
 {
     join((struct via_job_options){0});
@@ -88,11 +108,11 @@ void mismatched_calls(void)
     REQUIRE(calls);
 
     char call = calls[self == ranks - 1];
-    int error = call == 'b' ? via_job_barrier(job) : call == 'd' ? via_job_drain(job) : call == 'x' ? swap(1, 8) : 0;
+    int error = make_call(call);
     int last_error = via_job_leave(job);
 
     REQUIRE(last_error != -EPROTO || puts(via_last_error()) >= 0);
-    REQUIRE(call == 'l' || error == -EPROTO || error == -EOWNERDEAD);
+    REQUIRE(call == 'l' || (call == 'a' && error == 1) || error == -EPROTO || error == -EOWNERDEAD);
     REQUIRE(last_error == -EPROTO || last_error == -EOWNERDEAD);
 }
 

@@ -30,4 +30,7 @@ void mixed(void), breaks(void), huge(void), away(void), crowd(void);
 void storm(void), chain(void), replies(void), credits(void);
 void barriers(void), broadcasts(void), channels(void), misuse(void), nodes(void);
 void exchanges(void), uneven_exchange(void), mismatched_calls(void), waits_in_barrier(void), fatal_exchange(void);
+void reductions(void), gatherings(void), unequal_exchanges(void), mismatched_arguments(void);
+void agreements(void), fatal_agreements(void), half_done(void), aborts(void), aborts_late(void);
+void event_loop(void);
 void death(void), last_words(void), unwatched_death(void), parting_of_hosts(void);

@@ -126,7 +126,29 @@ static void try_to_wait(struct via_job *from, const struct via_job_message *mess
     REQUIRE(via_job_poll(from) == -EDEADLK && via_job_wait(from, 0) == -EDEADLK && via_job_leave(from) == -EDEADLK);
     REQUIRE(via_job_barrier(from) == -EDEADLK && via_job_drain(from) == -EDEADLK);
     REQUIRE(via_job_all_to_all(from, NULL, NULL, 0) == -EDEADLK);
+    REQUIRE(via_job_all_to_all_v(from, NULL, NULL, NULL, NULL) == -EDEADLK && via_job_agree(from, 1) == -EDEADLK);
+    REQUIRE(via_job_all_gather(from, NULL, NULL, 0) == -EDEADLK);
+    REQUIRE(via_job_all_reduce(from, NULL, NULL, 0, VIA_JOB_FLOAT, VIA_JOB_SUM) == -EDEADLK);
     events++;
+}
+
+static void misuse_collectives(void)
+{
+    char out[16] = "", in[16 * RANKS_MAX];
+    size_t ones[RANKS_MAX] = {1}, twos[RANKS_MAX] = {2};
+
+    REQUIRE(via_job_all_gather(job, NULL, in, 1) == -EINVAL && via_job_all_gather(job, out, NULL, 1) == -EINVAL);
+    REQUIRE(via_job_all_gather(job, in + 1, in, 2) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, out, in, 1, 0, VIA_JOB_SUM) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, out, in, 1, VIA_JOB_DOUBLE + 1, VIA_JOB_SUM) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, out, in, 1, VIA_JOB_FLOAT, 0) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, out, in, 1, VIA_JOB_FLOAT, VIA_JOB_MAX + 1) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, out, in, SIZE_MAX / 2, VIA_JOB_FLOAT, VIA_JOB_SUM) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, in, in + 4, 2, VIA_JOB_FLOAT, VIA_JOB_SUM) == -EINVAL);
+    REQUIRE(via_job_all_reduce(job, NULL, NULL, 1, VIA_JOB_FLOAT, VIA_JOB_SUM) == -EINVAL);
+    REQUIRE(via_job_all_to_all_v(job, out, NULL, in, ones) == -EINVAL);
+    REQUIRE(via_job_all_to_all_v(job, in, ones, in, ones) == -EINVAL);
+    REQUIRE(via_job_all_to_all_v(job, out, ones, in, twos) == -EINVAL);
 }
 
 void misuse(void)
@@ -148,6 +170,7 @@ void misuse(void)
     REQUIRE(via_job_all_to_all(job, NULL, in, 1) == -EINVAL && via_job_all_to_all(job, out, NULL, 1) == -EINVAL);
     REQUIRE(via_job_all_to_all(job, in, in + ranks - 1, 1) == -EINVAL);
     REQUIRE(via_job_all_to_all(job, out, in, SIZE_MAX) == -EINVAL);
+    misuse_collectives();
     REQUIRE(via_job_poll(job) == 0 && via_job_wait(job, 0) == -ETIMEDOUT && via_job_wait(job, 3) == -ETIMEDOUT);
     events = 0;
     REQUIRE(!via_job_send(job, self, 0, "", 1));
