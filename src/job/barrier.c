@@ -173,6 +173,7 @@ void job_finalize(struct via_job *job, bool has_drained)
         collective_begin(job, COLLECTIVE_LEAVE, 0);
         meet_all(job, NULL);
     } else {
+        job_tell_first_death(job);
         job_await(job, has_sent_all, NULL);
     }
 }

@@ -1,4 +1,5 @@
 /* Deaths. Each rank stays connected to the next living one, so every death has an observer, who tells the others. */
+#include "base/error.h"
 #include "records.h"
 #include "together.h"
 #include "transport.h"
@@ -19,6 +20,19 @@ void job_watch_next(struct via_job *job)
         rank_schedule(rank);
 }
 
+static void tell_of_death(struct rank *rank, int dead)
+{
+    if (rank && !rank_append(rank, (struct trailer){.kind = RECORD_DEATH, .origin = (uint16_t)dead}, NULL))
+        rank_schedule(rank);
+}
+
+void job_tell_first_death(struct via_job *job)
+{
+    for (int i = 0; i < job->used_count && job->first_dead >= 0; i++)
+        if (job->used[i]->state == RANK_CONNECTED)
+            tell_of_death(job->used[i], job->first_dead);
+}
+
 /* The observer of an earlier death may be this very one, cut short. So the others hear of all that we have not told. */
 static void tell_all(struct via_job *job)
 {
@@ -28,12 +42,9 @@ static void tell_all(struct via_job *job)
         if (dead->state != RANK_DEAD || dead->is_announced)
             continue;
         dead->is_announced = true;
-        for (int number = 0; number < job->size; number++) {
-            struct rank *rank = number != job->rank && !is_dead(job, number) ? rank_use(job, number) : NULL;
-
-            if (rank && !rank_append(rank, (struct trailer){.kind = RECORD_DEATH, .origin = (uint16_t)dead->number}, 0))
-                rank_schedule(rank);
-        }
+        for (int number = 0; number < job->size; number++)
+            if (number != job->rank && !is_dead(job, number))
+                tell_of_death(rank_use(job, number), dead->number);
     }
 }
 
@@ -47,22 +58,49 @@ void rank_die(struct rank *rank, bool is_observer)
     rank_drop_sendbufs(rank);
     rank->state = RANK_DEAD;
     rank->has_news = true;
-
-    bool is_first = job->first_dead < 0;
-    if (is_first)
+    if (job->first_dead < 0)
         job->first_dead = rank->number;
     if (job->has_drained)
         return;
-    /* Later ones mostly follow from the first, as ranks give up. */
-    if (is_first)
-        via_explain("rank %d has found that rank %d has died", job->rank, rank->number);
     if (is_observer)
         tell_all(job);
     if (job->watched == rank->number)
         job_watch_next(job);
 }
 
-int job_unless_lost(const struct via_job *job, bool is_over)
+void rank_hear_of_death(struct rank *teller, int number)
+{
+    struct via_job *job = teller->job;
+    struct rank *dead = number != job->rank ? rank_use(job, number) : NULL;
+
+    if (!dead)
+        return;
+    rank_die(dead, false);
+    if (job->first_dead == teller->number && !job->has_explained_death)
+        job->first_dead = number; /* which the teller has outlived */
+}
+
+/* Later deaths mostly follow from the first, as ranks give up. */
+static void explain_first_death(struct via_job *job)
+{
+    if (!job->has_explained_death && !job->has_drained)
+        via_explain("rank %d has found that rank %d has died", job->rank, job->first_dead);
+    job->has_explained_death = true;
+}
+
+int already_explained(int error)
+{
+    failure_take(error);
+    return error;
+}
+
+int job_refuse_dead(struct via_job *job, int number)
+{
+    explain_first_death(job);
+    return already_explained(via_fail(-EOWNERDEAD, "rank %d has found that rank %d has died", job->rank, number));
+}
+
+int job_unless_lost(struct via_job *job, bool is_over)
 {
     if (is_over || !job->has_lost)
         return is_over;
@@ -74,6 +112,7 @@ void rank_report_lost(struct rank *rank)
     struct via_job *job = rank->job;
 
     rank->is_reported_lost = job->has_lost = true;
+    explain_first_death(job);
     job->depth = 1;
     rank_drop_fetches(rank);
     rank_take_back_credits(rank);

@@ -11,7 +11,8 @@
 enum {
     COMBINED_SHARE_MAX = 4096,
     COMBINED_BYTES_MAX = 1 << 20, /* of one node's shares */
-    CELL_BYTES = 128,
+    CELL_SHARE_MAX = 112,
+    PADDING_FACTOR_MAX = 4,
 };
 
 /* Where each rank's share lies in a buffer: end to end, in the order of ranks. */
@@ -152,47 +153,99 @@ int via_job_all_to_all(struct via_job *job, const void *out, void *in, size_t le
 
 /* ---- Unequal lengths ---- */
 
-/* No rank knows all the lengths, so what is combined has a fixed size: a share's length, and the share if it fits. */
-struct cell {
-    size_t length;
-    uint8_t bytes[CELL_BYTES - sizeof(size_t)];
+/* No rank knows all the lengths, so what is combined has a fixed size. First comes a *cell* for each pair of ranks,
+ * which holds a short share. All ranks learn from the cells whether to combine the *middling* shares too, padded to the
+ * longest of them. */
+struct middling {
+    uint32_t longest, bytes;
 };
 
-static int swap_cells(struct via_job *job, const uint8_t *out, const size_t *out_lengths, uint8_t *in,
-                      const size_t *in_lengths)
+struct cell {
+    size_t length;
+    struct middling senders;
+    uint8_t bytes[CELL_SHARE_MAX];
+};
+
+struct unequal {
+    const uint8_t *out;
+    uint8_t *in;
+    const size_t *out_lengths, *in_lengths;
+};
+
+/* Shares from `shortest` to `longest` bytes, each at `offset` in a table entry of `stride` bytes. */
+struct padding {
+    size_t shortest, longest, offset, stride;
+};
+
+static bool is_padded(struct padding padding, size_t length)
 {
-    size_t row = (size_t)job->size * CELL_BYTES;
-    uint8_t *scratch = shares_scratch(job, row + combining_bytes(job, CELL_BYTES));
-    struct cell *cells = (void *)scratch;
+    return length >= padding.shortest && length <= padding.longest;
+}
 
-    if (!scratch)
-        return job_failure(job);
-    for (int to = 0; to < job->size; out += out_lengths[to++]) {
-        cells[to].length = out_lengths[to];
-        if (out_lengths[to] <= sizeof cells->bytes)
-            memcpy(cells[to].bytes, out, out_lengths[to]);
-    }
+static uint8_t *allocate_table(struct via_job *job, size_t stride)
+{
+    return shares_scratch(job, (size_t)job->size * stride + combining_bytes(job, stride));
+}
 
-    int error = swap_combined(job, scratch, scratch, CELL_BYTES, scratch + row);
-    for (int from = 0; from < job->size && !error; in += in_lengths[from++]) {
-        if (cells[from].length != in_lengths[from])
-            error = collective_refuse_arguments(job, from);
-        else if (in_lengths[from] <= sizeof cells->bytes)
-            memcpy(in, cells[from].bytes, in_lengths[from]);
-    }
+static int swap_padded(struct via_job *job, struct unequal swap, struct padding padding, uint8_t *table)
+{
+    for (size_t to = 0; to < (size_t)job->size; swap.out += swap.out_lengths[to++])
+        if (is_padded(padding, swap.out_lengths[to]))
+            memcpy(table + to * padding.stride + padding.offset, swap.out, swap.out_lengths[to]);
+
+    int error = swap_combined(job, table, table, padding.stride, table + (size_t)job->size * padding.stride);
+    for (size_t from = 0; from < (size_t)job->size && !error; swap.in += swap.in_lengths[from++])
+        if (is_padded(padding, swap.in_lengths[from]))
+            memcpy(swap.in, table + from * padding.stride + padding.offset, swap.in_lengths[from]);
     return error;
 }
 
-static int swap_unequal(struct via_job *job, const uint8_t *out, const size_t *out_lengths, uint8_t *in,
-                        const size_t *in_lengths)
+/* Returns the length up to which shares have been swapped, or an error. */
+static int swap_short(struct via_job *job, struct unequal swap)
 {
-    bool has_cells = is_worth_combining(job, CELL_BYTES);
-    int error = has_cells ? swap_cells(job, out, out_lengths, in, in_lengths) : 0;
+    struct cell *cells = (void *)allocate_table(job, sizeof *cells);
+    struct middling ours = {0};
+    size_t size = (size_t)job->size, longest = 0, bytes = 0;
 
-    return error ? error
-                 : swap_directly(job, out, (struct layout){.lengths = out_lengths}, in,
-                                 (struct layout){.lengths = in_lengths},
-                                 has_cells ? sizeof((struct cell){0}).bytes + 1 : 0);
+    if (!cells)
+        return job_failure(job);
+    for (size_t to = 0; to < size; to++)
+        if (swap.out_lengths[to] > CELL_SHARE_MAX && swap.out_lengths[to] <= COMBINED_SHARE_MAX)
+            ours = (struct middling){(uint32_t)greatest(ours.longest, swap.out_lengths[to]),
+                                     ours.bytes + (uint32_t)swap.out_lengths[to]};
+    for (size_t to = 0; to < size; to++)
+        cells[to] = (struct cell){.length = swap.out_lengths[to], .senders = ours};
+
+    int error = swap_padded(job, swap, (struct padding){0, CELL_SHARE_MAX, offsetof(struct cell, bytes), sizeof *cells},
+                            (uint8_t *)cells);
+    for (int from = 0; from < job->size && !error; from++) {
+        if (cells[from].length != swap.in_lengths[from])
+            error = collective_refuse_arguments(job, from);
+        longest = greatest(longest, cells[from].senders.longest);
+        bytes += cells[from].senders.bytes;
+    }
+    if (error || !bytes || !is_worth_combining(job, longest) || bytes * PADDING_FACTOR_MAX < size * size * longest)
+        return error ? error : CELL_SHARE_MAX;
+
+    uint8_t *table = allocate_table(job, longest);
+    error = table ? swap_padded(job, swap, (struct padding){CELL_SHARE_MAX + 1, longest, 0, longest}, table)
+                  : job_failure(job);
+    return error ? error : (int)longest;
+}
+
+static int swap_unequal(struct via_job *job, struct unequal swap)
+{
+    size_t shortest = 0;
+
+    if (is_worth_combining(job, sizeof(struct cell))) {
+        int swapped = swap_short(job, swap);
+
+        if (swapped < 0)
+            return swapped;
+        shortest = (size_t)swapped + 1;
+    }
+    return swap_directly(job, swap.out, (struct layout){.lengths = swap.out_lengths}, swap.in,
+                         (struct layout){.lengths = swap.in_lengths}, shortest);
 }
 
 static int add_lengths(const struct via_job *job, const size_t *lengths, size_t *bytes)
@@ -219,7 +272,9 @@ static int all_to_all_v(struct via_job *job, const void *out, const size_t *out_
                         out_lengths[job->rank], in_lengths[job->rank]);
 
     int error = shares_begin(job, COLLECTIVE_ALL_TO_ALL_V, 0);
-    return error ? error : shares_end(job, swap_unequal(job, never_null(out), out_lengths, never_null(in), in_lengths));
+    return error ? error
+                 : shares_end(job, swap_unequal(job, (struct unequal){never_null(out), never_null(in), out_lengths,
+                                                                      in_lengths}));
 }
 
 int via_job_all_to_all_v(struct via_job *job, const void *out, const size_t *out_lengths, void *in,

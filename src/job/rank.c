@@ -1,7 +1,6 @@
 /* What we keep for each rank, and the failures that end a job for us. */
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "records.h"
 #include "share.h"
 #include "together.h"
@@ -56,17 +55,6 @@ int rank_check_number(const struct via_job *job, int number)
     if (number >= 0 && number < job->size)
         return 0;
     return via_fail(-EINVAL, "there is no rank %d in a job of %d", number, job->size);
-}
-
-int already_explained(int error)
-{
-    failure_take(error);
-    return error;
-}
-
-int job_refuse_dead(const struct via_job *job, int number)
-{
-    return already_explained(via_fail(-EOWNERDEAD, "rank %d has found that rank %d has died", job->rank, number));
 }
 
 int job_check_tag(const struct via_job *job, unsigned tag)

@@ -50,8 +50,6 @@ void rank_deliver(struct rank *rank, struct trailer trailer, void *data, size_t 
 
 static bool take_own_record(struct rank *rank, struct trailer trailer, const void *payload)
 {
-    struct rank *dead;
-
     switch (trailer.kind) {
     case RECORD_READY:
         return put_take_ready(rank, trailer, payload);
@@ -68,8 +66,7 @@ static bool take_own_record(struct rank *rank, struct trailer trailer, const voi
     case RECORD_VERDICT:
         return agreement_take(rank, trailer, payload);
     case RECORD_DEATH:
-        if (trailer.origin != rank->job->rank && (dead = rank_use(rank->job, trailer.origin)))
-            rank_die(dead, false);
+        rank_hear_of_death(rank, trailer.origin);
         return true;
     default:
         return false;

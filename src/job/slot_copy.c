@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/range.h"
 #include "wire.h"
 
 #if defined(__x86_64__)

@@ -252,6 +252,7 @@ struct via_job {
     int watched;      /* the next living rank, which we stay connected to */
     int first_dead;   /* or -1 */
     bool has_lost;    /* a death has been reported */
+    bool has_explained_death;
     bool is_leaving;
     bool has_drained; /* as it parts: so ranks may go without being missed */
     struct lock lock; /* for all that is not atomic. The program holds it throughout a call, even asleep. */

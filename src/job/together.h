@@ -35,8 +35,11 @@ void puts_free(struct rank *rank);
 bool agreement_take(struct rank *rank, struct trailer trailer, const void *payload);
 void agreement_note_loss(struct via_job *job);
 /* For job_await(), in what needs all ranks: `is_over`, or else an error once one has died. */
-int job_unless_lost(const struct via_job *job, bool is_over);
+int job_unless_lost(struct via_job *job, bool is_over);
 void job_watch_next(struct via_job *job);
 /* `is_observer` says that we found out by ourselves, and so have to tell the others. */
 void rank_die(struct rank *rank, bool is_observer);
+void rank_hear_of_death(struct rank *teller, int number);
+/* Before we leave, to those that will notice, so that they do not take us for the cause. */
+void job_tell_first_death(struct via_job *job);
 void rank_report_lost(struct rank *rank);

@@ -16,9 +16,6 @@ int rank_choose(struct via_job *job, int number, unsigned tag, struct rank **ran
 int rank_check_number(const struct via_job *job, int number);
 /* Also that the job has not failed. */
 int job_check_tag(const struct via_job *job, unsigned tag);
-/* A death is explained when it is found, and not again by each call that it fails. Both return the error. */
-int already_explained(int error);
-int job_refuse_dead(const struct via_job *job, int number);
 void rank_free(struct rank *rank);
 
 static inline void rank_schedule(struct rank *rank)
@@ -80,6 +77,12 @@ void rank_dial(struct rank *rank);
 /* Not from job_reap(). */
 void rank_hang_up(struct rank *rank);
 bool job_take_calls(struct via_job *job);
+
+/* ---- death.c ---- */
+
+/* A death is explained once, and not again by each call that it fails. Both return the error. */
+int already_explained(int error);
+int job_refuse_dead(struct via_job *job, int number);
 
 /* ---- descriptor.c ---- */
 

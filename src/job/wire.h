@@ -18,7 +18,7 @@ enum {
     CREDITS_MAX = 16,
     DEPTH_MAX = UINT8_MAX,
     SLOTS = 32, /* see share.c; each has a bit in a word */
-    SLOT_BYTES = 32 << 10,
+    SLOT_BYTES = 64 << 10,
 };
 
 _Static_assert(2 * (VIA_JOB_EAGER_BYTES + WORD) + BLOCK_FLOOR <= BLOCK_BYTES, "a block takes two of any record");

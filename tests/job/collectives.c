@@ -3,7 +3,7 @@
 
 #include "scenario.h"
 
-enum { LONGEST = 1200 * KIB + 8, GUARD = '!' };
+enum { LONGEST = 2100 * KIB + 8, GUARD = '!' };
 
 /* One byte in, so that nothing is aligned. */
 static uint8_t *allocate(size_t length)
@@ -139,10 +139,12 @@ static uint32_t seed_of(uint32_t round, int from, int to)
 
 static size_t length_of(uint32_t round, int from, int to)
 {
-    static const size_t lengths[] = {0, 1, 120, 121, 0, 2048, 2049, 20000, 64 * KIB, 64 * KIB + 1, 8};
+    static const size_t lengths[] = {0, 1, 112, 113, 0, 2048, 2049, 20000, 64 * KIB, 64 * KIB + 1, 8};
 
     if (round == 0 && from + to == 1)
         return LONGEST; /* more than all slots hold, both ways at once */
+    if (round == 11)
+        return from + to == 1 ? 4097 : 110 + 50 * seed_of(0, from, to) % 3000; /* between nodes, most are combined */
     return lengths[seed_of(round, from, to) % (sizeof lengths / sizeof *lengths)];
 }
 
@@ -152,7 +154,7 @@ void unequal_exchanges(void)
 
     join((struct via_job_options){.pool_bytes = SMALL_POOL});
     REQUIRE(!via_job_all_to_all_v(job, NULL, out_lengths, NULL, in_lengths));
-    for (uint32_t round = 0; round < 11; round++) {
+    for (uint32_t round = 0; round < 12; round++) {
         size_t out_bytes = 0, in_bytes = 0, at = 0;
 
         for (int other = 0; other < ranks; other++) {

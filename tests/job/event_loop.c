@@ -90,11 +90,11 @@ void event_loop(void)
     for (int wakings = 0; epoll_wait(loop, &(struct epoll_event){0}, 1, 20); wakings++)
         REQUIRE(wakings < 100 && via_job_poll(job) >= 0);
     idle();
-    if (self == 1) {
-        await_flag("idle");
+    raise_flag((char[]){(char)('a' + self), 0});
+    for (int rank = 0; rank < ranks && self == 1; rank++)
+        await_flag((char[]){(char)('a' + rank), 0});
+    if (self == 1)
         (void)raise(SIGKILL);
-    }
-    raise_flag("idle");
     run_until(&losses, 1);
     printf("survived\n");
     REQUIRE(via_job_leave(job) == -EOWNERDEAD);
