@@ -72,8 +72,7 @@ struct via_job_node {
  *   -EADDRINUSE      two nodes have one address */
 int via_job_join(const struct via_job_options *options, struct via_job **job);
 /* Drains the job, and frees it and its channels whatever the outcome, except for -EDEADLK. Every rank calls it. After a
- * death it only waits for its own messages to leave, and returns -EOWNERDEAD; the others then count this rank as lost.
- */
+ * death it only waits for its own messages to leave, and returns -EOWNERDEAD; the others then count it as lost. */
 int via_job_leave(struct via_job *job);
 /* Flushes this process's stdio streams, and has the launcher kill every rank, this one included. No exit handler runs.
  * The launcher ends with `status`, or with 1 if that is not from 1 to 255. Any thread or callback may call it. */
@@ -90,7 +89,9 @@ int via_job_node_of(const struct via_job *job, int rank);
 
 /* Sends to any rank, this one included, with a tag of up to VIA_JOB_TAG_MAX. On return, `data` is yours again. Outside
  * the job's functions it waits while the receiver is behind, and until a long message has been fetched. Inside them, it
- * copies what has to wait. */
+ * copies what has to wait. A short message leaves at once, unless it waits for room, for a connection, or for the rest
+ * of a very fast burst. Then the next poll sends it; or, if you compute instead, a thread of the job's does, within a
+ * few milliseconds. That thread never runs your functions, and does nothing while one runs. */
 int via_job_send(struct via_job *job, int rank, unsigned tag, const void *data, size_t length);
 /* The same, but a long message is neither copied nor waited for. Unless this fails, `data` is ours until `returned`
  * is called, with 0 or -EOWNERDEAD; for a short message, that is before this returns. */
@@ -104,9 +105,9 @@ int via_job_broadcast(struct via_job *job, unsigned tag, const void *data, size_
 int via_job_poll(struct via_job *job);
 /* The same, but waits for at least one. With no `lost` function, it fails with -EOWNERDEAD once a rank has died. */
 int via_job_wait(struct via_job *job, int timeout_ms);
-/* A descriptor for poll() or epoll, which is readable when functions may be due. Then call via_job_poll(), or
- * via_job_wait() with a timeout of 0, once. It is also readable now and then with nothing due. Never read or close it;
- * it goes with the job. From now on each poll and wait costs a few system calls. */
+/* A descriptor for poll() or epoll, which is readable when functions may be due. Then call via_job_poll() once; or, to
+ * hear of deaths with no `lost` function, via_job_wait() with a timeout of 0. It is also readable now and then with
+ * nothing due. Never read or close it; it goes with the job. It adds system calls to each poll and wait. */
 int via_job_fd(struct via_job *job);
 
 /* ---- Collective calls ----
@@ -131,8 +132,7 @@ enum via_job_type { VIA_JOB_INT32 = 1, VIA_JOB_UINT32, VIA_JOB_INT64, VIA_JOB_UI
 enum via_job_op { VIA_JOB_SUM = 1, VIA_JOB_MIN, VIA_JOB_MAX };
 
 /* Each of the `count` elements of `in` becomes the sum, minimum or maximum of that element of every rank's `out`. `out`
- * may be `in`. All ranks get the same bits, and so does another run with the same operands and ranks on the same nodes.
- */
+ * may be `in`. All ranks get the same bits, and so does a run with the same operands and placement of ranks. */
 int via_job_all_reduce(struct via_job *job, const void *out, void *in, size_t count, enum via_job_type type,
                        enum via_job_op op);
 /* `in` gets the `length` bytes of every rank's `out`, in the order of ranks. `out` may be this rank's place in `in`. */

@@ -53,8 +53,11 @@ static int gather_for_node(struct via_job *job, const uint8_t *out, uint8_t *in,
 {
     size_t bytes = (size_t)job->size * length;
     uint8_t *table = is_in_node_order(job) ? in : shares_scratch(job, bytes);
-    int error = table ? gather_nodes(job, out, table, length) : job_failure(job);
 
+    if (!table)
+        return job_failure(job);
+
+    int error = gather_nodes(job, out, table, length);
     if (error)
         return error;
     for (int i = 0; i < job->size && table != in; i++)

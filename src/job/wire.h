@@ -33,8 +33,7 @@ enum record_kind {
     RECORD_BARRIER, /* the payload is a struct counts; the tag is a collective_tag() of the barrier's number */
     RECORD_DEATH,   /* of the rank `origin` */
     RECORD_WAITING, /* its sender sleeps in the collective of that collective_tag(); the payload is its `arguments` */
-    /* A part of a share. The tag is the collective's `arguments`, and the depth its kind, perhaps with SHARE_LAST_PART.
-     */
+    /* A part of a share. Its tag is the call's `arguments`; its depth, the call's kind and SHARE_LAST_PART. */
     RECORD_SHARE,
     RECORD_SHARE_OFFER, /* the same, but the payload is a struct slot_offer */
     RECORD_SLOTS_READ,  /* the payload is a word, with a bit for each */
