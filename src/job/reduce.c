@@ -142,7 +142,9 @@ static int reduce_by_segments(struct via_job *job, struct round round)
 
 static int reduce(struct via_job *job, struct round round, size_t bytes)
 {
-    bool is_short = bytes <= least((size_t)job->size * TREE_BYTES_PER_RANK, TREE_BYTES_MAX);
+    /* Between two nodes the tree sends no more bytes than segments do, and has half their round trips. */
+    bool is_short =
+        bytes <= TREE_BYTES_MAX && (job->node_count == 2 || bytes <= (size_t)job->size * TREE_BYTES_PER_RANK);
     int error = 0;
 
     if (job->size == 1) {

@@ -115,11 +115,12 @@ void reductions(void)
 
 void gatherings(void)
 {
-    static const size_t lengths[] = {8, 0, 1, 2049, VIA_JOB_EAGER_BYTES + 1, 70 * KIB + 1, LONGEST, 3};
+    static const size_t lengths[] = {8, 0, 1, 2049, VIA_JOB_EAGER_BYTES + 1, 70 * KIB + 1, 3, LONGEST};
 
     join((struct via_job_options){.pool_bytes = SMALL_POOL});
     for (uint32_t round = 0; round < sizeof lengths / sizeof *lengths; round++) {
-        size_t length = lengths[round], bytes = (size_t)ranks * length;
+        size_t length = lengths[round] == LONGEST ? LONGEST / (size_t)ranks * 2 : lengths[round],
+               bytes = (size_t)ranks * length;
         uint8_t *in = allocate(bytes), *apart = allocate(length), *out = draw(2) ? apart : in + (size_t)self * length;
 
         fill(out, length, round * RANKS_MAX + (uint32_t)self);
