@@ -14,7 +14,10 @@
 
 enum {
     NEAR_RECORDS_BYTES_MAX = 2048,
-    FAR_RECORDS_BYTES_MAX = 64 << 10, /* a read costs a round trip more */
+    /* Between nodes a read costs a round trip more. But many long shares at once arrive sooner if their receivers ask.
+     */
+    FAR_RECORDS_BYTES_MAX = 64 << 10,
+    FAR_RECORDS_BYTES_PER_CALL = 128 << 10,
     SCRATCH_KEPT_BYTES = 4 << 20,
     ARGUMENTS_MODULUS = 65521, /* a prime that fits a tag */
 };
@@ -260,6 +263,13 @@ static bool find_receivers(const struct via_job *job, const struct group *group,
     return group->count > 1 || (group->count && group->own);
 }
 
+static bool choose_records(struct shares *shares, size_t length, bool are_near)
+{
+    if (are_near || length <= VIA_JOB_EAGER_BYTES)
+        return !are_near || length <= NEAR_RECORDS_BYTES_MAX;
+    return length <= FAR_RECORDS_BYTES_MAX && (shares->far_records_bytes += length) <= FAR_RECORDS_BYTES_PER_CALL;
+}
+
 void share_give_all(struct via_job *job, const struct group *group, const void *data, size_t length)
 {
     bool are_near;
@@ -267,7 +277,7 @@ void share_give_all(struct via_job *job, const struct group *group, const void *
     if (!find_receivers(job, group, &are_near))
         return;
 
-    bool is_short = length <= (are_near ? NEAR_RECORDS_BYTES_MAX : FAR_RECORDS_BYTES_MAX);
+    bool is_short = choose_records(&job->shares, length, are_near);
     struct trailer trailer = {.kind = is_short ? RECORD_SHARE : RECORD_SHARE_OFFER, .tag = job->collectives.arguments};
     const uint8_t *next = data;
     while (!(trailer.depth & SHARE_LAST_PART) && !job->has_lost && !job->error) {
@@ -316,6 +326,7 @@ int shares_begin(struct via_job *job, enum collective kind, uint64_t arguments)
         return job_failure(job);
     if (job->has_lost)
         return job_refuse_dead(job, job->first_dead);
+    job->shares.far_records_bytes = 0;
     collective_begin(job, kind, (uint16_t)(arguments % ARGUMENTS_MODULUS));
     return 0;
 }

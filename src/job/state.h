@@ -155,7 +155,8 @@ struct group {
 };
 
 struct shares {
-    int due; /* those that are expected, and parts that are being read */
+    int due;                  /* those that are expected, and parts that are being read */
+    size_t far_records_bytes; /* in this call, of shares that took several */
     uint64_t busy_slots;
     uint16_t readers[SLOTS];
     struct slot_copier copier;
