@@ -2,6 +2,8 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 WERROR ?= OFF
+# With ON, the tests build the packages for glibc 2.28, and run them on it. That needs micromamba.
+export OLD_GLIBC ?= OFF
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 1800
 SEED ?= 1

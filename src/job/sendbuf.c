@@ -41,7 +41,7 @@ static void drop_oldest(struct rank *rank)
         rank->out.filling = NULL;
     if (!has_credit(&rank->out, sendbuf))
         rank_remove_backlog(rank, BLOCK_BYTES);
-    if (job->free_sendbuf_count < FREE_SENDBUFS_MAX) {
+    if (job->free_sendbuf_count < FREE_SENDBUFS_MAX || job->keeps_sendbufs) {
         STAILQ_INSERT_HEAD(&job->free_sendbufs, sendbuf, entry);
         job->free_sendbuf_count++;
     } else {

@@ -232,6 +232,7 @@ struct via_job {
 
     STAILQ_HEAD(, sendbuf) free_sendbufs;
     int free_sendbuf_count;
+    bool keeps_sendbufs;       /* RoCE may resend from one after its receiver has consumed it, so all stay registered */
     struct pin *last_pins[2];  /* read-only and writable */
     size_t backlog, landing;   /* bytes: in all ranks' backlogs; in copies that are being fetched */
     uint8_t urgency;           /* see pressure.c */

@@ -616,3 +616,6 @@ AT(via_received_frame, sequence, 40);
 AT(via_received_frame, missed, 48);
 AT(via_received_frame, format, 56);
 AT(via_received_frame, format_length, 64);
+
+_Static_assert(VIA_JOB_INT32 == 1 && VIA_JOB_DOUBLE == 6 && VIA_JOB_SUM == 1 && VIA_JOB_MAX == 3,
+               "programs have these values built in");

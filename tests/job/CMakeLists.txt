@@ -18,4 +18,4 @@ function(add_job_tests label)
 endfunction()
 
 add_job_tests(unit messages pressure together collectives deaths survivors event_loop)
-add_job_tests(job hangs launcher endings jacobi sizes faults mpirun two_hosts)
+add_job_tests(job hangs launcher endings jacobi sizes faults mpirun two_hosts roce)
