@@ -23,9 +23,9 @@ enum { VECTOR_BYTES = 16 };
     if (reduction.op == VIA_JOB_SUM)                                                                                   \
         COMBINE_VECTORS(sum_type, a + b)                                                                               \
     else if (reduction.op == VIA_JOB_MIN)                                                                              \
-        COMBINE_VECTORS(type, (b < a) | (b != b) ? b : a)                                                              \
+        COMBINE_VECTORS(type, ((b < a) | (b != b)) ? b : a)                                                            \
     else                                                                                                               \
-        COMBINE_VECTORS(type, (b > a) | (b != b) ? b : a)
+        COMBINE_VECTORS(type, ((b > a) | (b != b)) ? b : a)
 
 size_t type_bytes(enum via_job_type type)
 {
