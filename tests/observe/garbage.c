@@ -58,7 +58,7 @@ static void any_packet_is_harmless(void **state)
     assert_int_equal(via_nic_open(NULL, &nic), 0);
     unlink(path);
 
-    struct peer peer = {.nic = nic};
+    struct peer peer = {.nic = nic, .link = nic->link};
     for (int i = 0; i < 20000; i++) {
         size_t length = make_packet(made, sizeof made);
         void *packet = memcpy(malloc(length + !length), made, length); /* so that a sanitizer knows where it ends */
