@@ -194,7 +194,8 @@ static size_t take_trains(struct roce_link *link, const struct roce_arrival *tra
 {
     size_t packets = 0;
 
-    for (const struct roce_arrival *train = trains; train < trains + count; train++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct roce_arrival *train = &trains[i];
         struct roce_arrival arrival = *train;
         struct roce_packet packet;
 
