@@ -19,7 +19,7 @@ static const uint8_t allowed_flags[VIA_OP_INVALIDATE + 1] = {
 };
 
 __attribute__((cold)) int refuse_request(const struct via_qp *qp, const struct via_request *request);
-/* The parts of a request that plain sends, reads and writes on a connection do not have: a datagram's, and any other. */
+/* What plain sends, reads and writes on a connection lack: a datagram's part of a request, and any other's. */
 int copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 

@@ -181,7 +181,7 @@ struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_
 struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port);
 void roce_claim_release(struct roce_link *link, struct roce_claim *claim);
 /* For an arrival that a tap has taken. */
-void roce_take_late(struct link *link, const struct roce_arrival *arrival);
+void roce_take_late(struct link *base, const struct roce_arrival *arrival);
 /* Gives the native transport one of its own packets. */
 void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length);
 
