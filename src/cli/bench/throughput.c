@@ -78,7 +78,8 @@ void throughput_respond(struct pass *pass)
     uint64_t bytes = 0;
     for (bool ended = false; !ended;) {
         uint32_t count = pass_await(pass, pass->receive_cq, pass->plan.depth);
-        pass_post_receives(pass, count);
+        if (pass->plan.slots == 1) /* a burst has receives enough, and its places are still to be verified */
+            pass_post_receives(pass, count);
         for (uint32_t i = 0; i < count; i++)
             bytes += pass->completions[i].length;
         ended = pass->completions[count - 1].flags & VIA_IMMEDIATE;
