@@ -2,10 +2,12 @@
 #include <string.h>
 
 #include "pair.h"
+#include "transport/native/peer.h"
 
 enum { LENGTH = 30000, POSTED = 1, SECRET = 2 };
 
 static enum via_op op;
+static bool has_two_paths;
 static uint8_t source[LENGTH];
 static struct via_region *region;
 static struct stream_end *giver, *taker; /* of the source's bytes */
@@ -35,6 +37,24 @@ static void post(struct stream *stream, struct via_request request)
     world_run(stream->requester.node->world, MS, NULL, NULL);
 }
 
+/* As when two verbs programs choose GIDs that do not match: requests then reach the responder by another channel than
+ * the one that its queue pair sends by. */
+static void move_to_another_path(struct stream_end *end)
+{
+    struct native_qp *qp = native_qp_of(end->qp);
+    struct link_address address = qp->peer->channel->address;
+    struct engine *engine = native_of(qp)->engine;
+    struct peer *peer;
+
+    address.source.path_key = 1;
+    lock_acquire(&engine->lock);
+    assert_int_equal(peer_find(engine->native, &address, &peer), 0);
+    qp_set_peer(qp, peer);
+    lock_release(&engine->lock);
+    node_wake(end->node, 0);
+    world_run(end->node->world, 10 * MS, NULL, NULL);
+}
+
 /* The source's bytes leave, but are lost. */
 static struct stream *send_in_vain(struct pair *pair)
 {
@@ -46,6 +66,8 @@ static struct stream *send_in_vain(struct pair *pair)
     struct stream *stream = pair->streams[pair->stream_count++] = stream_open(pair->a, pair->b, &options);
     pair_succeed(stream, 4);
     world_run(pair->world, MS, NULL, NULL);
+    if (has_two_paths)
+        move_to_another_path(&stream->requester);
 
     giver = op == VIA_OP_WRITE ? &stream->requester : &stream->responder;
     taker = op == VIA_OP_WRITE ? &stream->responder : &stream->requester;
@@ -143,5 +165,8 @@ int main(void)
     int failures = cmocka_run_group_tests_name("writes", for_both, NULL, NULL);
     op = VIA_OP_READ;
     failures += cmocka_run_group_tests_name("reads", for_both, NULL, NULL);
-    return failures + cmocka_run_group_tests_name("reads alone", for_reads, NULL, NULL);
+    failures += cmocka_run_group_tests_name("reads alone", for_reads, NULL, NULL);
+    has_two_paths = true;
+    failures += cmocka_run_group_tests_name("reads by another path", for_both, NULL, NULL);
+    return failures + cmocka_run_group_tests_name("reads alone, by another path", for_reads, NULL, NULL);
 }

@@ -14,7 +14,7 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
     for (uint32_t *answered = &peer->resume_point.answered; *answered < segment->length;) {
         uint32_t wanted = segment->length - *answered;
         size_t size = payload_start(sizeof(struct frame), wanted) + padded(wanted);
-        bool is_zero_copy = zero_copy_applies(qp, wanted);
+        bool is_zero_copy = zero_copy_applies(qp, peer, wanted);
 
         if (is_zero_copy)
             peer->response.room = peer->response.used;
@@ -26,7 +26,7 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
         struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = sequence};
         uint8_t *place = response_add(&peer->response, frame);
         struct iovec data = {segment_memory(segment, mkey) + *answered, part};
-        if (is_zero_copy && part >= LINK_ZERO_COPY_MIN && zero_copy_read(qp, place, mkey, data)) {
+        if (is_zero_copy && part >= LINK_ZERO_COPY_MIN && zero_copy_read(peer, place, mkey, data)) {
             peer->response.room = peer->response.used;
         } else if (UNLIKELY(place_read(&qp->base, segment, mkey, place, *answered, part, peer->channel->copy_hint))) {
             peer->response.used = used;

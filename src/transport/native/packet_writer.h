@@ -98,7 +98,7 @@ ALWAYS_INLINE bool put_payload(struct native_qp *qp, struct packet_writer *write
 
     if (wqe->flags & VIA_INLINE) {
         copy_bytes(writer->packet + start, (const uint8_t *)from.piece->address + from.offset, length);
-    } else if (UNLIKELY(zero_copy_applies(qp, length))) {
+    } else if (UNLIKELY(zero_copy_applies(qp, qp->peer, length))) {
         if (writer->used != writer->start)
             return false;
         writer->room = start + padded(length);

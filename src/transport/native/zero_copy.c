@@ -3,13 +3,13 @@
 
 #include "device/region.h"
 
-static bool zero_copy(struct native_qp *qp, enum link_lane lane, void *place, struct iovec bytes, uint32_t key,
+static bool zero_copy(struct peer *peer, enum link_lane lane, void *place, struct iovec bytes, uint32_t key,
                       const void *owner)
 {
-    struct link_zero_copy reference = {bytes.iov_base, bytes.iov_len, umem_of_key(qp->base.object.nic, key), owner};
+    struct link_zero_copy reference = {bytes.iov_base, bytes.iov_len, umem_of_key(peer->nic, key), owner};
 
     /* Only a guess, without the accessor. The link finds out for itself. */
-    return !reference.umem->has_changed && qp->peer->ops->zero_copy(qp->peer->channel, lane, place, &reference);
+    return !reference.umem->has_changed && peer->ops->zero_copy(peer->channel, lane, place, &reference);
 }
 
 static void copy_out(const struct peer *peer, const void *owner)
@@ -23,7 +23,7 @@ bool zero_copy_request(struct native_qp *qp, void *place, const struct wqe *wqe,
     bool is_plain = from.piece == wqe->pieces && !(wqe->flags & VIA_INLINE);
     struct iovec run = walk_next(&from, length);
 
-    return is_plain && run.iov_len == length && zero_copy(qp, LANE_REQUEST, place, run, from.piece->key, wqe);
+    return is_plain && run.iov_len == length && zero_copy(qp->peer, LANE_REQUEST, place, run, from.piece->key, wqe);
 }
 
 void zero_copy_end_request(struct native_qp *qp, const struct wqe *wqe)
@@ -32,11 +32,11 @@ void zero_copy_end_request(struct native_qp *qp, const struct wqe *wqe)
         copy_out(qp->peer, wqe);
 }
 
-bool zero_copy_read(struct native_qp *qp, void *place, const struct mkey *mkey, struct iovec data)
+bool zero_copy_read(struct peer *peer, void *place, const struct mkey *mkey, struct iovec data)
 {
-    if (!(mkey->access & MKEY_PLAIN) || !zero_copy(qp, LANE_RESPONSE, place, data, mkey->key, qp->peer))
+    if (!(mkey->access & MKEY_PLAIN) || !zero_copy(peer, LANE_RESPONSE, place, data, mkey->key, peer))
         return false;
-    qp->peer->has_zero_copy_reads = true;
+    peer->has_zero_copy_reads = true;
     return true;
 }
 

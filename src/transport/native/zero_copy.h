@@ -9,15 +9,16 @@
 
 /* Whether a payload of that length is likely to be sent in place. Unreliable requests complete without the peer's word,
  * and taps read the packet. */
-static inline bool zero_copy_applies(const struct native_qp *qp, uint32_t length)
+static inline bool zero_copy_applies(const struct native_qp *qp, const struct peer *peer, uint32_t length)
 {
-    return length >= LINK_ZERO_COPY_MIN && !qp->base.is_unusual && qp->peer->ops->zero_copy;
+    return length >= LINK_ZERO_COPY_MIN && !qp->base.is_unusual && peer->ops->zero_copy;
 }
 
 /* Instead of copying `length` bytes of a request at `place`, in a packet. False if they must be copied after all. */
 bool zero_copy_request(struct native_qp *qp, void *place, const struct wqe *wqe, struct walk from, uint32_t length);
-/* The same for the data that answers a read. */
-bool zero_copy_read(struct native_qp *qp, void *place, const struct mkey *mkey, struct iovec data);
+/* The same for the data that answers a read. `peer` is the one that asked, which need not be the one that the queue
+ * pair sends to: two NICs may have several channels. */
+bool zero_copy_read(struct peer *peer, void *place, const struct mkey *mkey, struct iovec data);
 /* Before any other request of the peer's is executed: it may change that data, or tell the program that it is free. */
 void zero_copy_end_reads(struct peer *peer);
 /* Has the link let go of a request's memory. */
