@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 
 #include "link/crypto/libcrypto.h"
@@ -81,7 +82,28 @@ static void assert_succeeds(pid_t child)
     assert_int_equal(status, 0);
 }
 
+/* Returns whether all is well. It is set only in a child. */
+static bool (*check_after_clean_up)(void);
+
+/* It is registered before crypto_load(), and so runs after any exit handler of Viaduct's. */
+static void end_child(void)
+{
+    if (check_after_clean_up)
+        _exit(!check_after_clean_up());
+}
+
+/* OpenSSL 3 cleans up within OPENSSL_cleanup(). OpenSSL 4 only notes the wish there, and cleans up at exit. */
+static _Noreturn void clean_up_and_exit(bool (*check)(void))
+{
+    check_after_clean_up = check;
+    alarm(60);
+    OPENSSL_cleanup();
+    exit(1);
+}
+
 static sem_t started, cleaned_up;
+static pthread_t agreeing_thread;
+static struct cipher *old_cipher;
 
 /* Like a NIC's thread, it does not end while the process is exiting. */
 static void *agree_until_refused(void *success)
@@ -94,48 +116,55 @@ static void *agree_until_refused(void *success)
     return agreed ? success : NULL;
 }
 
-/* OPENSSL_cleanup() is what libcrypto runs at exit. */
+static bool everything_is_refused(void)
+{
+    uint8_t tag[CRYPTO_TAG_BYTES];
+    void *agreed = NULL;
+    sem_post(&cleaned_up);
+    pthread_join(agreeing_thread, &agreed);
+    bool encrypted = cipher_encrypt(old_cipher, 0, "", 0, "", 0, tag);
+    cipher_destroy(old_cipher);
+    return agreed && !encrypted;
+}
+
 static void a_thread_survives_the_clean_up_at_exit(void **state)
 {
     (void)state;
     for (int round = 0; round < 10; round++) {
         pid_t child = fork();
         if (!child) {
-            struct cipher *cipher = cipher_create(CIPHER_LIBCRYPTO, key);
-            uint8_t tag[CRYPTO_TAG_BYTES];
-            pthread_t thread;
-            void *agreed = NULL;
+            old_cipher = cipher_create(CIPHER_LIBCRYPTO, key);
             sem_init(&started, 0, 0);
             sem_init(&cleaned_up, 0, 0);
-            pthread_create(&thread, NULL, agree_until_refused, &started);
+            pthread_create(&agreeing_thread, NULL, agree_until_refused, &started);
             sem_wait(&started);
-            OPENSSL_cleanup();
-            sem_post(&cleaned_up);
-            pthread_join(thread, &agreed);
-            bool encrypted = cipher_encrypt(cipher, 0, "", 0, "", 0, tag);
-            cipher_destroy(cipher);
-            _exit(!agreed || encrypted);
+            clean_up_and_exit(everything_is_refused);
         }
         assert_succeeds(child);
     }
+}
+
+static bool is_shut_down(void)
+{
+    return !libcrypto_enter();
 }
 
 static void a_signal_handler_may_exit_in_the_middle_of_a_call(void **state)
 {
     (void)state;
     pid_t child = fork();
-    if (!child) {
-        alarm(60);
-        bool entered = libcrypto_enter();
-        OPENSSL_cleanup();
-        _exit(!entered);
-    }
+    if (!child && libcrypto_enter())
+        clean_up_and_exit(is_shut_down);
+    if (!child)
+        _exit(1);
     assert_succeeds(child);
 }
 
 int main(void)
 {
     const char *reason;
+    if (atexit(end_child))
+        errx(1, "atexit");
     if (crypto_load(&reason))
         errx(1, "%s", reason);
     const struct CMUnitTest tests[] = {

@@ -49,6 +49,8 @@ static void an_early_exit_handler_still_sends(struct side *side)
 static void a_program_that_started_libcrypto_sends_close(struct side *side)
 {
     void *library = dlopen("libcrypto.so.3", RTLD_NOW);
+    if (!library)
+        library = dlopen("libcrypto.so.4", RTLD_NOW);
     int (*start)(uint64_t, const void *) = library ? dlsym(library, "OPENSSL_init_crypto") : NULL;
     assert_true(start && start(1, NULL));
     assert_sends_close(side, false);
