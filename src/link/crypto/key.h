@@ -1,4 +1,4 @@
-/* The file that holds the key which hosts share. docs/network.md gives its format. */
+/* The file that holds the key which hosts share. docs/protocol.md gives its format. */
 #pragma once
 
 #include <limits.h>
