@@ -50,8 +50,8 @@ static bool covers(const struct binding *binding, const struct via_address *addr
     return false;
 }
 
-static bool has_rival_at(struct link *link, const struct binding *binding, const struct via_address *address,
-                         int widths)
+static bool has_conflict_at(struct link *link, const struct binding *binding, const struct via_address *address,
+                            int widths)
 {
     for (int width = 0; width < widths && covers(binding, address, binding->space); width++) {
         struct link_service name = cover(address, binding->port, binding->space, width);
@@ -62,17 +62,17 @@ static bool has_rival_at(struct link *link, const struct binding *binding, const
     return false;
 }
 
-/* Each takes its own name before it looks, so of two rivals at least one sees the other. */
-static bool has_rival(struct via_nic *nic, const struct binding *binding)
+/* Each takes its own name before it looks, so of two bindings that conflict, at least one sees the other. */
+static bool has_conflict(struct via_nic *nic, const struct binding *binding)
 {
     if (!nic->link->ops->is_claimed)
         return false;
-    if (binding->both_families && has_rival_at(nic->link, binding, &any_ipv4, 1))
+    if (binding->both_families && has_conflict_at(nic->link, binding, &any_ipv4, 1))
         return true;
     for (uint32_t i = 0; address_is_wildcard(&binding->address) && i < nic->info.address_count; i++)
-        if (has_rival_at(nic->link, binding, &nic->info.addresses[i].address, 1))
+        if (has_conflict_at(nic->link, binding, &nic->info.addresses[i].address, 1))
             return true;
-    return has_rival_at(nic->link, binding, &binding->address, COVERS);
+    return has_conflict_at(nic->link, binding, &binding->address, COVERS);
 }
 
 static void *shared_handle(struct via_nic *nic, const struct binding *binding)
@@ -85,7 +85,7 @@ static void *shared_handle(struct via_nic *nic, const struct binding *binding)
     return NULL;
 }
 
-static int binding_port(struct via_nic *nic, struct binding *binding)
+static int take_port(struct via_nic *nic, struct binding *binding)
 {
     struct link_service name = name_of(binding), service = network_name_of(binding);
     int error = nic->link->ops->listen(nic->link, &name, &binding->handle);
@@ -94,7 +94,7 @@ static int binding_port(struct via_nic *nic, struct binding *binding)
         return error;
     binding->is_held = true;
     LIST_INSERT_HEAD(&nic->cm->bindings, binding, entry);
-    if (has_rival(nic, binding))
+    if (has_conflict(nic, binding))
         error = -EADDRINUSE;
     else if (nic->network && !address_is_loopback(&binding->address) &&
              !(binding->network_handle = shared_handle(nic, binding)))
@@ -115,7 +115,7 @@ int binding_take(struct via_nic *nic, struct binding *binding)
     do {
         if (tries)
             binding->port = (uint16_t)(FIRST_FREE_PORT + (first + --tries) % FREE_PORTS);
-        error = binding_port(nic, binding);
+        error = take_port(nic, binding);
     } while (error == -EADDRINUSE && tries);
     if (error == -EADDRINUSE)
         return via_fail(error, "port %u is taken", binding->port);

@@ -74,8 +74,8 @@ void call_advance(struct via_call *call, enum call_state state)
         [CALL_REP_RECEIVED] = VIA_CALL_REP_RECEIVED, [CALL_REQ_RECEIVED] = VIA_CALL_REQ_RECEIVED,
         [CALL_REP_SENT] = VIA_CALL_REP_SENT,         [CALL_ESTABLISHED] = VIA_CALL_ESTABLISHED,
     };
-    /* The states from which each can be reached. A caller that is turned away may try another NIC, and one of two that
-     * call each other answers. */
+    /* The states from which each can be reached. A caller that is rejected may try another NIC. Peer to peer, one of
+     * the two callers becomes the listener's side. */
     static const unsigned sources[] = {
         [CALL_RESOLVING] = 1 << CALL_NEW | 1 << CALL_RESOLVING | 1 << CALL_REQ_SENT,
         [CALL_REQ_SENT] = 1 << CALL_NEW | 1 << CALL_RESOLVING | 1 << CALL_REQ_SENT,
@@ -135,7 +135,7 @@ uint64_t cm_run_timers(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
             due_ns = now_ns;
         }
     }
-    return names_run_timers(nic, now_ns, call && call->due_ns < due_ns ? call->due_ns : due_ns);
+    return names_run_timers(nic, now_ns, call ? least(call->due_ns, due_ns) : due_ns);
 }
 
 static void finish(struct via_call *call)
@@ -150,7 +150,7 @@ static void finish(struct via_call *call)
     call_set_peer(call, NULL);
     binding_drop(call->object.nic, &call->binding);
     if (!call->is_unseen)
-        listener_count_out(call);
+        listener_release_call(call);
 }
 
 void call_hang_up(struct via_call *call, enum rejection why, const void *greeting, size_t length)
@@ -182,7 +182,7 @@ static void dispose_call(struct object *object)
     struct via_call *call = CONTAINER_OF(object, struct via_call, object);
 
     call_hang_up(call, call->is_unseen ? REJECTION_NO_LISTENER : REJECTION_BY_PROGRAM, NULL, 0);
-    listener_count_out(call);
+    listener_release_call(call);
     call_set_inbox(call, NULL);
     if (call->qp)
         call->qp->call = NULL;
@@ -217,7 +217,7 @@ static void take_greeting(struct via_call *call, const struct control *message)
     memcpy(call->info.greeting.bytes, message->greeting, message->greeting_length);
 }
 
-static void take_introduction(struct via_call *call, const struct control *message)
+static void take_remote_side(struct via_call *call, const struct control *message)
 {
     call->info.remote.qp_number = message->header.source_qp;
     if (call_crosses_roce(call)) {
@@ -238,7 +238,7 @@ int call_take(struct via_call *call, struct peer *peer, const struct control *me
     if (error)
         return error;
     call_set_peer(call, peer);
-    take_introduction(call, message);
+    take_remote_side(call, message);
     call_advance(call, CALL_REQ_RECEIVED);
     call->space = message->space;
     call->is_plain = message->is_plain;
@@ -250,7 +250,7 @@ int call_take(struct via_call *call, struct peer *peer, const struct control *me
     return 0;
 }
 
-static int say_yes(struct via_call *call, enum control_type type, const void *greeting, size_t length)
+static int send_rep_or_rtu(struct via_call *call, enum control_type type, const void *greeting, size_t length)
 {
     struct control message = call_message(call, type, greeting, length);
     int error = control_send(call->peer, &message);
@@ -270,7 +270,7 @@ int call_answer(struct via_call *call, const void *greeting, size_t length)
         return via_fail(-ECONNRESET, "the caller has given up, or its process has ended");
     if (call->state != CALL_REQ_RECEIVED)
         return via_fail(-EINVAL, "the call does not wait for an answer");
-    return say_yes(call, CM_REP, greeting, length);
+    return send_rep_or_rtu(call, CM_REP, greeting, length);
 }
 
 int call_confirm(struct via_call *call)
@@ -282,10 +282,10 @@ int call_confirm(struct via_call *call)
     }
     if (call->state != CALL_REP_RECEIVED)
         return via_fail(-EINVAL, "the call has no answer to confirm");
-    return say_yes(call, CM_RTU, NULL, 0);
+    return send_rep_or_rtu(call, CM_RTU, NULL, 0);
 }
 
-static void take_call(struct peer *peer, const struct control *message)
+static void take_req(struct peer *peer, const struct control *message)
 {
     struct binding *binding = message->port ? binding_find(peer->nic, message) : name_find(peer, message);
 
@@ -296,14 +296,14 @@ static void take_call(struct peer *peer, const struct control *message)
     else if (!binding->dial && message->peer_to_peer)
         cm_reject(peer, message, REJECTION_NOT_A_DIAL);
     else if (binding->dial)
-        dial_meet(binding->dial, peer, message);
+        dial_take_crossing(binding->dial, peer, message);
     else
         listener_take_call(CONTAINER_OF(binding, struct via_listener, binding), peer, message);
 }
 
-static void take_answer(struct via_call *call, const struct control *message)
+static void take_rep(struct via_call *call, const struct control *message)
 {
-    take_introduction(call, message);
+    take_remote_side(call, message);
     call_advance(call, CALL_REP_RECEIVED);
     call_tell(call, VIA_NEWS_ANSWERED);
     if (call->qp)
@@ -312,7 +312,7 @@ static void take_answer(struct via_call *call, const struct control *message)
         finish(call);
 }
 
-static void take_hang_up(struct via_call *call, const struct control *message)
+static void take_dreq(struct via_call *call, const struct control *message)
 {
     if (call->state == CALL_REQ_SENT &&
         (message->rejection == REJECTION_NO_LISTENER || message->rejection == REJECTION_PORT_DOWN)) {
@@ -344,70 +344,15 @@ void calls_receive(struct peer *peer, const struct control *message)
     struct via_call *call = call_find(peer->nic, message->from_caller ? peer : NULL, message->call);
 
     if (!call && message->type == CM_REQ)
-        take_call(peer, message);
+        take_req(peer, message);
     if (!call || call->peer != peer)
         return;
     if (message->type == CM_DREQ) {
-        take_hang_up(call, message);
+        take_dreq(call, message);
     } else if (message->type == CM_REP && call->state == CALL_REQ_SENT) {
-        take_answer(call, message);
+        take_rep(call, message);
     } else if (message->type == CM_RTU && call->state == CALL_REP_SENT) {
         call_advance(call, CALL_ESTABLISHED);
         call_tell(call, VIA_NEWS_CONFIRMED);
-    }
-}
-
-static void lose(struct via_call *call, int error, const char *reason)
-{
-    if (call->state == CALL_REQ_SENT)
-        dial_miss(call, error, reason);
-    else
-        call_fail(call, error, reason);
-}
-
-void calls_lose_peer(struct peer *peer)
-{
-    dials_forget_peer(peer);
-    for (struct via_call *call; (call = LIST_FIRST(&peer->calls));)
-        lose(call, peer->info.error, peer->reason);
-}
-
-static bool awaits_peer(const struct via_call *call)
-{
-    return call->state == CALL_REQ_SENT || call->state == CALL_REP_SENT;
-}
-
-bool calls_await(const struct peer *peer)
-{
-    const struct via_call *call;
-
-    LIST_FOREACH(call, &peer->calls, peer_entry)
-        if (awaits_peer(call))
-            return true;
-    return false;
-}
-
-void calls_time_out(struct peer *peer, int error, const char *reason)
-{
-    dials_forget_peer(peer);
-    for (struct via_call *call = LIST_FIRST(&peer->calls), *next; call; call = next) {
-        next = LIST_NEXT(call, peer_entry);
-        if (!awaits_peer(call) && !(call->qp && call->qp->attr.state == VIA_QP_ERROR))
-            continue;
-
-        struct control hang_up = call_message(call, CM_DREQ, NULL, 0);
-        control_send(peer, &hang_up);
-        lose(call, error, reason);
-    }
-}
-
-/* The references are the caller's to move. */
-void calls_move(struct peer *from, struct peer *to)
-{
-    dials_forget_peer(from);
-    for (struct via_call *call; (call = LIST_FIRST(&from->calls));) {
-        LIST_REMOVE(call, peer_entry);
-        LIST_INSERT_HEAD(&to->calls, call, peer_entry);
-        call->peer = to;
     }
 }

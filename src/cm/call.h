@@ -15,7 +15,7 @@ struct news {
 
 enum call_state {
     CALL_NEW,
-    CALL_RESOLVING, /* for the listener's NIC */
+    CALL_RESOLVING, /* looking for the listener's NIC */
     CALL_REQ_SENT,
     CALL_REP_RECEIVED,
     CALL_REQ_RECEIVED, /* this and the next are the listener's side */
@@ -45,12 +45,12 @@ struct via_call {
     struct via_listener *listener; /* that counts it, or NULL */
     struct binding binding;        /* peer to peer */
     bool is_unseen;                /* no wait has returned it, so it is its listener's */
-    bool is_guess;                 /* `peer` held the name earlier, but may not now */
+    bool is_from_cache;            /* `peer` held the name earlier, but may not now */
     bool may_try_loopback;         /* the dial named no host */
-    bool may_settle;
-    bool is_plain;             /* its greetings are a native program's own */
-    bool has_starved;          /* a message found no receive... */
-    uint32_t starved_sequence; /* ...and this was the number of the latest such */
+    bool may_settle;               /* it has connected, so VIA_NEWS_SETTLED is to follow a hang-up */
+    bool is_plain;                 /* its greetings are a native program's own */
+    bool has_lacked_receive;       /* a message found no receive... */
+    uint32_t lacking_sequence;     /* ...and this was the number of the latest such */
     uint64_t patient_until_ns;
     uint64_t due_ns; /* when it looks again, or settles; else 0 */
 
@@ -71,7 +71,7 @@ struct via_call {
     TAILQ_ENTRY(via_call) listener_entry, timer_entry;
 };
 
-/* There, each side names the first sequence number that it is to receive, and not the first that it sends. */
+/* Over RoCE, each side names the first sequence number that it is to receive, and not the first that it sends. */
 static inline bool call_crosses_roce(const struct via_call *call)
 {
     return call->peer && peer_speaks_roce(call->peer);
@@ -85,7 +85,7 @@ int call_register(struct via_call *call, struct peer *caller, uint32_t number);
 /* `peer` may be NULL. */
 void call_set_peer(struct via_call *call, struct peer *peer);
 struct control call_message(const struct via_call *call, enum control_type type, const void *greeting, size_t length);
-/* Becomes the listener's side of this CALL. */
+/* Becomes the listener's side of the call that this REQ starts. */
 int call_take(struct via_call *call, struct peer *peer, const struct control *message);
 int call_answer(struct via_call *call, const void *greeting, size_t length);
 int call_confirm(struct via_call *call);
@@ -93,16 +93,10 @@ int call_confirm(struct via_call *call);
 void call_hang_up(struct via_call *call, enum rejection why, const void *greeting, size_t length);
 /* Tells the program, but not the peer. May free the call. */
 void call_fail(struct via_call *call, int error, const char *reason);
-/* Every move but the one that ends it. */
+/* Changes to any state but CALL_CLOSED. */
 void call_advance(struct via_call *call, enum call_state state);
 void call_start_timer(struct via_call *call, uint64_t delay_ns);
 void call_stop_timer(struct via_call *call);
 /* Returns when to call it next, or `due_ns` if that is sooner. */
 uint64_t cm_run_timers(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
 void calls_receive(struct peer *peer, const struct control *message);
-void calls_lose_peer(struct peer *peer);
-/* Whether any is waiting for a word from the peer. */
-bool calls_await(const struct peer *peer);
-/* Ends those, and those whose queue pair has failed. The peer is told, in case it comes back. */
-void calls_time_out(struct peer *peer, int error, const char *reason);
-void calls_move(struct peer *from, struct peer *to);

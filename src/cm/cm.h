@@ -5,10 +5,10 @@
 
 #include "transport/native/native.h"
 
-enum { REMEMBERED_NAMES = 64 };
+enum { CACHED_NAMES = 64 };
 
 /* Where a look-up within this host led. */
-struct remembered_name {
+struct cached_name {
     struct link_service dialled;
     struct peer *peer; /* holds no reference; NULL if the entry is empty */
 };
@@ -18,7 +18,7 @@ struct cm {
     uint32_t last_number;
     LIST_HEAD(, binding) bindings;
     TAILQ_HEAD(call_list, via_call) timers; /* soonest first */
-    struct remembered_name names[REMEMBERED_NAMES];
+    struct cached_name names[CACHED_NAMES];
     bool has_lost_rejection;    /* of the message that is being taken, for want of memory */
     uint32_t name_count;        /* of the bindings that are named */
     void *name_server, *backup; /* the network link's handles, if this NIC holds those ports */

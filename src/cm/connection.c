@@ -9,8 +9,7 @@
 #include "engine/waiting.h"
 #include "message.h"
 
-/* The outcome of a queue pair's latest dial. It stays until the queue pair goes, since a thread may be waiting on it.
- */
+/* The outcome of a queue pair's latest dial. It lasts as long as the queue pair, since a thread may wait on it. */
 struct dial {
     struct waitable waitable; /* ready once there is one */
     int error;
@@ -18,7 +17,7 @@ struct dial {
     struct via_greeting answer;
 };
 
-static void conclude(struct via_qp *qp, int error, const char *reason, const struct via_greeting *answer)
+static void end_dial(struct via_qp *qp, int error, const char *reason, const struct via_greeting *answer)
 {
     qp->is_dialling = false;
     qp->dial->error = error;
@@ -27,7 +26,7 @@ static void conclude(struct via_qp *qp, int error, const char *reason, const str
     waitable_set(qp->object.nic->engine, &qp->dial->waitable, true);
 }
 
-static void introduce(struct via_call *call, const struct via_qp *qp)
+static void set_local_side(struct via_call *call, const struct via_qp *qp)
 {
     call->info.local.qp_number = qp->number;
     call->is_plain = true;
@@ -53,7 +52,7 @@ void connection_begin(struct via_call *call)
     if (call->state == CALL_REP_RECEIVED)
         call_confirm(call);
     if (qp->is_dialling)
-        conclude(qp, 0, NULL, &call->info.greeting);
+        end_dial(qp, 0, NULL, &call->info.greeting);
 }
 
 /* The last acknowledgement may have ridden on a request, which a hang-up would overtake. */
@@ -75,9 +74,9 @@ void connection_end(struct via_qp *qp)
 }
 
 /* Whether no message has been taken since one found no receive. */
-static bool is_starving(const struct via_qp *qp)
+static bool lacks_receive(const struct via_qp *qp)
 {
-    return qp->call->has_starved && qp->call->starved_sequence == qp->inbound.sequence;
+    return qp->call->has_lacked_receive && qp->call->lacking_sequence == qp->inbound.sequence;
 }
 
 static void report_no_receive(struct via_qp *qp)
@@ -91,10 +90,10 @@ void connection_starve(struct via_qp *qp)
 {
     if (!qp->call || !qp->options.reports_no_receive)
         return;
-    if (qp->options.type == VIA_QP_UNRELIABLE && !is_starving(qp))
+    if (qp->options.type == VIA_QP_UNRELIABLE && !lacks_receive(qp))
         report_no_receive(qp);
-    qp->call->has_starved = true;
-    qp->call->starved_sequence = qp->inbound.sequence;
+    qp->call->has_lacked_receive = true;
+    qp->call->lacking_sequence = qp->inbound.sequence;
 }
 
 static void connection_fail(struct via_call *call)
@@ -102,10 +101,10 @@ static void connection_fail(struct via_call *call)
     struct via_qp *qp = call->qp;
 
     if (qp->is_dialling) {
-        conclude(qp, call->info.error, call->info.reason, &call->info.greeting);
+        end_dial(qp, call->info.error, call->info.reason, &call->info.greeting);
         connection_end(qp);
     } else {
-        if (qp->options.type != VIA_QP_UNRELIABLE && qp_is_connected(qp) && is_starving(qp))
+        if (qp->options.type != VIA_QP_UNRELIABLE && qp_is_connected(qp) && lacks_receive(qp))
             report_no_receive(qp);
         qp_fail(qp, VIA_EVENT_DISCONNECTED, call->info.reason);
     }
@@ -139,7 +138,7 @@ void dial_abort(struct via_qp *qp)
 {
     if (!qp->is_dialling)
         return;
-    conclude(qp, -ECANCELED, "the queue pair was stopped while it dialled", &(struct via_greeting){0});
+    end_dial(qp, -ECANCELED, "the queue pair was stopped while it dialled", &(struct via_greeting){0});
     connection_end(qp);
 }
 
@@ -167,7 +166,7 @@ static int accept_call(struct via_call *call, struct via_qp *qp, const void *gre
     if (call_crosses_roce(call) && qp->options.type == VIA_QP_EXTENDED)
         return via_fail(-EOPNOTSUPP, "XRC does not cross RoCE");
     if (call->state == CALL_REQ_RECEIVED)
-        introduce(call, qp);
+        set_local_side(call, qp);
 
     int error = call_answer(call, greeting, length);
     if (error == -ECONNRESET)
@@ -203,13 +202,13 @@ static int start(struct via_qp *qp, const struct via_dial *request, struct via_a
             object_free(&call->object);
         return fail_to(-ENOMEM, "dial");
     }
-    introduce(call, qp);
+    set_local_side(call, qp);
     own(qp, call);
     qp->is_dialling = true;
     waitable_set(nic->engine, &qp->dial->waitable, false);
     error = dial_start(call, request, address);
     if (error) {
-        conclude(qp, -EINVAL, "the queue pair's dial did not start", &(struct via_greeting){0});
+        end_dial(qp, -EINVAL, "the queue pair's dial did not start", &(struct via_greeting){0});
         connection_end(qp);
     }
     return error;

@@ -1,7 +1,8 @@
-/* The calling side: find the listener's NIC, and call it. Within a host we first try the NIC that had the name last
- * time, which costs no system call. Between hosts we always look, since that is how we learn that a peer has restarted.
+/* The calling side: find the listener's NIC, and call it. Within a host we first try the NIC that had the port last
+ * time, which costs no system call. Between hosts we always look, since that is how we learn that a peer has
+ * restarted.
  *
- * Peer to peer, each side bindings its own port before it looks for the other's, so at least one finds the other. */
+ * Peer to peer, each side binds its own port before it looks for the other's, so at least one finds the other. */
 #include "dial.h"
 
 #include "base/address.h"
@@ -11,8 +12,11 @@
 #include "message.h"
 #include "name.h"
 
-enum { LOOK_AGAIN_NS = 10 * NS_PER_MS, MEET_AGAIN_NS = 100 * NS_PER_MS };
-enum { ASK_BACKUP_NS = 100 * NS_PER_MS };
+enum {
+    LOOK_AGAIN_NS = 10 * NS_PER_MS,
+    PEER_TO_PEER_AGAIN_NS = 100 * NS_PER_MS,
+    ASK_BACKUP_NS = 100 * NS_PER_MS,
+};
 #define BACKUP_TICKET (UINT64_C(1) << 32) /* with a call's number */
 
 static struct link_service name_dialled(const struct via_call *call)
@@ -23,24 +27,24 @@ static struct link_service name_dialled(const struct via_call *call)
     return name;
 }
 
-static struct remembered_name *memory_of(const struct via_call *call)
+static struct cached_name *cache_entry(const struct via_call *call)
 {
     struct link_service name = name_dialled(call);
 
-    return &call->object.nic->cm->names[hash_bytes(&name, sizeof name) % REMEMBERED_NAMES];
+    return &call->object.nic->cm->names[hash_bytes(&name, sizeof name) % CACHED_NAMES];
 }
 
 void dials_forget_peer(struct peer *peer)
 {
-    struct remembered_name *names = peer->nic->cm->names;
+    struct cached_name *names = peer->nic->cm->names;
 
-    for (size_t i = 0; i < REMEMBERED_NAMES; i++)
+    for (size_t i = 0; i < CACHED_NAMES; i++)
         if (names[i].peer == peer)
             names[i].peer = NULL;
 }
 
 /* `listener` is what the link said that it calls itself, if anything: a NAT may have changed what we dialled. */
-static int send_call(struct via_call *call, struct peer *peer, const struct link_service *listener)
+static int send_req(struct via_call *call, struct peer *peer, const struct link_service *listener)
 {
     const struct via_call_info *info = &call->info;
     struct control message = call_message(call, CM_REQ, info->greeting.bytes, info->greeting.length);
@@ -88,7 +92,7 @@ static int call_next_candidate(struct via_call *call)
     memcpy(where.ip, &call->info.remote.endpoint.address, sizeof where.ip);
 
     int error = peer_find(call->object.nic->engine->native, &where, &peer);
-    return error ? error : send_call(call, peer, &(struct link_service){0});
+    return error ? error : send_req(call, peer, &(struct link_service){0});
 }
 
 /* Asks the name server; or, if that has been asked and is silent, its backup too. */
@@ -138,14 +142,14 @@ static void give_up(struct via_call *call, int error, const char *reason)
 {
     call->awaits_name_server = false;
     call_stop_timer(call);
-    /* Peer to peer, the other side may be yet to come. Its own look may fail, for a moment's want of memory or since
-     * its host is between exchanges, so we look again too. */
+    /* Peer to peer, the other side may be yet to come. Its own look-up may fail, for a moment's want of memory or
+     * since its host has no name server just then, so we look again too. */
     if (call->binding.is_held && (error == -ECONNREFUSED || error == -ECONNRESET ||
                                   (error == -EHOSTUNREACH && call->is_named && !is_near(call)))) {
         if (call->is_named)
             name_suspend(call);
         else
-            call_start_timer(call, MEET_AGAIN_NS);
+            call_start_timer(call, PEER_TO_PEER_AGAIN_NS);
         return;
     }
     if (error == -ECONNREFUSED && nic_now_ns(call->object.nic) < call->patient_until_ns) {
@@ -193,7 +197,7 @@ void dial_miss(struct via_call *call, int error, const char *reason)
         if (!error)
             return;
     }
-    if (!call->is_guess) {
+    if (!call->is_from_cache) {
         give_up(call, error, reason);
         return;
     }
@@ -202,8 +206,8 @@ void dial_miss(struct via_call *call, int error, const char *reason)
         call->info.error = error;
         call->info.reason = reason;
     }
-    call->is_guess = false;
-    memory_of(call)->peer = NULL;
+    call->is_from_cache = false;
+    cache_entry(call)->peer = NULL;
     dial_search(call);
 }
 
@@ -235,11 +239,11 @@ void dial_found(struct link_host *host, uint64_t ticket, const struct link_addre
         error = peer_find(call->object.nic->engine->native, &where, &peer);
     }
     if (!error)
-        error = send_call(call, peer, &address->listener);
+        error = send_req(call, peer, &address->listener);
     if (error)
         give_up(call, error, reason);
     else if (!call->binding.is_held && !call->is_named && peer->channel->link == peer->nic->link)
-        *memory_of(call) = (struct remembered_name){name_dialled(call), peer};
+        *cache_entry(call) = (struct cached_name){name_dialled(call), peer};
 }
 
 /* RoCE does not carry the calls' numbers. */
@@ -249,7 +253,7 @@ static bool comes_first(const struct via_call *call, const struct control *other
                                    : call->key.number <= other->call;
 }
 
-void dial_meet(struct via_call *call, struct peer *peer, const struct control *message)
+void dial_take_crossing(struct via_call *call, struct peer *peer, const struct control *message)
 {
     struct via_greeting ours = call->info.greeting;
 
@@ -293,6 +297,36 @@ static uint32_t next_number(struct via_nic *nic)
     return nic->cm->last_number = number;
 }
 
+static int check_dial(const struct via_call *call, const struct via_dial *dial)
+{
+    struct via_nic *nic = call->object.nic;
+    const struct via_call_info *info = &call->info;
+    int error = check_reachable(nic, &info->remote.endpoint.address);
+
+    if (!error && nic_speaks_roce(nic) && !is_near(call) &&
+        (call->is_named || (call->qp && call->qp->options.type == VIA_QP_EXTENDED)))
+        error = via_fail(-EOPNOTSUPP, "names and XRC do not cross RoCE");
+    if (!error && nic->taps)
+        error = taps_run(nic, &(struct tap_event){TAP_DIAL, .device = port_serving(nic, &info->local.endpoint.address)})
+                    ->error;
+    if (!error && dial->port && dial->own_port == dial->port && is_near(call))
+        error = via_fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
+    return error;
+}
+
+/* Peer to peer, the caller listens too. */
+static int bind_own_side(struct via_call *call, const struct via_dial *dial)
+{
+    if (dial->own_port)
+        call->binding = (struct binding){.port = dial->own_port, .both_families = true, .dial = call};
+    else if (dial->own_name.bytes)
+        call->binding = (struct binding){name_digest(dial->own_name, dial->name), .is_named = true, .dial = call};
+    else
+        return 0;
+    call->info.local.endpoint.port = dial->own_port;
+    return binding_take(call->object.nic, &call->binding);
+}
+
 int dial_start(struct via_call *call, const struct via_dial *dial, struct via_address address)
 {
     struct via_nic *nic = call->object.nic;
@@ -309,25 +343,9 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     call->name = name_digest(dial->name, dial->own_name);
     call->may_try_loopback = address_is_wildcard(&address) && !call->is_named;
 
-    int error = check_reachable(nic, &info->remote.endpoint.address);
-    if (!error && nic_speaks_roce(nic) && !is_near(call) &&
-        (call->is_named || (call->qp && call->qp->options.type == VIA_QP_EXTENDED)))
-        error = via_fail(-EOPNOTSUPP, "names and XRC do not cross RoCE");
-    if (!error && nic->taps)
-        error = taps_run(nic, &(struct tap_event){TAP_DIAL, .device = port_serving(nic, &info->local.endpoint.address)})
-                    ->error;
-    if (!error && dial->port && dial->own_port == dial->port && is_near(call))
-        error = via_fail(-EINVAL, "on one host, the two sides need different ports; both are %u", dial->port);
-    if (!error && dial->own_port) {
-        info->local.endpoint.port = dial->own_port;
-        call->binding = (struct binding){.port = dial->own_port, .both_families = true, .dial = call};
-        error = binding_take(nic, &call->binding);
-    }
-    if (!error && dial->own_name.bytes) {
-        info->local.endpoint.port = 0;
-        call->binding = (struct binding){name_digest(dial->own_name, dial->name), .is_named = true, .dial = call};
-        error = binding_take(nic, &call->binding);
-    }
+    int error = check_dial(call, dial);
+    if (!error)
+        error = bind_own_side(call, dial);
     if (!error)
         error = call_register(call, NULL, next_number(nic));
     if (error)
@@ -337,11 +355,11 @@ int dial_start(struct via_call *call, const struct via_dial *dial, struct via_ad
     if (dial->greeting_length)
         memcpy(info->greeting.bytes, dial->greeting, dial->greeting_length);
 
-    const struct remembered_name *memory = memory_of(call);
+    const struct cached_name *cached = cache_entry(call);
     struct link_service name = name_dialled(call);
-    call->is_guess = memory->peer && !dial->own_port && !memcmp(&memory->dialled, &name, sizeof name) &&
-                     !send_call(call, memory->peer, &(struct link_service){0});
-    if (!call->is_guess)
+    call->is_from_cache = cached->peer && !dial->own_port && !memcmp(&cached->dialled, &name, sizeof name) &&
+                          !send_req(call, cached->peer, &(struct link_service){0});
+    if (!call->is_from_cache)
         dial_search(call);
     return 0;
 }

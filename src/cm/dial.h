@@ -14,6 +14,6 @@ void dial_search(struct via_call *call);
 void dial_miss(struct via_call *call, int error, const char *reason);
 /* The same, from a rejection. */
 void dial_refused(struct via_call *call, const struct control *message);
-/* Peer to peer, the other side's CALL has come. */
-void dial_meet(struct via_call *call, struct peer *peer, const struct control *message);
+/* Peer to peer, the other side's REQ has come. */
+void dial_take_crossing(struct via_call *call, struct peer *peer, const struct control *message);
 void dials_forget_peer(struct peer *peer);

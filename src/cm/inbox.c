@@ -153,7 +153,7 @@ static struct via_news take(struct via_inbox *inbox)
     drop_oldest(call);
     call->is_unseen = false;
     if (call->state == CALL_CLOSED)
-        listener_count_out(call);
+        listener_release_call(call);
     return news;
 }
 

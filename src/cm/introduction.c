@@ -1,33 +1,9 @@
-#include "introduction.h"
-
-#include "base/address.h"
+/* Calls that stay with the program: they introduce two queue pairs, and leave the rest to it. */
 #include "dial.h"
 #include "inbox.h"
 #include "message.h"
 
 enum { SETTLE_NS = 500000000 };
-
-struct peer *calls_find_peer(struct via_nic *nic, const struct via_qp_attr *attr)
-{
-    const struct via_address address = address_extract_ipv4(&attr->remote_address);
-    struct via_call *call;
-    struct peer *peer;
-
-    /* Within a host, the number alone says where to go. */
-    LIST_FOREACH(peer, &nic->engine->native->peers, entry) {
-        if (!peer->channel || peer->channel->link == nic->link ||
-            peer->info.slot != attr->remote_number >> QP_INDEX_BITS)
-            continue;
-        LIST_FOREACH(call, &peer->calls, peer_entry) {
-            const struct via_call_side *remote = &call->info.remote;
-
-            if (remote->qp_number == attr->remote_number && remote->sequence == attr->receive_sequence &&
-                address_equals(&remote->endpoint.address, &address))
-                return peer;
-        }
-    }
-    return NULL;
-}
 
 int via_call_create(struct via_inbox *inbox, void *context, struct via_call **call)
 {

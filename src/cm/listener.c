@@ -1,4 +1,3 @@
-/* Listeners. A call is its listener's until a wait returns it, and counts to its limit until it is over. */
 #include "listener.h"
 
 #include "base/address.h"
@@ -27,7 +26,7 @@ void listener_take_call(struct via_listener *listener, struct peer *peer, const 
     call_tell(call, VIA_NEWS_CALL);
 }
 
-void listener_count_out(struct via_call *call)
+void listener_release_call(struct via_call *call)
 {
     if (!call->listener)
         return;
@@ -57,7 +56,7 @@ static void dispose_listener(struct object *object)
     binding_drop(object->nic, &listener->binding);
     for (struct via_call *call = TAILQ_FIRST(&listener->calls), *next; call; call = next) {
         next = TAILQ_NEXT(call, listener_entry);
-        listener_count_out(call);
+        listener_release_call(call);
         if (call->is_unseen)
             object_free(&call->object);
     }

@@ -1,4 +1,4 @@
-/* Listeners. */
+/* Listeners. A call is its listener's until a wait returns it, and counts towards its limit until it is over. */
 #pragma once
 
 #include "call.h"
@@ -14,4 +14,5 @@ struct via_listener {
 };
 
 void listener_take_call(struct via_listener *listener, struct peer *peer, const struct control *message);
-void listener_count_out(struct via_call *call);
+/* Stops counting it, if any listener does. */
+void listener_release_call(struct via_call *call);

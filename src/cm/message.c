@@ -49,7 +49,7 @@ enum link_verdict control_receive(struct peer *peer, const void *packet, size_t 
     struct control message = {0};
     int cancellable;
 
-    copy_untrusted(&message, packet, length < sizeof message ? length : sizeof message);
+    copy_untrusted(&message, packet, least(length, sizeof message));
     if (message.greeting_length > VIA_GREETING_MAX || message.header.kind != PACKET_CONTROL ||
         length != control_size(&message) || message.type > CM_DREQ || message.rejection >= REJECTIONS ||
         message.space > VIA_SPACE_DATAGRAMS || (message.type == CM_REQ && !message.from_caller) ||

@@ -1,7 +1,7 @@
-/* Names, which stand in for ports. A NIC marks itself with a digest of each name that it has, as it would for a
- * multicast group, so anyone on its host can list the candidates. Callers on other hosts get that list from the name
- * server: whichever NIC holds a UDP port that follows from the key. That one may be stopped, so another holds a second
- * port, as its backup. */
+/* Names, which stand in for ports. A NIC joins a group whose address is the digest of each name that it has, so
+ * anyone on its host can list the NICs that have a name. Callers on other hosts get that list from the name server:
+ * whichever NIC holds a UDP port that follows from the key. That one may be stopped, so another holds a second port,
+ * as its backup. */
 #include "name.h"
 
 #include "dial.h"
@@ -43,7 +43,7 @@ uint16_t name_server_port(const struct via_nic *nic, bool of_backup)
     return (uint16_t)(FIRST_NAME_SERVER_PORT + (fingerprint + step) % NAME_SERVER_PORTS);
 }
 
-static void plan_round(struct via_nic *nic)
+static void schedule_round(struct via_nic *nic)
 {
     if (!nic->cm->round_ns)
         nic->cm->round_ns = nic_now_ns(nic) + ROUND_NS;
@@ -56,7 +56,8 @@ static bool hold_port(struct via_nic *nic, bool of_backup, void **handle)
                                       handle);
 }
 
-/* Its holder keeps it until the NIC closes. The others try again while they have names, in case that has happened. */
+/* The name server keeps its port until its NIC closes. The others try for it while they have names, in case that has
+ * happened. */
 static void seek_name_server(struct via_nic *nic)
 {
     struct cm *cm = nic->cm;
@@ -66,7 +67,7 @@ static void seek_name_server(struct via_nic *nic)
     if (!hold_port(nic, false, &cm->name_server)) {
         if (!cm->backup)
             hold_port(nic, true, &cm->backup);
-        plan_round(nic);
+        schedule_round(nic);
     } else if (cm->backup) {
         nic->network->ops->unlisten(nic->network, cm->backup);
         cm->backup = NULL;
@@ -76,7 +77,7 @@ static void seek_name_server(struct via_nic *nic)
 void name_suspend(struct via_call *call)
 {
     call->suspended_at = ++call->object.nic->cm->suspensions;
-    plan_round(call->object.nic);
+    schedule_round(call->object.nic);
 }
 
 /* One a round, since a survey takes as long as the host has names. */
@@ -91,7 +92,7 @@ static void resume_longest_suspended(struct via_nic *nic)
             longest = binding->dial;
     if (!longest)
         return;
-    plan_round(nic);
+    schedule_round(nic);
     dial_search(longest);
 }
 
@@ -101,7 +102,7 @@ uint64_t names_run_timers(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns)
     int cancellable;
 
     if (!round_ns || round_ns > now_ns)
-        return round_ns && round_ns < due_ns ? round_ns : due_ns;
+        return round_ns ? least(round_ns, due_ns) : due_ns;
     nic->cm->round_ns = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     seek_name_server(nic);
@@ -115,7 +116,7 @@ static bool has_name(const struct binding *binding, const struct via_address *na
     return binding->is_named && !memcmp(&binding->address, name, sizeof *name);
 }
 
-static void *shared_mark(struct via_nic *nic, const struct binding *binding)
+static void *shared_claim(struct via_nic *nic, const struct binding *binding)
 {
     struct binding *other;
 
@@ -130,7 +131,7 @@ int name_take(struct via_nic *nic, struct binding *binding)
     if (!nic->link->ops->join)
         return via_fail(-EOPNOTSUPP, "this NIC's link has no names");
 
-    int error = (binding->handle = shared_mark(nic, binding))
+    int error = (binding->handle = shared_claim(nic, binding))
                     ? 0
                     : nic->link->ops->join(nic->link, binding->address.bytes, &binding->handle);
     if (error)
@@ -146,7 +147,7 @@ int name_take(struct via_nic *nic, struct binding *binding)
 void name_drop(struct via_nic *nic, struct binding *binding)
 {
     nic->cm->name_count--;
-    if (shared_mark(nic, binding))
+    if (shared_claim(nic, binding))
         binding->handle = NULL;
 }
 

@@ -27,6 +27,12 @@ enum {
     LINK_PIECES_MAX = 32, /* on each side of a copy() */
 };
 
+/* A set of slots is a bitmap. */
+static inline bool slots_contain(const uint64_t slots[LINK_SLOTS / 64], unsigned slot)
+{
+    return slots[slot / 64] >> slot % 64 & 1;
+}
+
 /* Each lane is ordered by itself. Responses are always consumed, and requests only once there is room for their
  * responses, so two NICs that flood each other cannot deadlock. */
 enum link_lane { LANE_RESPONSE, LANE_REQUEST, LANES };
@@ -107,7 +113,7 @@ struct link_host {
     size_t (*void_packet)(void *packet, size_t length);
     /* Ends each run of received() on the request lane, before any other event. */
     void (*paused)(struct link_channel *channel);
-    /* The peer's latest mailbox(). It may overtake packets, or come after later ones. */
+    /* The word of the peer's latest write_mailbox(). It may overtake packets, or come after later ones. */
     void (*mailbox_read)(struct link_channel *channel, uint64_t word);
     /* The last event of a channel, after all that it had received. `error` is -ECONNRESET for a peer that left. */
     void (*closed)(struct link_channel *channel, int error, const char *reason);
@@ -118,24 +124,23 @@ struct link_host {
     bool (*is_used)(struct link_channel *channel);
     /* The same, for whether a request or a call is waiting for the peer's answer. */
     bool (*is_awaited)(struct link_channel *channel);
-    /* How long the most patient of those requests waits where no packet can leave, or LINK_NEVER. */
+    /* The longest retry timeout among those requests, or LINK_NEVER. It applies while no packet can leave. */
     uint64_t (*patience_ns)(struct link_channel *channel);
     /* Whether the interface that has this address of ours is known to have no link. */
     bool (*is_cut_off)(struct link_host *host, const uint8_t ip[16]);
-    /* That answer is overdue, and whatever waits for it fails. The channel goes on, but what is in its request lane
-     * will arrive void. */
+    /* The peer timeout has passed, and whatever awaits the peer's answer fails. The channel goes on, but what is in
+     * its request lane will arrive void. */
     void (*timed_out)(struct link_channel *channel, int error, const char *reason);
     /* Answers look_up(), with an address or with -errno. */
     void (*found)(struct link_host *host, uint64_t ticket, const struct link_address *address, int error,
                   const char *reason);
-    /* Another host has announced that this NIC of its has members of the group; or with NULL, that one looks for them.
-     */
+    /* `member`, a NIC on another host, has members of the group. With NULL, a sender is asking who has. */
     void (*announced)(struct link_host *host, const uint8_t group[16], const struct link_address *member);
     /* A stranger was turned away; with -EACCES, for being another user. */
     void (*refused)(struct link_host *host, int error, const char *reason);
 
-    bool ends_silent_channels; /* even those that are used */
-    bool has_network;          /* it reaches this host too */
+    bool ends_silent_channels; /* at the peer timeout, even if they are used */
+    bool has_network;          /* the NIC has a network link, which reaches this host too */
     bool may_end_unheard;      /* the process may end with no call of settle(), so no response is to be held back */
     bool has_jumbo_packets;
 };
@@ -181,9 +186,9 @@ struct link_ops {
     /* Optional. is_cut_off() may have other answers now. */
     void (*review_paths)(struct link *link);
 
-    /* Optional, both. Marks this NIC as having members of a multicast group, until unlisten(); and sets a bit for each
-     * slot on this host that is so marked. Looking is slow, so survey() may be given a place for a watch, which
-     * unlisten() ends, and from then on leaves `slots` alone until a NIC has joined. */
+    /* Optional, both. join() marks this NIC as having members of a multicast group, until unlisten(). survey() finds
+     * the slots on this host that are so marked. That is slow, so it may be given a place to keep a watch, which
+     * unlisten() ends. With a watch, it leaves `slots` alone until another NIC has joined. */
     int (*join)(struct link *link, const uint8_t group[16], void **claim);
     int (*survey)(struct link *link, const uint8_t group[16], void **watch, uint64_t slots[LINK_SLOTS / 64]);
 
@@ -197,10 +202,10 @@ struct link_ops {
      * many bytes will be written at a time. */
     void *(*reserve)(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part);
     void (*commit)(struct link_channel *channel, enum link_lane lane, size_t length);
-    /* Optional, all three. zero_copy() stands for copying LINK_ZERO_COPY_MIN bytes or more to `place`, in the lane's
-     * offer, which must then be committed. If it returns true, the link reads them from where they lie, at any time
-     * until they are recalled: by their `owner` on that channel, or with all others. Recalling cannot fail, and copies
-     * whatever the peer may yet need. If the bytes are gone, the packet arrives void. */
+    /* Optional, all three. zero_copy() takes the place of copying LINK_ZERO_COPY_MIN bytes or more to `place`. That
+     * lies in the room last reserved on this channel's lane, which must then be committed. If it returns true, the
+     * link reads the bytes from where they lie, at any time until they are copied out: those of one `owner` on a
+     * channel, or all. Copying out cannot fail. If the bytes are gone, the packet arrives void. */
     bool (*zero_copy)(struct link_channel *channel, enum link_lane lane, void *place,
                       const struct link_zero_copy *reference);
     void (*copy_out)(struct link_channel *channel, const void *owner);
@@ -218,7 +223,7 @@ struct link_ops {
     bool (*poll)(struct link *link);
     /* Handles whatever made one of `fds` readable, except for packets that poll() will find. NIC thread only. */
     void (*service)(struct link *link);
-    /* The part of that which is for fds[0], and is for any thread. */
+    /* The part of service() that is for fds[0]. Any thread may call it. */
     void (*answer_doorbell)(struct link *link);
     /* Does what is due, and returns when to call it next, or LINK_NEVER. After any flush() or delivery the engine calls
      * it within a millisecond (a few, on a shared core), and every few microseconds while a poller finds nothing. */

@@ -1,5 +1,5 @@
-/* Fuzzes the datagram decoder and all that is behind it, within a session: any headers, reports and slices of the lanes
- * from a peer that has the key. Damaged and repeated copies of them must change nothing. */
+/* Fuzzes the datagram decoder and all that is behind it, within a session: any headers, ACK frames and slices of the
+ * lanes from a peer that has the key. Damaged and repeated copies of them must change nothing. */
 #include "link/net/lane.h"
 #include "rogue.h"
 

@@ -1,4 +1,5 @@
-/* Fuzzes the transport's frame parser. */
+/* Fuzzes the transport's frame parser, through a mock link. Memory that the peer may not write must stay as it was,
+ * and nothing may complete twice. */
 #include "mock.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)

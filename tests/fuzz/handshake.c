@@ -1,19 +1,20 @@
-/* Fuzzes the handshake: any introductions in any order from a peer that has the key, and anything from a stranger. */
+/* Fuzzes the handshake: any transport parameters in any order from a peer that has the key, and anything from a
+ * stranger. */
 #include "rogue.h"
 
-static struct wire_parameters take_introduction(const struct rogue *rogue, struct input *input)
+static struct wire_parameters take_parameters(const struct rogue *rogue, struct input *input)
 {
-    struct wire_parameters introduction = rogue_introduction(rogue);
+    struct wire_parameters parameters = rogue_introduction(rogue);
 
-    introduction.version_min = (uint8_t)take_about(input, introduction.version_min);
-    introduction.version_max = (uint8_t)take_about(input, introduction.version_max);
-    introduction.flags = (uint16_t)take_about(input, take_below(input, 2 * WIRE_INQUIRY));
-    introduction.slot = (uint16_t)take_about(input, introduction.slot);
-    introduction.session = (uint32_t)take_about(input, introduction.session);
-    introduction.identity = take_about(input, take_below(input, 2) ? UINT64_MAX : 1);
-    introduction.current = (uint32_t)take_about(input, take_below(input, 2));
-    introduction.listener.port = (uint16_t)take_about(input, PEER_PORT);
-    return introduction;
+    parameters.version_min = (uint8_t)take_about(input, parameters.version_min);
+    parameters.version_max = (uint8_t)take_about(input, parameters.version_max);
+    parameters.flags = (uint16_t)take_about(input, take_below(input, 2 * WIRE_INQUIRY));
+    parameters.slot = (uint16_t)take_about(input, parameters.slot);
+    parameters.session = (uint32_t)take_about(input, parameters.session);
+    parameters.identity = take_about(input, take_below(input, 2) ? UINT64_MAX : 1);
+    parameters.current = (uint32_t)take_about(input, take_below(input, 2));
+    parameters.listener.port = (uint16_t)take_about(input, PEER_PORT);
+    return parameters;
 }
 
 static void move(struct rogue *rogue, struct input *input)
@@ -40,11 +41,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         uint64_t welcomes = rogue.welcomes;
 
         if (step == CALL || step == WELCOME) {
-            struct wire_parameters introduction = take_introduction(&rogue, &input);
+            struct wire_parameters parameters = take_parameters(&rogue, &input);
             if (step == CALL)
-                rogue_call(&rogue, &introduction, take_about(&input, 0) % 2000, datagram);
+                rogue_call(&rogue, &parameters, take_about(&input, 0) % 2000, datagram);
             else
-                rogue_welcome(&rogue, &introduction, datagram);
+                rogue_welcome(&rogue, &parameters, datagram);
         } else if (step == SIGNAL) {
             rogue_signal(&rogue, (uint8_t)(take(&input, 1) & (WIRE_PING | WIRE_URGENT | WIRE_CLOSE)), datagram);
         } else if (step == REPEAT) {

@@ -31,17 +31,17 @@ static uint16_t open_source(struct roce_socket *socket, unsigned source)
     return source == ROCE_PLAIN_SOURCE ? ROCE_PORT : SOURCE_PORT;
 }
 
-static int send_trains(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count)
+static int send_batches(struct roce_socket *socket, unsigned source, const struct roce_gso_batch *batches, size_t count)
 {
     struct simulated *self = (struct simulated *)socket;
     struct carrier *carrier = self->carrier;
     struct carrier_path path = {.remote_port = ROCE_PORT,
                                 .socket_id = source == ROCE_PLAIN_SOURCE ? CARRIER_MAIN_SOCKET : self->source};
 
-    REQUIRE(count && count <= ROCE_TRAINS);
-    memcpy(path.remote_ip, trains->destination, sizeof path.remote_ip);
+    REQUIRE(count && count <= ROCE_GSO_BATCHES);
+    memcpy(path.remote_ip, batches->destination, sizeof path.remote_ip);
 
-    int error = carrier->ops->send(carrier, &path, trains->bytes, trains->length, trains->packet_bytes);
+    int error = carrier->ops->send(carrier, &path, batches->bytes, batches->length, batches->packet_bytes);
     return error ? error : 1;
 }
 
@@ -102,8 +102,8 @@ static int pass_on(struct roce_socket *socket, uint16_t port, const struct roce_
 
 struct roce_socket *roce_socket_on(struct node *node)
 {
-    static const struct roce_socket_ops ops = {close_socket, open_source, send_trains, receive,
-                                               serve,        listen_on,   unlisten,    pass_on};
+    static const struct roce_socket_ops ops = {close_socket, open_source, send_batches, receive,
+                                               serve,        listen_on,   unlisten,     pass_on};
     struct simulated *self = malloc(sizeof *self);
 
     REQUIRE(self);
@@ -111,7 +111,7 @@ struct roce_socket *roce_socket_on(struct node *node)
     self->source = (uint16_t)self->carrier->ops->open_socket(self->carrier, NULL, SOURCE_PORT);
     self->listener = 0;
     self->socket =
-        (struct roce_socket){&ops, .fds = {-1, -1}, .buffer_bytes = self->carrier->buffer_bytes, .has_trains = true};
+        (struct roce_socket){&ops, .fds = {-1, -1}, .buffer_bytes = self->carrier->buffer_bytes, .has_gso = true};
     network_address(node->index, 0, self->socket.address.bytes);
     return &self->socket;
 }

@@ -18,8 +18,8 @@ static _Thread_local char failure[256];
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
-/* Users read-lock it. No fork() finds it held: every user holds `loading` or a NIC's lock, and fork() waits for those.
- */
+/* Users read-lock it. fork() never finds it held, since it waits for `loading` and the NICs' locks, and every user
+ * holds one of those. */
 static pthread_rwlock_t in_use = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static atomic_bool shut_down;
 static void (*_Atomic on_end)(void);
@@ -46,6 +46,7 @@ void crypto_on_end(void (*callback)(void))
     on_end = callback;
 }
 
+/* Lets the NICs close their channels while they can still encrypt, and then waits for libcrypto's users to leave. */
 static void before_clean_up(void)
 {
     void (*callback)(void) = on_end;
@@ -61,8 +62,8 @@ static void before_clean_up(void)
         pthread_rwlock_unlock(&in_use);
 }
 
-/* What we use of the two is the same, so either serves any build. The release of our headers is tried first, and last,
- * so that dlerror() tells of that one. */
+/* OpenSSL 3 and 4 are alike in all that we use, so either serves any build. The release of our headers is tried
+ * first, and again last, so that dlerror() names that one. */
 static void *open_library(int flags)
 {
     static const char *const names[] = {"libcrypto.so.3", "libcrypto.so.4"};
@@ -116,8 +117,9 @@ static bool warm_up(void)
            crypto_derive(random, shared, sizeof shared, derived, sizeof derived);
 }
 
-/* OpenSSL 4 cleans up only for a program that has called OPENSSL_cleanup(). It does so in its destructor, which may
- * come before ours, and gives no notice. */
+/* Has before_clean_up() run before libcrypto frees its state. OpenSSL 3 has a hook for that, and 4 does not. There,
+ * OPENSSL_cleanup() only sets a flag, and the library's destructor, which may come before ours, does the work. So if
+ * the program had the library first, and may have set that flag, an exit handler stands in for the hook. */
 static bool listen_for_clean_up(void *library, bool is_programs)
 {
     int (*on_clean_up)(void (*)(void)) = dlsym(library, "OPENSSL_atexit");

@@ -1,10 +1,10 @@
 #include "endpoint.h"
 
-#include <netinet/in.h>
 #include <pthread.h>
 #include <rdma/fi_domain.h>
 #include <signal.h>
-#include <string.h>
+
+#include "base/address.h"
 
 enum { PEERS_EXPECTED = 256 }; /* a hint: the table grows */
 
@@ -17,16 +17,10 @@ bool endpoint_has_ip(const struct fi_info *info)
 
 static bool is_at(const struct fi_info *info, const uint8_t ip[16])
 {
-    const struct sockaddr_in *four = info->src_addr;
-    const struct sockaddr_in6 *six = info->src_addr;
-    uint8_t mapped[16] = {[10] = 0xff, 0xff};
+    struct via_address address;
 
-    if (!endpoint_has_ip(info))
-        return false;
-    if (four->sin_family == AF_INET6)
-        return !memcmp(&six->sin6_addr, ip, sizeof six->sin6_addr);
-    memcpy(mapped + 12, &four->sin_addr, sizeof four->sin_addr);
-    return !memcmp(mapped, ip, sizeof mapped);
+    return endpoint_has_ip(info) && address_from_socket(info->src_addr, &address) &&
+           !memcmp(&address, ip, sizeof address);
 }
 
 struct fi_info *endpoint_choose(struct fi_info *list, const uint8_t ip[16])
@@ -96,8 +90,7 @@ static int open_ep(struct endpoint *endpoint, struct fi_info *info)
     return error ? error : fi_enable(endpoint->ep);
 }
 
-/* It is the domain's only region, so any key of ours is unique; and nobody is given it, so the provider's serves too.
- */
+/* The key does not matter: this is the domain's only region, and no peer is given its key. */
 static int register_memory(struct endpoint *endpoint, int mode, void *memory, size_t length)
 {
     if (!(mode & FI_MR_LOCAL))

@@ -34,63 +34,63 @@ enum {
 _Static_assert(sizeof(struct endpoint_address) == sizeof(struct fabric_address), "an address has no padding");
 
 /* The wait descriptor is the provider's, and closing it may not take it out of our set. */
-static void stop_waiting(struct fabric_port *transport)
+static void stop_waiting(struct fabric_port *port)
 {
-    if (transport->endpoint.can_wait)
-        epoll_ctl(transport->base.fd, EPOLL_CTL_DEL, transport->endpoint.wait_fd, NULL);
-    transport->endpoint.can_wait = false;
+    if (port->endpoint.can_wait)
+        epoll_ctl(port->base.fd, EPOLL_CTL_DEL, port->endpoint.wait_fd, NULL);
+    port->endpoint.can_wait = false;
 }
 
-static bool watch(const struct fabric_port *transport, int fd)
+static bool watch(const struct fabric_port *port, int fd)
 {
-    return !epoll_ctl(transport->base.fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+    return !epoll_ctl(port->base.fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
 }
 
-static void stop(struct fabric_port *transport)
+static void stop(struct fabric_port *port)
 {
-    bool was_open = transport->endpoint.ep;
+    bool was_open = port->endpoint.ep;
 
-    stop_waiting(transport);
-    endpoint_close(&transport->endpoint);
+    stop_waiting(port);
+    endpoint_close(&port->endpoint);
     if (was_open)
-        libfabric->close_accepted(transport->address.name, le32toh(transport->address.name_bytes));
-    routes_reset(transport);
-    messages_reset(transport);
+        libfabric->close_accepted(port->address.name, le32toh(port->address.name_bytes));
+    routes_reset(port);
+    messages_reset(port);
 }
 
-static int read_own_address(struct fabric_port *transport)
+static int read_own_address(struct fabric_port *port)
 {
-    struct endpoint_address *address = &transport->address;
+    struct endpoint_address *address = &port->address;
     size_t length = sizeof address->name - 1;
 
     memset(address->name, 0, sizeof address->name);
-    int error = fi_getname(&transport->endpoint.ep->fid, address->name, &length);
+    int error = fi_getname(&port->endpoint.ep->fid, address->name, &length);
     if (!error && syscall(SYS_getrandom, &address->token, sizeof address->token, 0) < 0)
         error = -errno;
     address->name_bytes = htole32((uint32_t)length);
     if (!error)
-        memcpy(&transport->base.address, address, sizeof *address);
+        memcpy(&port->base.address, address, sizeof *address);
     return error;
 }
 
-static int start(struct fabric_port *transport, const char **step)
+static int start(struct fabric_port *port, const char **step)
 {
-    struct endpoint *endpoint = &transport->endpoint;
-    int error = endpoint_open(endpoint, transport->info, transport->memory, transport->memory_bytes,
-                              transport->receive_count + transport->send_count, step);
+    struct endpoint *endpoint = &port->endpoint;
+    int error = endpoint_open(endpoint, port->info, port->memory, port->memory_bytes,
+                              port->receive_count + port->send_count, step);
 
     if (error)
         return error;
     *step = "give its address";
-    error = read_own_address(transport);
+    error = read_own_address(port);
     if (error) {
         endpoint_close(endpoint);
         return error;
     }
-    endpoint->can_wait = endpoint->can_wait && watch(transport, endpoint->wait_fd);
-    transport->base.needs_reopen = false;
-    routes_insert_all(transport);
-    messages_post_receives(transport);
+    endpoint->can_wait = endpoint->can_wait && watch(port, endpoint->wait_fd);
+    port->base.needs_reopen = false;
+    routes_insert_all(port);
+    messages_post_receives(port);
     return 0;
 }
 
@@ -108,12 +108,12 @@ static void reopen(struct fabric *fabric)
 }
 
 /* Returns whether it is safe to sleep. */
-static bool arm(struct fabric_port *transport)
+static bool arm(struct fabric_port *port)
 {
-    struct endpoint *endpoint = &transport->endpoint;
+    struct endpoint *endpoint = &port->endpoint;
     int cancel_state;
 
-    if (transport->armed || !endpoint->can_wait)
+    if (port->armed || !endpoint->can_wait)
         return true;
 
     int error = -FI_EOPBADSTATE;
@@ -122,8 +122,8 @@ static bool arm(struct fabric_port *transport)
         libfabric_leave(cancel_state);
     }
     if (error && error != -FI_EAGAIN)
-        stop_waiting(transport);
-    transport->armed = !error;
+        stop_waiting(port);
+    port->armed = !error;
     return error != -FI_EAGAIN;
 }
 
@@ -131,19 +131,19 @@ static bool arm(struct fabric_port *transport)
  * has work of ours, for longer the longer nothing happens. */
 static uint64_t prepare_wait(struct fabric *fabric, uint64_t now_ns)
 {
-    struct fabric_port *transport = port_of(fabric);
+    struct fabric_port *port = port_of(fabric);
 
-    if (transport->was_active)
-        transport->active_ns = now_ns;
-    transport->was_active = false;
-    if (!arm(transport))
+    if (port->was_active)
+        port->active_ns = now_ns;
+    port->was_active = false;
+    if (!arm(port))
         return now_ns;
 
-    bool has_no_fd = !transport->endpoint.can_wait;
-    bool working = transport->free_count + transport->orphans < transport->send_count;
-    if (!transport->used_routes || !(has_no_fd || working || !STAILQ_EMPTY(&transport->unposted)))
+    bool has_no_fd = !port->endpoint.can_wait;
+    bool working = port->free_count + port->orphans < port->send_count;
+    if (!port->used_routes || !(has_no_fd || working || !STAILQ_EMPTY(&port->unposted)))
         return UINT64_MAX;
-    return now_ns + clamp((now_ns - transport->active_ns) / 4, NAP_MIN_NS, has_no_fd ? NO_FD_NAP_MAX_NS : NAP_MAX_NS);
+    return now_ns + clamp((now_ns - port->active_ns) / 4, NAP_MIN_NS, has_no_fd ? NO_FD_NAP_MAX_NS : NAP_MAX_NS);
 }
 
 static void abandon(struct fabric *fabric)
@@ -151,15 +151,15 @@ static void abandon(struct fabric *fabric)
     fd_close(fabric->fd);
 }
 
-static void destroy(struct fabric_port *transport)
+static void destroy(struct fabric_port *port)
 {
-    stop(transport);
-    abandon(&transport->base);
-    libfabric->freeinfo(transport->list);
-    if (transport->memory)
-        munmap(transport->memory, transport->memory_bytes);
-    free(transport->buffers);
-    free(transport);
+    stop(port);
+    abandon(&port->base);
+    libfabric->freeinfo(port->list);
+    if (port->memory)
+        munmap(port->memory, port->memory_bytes);
+    free(port->buffers);
+    free(port);
 }
 
 /* If the process is ending, the provider may still write to the buffers, and so they stay. */
@@ -173,10 +173,10 @@ static void close_fabric(struct fabric *fabric)
     libfabric_leave(cancel_state);
 }
 
-static int make_buffers(struct fabric_port *transport)
+static int make_buffers(struct fabric_port *port)
 {
-    const struct fi_info *info = transport->info;
-    size_t prefix = transport->prefix_bytes = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
+    const struct fi_info *info = port->info;
+    size_t prefix = port->prefix_bytes = info->mode & FI_MSG_PREFIX ? info->ep_attr->msg_prefix_size : 0;
     size_t overhead = prefix + sizeof(struct message_header);
     bool pinned = info->domain_attr->mr_mode & FI_MR_LOCAL;
     size_t datagrams = pinned ? PINNED_MESSAGE_DATAGRAMS : MESSAGE_DATAGRAMS;
@@ -190,55 +190,54 @@ static int make_buffers(struct fabric_port *transport)
     void *memory = mmap(NULL, count * stride, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return -FI_ENOMEM;
-    transport->memory = memory;
-    transport->memory_bytes = count * stride;
+    port->memory = memory;
+    port->memory_bytes = count * stride;
     /* On older kernels, a fork would leave a device writing to the child's pages. */
-    madvise(memory, transport->memory_bytes, MADV_DONTFORK);
-    transport->buffers = calloc(count, sizeof *transport->buffers);
-    if (!transport->buffers)
+    madvise(memory, port->memory_bytes, MADV_DONTFORK);
+    port->buffers = calloc(count, sizeof *port->buffers);
+    if (!port->buffers)
         return -FI_ENOMEM;
     for (size_t i = 0; i < count; i++)
-        transport->buffers[i] =
-            (struct message_buffer){.iov = {{transport->memory + i * stride, length}}, .iov_count = 1};
-    transport->iov_limit = pinned ? 1 : clamp(info->tx_attr->iov_limit, 1, FABRIC_IOV_MAX);
-    transport->receive_count = (uint32_t)receives;
-    transport->send_count = (uint32_t)(count - receives);
-    transport->base.buffer_bytes = (uint32_t)(receives * stride);
-    transport->address.message_bytes = htole32((uint32_t)(length - prefix));
-    messages_reset(transport);
+        port->buffers[i] = (struct message_buffer){.iov = {{port->memory + i * stride, length}}, .iov_count = 1};
+    port->iov_limit = pinned ? 1 : clamp(info->tx_attr->iov_limit, 1, FABRIC_IOV_MAX);
+    port->receive_count = (uint32_t)receives;
+    port->send_count = (uint32_t)(count - receives);
+    port->base.buffer_bytes = (uint32_t)(receives * stride);
+    port->address.message_bytes = htole32((uint32_t)(length - prefix));
+    messages_reset(port);
     return 0;
 }
 
 /* Over IP, a fabric's name is only its subnet. Elsewhere it may name a protocol, as efa and efa-direct do. */
-static void describe(struct fabric_port *transport)
+static void describe(struct fabric_port *port)
 {
-    const struct fi_info *info = transport->info;
-    struct provider_id *provider_id = &transport->address.provider_id;
+    const struct fi_info *info = port->info;
+    struct provider_id *provider_id = &port->address.provider_id;
 
-    transport->base.provider = info->fabric_attr->prov_name;
+    port->base.provider = info->fabric_attr->prov_name;
     snprintf(provider_id->provider, sizeof provider_id->provider, "%s/%s", info->fabric_attr->prov_name,
              endpoint_has_ip(info) ? "" : info->fabric_attr->name);
     provider_id->protocol = htole32(info->ep_attr->protocol);
     provider_id->protocol_version = htole32(info->ep_attr->protocol_version);
 }
 
-static int set_up(struct fabric_port *transport, const char *provider, const uint8_t ip[16], int control_fd,
+static int set_up(struct fabric_port *port, const char *provider, const uint8_t ip[16], int control_fd,
                   struct fabric_reason *reason)
 {
-    transport->base.fd = fd_keep(epoll_create1(EPOLL_CLOEXEC));
-    if (transport->base.fd < 0 || !watch(transport, control_fd))
+    port->base.fd = fd_keep(epoll_create1(EPOLL_CLOEXEC));
+    if (port->base.fd < 0 || !watch(port, control_fd))
         return libfabric_fail(reason, provider, "be waited for", -errno);
 
-    int error = libfabric_find(provider, &transport->list, reason);
+    int error = libfabric_find(provider, &port->list, reason);
     if (error)
         return error;
-    transport->info = endpoint_choose(transport->list, ip);
-    describe(transport);
+    port->info = endpoint_choose(port->list, ip);
+    describe(port);
 
     const char *step = "hold our messages";
-    error = make_buffers(transport);
+    error = make_buffers(port);
     if (!error)
-        error = start(transport, &step);
+        error = start(port, &step);
     return error ? libfabric_fail(reason, provider, step, error) : 0;
 }
 
@@ -263,14 +262,14 @@ int fabric_open(const char *provider, const uint8_t ip[16], int control_fd, stru
         snprintf(reason->text, sizeof reason->text, "libfabric has shut down, as the process is ending");
         return -ESHUTDOWN;
     }
-    struct fabric_port *transport = calloc(1, sizeof *transport);
-    int error = transport ? set_up(transport, provider, ip, control_fd, reason)
-                          : libfabric_fail(reason, provider, "be opened", -FI_ENOMEM);
-    if (transport && error) {
-        destroy(transport);
-    } else if (transport) {
-        transport->base.ops = &ops;
-        *result = &transport->base;
+    struct fabric_port *port = calloc(1, sizeof *port);
+    int error = port ? set_up(port, provider, ip, control_fd, reason)
+                     : libfabric_fail(reason, provider, "be opened", -FI_ENOMEM);
+    if (port && error) {
+        destroy(port);
+    } else if (port) {
+        port->base.ops = &ops;
+        *result = &port->base;
     }
     libfabric_leave(cancel_state);
     return error;

@@ -46,8 +46,8 @@ struct message_buffer {
 };
 STAILQ_HEAD(buffers, message_buffer);
 
-/* It outlives its users until the endpoint is reopened, since providers differ in what they keep of a removed address.
- */
+/* A route outlives its users until the endpoint is reopened, since providers differ in what they keep of an address
+ * that was removed. */
 struct peer_route {
     struct fabric_route base;
     LIST_ENTRY(peer_route) entry, waiting_entry;
@@ -105,15 +105,15 @@ static inline struct peer_route *route_of(struct fabric_route *route)
 int routes_open(struct fabric *fabric, const struct fabric_address *bytes, struct fabric_route **result);
 void routes_close(struct fabric *fabric, struct fabric_route *base);
 /* After the endpoint was closed: forgets the routes without users, and all that the others had under way. */
-void routes_reset(struct fabric_port *transport);
-void routes_insert_all(struct fabric_port *transport);
+void routes_reset(struct fabric_port *port);
+void routes_insert_all(struct fabric_port *port);
 
 /* messages.c */
 uint8_t *messages_reserve(struct fabric *fabric, struct fabric_route *base);
 void messages_queue(struct fabric *fabric, struct fabric_route *base, size_t length, const struct fabric_tail *tail);
 void messages_flush(struct fabric *fabric, struct fabric_route *base);
-void messages_drop_queued(struct fabric_port *transport, struct peer_route *route);
+void messages_drop_queued(struct fabric_port *port, struct peer_route *route);
 /* Takes back every buffer, after the endpoint was closed. */
-void messages_reset(struct fabric_port *transport);
-void messages_post_receives(struct fabric_port *transport);
+void messages_reset(struct fabric_port *port);
+void messages_post_receives(struct fabric_port *port);
 size_t messages_receive(struct fabric *fabric, struct fabric_arrival **arrivals);

@@ -9,26 +9,26 @@
 
 enum { UNUSED_MAX = 1024 };
 
-static bool insert(struct fabric_port *transport, struct peer_route *route)
+static bool insert(struct fabric_port *port, struct peer_route *route)
 {
-    struct fid_av *addresses = transport->endpoint.addresses;
+    struct fid_av *addresses = port->endpoint.addresses;
 
     if (!addresses || fi_av_insert(addresses, route->address.name, 1, &route->fi_addr, 0, NULL) != 1)
         route->fi_addr = FI_ADDR_NOTAVAIL;
     return route->fi_addr != FI_ADDR_NOTAVAIL;
 }
 
-static struct peer_route *find(const struct fabric_port *transport, const struct endpoint_address *address)
+static struct peer_route *find(const struct fabric_port *port, const struct endpoint_address *address)
 {
     struct peer_route *route;
 
-    LIST_FOREACH(route, &transport->routes, entry)
+    LIST_FOREACH(route, &port->routes, entry)
         if (!memcmp(route->address.name, address->name, sizeof address->name))
             break;
     return route;
 }
 
-static int add(struct fabric_port *transport, const struct endpoint_address *address, struct peer_route **result)
+static int add(struct fabric_port *port, const struct endpoint_address *address, struct peer_route **result)
 {
     struct peer_route *route = calloc(1, sizeof *route);
     int cancel_state;
@@ -38,8 +38,8 @@ static int add(struct fabric_port *transport, const struct endpoint_address *add
     route->address = *address;
     route->fi_addr = FI_ADDR_NOTAVAIL;
     STAILQ_INIT(&route->queued);
-    if (transport->endpoint.ep && libfabric_enter(&cancel_state)) {
-        bool inserted = insert(transport, route);
+    if (port->endpoint.ep && libfabric_enter(&cancel_state)) {
+        bool inserted = insert(port, route);
 
         libfabric_leave(cancel_state);
         if (!inserted) {
@@ -47,15 +47,15 @@ static int add(struct fabric_port *transport, const struct endpoint_address *add
             return -EADDRNOTAVAIL;
         }
     }
-    LIST_INSERT_HEAD(&transport->routes, route, entry);
+    LIST_INSERT_HEAD(&port->routes, route, entry);
     *result = route;
     return 0;
 }
 
 int routes_open(struct fabric *fabric, const struct fabric_address *bytes, struct fabric_route **result)
 {
-    struct fabric_port *transport = port_of(fabric);
-    const struct endpoint_address *ours = &transport->address;
+    struct fabric_port *port = port_of(fabric);
+    const struct endpoint_address *ours = &port->address;
     struct endpoint_address address;
 
     memcpy(&address, bytes, sizeof address);
@@ -64,11 +64,11 @@ int routes_open(struct fabric *fabric, const struct fabric_address *bytes, struc
     /* The provider finds an address's length by itself, and a string's by its end. */
     if (le32toh(address.message_bytes) < sizeof(struct message_header) + FABRIC_DATAGRAM_MIN ||
         address.name[sizeof address.name - 1] ||
-        (transport->info->addr_format != FI_ADDR_STR && address.name_bytes != ours->name_bytes))
+        (port->info->addr_format != FI_ADDR_STR && address.name_bytes != ours->name_bytes))
         return -EADDRNOTAVAIL;
 
-    struct peer_route *route = find(transport, &address);
-    int error = route ? 0 : add(transport, &address, &route);
+    struct peer_route *route = find(port, &address);
+    int error = route ? 0 : add(port, &address, &route);
     if (error)
         return error;
     route->address = address;
@@ -77,8 +77,8 @@ int routes_open(struct fabric *fabric, const struct fabric_address *bytes, struc
     route->base.datagram_bytes =
         (uint32_t)least(route->message_bytes / 8 * 8 - sizeof(struct message_header), CARRIER_GSO_BYTES);
     if (!route->users++) {
-        transport->used_routes++;
-        transport->orphans -= route->held;
+        port->used_routes++;
+        port->orphans -= route->held;
     }
     *result = &route->base;
     return 0;
@@ -86,27 +86,27 @@ int routes_open(struct fabric *fabric, const struct fabric_address *bytes, struc
 
 void routes_close(struct fabric *fabric, struct fabric_route *base)
 {
-    struct fabric_port *transport = port_of(fabric);
+    struct fabric_port *port = port_of(fabric);
     struct peer_route *route = route_of(base);
     uint32_t unused = 0;
 
     if (route->users == 1)
-        messages_drop_queued(transport, route);
+        messages_drop_queued(port, route);
     if (--route->users)
         return;
-    transport->used_routes--;
+    port->used_routes--;
     /* A provider may try for ever to reach a dead peer, and only closing the endpoint stops it. */
-    transport->orphans += route->held;
-    LIST_FOREACH(route, &transport->routes, entry)
+    port->orphans += route->held;
+    LIST_FOREACH(route, &port->routes, entry)
         unused += !route->users;
-    fabric->needs_reopen |= transport->orphans > transport->send_count / 2 || unused > UNUSED_MAX;
+    fabric->needs_reopen |= port->orphans > port->send_count / 2 || unused > UNUSED_MAX;
 }
 
-void routes_reset(struct fabric_port *transport)
+void routes_reset(struct fabric_port *port)
 {
-    for (struct peer_route *route = LIST_FIRST(&transport->routes), *next; route; route = next) {
+    for (struct peer_route *route = LIST_FIRST(&port->routes), *next; route; route = next) {
         next = LIST_NEXT(route, entry);
-        messages_drop_queued(transport, route);
+        messages_drop_queued(port, route);
         route->held = 0;
         route->fi_addr = FI_ADDR_NOTAVAIL;
         if (!route->users) {
@@ -114,13 +114,13 @@ void routes_reset(struct fabric_port *transport)
             free(route);
         }
     }
-    transport->orphans = 0;
+    port->orphans = 0;
 }
 
-void routes_insert_all(struct fabric_port *transport)
+void routes_insert_all(struct fabric_port *port)
 {
     struct peer_route *route;
 
-    LIST_FOREACH(route, &transport->routes, entry)
-        insert(transport, route);
+    LIST_FOREACH(route, &port->routes, entry)
+        insert(port, route);
 }

@@ -5,6 +5,8 @@
 
 #include "net_link.h"
 
+/* Replayed initiations can make sessions wait, so the oldest gives way. Each waits for twice the peer timeout, which
+ * outlasts its initiator's retries. */
 enum { WAITING_MAX = 1024, INITIATION_MAX = 1024 };
 
 static bool write_response(struct net_link *link, struct net_session *session, struct handshake *handshake,

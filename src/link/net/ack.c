@@ -137,7 +137,8 @@ static void take_range(struct net_channel *channel, struct range range, struct n
     }
 }
 
-static void learn(struct net_channel *channel, const struct newly_acked *newly_acked, uint32_t delay_ns)
+/* Updates the round trip, the windows and the timers, from an ACK that told us something new. */
+static void take_progress(struct net_channel *channel, const struct newly_acked *newly_acked, uint32_t delay_ns)
 {
     struct congestion *congestion = &channel->congestion;
     uint64_t now_ns = net_owner(channel)->now_ns;
@@ -188,7 +189,7 @@ void net_take_ack(struct net_channel *channel, const struct wire_ack *ack, bool 
         channel->credit = ack->credit;
     }
     if (newly_acked.bytes)
-        learn(channel, &newly_acked, ack->delay_ns);
+        take_progress(channel, &newly_acked, ack->delay_ns);
     net_find_losses(channel, newly_acked.largest_size);
     net_await_ack(channel);
     channel->ack_made_room = true;

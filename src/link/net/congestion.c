@@ -41,6 +41,8 @@ static uint64_t smallest_window(const struct congestion *control)
     return 2 * (uint64_t)control->datagram_bytes;
 }
 
+/* The credit bounds only what queues at the receiver, so what the path itself holds comes on top, with room to grow.
+ * Two datagrams may always go, or nothing would bring an ACK. */
 uint64_t congestion_limit(const struct congestion *control, uint64_t credit)
 {
     uint64_t window = control->draining ? control->window / 8 : control->window;
@@ -48,7 +50,7 @@ uint64_t congestion_limit(const struct congestion *control, uint64_t credit)
     return greatest(smallest_window(control), control->delegated ? room : least(window, room));
 }
 
-/* Bytes per round trip. */
+/* Bytes per round trip. It is above the window, so that pacing spreads the bursts out but does not hold growth back. */
 static uint64_t pace(const struct congestion *control)
 {
     return control->window + control->window / (control->starting ? 1 : 4);

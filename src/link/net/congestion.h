@@ -1,5 +1,18 @@
-/* How much may be in flight to one peer, and how fast it may leave. docs/protocol.md gives the rules and their reasons.
- * A *round* lasts until a datagram sent after its start is acknowledged. `next` is the next datagram's number. */
+/* How much may be in flight to one peer, and how fast it may leave. tests/sim/paths.c measures the result.
+ *
+ * A *round* lasts until a datagram sent after its start is acknowledged. A *queue* is a whole round in which the
+ * delay stayed well above the least that was seen. *Our share* of it is the window times the part of the round trip
+ * that is spent queueing.
+ *
+ * The window doubles each round at first, and then grows by a small part, so that long paths fill quickly and
+ * unequal windows converge. It is cut, at most once a round, for an ECN mark, for loss behind a queue, and when our
+ * share is too large. So queues stay short, and yet TCP, which fills them, does not push us out. Loss with no queue
+ * may be noise, and costs little.
+ *
+ * A bottleneck that has a very short buffer and does not mark looks like such noise. We fill it at the cost of 3 to
+ * 4% loss, which leaves TCP little of it.
+ *
+ * In the functions, `next` is the next datagram's number. */
 #pragma once
 
 #include <stdbool.h>

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "net_link.h"
 
@@ -89,7 +90,7 @@ static struct carrier_path path_to(const struct net_link *link, const uint8_t ip
     struct carrier_path path = {.remote_port = port, .socket_id = CARRIER_MAIN_SOCKET};
 
     memcpy(path.remote_ip, ip, sizeof path.remote_ip);
-    if (ip[0] == 0xfe && (ip[1] & 0xc0) == 0x80)
+    if (address_is_link_local((const struct via_address *)ip))
         path.scope = source->interface_index ? source->interface_index : link->config.interface_index;
     if (source->is_bound)
         memcpy(path.local_ip, source->ip, sizeof path.local_ip);
@@ -165,6 +166,7 @@ int net_look_up(struct link *base, const struct link_service *service, const str
     return 0;
 }
 
+/* Asks a silent peer, by a handshake, whether it has restarted or has given us up. Its old keys could not tell us. */
 void net_inquire(struct net_channel *channel)
 {
     if (!channel->attempt)
@@ -248,8 +250,8 @@ static struct net_channel *use_session(struct net_link *link, struct net_attempt
     return channel;
 }
 
-static void join(struct net_link *link, struct net_attempt *attempt, const struct carrier_path *path,
-                 struct aead_keys *keys)
+static void finish_attempt(struct net_link *link, struct net_attempt *attempt, const struct carrier_path *path,
+                           struct aead_keys *keys)
 {
     const struct wire_parameters peer = attempt->session->peer;
     struct net_channel *connecting = attempt->channel;
@@ -309,7 +311,7 @@ static void handle_response(struct net_link *link, struct net_attempt *attempt, 
     } else if (attempt->purpose == NET_CONNECT && peer->slot != channel->base.address.slot) {
         fail(link, attempt, -ECONNREFUSED, "another NIC has that port; do both hosts have the same $VIADUCT_PORTS?");
     } else {
-        join(link, attempt, path, keys);
+        finish_attempt(link, attempt, path, keys);
     }
 }
 

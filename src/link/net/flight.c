@@ -55,6 +55,8 @@ bool flight_take(struct net_flight *flight, struct range range, struct range *ta
     return true;
 }
 
+/* As in RACK, a datagram is lost as soon as a later one is acknowledged, until that proves wrong. Each time that it
+ * does, datagrams may lag by a quarter of a round trip more. */
 void flight_mark_acked(struct net_flight *flight, struct range range, uint64_t rtt_ns)
 {
     flight->largest_acked = greatest(flight->largest_acked, range.end - 1);

@@ -13,7 +13,7 @@ struct gso_batch {
     uint64_t first_number;
     size_t length, datagram_bytes;
     bool plaintext;
-    bool has_missed;         /* some zero-copy bytes could not be read */
+    bool has_unreadable;     /* some zero-copy bytes could not be read */
     struct fabric_tail tail; /* counts in the length */
 };
 
@@ -22,7 +22,7 @@ static struct gso_batch start_batch(struct net_channel *channel, bool with_data)
 {
     struct net_link *link = net_owner(channel);
     uint8_t *room = link->fabric ? net_reserve_fabric(channel) : NULL;
-    /* Keys move on with the numbers, and the peer follows only by opening something now and then. */
+    /* The key changes with each epoch, and the peer keeps up only by decrypting something now and then. */
     bool in_step = (channel->next_number - channel->encrypted_number) >> (link->config.epoch_bits - 1) == 0;
 
     return (struct gso_batch){.bytes = room ? room : link->batch,
@@ -36,7 +36,7 @@ static size_t overhead(const struct gso_batch *batch)
 }
 
 /* Fills `room` from the lanes, and returns what is left of it. */
-static size_t cut(struct net_channel *channel, struct wire_header *header, size_t room)
+static size_t take_from_lanes(struct net_channel *channel, struct wire_header *header, size_t room)
 {
     bool again = false;
 
@@ -107,7 +107,7 @@ static inline bool put_body(struct net_channel *channel, struct gso_batch *batch
         is_put = aead_encrypt(aead, number, datagram, header_bytes, body.bytes, body.length, place);
     if (is_put && !batch->plaintext)
         channel->encrypted_number = number;
-    batch->has_missed |= !is_put;
+    batch->has_unreadable |= !is_put;
     return is_put;
 }
 
@@ -190,7 +190,7 @@ static int send_by_carrier(struct net_channel *channel, const void *bytes, size_
     return error;
 }
 
-static int hand_over(struct net_channel *channel, const struct gso_batch *batch)
+static int send_batch(struct net_channel *channel, const struct gso_batch *batch)
 {
     struct net_link *link = net_owner(channel);
 
@@ -210,7 +210,7 @@ void net_flush_fabric(const struct net_channel *channel)
 }
 
 /* Returns whether trying again soon can do better: with a shorter batch, or with shorter datagrams. */
-static bool adapt(struct net_channel *channel, const struct gso_batch *batch, int error)
+static bool adapt_to_error(struct net_channel *channel, const struct gso_batch *batch, int error)
 {
     uint32_t size = channel->mtu.size;
     size_t count = batch->length / batch->datagram_bytes;
@@ -232,9 +232,9 @@ static void dispatch(struct net_channel *channel, const struct gso_batch *batch)
 {
     struct net_link *link = net_owner(channel);
     struct range numbers = {batch->first_number, channel->next_number};
-    int error = batch->length ? hand_over(channel, batch) : 0;
+    int error = batch->length ? send_batch(channel, batch) : 0;
 
-    if (error && adapt(channel, batch, error)) {
+    if (error && adapt_to_error(channel, batch, error)) {
         for (struct range taken; flight_take(&channel->flight, numbers, &taken);)
             for (uint64_t number = taken.start; number < taken.end; number++)
                 net_requeue(channel, flight_record(&channel->flight, number));
@@ -244,7 +244,7 @@ static void dispatch(struct net_channel *channel, const struct gso_batch *batch)
         channel->batch_datagrams += !error && numbers.end - numbers.start >= channel->batch_datagrams;
     }
     /* What is gone then becomes void. */
-    for (enum link_lane lane = 0; lane < LANES && UNLIKELY(batch->has_missed); lane++)
+    for (enum link_lane lane = 0; lane < LANES && UNLIKELY(batch->has_unreadable); lane++)
         send_buffer_copy_out(&channel->send_buffers[lane], NULL);
     net_await_ack(channel);
 }
@@ -308,7 +308,7 @@ void net_send_batch(struct net_channel *channel, uint64_t count, bool urgent)
     count -= append_run(channel, &batch, count - 1);
     for (bool last = false; !last;) {
         struct wire_header header = {0};
-        size_t spare = cut(channel, &header, size - overhead(&batch));
+        size_t spare = take_from_lanes(channel, &header, size - overhead(&batch));
 
         last = --count == 0 || spare || !net_has_data(channel);
         if (last && urgent)

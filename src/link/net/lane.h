@@ -32,7 +32,8 @@ static inline size_t lane_footprint(size_t packet_length)
     return LANE_PREFIX_BYTES + ((packet_length + 7) & ~(size_t)7);
 }
 
-/* Bytes of the stream that lie in the program's memory. Their place in the ring stays free for them. */
+/* Bytes of the stream that lie in the program's memory, and are read from there for each transmission. Their place
+ * in the ring stays free, in case the program gets its memory back before the peer has acknowledged them. */
 struct zero_copy_range {
     struct range range;
     const uint8_t *bytes; /* NULL if they were gone by the time of the copy-out. Their place then has zeroes. */
@@ -50,7 +51,7 @@ struct send_buffer {
     uint64_t origin;                     /* an offset that lies at the ring's start */
     uint64_t acked, sent, written;
     uint64_t limit;     /* the peer takes nothing from here on */
-    uint64_t stale_end; /* all before this is void */
+    uint64_t void_end;  /* all before this is void */
     bool has_voids;     /* that, or a zero-copy range, may be */
     struct ranges lost; /* to be sent again */
     /* In the stream's order, and none wholly below `acked`. Room for LANE_ZERO_COPIES_MAX, or NULL. */

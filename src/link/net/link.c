@@ -103,7 +103,9 @@ static void flush(struct link_channel *base)
     net_mark_busy(channel);
 }
 
-/* Decides, at the end of a poll, whether what is held should go. Returns whether it is still held. */
+/* Decides, at the end of a poll, whether what is held should go, and returns whether it is still held. A small
+ * response waits for the program's next post or poll, so that one datagram carries a reply, the response to the
+ * message before it, and the ACK. */
 static bool send_held(struct net_channel *channel, bool idle)
 {
     const struct net_link *link = net_owner(channel);

@@ -23,6 +23,8 @@ void mtu_fix(struct mtu *mtu, uint32_t size)
     *mtu = (struct mtu){.size = (uint32_t)least(mtu->size, size), .ceiling = size, .fixed = true};
 }
 
+/* MTU_BASE goes first, so that data can start. The route's own limit is next, since it usually passes. Only then
+ * does the search bisect. None of this needs ICMP, which firewalls drop. */
 uint32_t mtu_next_probe(const struct mtu *mtu)
 {
     if (mtu->probing)

@@ -81,6 +81,7 @@ struct net_attempt {
     struct handshake handshake;
     struct net_retry retry;
     int send_error;
+    /* The user has been told that it goes unanswered. */
     bool is_explained;
     uint8_t initiation[NET_HANDSHAKE_BYTES];
 };
@@ -101,7 +102,8 @@ struct net_channel {
     struct carrier_path path;
     struct carrier_path spare_path; /* another that an attempt found, or zeroes; tried when `path` is silent */
     struct carrier_path old_path;
-    struct net_listener *old_listener; /* held until a datagram from `moved_number` on is acknowledged */
+    struct net_listener
+        *old_listener; /* its socket stays open until a datagram from `moved_number` on is acknowledged */
     uint64_t moved_number;
     uint16_t heard_socket_id; /* that the latest authentic datagram came in by */
     bool up;                  /* the peer has used the session */

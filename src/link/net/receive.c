@@ -1,5 +1,5 @@
-/* What arrives: datagrams are opened into the lanes, and whole packets go to the transport. Until a datagram has been
- * authenticated, it changes nothing. */
+/* What arrives: datagrams are decrypted into the lanes, and whole packets go to the transport. Until a datagram has
+ * been authenticated, it changes nothing. */
 #include <errno.h>
 #include <string.h>
 
@@ -58,9 +58,9 @@ bool net_deliver(struct net_channel *channel)
 }
 
 /* Returns the decrypted body, or NULL. If there was room, it is already in its place in the lane. */
-static const uint8_t *open_body(struct net_link *link, const struct net_session *session,
-                                const struct wire_header *header, const uint8_t *datagram, size_t header_bytes,
-                                size_t body_bytes)
+static const uint8_t *decrypt_body(struct net_link *link, const struct net_session *session,
+                                   const struct wire_header *header, const uint8_t *datagram, size_t header_bytes,
+                                   size_t body_bytes)
 {
     uint8_t *place = NULL;
 
@@ -92,6 +92,7 @@ static bool store(struct net_channel *channel, const struct wire_header *header,
     return stored;
 }
 
+/* Records the datagram for our next ACK. One out of turn is acknowledged at once, since it may mean a loss. */
 static void note_number(struct net_channel *channel, const struct wire_header *header)
 {
     struct ranges *arrived = &channel->arrived;
@@ -129,7 +130,8 @@ static void take_authentic(struct net_channel *channel, const struct carrier_pat
     channel->probe.port_unreachables = 0;
     if (!net_owner(channel)->fabric) {
         channel->heard_socket_id = path->socket_id;
-        /* A NAT may have given the peer a new port. */
+        /* A NAT may have given the peer a new port. The path is not validated; docs/protocol.md says what that
+         * allows. */
         if (newest && header->type == WIRE_ENCRYPTED && memcmp(path, &channel->path, sizeof *path) != 0)
             net_channel_set_path(channel, path);
     }
@@ -181,7 +183,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
 
     const uint8_t *body = NULL;
     if (encrypted)
-        body = open_body(link, session, &header, datagram, header_bytes, end - header_bytes);
+        body = decrypt_body(link, session, &header, datagram, header_bytes, end - header_bytes);
     else if (channel && channel->up && channel->plaintext && (!path || is_from_peer(channel, path)) &&
              !(header.flags & (WIRE_CLOSE | WIRE_ADDRESS)))
         body = tail ? tail->bytes : datagram + header_bytes;
@@ -198,6 +200,7 @@ static struct net_channel *take_datagram(struct net_link *link, const struct car
     return channel;
 }
 
+/* Peers that send full datagrams share the socket's buffer, by their credit. */
 static void count_sender(struct net_link *link, struct net_channel *channel)
 {
     uint64_t sender_period = 1 + (link->now_ns >> NET_SENDER_PERIOD_SHIFT);

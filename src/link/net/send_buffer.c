@@ -157,7 +157,7 @@ void send_buffer_copy_out(struct send_buffer *buffer, const void *owner)
 
 void send_buffer_make_void(struct send_buffer *buffer)
 {
-    buffer->stale_end = buffer->written;
+    buffer->void_end = buffer->written;
     buffer->has_voids = true;
 }
 
@@ -180,8 +180,8 @@ bool send_buffer_cut_void(const struct send_buffer *buffer, struct range *range)
 {
     if (!buffer->has_voids)
         return false;
-    if (range->start < buffer->stale_end) {
-        range->end = least(range->end, buffer->stale_end);
+    if (range->start < buffer->void_end) {
+        range->end = least(range->end, buffer->void_end);
         return true;
     }
     for (uint32_t index = zero_copy_after(buffer, range->start); index < buffer->zero_copy_count; index++) {

@@ -21,6 +21,7 @@ enum {
     WARM_NS = 2000000,
     SWEEPS_PER_TIMEOUT = 4,
 };
+/* The search is repeated while data flows, since the route may have changed. */
 static const uint64_t MTU_SEARCH_NS = 30000000000;
 
 void net_retry_start(struct net_retry *retry, uint64_t interval_ns, uint64_t now_ns)
@@ -64,8 +65,9 @@ void net_await_ack(struct net_channel *channel)
     net_mark_busy(channel);
 }
 
-/* A hardware NIC's connection has no timeout of its own, so a channel that is used outlasts any silence. The timeout
- * starts with the first request that waits, and one that has failed must not take effect long after. */
+/* A hardware NIC's connection has no timeout of its own, so a channel that is used outlasts any silence. Only
+ * requests time out, counted from the first that waits. They are made void, so that one which has failed cannot take
+ * effect long after. */
 static void time_out(struct net_channel *channel, uint64_t timeout_ns, const char *reason)
 {
     struct link_host *host = channel->base.link->host;
@@ -80,6 +82,8 @@ static void time_out(struct net_channel *channel, uint64_t timeout_ns, const cha
     send_buffer_make_void(&channel->send_buffers[LANE_REQUEST]);
 }
 
+/* No ACK has come in time. The first probe carries data, which repairs a lost tail. Later ones are small pings,
+ * which pass even if the MTU has shrunk. Over a fabric none has data, since it repairs its own losses. */
 static void probe(struct net_link *link, struct net_channel *channel)
 {
     struct net_retry *retry = &channel->probe;
@@ -185,6 +189,7 @@ static void check_progress(struct net_link *link, struct net_channel *channel)
                           "the peer answers, but none of our data has reached it for longer than the peer timeout");
 }
 
+/* An idle channel is pinged several times in a peer timeout, which finds a dead peer and keeps a NAT's mapping. */
 static void sweep_channel(struct net_link *link, struct net_channel *channel)
 {
     uint64_t bytes = channel->send_buffers[LANE_RESPONSE].written + channel->send_buffers[LANE_REQUEST].written;

@@ -25,13 +25,13 @@ union rights {
 socklen_t group_address(const struct group *group, const struct via_address *host, union ip_address *address)
 {
     if (address_is_ipv4(host)) {
-        address->four = (struct sockaddr_in){AF_INET, htons(ROCE_PORT), {0}, {0}};
-        memcpy(&address->four.sin_addr, host->bytes + IPV4_AT, sizeof address->four.sin_addr);
-        return sizeof address->four;
+        address->v4 = (struct sockaddr_in){AF_INET, htons(ROCE_PORT), {0}, {0}};
+        memcpy(&address->v4.sin_addr, host->bytes + IPV4_AT, sizeof address->v4.sin_addr);
+        return sizeof address->v4;
     }
-    address->six = (struct sockaddr_in6){AF_INET6, htons(ROCE_PORT), .sin6_scope_id = group->scope};
-    memcpy(&address->six.sin6_addr, host, sizeof *host);
-    return sizeof address->six;
+    address->v6 = (struct sockaddr_in6){AF_INET6, htons(ROCE_PORT), .sin6_scope_id = group->scope};
+    memcpy(&address->v6.sin6_addr, host, sizeof *host);
+    return sizeof address->v6;
 }
 
 socklen_t group_name(const struct group *group, const char *kind, unsigned number, struct sockaddr_un *name)
@@ -69,42 +69,42 @@ static bool set(int fd, int level, int option, int value)
 }
 
 /* It is never connected, and never fragments: only then are IPv4's ids known, which RoCE's checksum covers. */
-static bool prepare_to_send(int fd, bool is_four)
+static bool prepare_to_send(int fd, bool is_ipv4)
 {
     return set(fd, SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES) &&
-           (is_four
+           (is_ipv4
                 ? set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) && set(fd, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0)
                 : set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO) &&
                       set(fd, IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0));
 }
 
-/* Nobody reads it. */
-static bool prepare_source(int fd, bool is_four)
+/* A source only sends, and so needs no room to receive. */
+static bool prepare_source(int fd, bool is_ipv4)
 {
-    return prepare_to_send(fd, is_four) && set(fd, SOL_SOCKET, SO_RCVBUF, 0);
+    return prepare_to_send(fd, is_ipv4) && set(fd, SOL_SOCKET, SO_RCVBUF, 0);
 }
 
 /* Like a card, it leaves UDP's checksum out, which keeps the peer's kernel from joining its packets. */
-static bool prepare_member(int fd, bool is_four)
+static bool prepare_member(int fd, bool is_ipv4)
 {
-    if (!prepare_to_send(fd, is_four) || !set(fd, SOL_SOCKET, SO_REUSEPORT, 1) ||
+    if (!prepare_to_send(fd, is_ipv4) || !set(fd, SOL_SOCKET, SO_REUSEPORT, 1) ||
         !set(fd, SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES))
         return false;
     set(fd, IPPROTO_UDP, UDP_GRO, 1); /* without it, packets simply come one by one */
-    if (is_four)
+    if (is_ipv4)
         return set(fd, IPPROTO_IP, IP_RECVTOS, 1) && set(fd, SOL_SOCKET, SO_NO_CHECK, 1);
     return set(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1) && set(fd, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1) &&
            set(fd, IPPROTO_UDP, UDP_NO_CHECK6_TX, 1);
 }
 
 /* The port lies in the same place in both families' addresses. */
-static int open_socket(const struct group *group, bool (*prepare)(int fd, bool is_four), uint16_t port)
+static int open_socket(const struct group *group, bool (*prepare)(int fd, bool is_ipv4), uint16_t port)
 {
     union ip_address address;
     socklen_t length = group_address(group, &group->address, &address);
     int fd = fd_keep(socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 
-    address.four.sin_port = htons(port);
+    address.v4.sin_port = htons(port);
     return keep_if(fd >= 0 && prepare(fd, address_is_ipv4(&group->address)) && !bind(fd, &address.any, length), fd);
 }
 
@@ -115,7 +115,7 @@ int group_open_source(const struct group *group, uint16_t *port)
 
     if (fd >= 0)
         fd = keep_if(!getsockname(fd, &address.any, &(socklen_t){sizeof address}), fd);
-    *port = fd < 0 ? 0 : ntohs(address.four.sin_port);
+    *port = fd < 0 ? 0 : ntohs(address.v4.sin_port);
     return fd;
 }
 
@@ -156,7 +156,7 @@ static void close_sockets(struct group *group)
 }
 
 /* A socket that shares nothing is bound first, since the others would join any group that is there. */
-static int found(struct group *group)
+static int create_sockets(struct group *group)
 {
     int fd = open_socket(group, prepare_source, ROCE_PORT);
 
@@ -200,7 +200,7 @@ static struct ucred credentials_of(int connection)
 }
 
 /* -ECONNREFUSED if that slot has no member. */
-static int ask(struct group *group, unsigned slot, char reason[ROCE_REASON_BYTES])
+static int ask_member(struct group *group, unsigned slot, char reason[ROCE_REASON_BYTES])
 {
     struct sockaddr_un name;
     socklen_t length = group_name(group, "slot", slot, &name);
@@ -232,20 +232,20 @@ static int get_sockets(struct group *group, char reason[ROCE_REASON_BYTES])
                    access("/sys/module/rdma_rxe", F_OK) ? "another program, which `ss -uanp sport = 4791` names"
                                                         : "the kernel's Soft-RoCE; `rmmod rdma_rxe` frees it");
     for (unsigned slot = 1; slot < ROCE_SLOTS; slot++) {
-        int error = ask(group, slot, reason);
+        int error = ask_member(group, slot, reason);
 
         if (error != -ECONNREFUSED && error != -ETIMEDOUT)
             return error;
     }
-    return found(group);
+    return create_sockets(group);
 }
 
-static int open_door(struct group *group, uint16_t slot)
+static int listen_for_members(struct group *group, uint16_t slot)
 {
     int fd = group_claim(group, SOCK_SEQPACKET, "slot", slot);
 
-    group->door = fd < 0 ? fd : keep_if(!listen(fd, ROCE_SLOTS), fd);
-    return group->door < 0 ? group->door : 0;
+    group->listen_fd = fd < 0 ? fd : keep_if(!listen(fd, ROCE_SLOTS), fd);
+    return group->listen_fd < 0 ? group->listen_fd : 0;
 }
 
 /* Only one at a time may look for members, or two might each find none. A process that is ending may keep the port for
@@ -255,14 +255,15 @@ int group_join(struct group *group, uint16_t slot, char reason[ROCE_REASON_BYTES
     uint64_t end_ns = read_clock_ns(CLOCK_MONOTONIC) + (uint64_t)PATIENCE_MS * NS_PER_MS;
 
     memset(group->fds, -1, sizeof group->fds);
-    group->door = -1;
+    group->listen_fd = -1;
     (void)snprintf(reason, ROCE_REASON_BYTES, "Viaduct in a process that was stopped while it opened the port");
     for (;; nap_ns((uint64_t)NAP_MS * NS_PER_MS)) {
-        int turn = group_claim(group, SOCK_DGRAM, "turn", 0), error = turn < 0 ? turn : get_sockets(group, reason);
+        int lock_fd = group_claim(group, SOCK_DGRAM, "turn", 0);
+        int error = lock_fd < 0 ? lock_fd : get_sockets(group, reason);
 
-        if (!error && (error = open_door(group, slot)))
+        if (!error && (error = listen_for_members(group, slot)))
             close_sockets(group);
-        fd_close(turn);
+        fd_close(lock_fd);
         if (error != -EADDRINUSE || read_clock_ns(CLOCK_MONOTONIC) >= end_ns)
             return error == -EACCES ? -EADDRINUSE : error;
     }
@@ -275,7 +276,7 @@ void group_admit(const struct group *group)
                                    .msg_iovlen = 1,
                                    .msg_control = &rights,
                                    .msg_controllen = sizeof rights};
-    int fd = fd_keep(accept4(fd_if_ours(group->door), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    int fd = fd_keep(accept4(fd_if_ours(group->listen_fd), NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 
     memcpy(CMSG_DATA(&rights.header), group->fds, sizeof group->fds);
     if (fd >= 0 && credentials_of(fd).uid == geteuid())
@@ -285,6 +286,6 @@ void group_admit(const struct group *group)
 
 void group_leave(struct group *group)
 {
-    fd_close(group->door);
+    fd_close(group->listen_fd);
     close_sockets(group);
 }

@@ -12,15 +12,15 @@
 
 union ip_address {
     struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
 };
 
 struct group {
     struct via_address address;
     uint32_t scope;
-    int fds[ROCE_SLOTS]; /* the first gets what names no NIC, and any member may read it */
-    int door;            /* where newcomers ask */
+    int fds[ROCE_SLOTS]; /* any member may read the first, which gets what is for no particular NIC */
+    int listen_fd;       /* where a new member asks for them */
 };
 
 /* Returns its length. */
@@ -31,9 +31,8 @@ int group_open_source(const struct group *group, uint16_t *port);
 socklen_t group_name(const struct group *group, const char *kind, unsigned number, struct sockaddr_un *name);
 /* Returns a descriptor that is bound to such a name, or -errno. */
 int group_claim(const struct group *group, int type, const char *kind, unsigned number);
-/* Makes the group, or joins it. The caller has set `address` and `scope`, and calls group_leave() even if this fails.
- */
+/* Makes the group, or joins it. Set `address` and `scope` first, and call group_leave() even if this fails. */
 int group_join(struct group *group, uint16_t slot, char reason[ROCE_REASON_BYTES]);
-/* For when `door` is readable. */
+/* For when `listen_fd` is readable. */
 void group_admit(const struct group *group);
 void group_leave(struct group *group);

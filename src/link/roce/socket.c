@@ -1,3 +1,4 @@
+/* The operations of socket.h, over the kernel's UDP. group.h shares the port with other processes. */
 #include <errno.h>
 #include <net/if.h>
 #include <netinet/ip.h>
@@ -23,12 +24,12 @@ struct port {
     } sources[ROCE_SLOTS];
     struct roce_arrival arrivals[ARRIVALS];
     struct mmsghdr messages[ARRIVALS];
-    struct inbox {
+    struct receive_buffer {
         union ip_address source;
         struct iovec iov;
         _Alignas(struct cmsghdr) char control[CONTROL_BYTES];
         _Alignas(64) uint8_t bytes[UINT16_MAX];
-    } inboxes[ARRIVALS];
+    } buffers[ARRIVALS];
 };
 
 static struct port *port_of(struct roce_socket *socket)
@@ -54,62 +55,62 @@ static void add_control(struct msghdr *message, int level, int type, const void 
     message->msg_controllen += CMSG_SPACE(length);
 }
 
-static int send_trains(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count)
+static int send_batches(struct roce_socket *socket, unsigned source, const struct roce_gso_batch *batches, size_t count)
 {
     struct port *port = port_of(socket);
-    bool is_four = address_is_ipv4(&socket->address);
-    struct mmsghdr messages[ROCE_TRAINS];
-    struct outbox {
+    bool is_ipv4 = address_is_ipv4(&socket->address);
+    struct mmsghdr messages[ROCE_GSO_BATCHES];
+    struct send_header {
         union ip_address destination;
         struct iovec iov;
         _Alignas(struct cmsghdr) char control[CONTROL_BYTES];
-    } outboxes[ROCE_TRAINS];
+    } headers[ROCE_GSO_BATCHES];
 
     for (size_t i = 0; i < count; i++) {
-        const struct roce_train *train = &trains[i];
-        struct outbox *outbox = &outboxes[i];
+        const struct roce_gso_batch *batch = &batches[i];
+        struct send_header *header = &headers[i];
         struct msghdr *message = &messages[i].msg_hdr;
-        int traffic_class = (train->traffic_class & ~IPTOS_ECN_MASK) | IPTOS_ECN_ECT0;
+        int traffic_class = (batch->traffic_class & ~IPTOS_ECN_MASK) | IPTOS_ECN_ECT0;
 
-        outbox->iov = (struct iovec){(void *)train->bytes, train->length};
-        *message = (struct msghdr){.msg_name = &outbox->destination,
-                                   .msg_namelen = group_address(&port->group, train->destination, &outbox->destination),
-                                   .msg_iov = &outbox->iov,
+        header->iov = (struct iovec){(void *)batch->bytes, batch->length};
+        *message = (struct msghdr){.msg_name = &header->destination,
+                                   .msg_namelen = group_address(&port->group, batch->destination, &header->destination),
+                                   .msg_iov = &header->iov,
                                    .msg_iovlen = 1,
-                                   .msg_control = outbox->control};
-        if (train->length != train->packet_bytes)
-            add_control(message, SOL_UDP, UDP_SEGMENT, &(uint16_t){(uint16_t)train->packet_bytes}, sizeof(uint16_t));
+                                   .msg_control = header->control};
+        if (batch->length != batch->packet_bytes)
+            add_control(message, SOL_UDP, UDP_SEGMENT, &(uint16_t){(uint16_t)batch->packet_bytes}, sizeof(uint16_t));
         if (traffic_class != IPTOS_ECN_ECT0)
-            add_control(message, is_four ? IPPROTO_IP : IPPROTO_IPV6, is_four ? IP_TOS : IPV6_TCLASS, &traffic_class,
+            add_control(message, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6, is_ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class,
                         sizeof traffic_class);
     }
 
     int sent = (int)RAW_SYSCALL(sendmmsg, fd_if_ours(port->sources[source].fd), messages, count, 0);
-    /* Before Linux 6.11, trains need an interface that computes checksums. */
-    if ((sent == -EIO || sent == -EINVAL) && trains->length != trains->packet_bytes)
-        socket->has_trains = false;
+    /* Before Linux 6.11, GSO needs an interface that computes checksums. */
+    if ((sent == -EIO || sent == -EINVAL) && batches->length != batches->packet_bytes)
+        socket->has_gso = false;
     return sent;
 }
 
 static void prepare(struct port *port, size_t index)
 {
-    struct inbox *inbox = &port->inboxes[index];
+    struct receive_buffer *buffer = &port->buffers[index];
 
-    inbox->iov = (struct iovec){inbox->bytes, sizeof inbox->bytes};
-    port->messages[index].msg_hdr = (struct msghdr){.msg_name = &inbox->source,
-                                                    .msg_namelen = sizeof inbox->source,
-                                                    .msg_iov = &inbox->iov,
+    buffer->iov = (struct iovec){buffer->bytes, sizeof buffer->bytes};
+    port->messages[index].msg_hdr = (struct msghdr){.msg_name = &buffer->source,
+                                                    .msg_namelen = sizeof buffer->source,
+                                                    .msg_iov = &buffer->iov,
                                                     .msg_iovlen = 1,
-                                                    .msg_control = inbox->control,
-                                                    .msg_controllen = sizeof inbox->control};
+                                                    .msg_control = buffer->control,
+                                                    .msg_controllen = sizeof buffer->control};
 }
 
-static struct roce_arrival arrival_of(const struct inbox *inbox, struct mmsghdr *message)
+static struct roce_arrival arrival_of(const struct receive_buffer *buffer, struct mmsghdr *message)
 {
-    struct roce_arrival arrival = {inbox->bytes, message->msg_len, message->msg_len,
-                                   .port = ntohs(inbox->source.four.sin_port)};
+    struct roce_arrival arrival = {buffer->bytes, message->msg_len, message->msg_len,
+                                   .port = ntohs(buffer->source.v4.sin_port)};
 
-    address_from_socket(&inbox->source.any, &arrival.source);
+    address_from_socket(&buffer->source.any, &arrival.source);
     for (struct cmsghdr *header = CMSG_FIRSTHDR(&message->msg_hdr); header;
          header = CMSG_NXTHDR(&message->msg_hdr, header))
         if (header->cmsg_level == SOL_UDP)
@@ -125,7 +126,7 @@ static size_t receive_from(struct port *port, int fd, size_t first, size_t most)
     long count = RAW_SYSCALL(recvmmsg, fd_if_ours(fd), port->messages + first, most, 0, NULL);
 
     for (size_t i = first; (long)(i - first) < count; i++) {
-        port->arrivals[i] = arrival_of(&port->inboxes[i], &port->messages[i]);
+        port->arrivals[i] = arrival_of(&port->buffers[i], &port->messages[i]);
         prepare(port, i);
     }
     return count < 0 ? 0 : (size_t)count;
@@ -142,15 +143,9 @@ static size_t receive(struct roce_socket *socket, struct roce_arrival **arrivals
     return count;
 }
 
-/* A new one each time, since what a stopped listener leaves unread is charged to the socket that sent it. */
-static int open_courier(void)
+static int pass_on(struct roce_socket *self, uint16_t number, const struct roce_arrival *arrival)
 {
-    return fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-}
-
-static int pass_on(struct roce_socket *socket, uint16_t number, const struct roce_arrival *arrival)
-{
-    struct port *port = port_of(socket);
+    struct port *port = port_of(self);
     struct sockaddr_un name;
     struct roce_arrival passed = *arrival;
     struct iovec parts[] = {{&passed, sizeof passed}, {(void *)arrival->bytes, arrival->length}};
@@ -162,20 +157,21 @@ static int pass_on(struct roce_socket *socket, uint16_t number, const struct roc
     passed.bytes = NULL;
     passed.passed_on_by = port->slot;
 
-    int courier = open_courier();
-    long sent = courier < 0 ? -errno : RAW_SYSCALL(sendmsg, courier, &message, 0);
+    /* A new socket each time, since what a stopped listener leaves unread is charged to the one that sent it. */
+    int fd = fd_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    long sent = fd < 0 ? -errno : RAW_SYSCALL(sendmsg, fd, &message, 0);
 
-    fd_close(courier);
+    fd_close(fd);
     return sent < 0 ? (int)sent : 0;
 }
 
 static bool take_passed(struct port *port, int fd, size_t index)
 {
     struct roce_arrival *arrival = &port->arrivals[index];
-    struct iovec parts[] = {{arrival, sizeof *arrival}, port->inboxes[index].iov};
+    struct iovec parts[] = {{arrival, sizeof *arrival}, port->buffers[index].iov};
     long length = RAW_SYSCALL(readv, fd_if_ours(fd), parts, 2) - (long)sizeof *arrival;
 
-    arrival->bytes = port->inboxes[index].bytes;
+    arrival->bytes = port->buffers[index].bytes;
     arrival->length = arrival->packet_bytes = (uint32_t)length;
     return length > 0 && arrival->passed_on_by;
 }
@@ -190,7 +186,7 @@ static size_t serve(struct roce_socket *socket, struct roce_arrival **arrivals)
     for (long i = 0; i < ready; i++) {
         int fd = events[i].data.fd;
 
-        if (fd == port->group.door)
+        if (fd == port->group.listen_fd)
             group_admit(&port->group);
         else if (fd == port->group.fds[0])
             count += receive_from(port, fd, count, 1);
@@ -233,7 +229,7 @@ static void close_port(struct roce_socket *socket)
     free(port);
 }
 
-static int equip(struct port *port)
+static int configure(struct port *port)
 {
     struct roce_socket *self = &port->socket;
     struct ifreq interface = {.ifr_ifindex = (int)port->group.scope};
@@ -252,26 +248,26 @@ static int equip(struct port *port)
         continue;
 
     int error = watch(self, port->group.fds[0]);
-    return error ? error : watch(self, port->group.door);
+    return error ? error : watch(self, port->group.listen_fd);
 }
 
 int roce_socket_open(const struct via_address *address, uint32_t interface_index, uint16_t slot,
                      struct roce_socket **socket, char reason[ROCE_REASON_BYTES])
 {
-    static const struct roce_socket_ops ops = {close_port, open_source, send_trains, receive,
-                                               serve,      listen_on,   unlisten,    pass_on};
+    static const struct roce_socket_ops ops = {close_port, open_source, send_batches, receive,
+                                               serve,      listen_on,   unlisten,     pass_on};
     struct port *port = aligned_alloc(_Alignof(struct port), sizeof *port);
 
     if (!port)
         return -ENOMEM;
     memset(port, 0, offsetof(struct port, arrivals));
-    port->socket = (struct roce_socket){&ops, *address, .fds = {-1, -1}, .has_trains = true};
+    port->socket = (struct roce_socket){&ops, *address, .fds = {-1, -1}, .has_gso = true};
     port->group = (struct group){*address, .scope = interface_index};
     port->slot = slot;
 
     int error = group_join(&port->group, slot, reason);
     if (!error)
-        error = equip(port);
+        error = configure(port);
     if (error)
         close_port(&port->socket);
     else

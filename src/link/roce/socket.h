@@ -8,33 +8,35 @@
 enum {
     ROCE_PORT = 4791,
     ROCE_PACKET_BYTES = 4096 + 64, /* no valid packet is longer */
-    ROCE_TRAIN_BYTES = 65000,
-    ROCE_TRAIN_PACKETS = 64,
-    ROCE_TRAINS = 64, /* in one send() */
+    ROCE_GSO_BYTES = 65000,
+    ROCE_GSO_PACKETS = 64,
+    ROCE_GSO_BATCHES = 64, /* in one send() */
     /* A packet goes to the NIC whose slot is in the top bits of its queue pair's number, or of its connection's id. */
     ROCE_SLOTS = 64,
     ROCE_ID_SLOT_AT = 26,
 };
 
-/* The kernel may join packets that come from one port, and then steers them as one. So each slot of a peer's is sent to
- * from a *source* of its own. The first source is port 4791, whose packets are never joined, and make no trains. */
+/* The peer's kernel may join packets that come from one port (UDP_GRO), and then steers them as one. So each of its
+ * slots is sent to from a port of its own, called a *source*. The first source is port 4791, whose packets are never
+ * joined, and are sent without GSO. */
 enum { ROCE_PLAIN_SOURCE };
 
-/* Packets for one queue pair, back to back. All but the last have `packet_bytes`. Over IPv4 their ids count from 0. */
-struct roce_train {
+/* Packets for one queue pair, back to back, as UDP_SEGMENT takes them. All but the last have `packet_bytes`. Over
+ * IPv4 their ids count from 0. */
+struct roce_gso_batch {
     const struct via_address *destination;
     const uint8_t *bytes;
     uint32_t length, packet_bytes;
     uint8_t traffic_class; /* ECN's two bits are ignored */
 };
 
-/* The same, as it arrives, though its packets may be for several queue pairs. */
+/* Packets as UDP_GRO gives them, which may be for several queue pairs. */
 struct roce_arrival {
     const uint8_t *bytes;
     uint32_t length, packet_bytes;
     struct via_address source;
-    uint16_t port, id;     /* a socket does not show the second */
-    uint16_t passed_on_by; /* a slot, or 0 */
+    uint16_t port, id;     /* UDP's source port, and a guess at IPv4's id */
+    uint16_t passed_on_by; /* the slot of the NIC that forwarded it, or 0 */
     uint8_t traffic_class; /* with ECN's two bits */
 };
 
@@ -44,8 +46,8 @@ struct roce_socket_ops {
     void (*close)(struct roce_socket *socket);
     /* Returns the port of a source below ROCE_SLOTS, which it opens if need be; or 0. */
     uint16_t (*open_source)(struct roce_socket *socket, unsigned source);
-    /* Returns how many trains have left, or why the first could not. That may have cleared `has_trains`. */
-    int (*send)(struct roce_socket *socket, unsigned source, const struct roce_train *trains, size_t count);
+    /* Returns how many GSO batches have left, or why the first could not. That may have cleared `has_gso`. */
+    int (*send)(struct roce_socket *socket, unsigned source, const struct roce_gso_batch *batches, size_t count);
     /* Both return how many arrivals there are at *arrivals, until the next call of either. The second is for what makes
      * fds[1] readable: packets that name no NIC, and those that were passed on. */
     size_t (*receive)(struct roce_socket *socket, struct roce_arrival **arrivals);
@@ -63,7 +65,7 @@ struct roce_socket {
     int fds[2];
     uint32_t buffer_bytes;  /* for packets that wait, as the kernel counts them */
     uint32_t interface_mtu; /* when it was opened; 0 if unknown */
-    bool has_trains;        /* if not, each train must be a single packet */
+    bool has_gso;           /* if not, each GSO batch must be a single packet */
 };
 
 enum { ROCE_REASON_BYTES = 200 };

@@ -8,10 +8,10 @@ enum {
     SPACING_MAX = 96, /* so trials that lose cost about 2% */
 };
 
-/* The cache is the safer way, and gets the benefit of the doubt. */
+/* Bypassing must be clearly faster, since ordinary stores are the safer choice. */
 static bool has_won(const struct bypass *bypass, uint64_t trial_ns)
 {
-    uint64_t usual_ns = least(bypass->usual_ns[0], bypass->usual_ns[1]); /* chance only ever lengthens one */
+    uint64_t usual_ns = least(bypass->usual_ns[0], bypass->usual_ns[1]); /* noise only ever lengthens a period */
 
     return bypass->is_on ? trial_ns + trial_ns / 5 < usual_ns : trial_ns < usual_ns + usual_ns / 10;
 }

@@ -1,7 +1,8 @@
-/* Whether a stream's bytes should pass the sender's cache by, on their way into a ring.
+/* Whether to copy a stream into a ring with non-temporal stores, which bypass the sender's cache.
  *
- * Between cores that share a cache, that is slower. Between some that do not, it is up to three times as fast. Nothing
- * says which two cores we have, and a hypervisor may change them at any time. So both ways are timed now and then. */
+ * Between cores that share a cache, that is slower. Between some that do not, it is up to three times as fast.
+ * Nothing says which two cores we have, and a hypervisor may change them at any time. So both ways are timed now and
+ * then. */
 #pragma once
 
 #include "base/common.h"

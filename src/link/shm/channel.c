@@ -91,8 +91,8 @@ void shm_channel_close(struct shm_channel *channel)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     link->by_slot[channel->base.address.slot] = NULL;
     LIST_FOREACH(socket, &link->sockets, entry) {
-        if (socket->rival == channel) {
-            socket->rival = NULL;
+        if (socket->crossing == channel) {
+            socket->crossing = NULL;
             shutdown(socket->fd, SHUT_RDWR);
         }
     }

@@ -116,11 +116,11 @@ static bool copy(struct link_channel *base, bool writing, const struct iovec *lo
                  const struct iovec *remote, size_t remote_count)
 {
     struct shm_channel *channel = shm_channel_of(base);
-    char knock = 0;
+    char gate_byte = 0;
     struct iovec here[1 + LINK_PIECES_MAX], there[1 + LINK_PIECES_MAX];
     size_t length = 0;
 
-    here[0] = (struct iovec){&knock, 1};
+    here[0] = (struct iovec){&gate_byte, 1};
     there[0] = (struct iovec){(void *)(uintptr_t)channel->gate, 1};
     memcpy(here + 1, local, local_count * sizeof *local);
     for (size_t i = 0; i < remote_count; i++) {

@@ -1,6 +1,6 @@
-/* Who is in a multicast group. Each NIC with members binds a name, and the kernel's list of sockets is the register.
- * That list is long and slow to read. So each sender binds a name too, and reads it again only when a new member has
- * called there. */
+/* Who is in a multicast group. Each NIC with members binds a name, and senders find those in the kernel's list of
+ * sockets. That list is long and slow to read. So each sender binds a name too, and reads the list again only when a
+ * new member has connected to that name. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -59,7 +59,7 @@ static int call_senders(const uint8_t group[16])
     int error = WITH_FDS_HELD(find_slots(senders, group, slots));
 
     for (unsigned slot = 0; slot < LINK_SLOTS && !error; slot++) {
-        int fd = slots[slot / 64] >> slot % 64 & 1 ? shm_socket_connect(name_of(senders, group, slot).text) : -EAGAIN;
+        int fd = slots_contain(slots, slot) ? shm_socket_connect(name_of(senders, group, slot).text) : -EAGAIN;
 
         fd_close(fd);
         error = fd < 0 && fd != -EAGAIN && fd != -ECONNREFUSED ? fd : 0;

@@ -1,4 +1,4 @@
-/* Everything that two NICs on one host share: their greeting, a channel's memory, and each one's arena. */
+/* Everything that two NICs on one host share: the hello, a channel's memory, and each one's arena. */
 #pragma once
 
 #include <pthread.h>
@@ -50,10 +50,10 @@ struct shm_ring {
 struct shm_side {
     alignas(SHM_APART) atomic_bool is_inactive;  /* it does not look at this channel unless its summary says so */
     atomic_bool starved;                         /* it found a lane full; cleared by whoever wakes it */
-    _Atomic uint64_t rescued;                    /* the request, from 1, that its thread last found lying when rung */
+    _Atomic uint64_t left_to_thread;             /* the last request, from 1, that it found unread when rung */
     alignas(SHM_APART) _Atomic uint64_t access;  /* the token of its direct access, or 0 */
     _Atomic int32_t copier;                      /* the thread, if that access is a system call; else 0 */
-    alignas(SHM_APART) _Atomic uint64_t mailbox; /* its latest mailbox() */
+    alignas(SHM_APART) _Atomic uint64_t mailbox; /* its latest write_mailbox() */
     struct shm_ring incoming[LANES];
 };
 
@@ -72,7 +72,7 @@ struct shm_status {
     _Atomic uint64_t gate;          /* the address of a byte that every copy() touches first */
     /* Robust, and held by the NIC's thread. The kernel marks it as soon as the process starts to die, whereas its
      * sockets close only once all its memory is freed, which takes 0.1 s a gigabyte. */
-    pthread_mutex_t life;
+    pthread_mutex_t alive;
     alignas(SHM_APART) atomic_bool rung;
     /* The inactive channels that have work, by the peer's slot; and which words of that are worth reading. */
     alignas(SHM_APART) _Atomic uint64_t summary_words;

@@ -10,17 +10,17 @@
 
 enum { EVENTS_PER_SERVICE = 64 };
 
-static void hold_life(struct shm_link *link)
+static void lock_alive(struct shm_link *link)
 {
     pthread_mutexattr_t kind;
 
     pthread_mutexattr_init(&kind);
     pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-    if (!pthread_mutex_init(&link->status->life, &kind))
-        (void)pthread_mutex_trylock(&link->status->life);
+    if (!pthread_mutex_init(&link->status->alive, &kind))
+        (void)pthread_mutex_trylock(&link->status->alive);
     pthread_mutexattr_destroy(&kind);
-    link->holds_life = true;
+    link->holds_alive = true;
 }
 
 static void service(struct link *base)
@@ -29,8 +29,8 @@ static void service(struct link *base)
     struct epoll_event event;
     uintptr_t last = UINTPTR_MAX;
 
-    if (!link->holds_life)
-        hold_life(link);
+    if (!link->holds_alive)
+        lock_alive(link);
     shm_answer_doorbell(base);
     /* One at a time, because a handler may free another's socket. One that comes twice running may be stuck. */
     for (int i = 0; i < EVENTS_PER_SERVICE && epoll_wait(link->epoll_fd, &event, 1, 0) == 1; i++) {

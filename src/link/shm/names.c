@@ -1,5 +1,5 @@
-/* Listeners' names. Each is a socket that tells any caller its NIC's slot; users are checked when the channel is made.
- */
+/* Listeners' names. Each is a socket that tells any caller its NIC's slot. Users are checked later, when the channel
+ * is made. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -37,7 +37,7 @@ int shm_claim(struct shm_link *link, int fd, void **claim)
     struct shm_socket *socket = fd < 0 ? NULL : malloc(sizeof *socket);
 
     if (!socket) {
-        shm_close_fds(&fd, 1);
+        fd_close(fd);
         return fd < 0 ? fd : -ENOMEM;
     }
     *socket = (struct shm_socket){.readable = claim_readable, .allocated = true};
@@ -66,7 +66,7 @@ bool shm_is_claimed(struct link *base, const struct link_service *service)
     int fd = open_service(service, shm_socket_connect);
 
     (void)base;
-    shm_close_fds(&fd, 1);
+    fd_close(fd);
     return fd >= 0 || fd == -EAGAIN;
 }
 

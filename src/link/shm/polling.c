@@ -1,9 +1,9 @@
 /* Which channels we poll, and when we wake a peer.
  *
- * A sender publishes a packet and then, with no fence, looks whether the peer has deactivated the channel or stopped
- * polling. That look can be stale, and a program stops polling without notice anyway. So the sender also watches the
- * channel until the packet is consumed, and rings if it lies too long. The first look is for speed; the watch is what
- * makes delivery certain. */
+ * A sender publishes a packet and then, with no fence, checks whether the peer has deactivated the channel or
+ * stopped polling. That check can be stale, and a program stops polling without notice anyway. So the sender also
+ * watches the channel until the packet is consumed, and rings the doorbell if it stays unread for too long. The
+ * first check is for speed; the watch is what makes delivery certain. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -61,8 +61,8 @@ void shm_forget(struct shm_channel *channel)
 {
     struct shm_link *link = shm_link_of(channel->base.link);
 
-    if (link->rival == channel)
-        link->rival = NULL;
+    if (link->core_sharer == channel)
+        link->core_sharer = NULL;
     if (channel->active)
         deactivate(channel);
     if (channel->watched)
@@ -153,14 +153,14 @@ void shm_answer_doorbell(struct link *base)
     TAILQ_FOREACH(channel, &link->active, active_entry) {
         const struct shm_receiver *requests = &channel->receivers[LANE_REQUEST];
 
-        if (channel->status && shm_has_news(requests))
-            atomic_store_explicit(&channel->ours->rescued, requests->consumed + 1, memory_order_relaxed);
+        if (channel->status && shm_has_packet(requests))
+            atomic_store_explicit(&channel->ours->left_to_thread, requests->consumed + 1, memory_order_relaxed);
     }
 }
 
-ALWAYS_INLINE bool has_news(const struct shm_channel *channel)
+ALWAYS_INLINE bool has_packets(const struct shm_channel *channel)
 {
-    return shm_has_news(&channel->receivers[LANE_RESPONSE]) || shm_has_news(&channel->receivers[LANE_REQUEST]);
+    return shm_has_packet(&channel->receivers[LANE_RESPONSE]) || shm_has_packet(&channel->receivers[LANE_REQUEST]);
 }
 
 /* Deactivates the channels that were silent since the last sweep, except for the last one left: that one costs no more
@@ -176,7 +176,7 @@ static void sweep(struct shm_link *link)
             continue;
         atomic_exchange(&channel->ours->is_inactive, true); /* a full barrier before the last look */
         deactivate(channel);
-        if (has_news(channel))
+        if (has_packets(channel))
             shm_activate(channel);
     }
 }
@@ -203,7 +203,7 @@ static __attribute__((noinline)) bool visit_all(struct shm_link *link)
     for (struct shm_channel *channel = TAILQ_FIRST(&link->active), *next; channel; channel = next) {
         if (!channel->error)
             consumed |= visit(channel);
-        if (UNLIKELY(channel->hung_up) && !channel->error && !has_news(channel))
+        if (UNLIKELY(channel->hung_up) && !channel->error && !has_packets(channel))
             shm_channel_reset(channel);
         next = TAILQ_NEXT(channel, active_entry);
         if (UNLIKELY(channel->error)) {
@@ -224,7 +224,7 @@ bool shm_poll(struct link *base)
 
         /* So the bytes cross at the same time as their cell, and not after it. */
         shm_prefetch(requests->expected, requests->expected_bytes);
-        if (UNLIKELY(channel->error) || has_news(channel))
+        if (UNLIKELY(channel->error) || has_packets(channel))
             return visit_all(link);
     }
     return atomic_load_explicit(&link->status->summary_words, memory_order_relaxed) && visit_all(link);
@@ -256,10 +256,10 @@ bool shm_shares_core(struct link *base)
         return false;
     if (atomic_load_explicit(&link->status->core, memory_order_relaxed) != core)
         atomic_store_explicit(&link->status->core, core, memory_order_relaxed);
-    if (polls_on(link->rival, core))
+    if (polls_on(link->core_sharer, core))
         return true;
-    TAILQ_FOREACH(link->rival, &link->active, active_entry)
-        if (polls_on(link->rival, core))
+    TAILQ_FOREACH(link->core_sharer, &link->active, active_entry)
+        if (polls_on(link->core_sharer, core))
             return true;
     return false;
 }
@@ -269,11 +269,12 @@ static bool is_steady(const struct shm_channel *channel, uint64_t position)
     return position >= channel->produced_at_stall + STEADY_PACKETS;
 }
 
-/* A peer that has left a request to its thread, although it claims to poll, is no longer steady. One that got to the
- * request by itself was only slow. */
-static void judge_stall(struct shm_channel *channel)
+/* Finds out who took the request that we last rang for. If it was the peer's thread, then its program does not poll
+ * as it claims to, and is no longer steady. If it was the program, that was only slow. */
+static void review_stall(struct shm_channel *channel)
 {
-    if (!channel->stalled || atomic_load_explicit(&channel->theirs->rescued, memory_order_relaxed) != channel->stalled)
+    if (!channel->stalled ||
+        atomic_load_explicit(&channel->theirs->left_to_thread, memory_order_relaxed) != channel->stalled)
         return;
     /* If it leaves them all, it spins on its memory, and only a copy reaches that quickly. */
     channel->stalls = channel->stalled <= channel->produced_at_stall + 2 ? channel->stalls + 1 : 0;
@@ -283,32 +284,33 @@ static void judge_stall(struct shm_channel *channel)
     channel->stalled = 0;
 }
 
-/* Only a read, since the page is the peer's to garble. */
+/* It reads the mutex and does not lock it, since the peer could have corrupted it. */
 static bool is_dying(const struct shm_channel *channel)
 {
-    return __atomic_load_n(&channel->status->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
+    return __atomic_load_n(&channel->status->alive.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_OWNER_DIED;
 }
 
 /* Returns when to look again. */
 static uint64_t check_watched(struct shm_channel *channel, uint64_t now_ns)
 {
-    bool requests_lie = !shm_lane_is_consumed(channel, LANE_REQUEST);
-    bool responses_lie = !shm_lane_is_consumed(channel, LANE_RESPONSE);
+    bool has_unread_requests = !shm_lane_is_consumed(channel, LANE_REQUEST);
+    bool has_unread_responses = !shm_lane_is_consumed(channel, LANE_RESPONSE);
 
     if (channel->error)
         return now_ns;
-    judge_stall(channel);
-    if (!requests_lie && !responses_lie && !atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) {
+    review_stall(channel);
+    if (!has_unread_requests && !has_unread_responses &&
+        !atomic_load_explicit(&channel->theirs->starved, memory_order_relaxed)) {
         unwatch(channel);
         /* Room may have come since our last pass, and the peer's look at `starved` can be stale too. */
         return atomic_load_explicit(&channel->ours->starved, memory_order_relaxed) ? now_ns : LINK_NEVER;
     }
 
-    if (requests_lie && is_dying(channel)) {
+    if (has_unread_requests && is_dying(channel)) {
         shm_drain_and_close(channel, -ECONNRESET);
         return now_ns;
     }
-    if (channel->announced && requests_lie)
+    if (channel->announced && has_unread_requests)
         return now_ns + DEATH_WATCH_NS;
 
     uint64_t progress = channel->senders[LANE_REQUEST].consumed + channel->senders[LANE_RESPONSE].consumed +
@@ -319,14 +321,14 @@ static uint64_t check_watched(struct shm_channel *channel, uint64_t now_ns)
     }
 
     bool steady = is_steady(channel, channel->senders[LANE_REQUEST].consumed);
-    uint64_t patience_ns = !requests_lie ? RESPONSE_PATIENCE_NS : steady ? STEADY_PATIENCE_NS : PATIENCE_NS;
+    uint64_t patience_ns = !has_unread_requests ? RESPONSE_PATIENCE_NS : steady ? STEADY_PATIENCE_NS : PATIENCE_NS;
     uint32_t poll_mode = atomic_load_explicit(&channel->status->poll_mode, memory_order_relaxed);
     if (poll_mode == LINK_YIELDED || poll_mode == LINK_PROGRAM_LOOPS)
         patience_ns = YIELDED_PATIENCE_NS;
     if (now_ns < channel->watched_since_ns + patience_ns)
         return channel->watched_since_ns + patience_ns;
 
-    if (requests_lie)
+    if (has_unread_requests)
         channel->stalled = channel->senders[LANE_REQUEST].consumed + 1;
     atomic_store_explicit(&channel->theirs->starved, false, memory_order_relaxed);
     mark_in_summary(channel);
@@ -334,7 +336,7 @@ static uint64_t check_watched(struct shm_channel *channel, uint64_t now_ns)
     write_doorbell(channel);
     channel->announced = true;
     channel->watched_since_ns = 0;
-    if (requests_lie)
+    if (has_unread_requests)
         return now_ns + DEATH_WATCH_NS;
     unwatch(channel);
     return LINK_NEVER;
@@ -361,14 +363,13 @@ uint64_t shm_run_timers(struct link *base, uint64_t now_ns)
         shm_resend_hellos(link, now_ns);
 
     uint64_t due_ns = link->wide_lanes ? link->next_narrowing_ns : LINK_NEVER;
-    if (link->next_hellos_ns && link->next_hellos_ns < due_ns)
-        due_ns = link->next_hellos_ns;
+    if (link->next_hellos_ns)
+        due_ns = least(due_ns, link->next_hellos_ns);
 
     struct shm_channel *next;
     for (channel = LIST_FIRST(&link->watched); channel; channel = next) {
         next = LIST_NEXT(channel, watch_entry);
-        uint64_t again_ns = check_watched(channel, now_ns);
-        due_ns = again_ns < due_ns ? again_ns : due_ns;
+        due_ns = least(due_ns, check_watched(channel, now_ns));
     }
     return due_ns;
 }

@@ -16,8 +16,7 @@ static const char *explain(int error)
     switch (error) {
     case -ECONNREFUSED:
         return "the peer's address leads to this host, and no NIC here has that queue pair number now; a peer on "
-               "another "
-               "host, or in another container, needs an address of its own";
+               "another host, or in another container, needs an address of its own";
     case -ECONNRESET:
         return "the peer's process has ended, or has closed its NIC";
     case -EPROTO:
@@ -53,13 +52,14 @@ static int send_hello(struct shm_link *link, int socket_fd, int channel_fd)
 
 static void forget_hello(struct shm_channel *channel)
 {
-    shm_close_fds(&channel->unsent_fd, 1);
+    fd_close(channel->unsent_fd);
     channel->unsent_fd = -1;
     channel->hello_until_ns = 0;
 }
 
-/* The kernel limits how many descriptors one user has on their way. In a large job that passes, as peers take them. */
-static int greet(struct shm_link *link, struct shm_channel *channel, int channel_fd)
+/* The kernel limits how many descriptors one user has in flight. A large job hits that limit for a moment, until
+ * peers take theirs, and so the hello is sent again later. */
+static int send_or_defer_hello(struct shm_link *link, struct shm_channel *channel, int channel_fd)
 {
     int error = send_hello(link, channel->socket.fd, channel_fd);
 
@@ -123,8 +123,8 @@ void shm_drain_and_close(struct shm_channel *channel, int error)
         continue;
     if (channel->status)
         shm_read_mailbox(channel);
-    /* What is left waits for receives. Its sender was told that it had gone, so the channel lasts until it has. */
-    if (error == -ECONNRESET && channel->status && shm_has_news(&channel->receivers[LANE_REQUEST])) {
+    /* Requests that are left may have completed at their sender, so the channel lasts until they are taken. */
+    if (error == -ECONNRESET && channel->status && shm_has_packet(&channel->receivers[LANE_REQUEST])) {
         shm_socket_close(shm_link_of(channel->base.link), &channel->socket);
         shm_activate(channel);
     } else {
@@ -154,8 +154,7 @@ static void channel_readable(struct shm_link *link, struct shm_socket *socket)
         shm_drain_and_close(channel, error);
 }
 
-/* Takes the socket and the descriptors. `channel` may be our own attempt to reach the same peer, which this replaces.
- */
+/* Takes the socket and the descriptors. `channel` may be our own attempt at the same peer, which this replaces. */
 static void accept_hello(struct shm_link *link, struct shm_channel *channel, int fd, const struct shm_hello *hello,
                          int *fds)
 {
@@ -172,7 +171,7 @@ static void accept_hello(struct shm_link *link, struct shm_channel *channel, int
     else
         error = start(channel, hello, fds);
     if (!error)
-        error = greet(link, channel, -1);
+        error = send_or_defer_hello(link, channel, -1);
     if (!error && !channel->base.owner && !link->base.host->accepted(link->base.host, &channel->base))
         error = -ENOMEM;
     if (error)
@@ -180,7 +179,7 @@ static void accept_hello(struct shm_link *link, struct shm_channel *channel, int
 }
 
 /* The channel to `slot`, unless it has ended: its successor's hello may overtake its hang-up. */
-static struct shm_channel *living_channel(struct shm_link *link, unsigned slot)
+static struct shm_channel *find_open_channel(struct shm_link *link, unsigned slot)
 {
     struct shm_channel *channel = link->by_slot[slot];
 
@@ -214,11 +213,11 @@ static void caller_readable(struct shm_link *link, struct shm_socket *caller)
     int error;
 
     while (!(error = shm_hello_receive(caller->fd, &hello, fds, SHM_FDS)) && hello.slot != link->base.slot) {
-        struct shm_channel *channel = living_channel(link, hello.slot);
+        struct shm_channel *channel = find_open_channel(link, hello.slot);
 
         if (channel && (channel->status || link->base.slot < hello.slot)) {
             shm_close_fds(fds, SHM_FDS);
-            caller->rival = channel;
+            caller->crossing = channel;
             continue;
         }
         if (!channel && !(channel = shm_channel_create(link, (uint16_t)hello.slot)))
@@ -303,7 +302,7 @@ static int connect_to_self(struct shm_link *link, struct shm_channel *channel, i
                              fds[SHM_FD_DOORBELL]);
 }
 
-static void turn_away(struct shm_channel *channel, const char *reason)
+static void mark_foreign(struct shm_channel *channel, const char *reason)
 {
     channel->base.foreign = true;
     shm_channel_break(channel, -EACCES, reason);
@@ -319,7 +318,7 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
         const char *objection = shm_vet_listener(link, fd);
         if (objection) {
             fd_close(fd);
-            turn_away(channel, objection);
+            mark_foreign(channel, objection);
             return 0;
         }
         channel->base.pid = shm_peer_pid(fd);
@@ -329,7 +328,7 @@ static int connect_to_other(struct shm_link *link, struct shm_channel *channel, 
     if (!error)
         error = shm_channel_map(channel, channel_fd, CONNECTOR, ACCEPTOR);
     if (!error)
-        error = greet(link, channel, channel_fd);
+        error = send_or_defer_hello(link, channel, channel_fd);
     if (error != -ECONNREFUSED && error != -ECONNRESET)
         return error;
     fail_channel(channel, error);
@@ -358,7 +357,7 @@ static int open_channel(struct shm_link *link, struct shm_channel *channel)
     bool is_self = channel->base.address.slot == link->base.slot;
 
     if (!is_self && is_denied(channel->base.address.slot)) {
-        turn_away(channel, "the peer is denied shared memory, by a sandbox or a security module");
+        mark_foreign(channel, "the peer is denied shared memory, by a sandbox or a security module");
         return 0;
     }
 
@@ -371,7 +370,7 @@ static int open_channel(struct shm_link *link, struct shm_channel *channel)
     shm_socket_close(link, &channel->socket);
     if (link->denial_fd < 0 && link->base.host->has_network)
         link->denial_fd = shm_socket_listen(denial_name(link->base.slot).text);
-    turn_away(channel, "this process is denied shared memory or Unix sockets, by a sandbox or a security module");
+    mark_foreign(channel, "this process is denied shared memory or Unix sockets, by a sandbox or a security module");
     return 0;
 }
 

@@ -21,7 +21,7 @@ enum {
 /* Two NICs of one process see a ring at two addresses, so ThreadSanitizer is told of its order by the reader's slot. */
 static char readers[LINK_ALL_SLOTS];
 
-static const char garbled[] = "the shared memory of the channel to the peer holds garbage";
+static const char corrupt[] = "the shared memory of the channel to the peer holds garbage";
 
 /* Even a narrow lane takes any datagram. */
 static uint32_t narrow_packet_bytes(const struct shm_channel *channel)
@@ -61,7 +61,7 @@ static void refresh(struct shm_channel *channel, struct shm_sender *sender)
     else if (consumed - sender->consumed <= sender->produced - sender->consumed)
         sender->consumed = consumed;
     else
-        shm_channel_break(channel, -EPROTO, garbled);
+        shm_channel_break(channel, -EPROTO, corrupt);
 }
 
 bool shm_lane_is_consumed(struct shm_channel *channel, enum link_lane lane)
@@ -180,10 +180,10 @@ static uint32_t copy_hint_of(const struct shm_channel *channel)
     return channel->bypass.is_on ? UNCACHED_FROM : 0;
 }
 
-/* The lines of the data area are in the reader's cache. A long memcpy() overwrites them without fetching them, several
- * times faster than small ones can; so a long packet of small parts is put together in private, and then copied.
- * Whatever lines are written piecemeal are asked for now, all at once: each would otherwise hold up the copy behind it.
- */
+/* The lines of the data area are in the reader's cache. A long memcpy() overwrites them without fetching them,
+ * several times faster than short ones can. So a long packet of small parts is put together in private, and then
+ * copied. Lines that are written piecemeal are all prefetched now, since each would otherwise hold up the copy
+ * behind it. */
 static __attribute__((noinline)) void *reserve_slowly(struct shm_channel *channel, enum link_lane lane, size_t *length,
                                                       size_t part)
 {
@@ -299,7 +299,7 @@ ALWAYS_INLINE bool drain_lane(struct shm_channel *channel, enum link_lane lane)
     uint64_t first = receiver->consumed;
     size_t bytes = 0;
 
-    if (!shm_has_news(receiver))
+    if (!shm_has_packet(receiver))
         return false;
     do {
         size_t length;
@@ -310,14 +310,14 @@ ALWAYS_INLINE bool drain_lane(struct shm_channel *channel, enum link_lane lane)
 
         if (UNLIKELY(verdict != LINK_CONSUMED)) {
             if (verdict == LINK_MALFORMED)
-                shm_channel_break(channel, -EPROTO, garbled);
+                shm_channel_break(channel, -EPROTO, corrupt);
             break;
         }
         atomic_store_explicit(&receiver->ring->consumed, ++receiver->consumed, memory_order_release);
         receiver->cell = &receiver->ring->cells[receiver->consumed % SHM_CELLS];
         receiver->stale_lap += receiver->consumed % SHM_CELLS == 0;
         bytes += length + DRAIN_BYTES / SHM_CELLS;
-    } while (bytes < DRAIN_BYTES && shm_has_news(receiver));
+    } while (bytes < DRAIN_BYTES && shm_has_packet(receiver));
     if (lane == LANE_REQUEST)
         host->paused(&channel->base);
     return receiver->consumed != first;

@@ -13,9 +13,9 @@ struct shm_link;
 /* A Unix socket that the NIC's thread watches. */
 struct shm_socket {
     LIST_ENTRY(shm_socket) entry;
-    atomic_int fd;                   /* -1 when closed */
-    bool allocated;                  /* by itself, or at the start of something: the link frees it when it closes */
-    const struct shm_channel *rival; /* of a caller that is left unanswered: our own channel to the same peer */
+    atomic_int fd;                      /* -1 when closed */
+    bool allocated;                     /* it starts a block from malloc(), which the link frees as it closes */
+    const struct shm_channel *crossing; /* of a caller that is left unanswered: our own channel to the same peer */
     void (*readable)(struct shm_link *link, struct shm_socket *socket);
 };
 
@@ -72,11 +72,11 @@ struct shm_channel {
     TAILQ_ENTRY(shm_channel) active_entry;
     LIST_ENTRY(shm_channel) watch_entry;
     bool active, watched, used;
-    bool announced; /* we have rung for all that lies, and only watch for the peer's death */
+    bool announced; /* we have rung for all that is unread, and only watch for the peer's death */
     uint64_t watched_progress, watched_since_ns;
-    uint64_t stalled;           /* the request, from 1, that we last rang for; 0 once that has been judged */
-    uint64_t produced_at_stall; /* of the last one that the peer's program was to blame for */
-    uint32_t stalls;            /* of that kind, in a row */
+    uint64_t stalled;           /* the request, from 1, that we last rang for; 0 after review_stall() */
+    uint64_t produced_at_stall; /* when the peer's program last left a request to its thread */
+    uint32_t stalls;            /* how often in a row it has done so */
     uint64_t last_mailbox;
     struct bypass bypass;
 
@@ -97,12 +97,12 @@ struct shm_link {
     struct shm_status *status;
     TAILQ_HEAD(, shm_channel) active; /* polled directly; the others are inactive */
     LIST_HEAD(, shm_channel) watched; /* may have missed a wake-up */
-    struct shm_channel *rival;        /* the last peer seen to poll on our core, or NULL */
+    struct shm_channel *core_sharer;  /* the last peer seen to poll on our core, or NULL */
     uint64_t next_sweep_ns;
     uint32_t wide_lanes;
     uid_t opener;  /* who the process was when it claimed the slot */
     int denial_fd; /* -1, or holds the name that says that we are denied shared memory */
-    bool holds_life;
+    bool holds_alive;
     uint64_t next_hellos_ns; /* not 0 while a hello may be waiting */
     uint64_t next_narrowing_ns;
     LIST_HEAD(, shm_channel) channels; /* changes under umem_lock() too, as their `memory` and `theirs` do */
@@ -144,7 +144,7 @@ static inline uint32_t shm_lap(uint64_t position)
 }
 
 /* Whether the next cell is anything but last lap's. */
-static inline bool shm_has_news(const struct shm_receiver *receiver)
+static inline bool shm_has_packet(const struct shm_receiver *receiver)
 {
     return atomic_load_explicit(&receiver->cell->header, memory_order_relaxed) >> SHM_LAP_SHIFT != receiver->stale_lap;
 }

@@ -87,7 +87,7 @@ int shm_socket_accept(struct shm_link *link, int listening_fd)
 
         fd_close(link->spare_fd);
         fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC);
-        shm_close_fds(&fd, 1);
+        fd_close(fd);
         link->spare_fd = fd_keep(eventfd(0, EFD_CLOEXEC));
         if (fd < 0)
             break;

@@ -74,7 +74,7 @@ static const char *vet(const struct shm_link *link, uid_t user)
     return NULL;
 }
 
-/* Only root can have become somebody else. */
+/* A listener that root opened may since have become our user. Nobody else can change users. */
 const char *shm_vet_listener(const struct shm_link *link, int fd)
 {
     struct ucred first = credentials_of(fd);

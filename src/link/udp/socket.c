@@ -10,20 +10,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/address.h"
+
 /* Asked for; the kernel grants twice as much, or twice net.core.rmem_max and wmem_max if they are lower. */
 enum { BUFFER_BYTES = 8 << 20 };
 
-static const uint8_t v4_prefix[12] = {[10] = 0xff, 0xff};
-
 void udp_ip_from_v4(uint8_t ip[16], const struct in_addr *v4)
 {
-    memcpy(ip, v4_prefix, sizeof v4_prefix);
-    memcpy(ip + sizeof v4_prefix, v4, sizeof *v4);
+    memcpy(ip, (const uint8_t[IPV4_AT]){IPV4_ANY}, IPV4_AT);
+    memcpy(ip + IPV4_AT, v4, sizeof *v4);
 }
 
-bool udp_ip_is_v4(const uint8_t ip[16])
+static bool is_v4(const uint8_t ip[16])
 {
-    return !memcmp(ip, v4_prefix, sizeof v4_prefix);
+    return address_is_ipv4((const struct via_address *)ip);
 }
 
 bool udp_ip_is_any(const uint8_t ip[16])
@@ -40,13 +40,13 @@ socklen_t udp_address_make(union udp_address *address, sa_family_t family, const
         return sizeof address->v6;
     }
     address->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port)};
-    memcpy(&address->v4.sin_addr, ip + sizeof v4_prefix, sizeof address->v4.sin_addr);
-    return udp_ip_is_v4(ip) || udp_ip_is_any(ip) ? sizeof address->v4 : 0;
+    memcpy(&address->v4.sin_addr, ip + IPV4_AT, sizeof address->v4.sin_addr);
+    return is_v4(ip) || udp_ip_is_any(ip) ? sizeof address->v4 : 0;
 }
 
 uint32_t udp_datagram_bytes(const uint8_t ip[16], uint32_t mtu)
 {
-    uint32_t headers = (udp_ip_is_v4(ip) ? sizeof(struct ip) : sizeof(struct ip6_hdr)) + sizeof(struct udphdr);
+    uint32_t headers = (is_v4(ip) ? sizeof(struct ip) : sizeof(struct ip6_hdr)) + sizeof(struct udphdr);
     return (uint32_t)least(excess(mtu, headers), CARRIER_GSO_BYTES);
 }
 
@@ -113,7 +113,7 @@ static int make_socket(sa_family_t family)
 
 static sa_family_t family_of(const struct carrier_path *path)
 {
-    return udp_ip_is_v4(path->remote_ip) ? AF_INET : AF_INET6;
+    return is_v4(path->remote_ip) ? AF_INET : AF_INET6;
 }
 
 /* Closes it on failure. */

@@ -62,7 +62,6 @@ uint16_t udp_address_read(const union udp_address *address, uint8_t ip[16]);
 socklen_t udp_address_make(union udp_address *address, sa_family_t family, const uint8_t ip[16], uint16_t port,
                            uint32_t scope);
 void udp_ip_from_v4(uint8_t ip[16], const struct in_addr *v4);
-bool udp_ip_is_v4(const uint8_t ip[16]);
 bool udp_ip_is_any(const uint8_t ip[16]);
 /* The longest datagram for `ip` that fits a packet of `mtu` bytes. */
 uint32_t udp_datagram_bytes(const uint8_t ip[16], uint32_t mtu);

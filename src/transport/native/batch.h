@@ -16,7 +16,7 @@ struct batch {
     uint64_t prompt_run;      /* of batches that did not wait long */
     struct backoff backoff;   /* after requests were left waiting */
     bool is_suspended;        /* by that */
-    bool was_long;            /* the last run of posts was, so this one need not prove itself */
+    bool was_long;            /* the last run of posts was long, so this one is batched from its start */
 };
 
 /* The transport's transmit(): sends the queue pair's requests, or lets those that were just posted wait. */

@@ -47,10 +47,11 @@ bool extended_go_home(struct native_qp *qp)
 bool extended_leave(struct native_qp *qp)
 {
     const struct send_queue *sq = &qp->base.sq;
-    bool may_be_replaced = qp->has_moved && qp->peer->info.error == -ECONNRESET && sq->head == sq->next && !sq->offset;
 
     if (qp->base.options.type != VIA_QP_EXTENDED)
         return false;
+
+    bool may_be_replaced = qp->has_moved && qp->peer->info.error == -ECONNRESET && sq->head == sq->next && !sq->offset;
     return may_be_replaced || extended_is_for_another(qp, wqe_at(sq, sq->head)) ? extended_follow(qp)
                                                                                 : extended_go_home(qp);
 }

@@ -1,9 +1,9 @@
+/* Executing writes, reads, atomics, and sends of more than one frame. */
 #include "frames.h"
 
 #include "rc_response.h"
 #include "zero_copy.h"
 
-/* Writes, reads, atomics, and sends of more than one frame. */
 /* `left` is what remains of the packet. If that is more frames like this one, their answers can share a packet too. */
 ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey,
                                size_t left, uint32_t sequence)
@@ -72,7 +72,7 @@ ALWAYS_INLINE int execute_one_sided(struct native_qp *qp, const struct segment *
                                      : (int)place_write(&qp->base, segment, mkey);
 }
 
-/* Whatever else is under way of that message, and all after it, no longer fits and is refused in turn. */
+/* For a frame that is void or malformed. The rest of a void message is then out of sequence, and is refused too. */
 static __attribute__((cold)) int refuse_odd_frame(struct native_qp *qp, struct frame frame, size_t *at)
 {
     if (frame.op != FRAME_VOID)

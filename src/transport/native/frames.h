@@ -14,8 +14,8 @@ int execute_part(struct native_qp *qp, struct frame frame, struct iovec packet, 
 int execute_tagged_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey, size_t left,
                         uint32_t tag);
 
-/* Refuses the frame at *at if its sender's MTU is not ours, and that shows. Then it moves *at past a send or a write.
- */
+/* Refuses the frame at *at if the two path MTUs differ, and its message is longer than the smaller. It then moves
+ * *at past a send or a write. */
 __attribute__((cold)) enum nak frame_check_mtu(struct native_qp *qp, unsigned mtu_units, struct frame frame,
                                                struct iovec packet, size_t *at);
 
@@ -51,7 +51,7 @@ ALWAYS_INLINE int execute_whole_send(struct native_qp *qp, struct frame frame, s
     return STEP_DONE;
 }
 
-/* That one, and all that follow it directly. *start is where the last that it tried begins. */
+/* Executes that send, and the whole sends that directly follow it. *start is where the last that it tried begins. */
 ALWAYS_INLINE int execute_whole_sends(struct native_qp *qp, struct frame frame, struct iovec packet, size_t *at,
                                       size_t *start)
 {

@@ -6,11 +6,8 @@ struct peer *known_peers_add(struct native_qp *qp, uint32_t gid_index, const str
 {
     struct native *native = native_of(qp);
     struct peer *peer;
-    int cancellable;
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     int error = peer_of_number(&qp->base, gid_index, address, (uint32_t)slot << native->nic->qp_index_bits, &peer);
-    pthread_setcancelstate(cancellable, NULL);
     if (error)
         return NULL;
     if (!native->known_peers)

@@ -70,7 +70,7 @@ void migration_move(struct native_qp *qp, struct native *to, uint16_t far_slot)
     struct peer *peer = stays ? qp->peer : peer_in(qp, to, far_slot);
 
     ASSERT(migration_is_ready(qp, to) && (peer || !qp_is_connected(&qp->base)));
-    qp->may_follow = false;
+    qp->may_take_successor = false;
     qp->has_moved = true;
     if (!stays) {
         qp_unschedule(qp);

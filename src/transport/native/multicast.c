@@ -17,7 +17,7 @@ struct group *group_find(struct native *native, const struct via_address *addres
     return group;
 }
 
-static void let_go(struct native *native, void **claim)
+static void release_claim(struct native *native, void **claim)
 {
     if (*claim)
         native->link->ops->unlisten(native->link, *claim);
@@ -30,8 +30,8 @@ static void free_group(struct native *native, struct group *group)
         next = LIST_NEXT(member, entry);
         free(member);
     }
-    let_go(native, &group->handle);
-    let_go(native, &group->watch);
+    release_claim(native, &group->handle);
+    release_claim(native, &group->watch);
     LIST_REMOVE(group, entry);
     free(group->remote.members);
     free(group);
@@ -47,7 +47,7 @@ static struct group *group_get(struct native *native, const struct via_address *
     for (struct group *old = LIST_FIRST(&native->groups), *next; old; old = next) {
         next = LIST_NEXT(old, entry);
         if (now_ns - old->surveyed_ns >= NS_PER_S) /* a watch takes a descriptor */
-            let_go(native, &old->watch);
+            release_claim(native, &old->watch);
         if (LIST_EMPTY(&old->members) && (now_ns - old->surveyed_ns) / NS_PER_S >= UNUSED_SECONDS)
             free_group(native, old);
     }
@@ -79,7 +79,7 @@ uint16_t group_next_member(const struct native *native, const struct group *grou
 {
     *address = &native->nic->info.address;
     for (; *place < LINK_SLOTS; ++*place)
-        if (*place && group->slots[*place / 64] >> *place % 64 & 1)
+        if (*place && slots_contain(group->slots, *place))
             return *place;
     for (; *place < LINK_SLOTS + group->remote.count; ++*place) {
         const struct remote_member *member = &group->remote.members[*place - LINK_SLOTS];
@@ -97,8 +97,8 @@ void groups_forget_slot(struct native *native, uint16_t slot)
 
     LIST_FOREACH(group, &native->groups, entry) {
         /* Its slot may have a new holder already, so all is looked at anew. */
-        if (group->slots[slot / 64] >> slot % 64 & 1)
-            let_go(native, &group->watch);
+        if (slots_contain(group->slots, slot))
+            release_claim(native, &group->watch);
     }
 }
 
@@ -173,7 +173,7 @@ int via_qp_leave(struct via_qp *qp, const struct via_address *group)
     free(member);
     qp->object.users--;
     if (LIST_EMPTY(&joined->members)) {
-        let_go(nic->engine->native, &joined->handle);
+        release_claim(nic->engine->native, &joined->handle);
         joined->remote.reports_left = 0;
     }
     return OUTERMOST(nic_leave(nic, 0));

@@ -43,9 +43,9 @@ struct native {
     TAILQ_HEAD(, overflow) overflowing;       /* see overflow.h */
     size_t overflow_bytes;
     LIST_HEAD(, peer) peers;
-    struct via_peer_counters departed;   /* of the peers that are no longer listed */
-    struct known_peer **known_peers;     /* see known_peers.h; made when first needed */
-    SLIST_HEAD(, shared_qp) shared_news; /* see shared_qp.h */
+    struct via_peer_counters departed;       /* of the peers that are no longer listed */
+    struct known_peer **known_peers;         /* see known_peers.h; made when first needed */
+    SLIST_HEAD(, shared_qp) pending_notices; /* see shared_qp.h */
     LIST_HEAD(, group) groups;
     bool has_tried_announcing, is_announcing; /* see remote_members.h */
     struct link_host host;

@@ -1,3 +1,4 @@
+/* The struct transport of RC, UC, UD and XRC queue pairs. */
 #include "native_qp.h"
 
 #include "device/qp_state.h"
@@ -10,7 +11,6 @@
 #include "unsent.h"
 #include "zero_copy.h"
 
-/* The native side of the seam in device/transport.h. */
 void qp_set_peer(struct native_qp *qp, struct peer *peer)
 {
     struct peer *old = qp->peer;
@@ -89,7 +89,7 @@ static void reset(struct via_qp *base)
                                            [VIA_QP_DATAGRAM] = PACKET_DATAGRAMS,
                                            [VIA_QP_EXTENDED] = PACKET_EXTENDED};
     struct native_qp *qp = native_qp_of(base);
-    /* So that nothing fits which was meant for an earlier life, or an earlier bearer of its number. */
+    /* So that no response is accepted that was meant for it before the reset, or for an earlier owner of its number. */
     uint16_t attempt = (uint16_t)(qp->packet_kind ? qp->attempt + 1U : nic_random(base->object.nic));
 
     overflow_discard(qp);

@@ -17,8 +17,8 @@ struct native_qp {
     struct peer *peer; /* where its requests go: from RECEIVING on, unless it is for datagrams */
     uint8_t packet_kind;
     bool has_turn;
-    bool has_moved;           /* `peer` is not the one that it was connected to; see migration.h and extended.h */
-    uint32_t words_at_attach; /* see successor.h */
+    bool has_moved;              /* `peer` is not the one that it was connected to; see migration.h and extended.h */
+    uint32_t messages_at_attach; /* see successor.h */
     LIST_ENTRY(native_qp) peer_entry;
     TAILQ_ENTRY(native_qp) turn_entry;
 
@@ -26,10 +26,10 @@ struct native_qp {
     uint32_t executed; /* how many requests from sq.head on the peer has acknowledged; a read may yet lack its data */
     uint32_t fetching; /* bytes of reads and atomics that are asked for and yet to come */
     uint16_t attempt;
-    bool is_direct;  /* sq.offset counts a direct access, which takes no sequence number */
-    uint8_t retry;   /* enum retry_state */
-    bool may_follow; /* see successor.h */
-    bool stays_home; /* see extended.h */
+    bool is_direct;          /* sq.offset counts a direct access, which takes no sequence number */
+    uint8_t retry;           /* enum retry_state */
+    bool may_take_successor; /* see successor.h */
+    bool stays_home;         /* see extended.h */
     uint64_t retry_ns;
     union {
         TAILQ_ENTRY(native_qp) backoff_entry; /* of the reliable types */
@@ -46,7 +46,7 @@ struct native_qp {
     bool has_dropped_packet; /* since the last that was kept */
     bool awaited_is_lost;
     uint32_t overflow_bytes;    /* kept for it, in its receive queue */
-    uint32_t kept;              /* keep_short_ones() has seen the datagrams before this */
+    uint32_t inlined_until;     /* how far inline_short_datagrams() has got */
     const struct peer *awaited; /* whom the datagram at sq.next waits for, or NULL */
 };
 

@@ -5,7 +5,7 @@
 #include "control.h"
 
 enum {
-    PAUSE_BYTES = 64 << 10, /* each time that a queue pair has kept this much more, it asks */
+    PAUSE_BYTES = 64 << 10, /* a queue pair sends a pause each time that it has kept this much more */
     /* What is on its way when a pause is asked for must fit. */
     QP_BYTES_MAX = 16 << 20,
     NIC_BYTES_MAX = 64 << 20,
@@ -13,7 +13,7 @@ enum {
 
 enum {
     PAUSE_BUDGET_NS = 200000000,
-    HASTE = 20,                     /* the budget runs out this much faster while the program has come back for more */
+    WAITING_PROGRAM_FACTOR = 20,    /* the budget runs out this much faster if is_program_waiting() */
     BUDGET_PER_RECEIVE_NS = 100000, /* what each receive that is used earns back */
     QUIET_NS_PER_BUDGET_NS = 4,     /* and so does time without a pause */
     LOOK_AGAIN_NS = 500000,
@@ -132,9 +132,8 @@ void overflow_keep(struct peer *peer, struct native_qp *qp, unreliable_executor 
     qp->has_dropped_packet = false;
     memcpy(kept->bytes, packet.iov_base, packet.iov_len);
     peer->references++;
-    if (TAILQ_EMPTY(&qp->base.rq->overflow->packets)) {
+    if (TAILQ_EMPTY(&qp->base.rq->overflow->packets))
         TAILQ_INSERT_TAIL(&native->overflowing, qp->base.rq->overflow, entry);
-    }
     TAILQ_INSERT_TAIL(&qp->base.rq->overflow->packets, kept, entry);
     qp->overflow_bytes += (uint32_t)size;
     native->overflow_bytes += size;
@@ -182,7 +181,7 @@ enum link_verdict peer_take_pause(struct peer *peer, struct packet_header header
 
 /* Whether the program has collected its completions, and is polling or waiting for more. If not, it may be just about
  * to replace its receives, and only lack a core. */
-static bool has_come_back(const struct native_qp *qp)
+static bool is_program_waiting(const struct native_qp *qp)
 {
     const struct via_cq *cq = qp->base.receive_cq;
 
@@ -211,9 +210,9 @@ bool qp_awaits_receive(struct native_qp *qp)
     uint64_t now_ns = nic_now_ns(native->nic), elapsed_ns = now_ns - budget->looked_ns;
     if (taken) {
         uint64_t earned_ns = (uint64_t)taken * BUDGET_PER_RECEIVE_NS + elapsed_ns / QUIET_NS_PER_BUDGET_NS;
-        budget->used_ns -= earned_ns < budget->used_ns ? earned_ns : budget->used_ns;
+        budget->used_ns = excess(budget->used_ns, earned_ns);
     } else {
-        budget->used_ns += (elapsed_ns < LOOK_MAX_NS ? elapsed_ns : LOOK_MAX_NS) * (has_come_back(qp) ? HASTE : 1);
+        budget->used_ns += least(elapsed_ns, LOOK_MAX_NS) * (is_program_waiting(qp) ? WAITING_PROGRAM_FACTOR : 1);
     }
     budget->head = rq->head;
     budget->looked_ns = now_ns;

@@ -127,8 +127,7 @@ ALWAYS_INLINE bool put_whole_send(struct native_qp *qp, struct packet_writer *wr
     return true;
 }
 
-/* Puts in the part of a request from *offset on, if there is room. A request is split only where it cannot be helped.
- */
+/* Puts in the part of a request from *offset on, if there is room. It splits a request only where it must. */
 ALWAYS_INLINE bool put_part(struct native_qp *qp, struct packet_writer *writer, const struct wqe *wqe,
                             const struct via_piece *pieces, uint32_t *offset, uint32_t *fetching)
 {

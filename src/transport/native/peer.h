@@ -24,9 +24,9 @@ struct srd_peer {
     TAILQ_HEAD(, srd_flow) turns;
     LIST_HEAD(, srd_flow) flows;
     struct via_address sent_source;
-    bool has_sent_source; /* and it is sure to have that */
+    bool has_sent_source; /* the peer is sure to have got `sent_source` */
     bool has_refusal;
-    uint16_t source;                  /* the number of the last that it gave */
+    uint16_t source;                  /* the last source GID that it gave, by its number in the address table */
     uint32_t resume_tag;              /* of the frame at the resume point */
     uint32_t refused_qp, refused_tag; /* the rest of that message is passed over */
 };
@@ -54,10 +54,10 @@ struct peer {
     const char *reason;
     uint64_t full_ns;      /* since when unreliable messages have found no room, or 0 */
     uint64_t full_packets; /* how many it had been sent by then */
-    bool has_sent_path;    /* and it is sure to have `sent_path` */
-    bool has_unreliable;   /* such a queue pair has waited for a turn */
+    bool has_sent_path;    /* the peer is sure to have got `sent_path` */
+    bool has_unreliable;   /* a UC queue pair has waited for a turn */
     uint16_t *pauses;      /* by the index of its queue pair; NULL until it has asked for one */
-    uint64_t deaf_at;      /* 1 more than the packets that it had sent when lingering for it was in vain */
+    uint64_t deaf_at;      /* 1 more than its packets received, as of peer_note_deafness() */
     uint32_t references;
     uint32_t listed_as;    /* its place in the snapshot, from 1 */
     bool shares_capture;   /* it writes what it sends to the same file as we do */
@@ -82,6 +82,8 @@ int peer_of_number(const struct via_qp *qp, uint32_t gid_index, const struct via
                    struct peer **peer);
 /* An engine on this host, by shared memory. NULL for want of resources. */
 struct peer *peer_of_slot(struct native *native, uint16_t slot);
+/* Makes the peer of a new channel, which holds its first reference. NULL for want of memory. */
+struct peer *peer_adopt(struct native *native, struct link_channel *channel);
 void peer_release(struct peer *peer);
 /* Brings `info` up to date with the channel. */
 void peer_note_channel(struct peer *peer);
@@ -106,7 +108,7 @@ static inline void peer_commit(struct peer *peer, enum link_lane lane, size_t le
     peer->info.counters.bytes_sent += length;
 }
 
-/* It has let a wait for our requests run out. That holds until its next packet. */
+/* A wait for the peer to take our requests has timed out. Nobody waits for it again until its next packet. */
 static inline void peer_note_deafness(struct peer *peer)
 {
     peer->deaf_at = peer->info.counters.packets_received + 1;

@@ -34,8 +34,9 @@ static __attribute__((noinline)) void retire_unusually(struct native_qp *qp)
         qp_retire(&qp->base, VIA_STATUS_SUCCESS);
 }
 
-/* Completes the requests before `sequence`, as far as their data has come. Acknowledgements travel by three ways, and
- * may overtake both data and each other. Returns false if the peer cannot have executed that much. */
+/* Completes the requests before `sequence`, as far as their data has come. An acknowledgement may come in a
+ * response, with a request or by the mailbox, and so may overtake both data and other acknowledgements. Returns
+ * false if the peer cannot have executed that much. */
 ALWAYS_INLINE bool retire_before(struct native_qp *qp, uint32_t sequence)
 {
     struct send_queue *sq = &qp->base.sq;
@@ -54,7 +55,7 @@ ALWAYS_INLINE bool retire_before(struct native_qp *qp, uint32_t sequence)
     return true;
 }
 
-static bool land(struct native_qp *qp, const uint8_t *bytes, uint32_t length)
+static bool place_data(struct native_qp *qp, const uint8_t *bytes, uint32_t length)
 {
     struct send_queue *sq = &qp->base.sq;
     const struct wqe *wqe = wqe_at(sq, sq->head);
@@ -70,9 +71,7 @@ static bool land(struct native_qp *qp, const uint8_t *bytes, uint32_t length)
  * that hardware takes to notice, unless they were going to be told of a disconnection anyway. */
 static uint64_t peer_loss_delay_ns(const struct native_qp *qp)
 {
-    uint64_t patience = qp->base.call ? 0 : qp_patience_ns(&qp->base);
-
-    return patience < PEER_LOSS_DELAY_NS ? patience : PEER_LOSS_DELAY_NS;
+    return qp->base.call ? 0 : least(qp_patience_ns(&qp->base), PEER_LOSS_DELAY_NS);
 }
 
 static void back_off_until(struct native_qp *qp, uint64_t time_ns)
@@ -172,7 +171,7 @@ void rc_retry_due(struct native *native, uint64_t now_ns)
     }
 }
 
-/* Anything else answers an earlier attempt, or an earlier life. */
+/* Any other response is to an earlier attempt, or from before a reset. */
 static inline bool is_current(const struct native_qp *qp, const struct peer *peer, uint16_t attempt)
 {
     return qp->peer == peer && qp_is_sending(&qp->base) && attempt == qp->attempt && qp->retry != RETRY_BACKING_OFF;
@@ -207,7 +206,7 @@ void rc_take_mailbox(struct link_channel *channel, uint64_t word)
 }
 
 /* Data and NAKs are for the oldest request, once those before it are complete. */
-static bool reach(struct native_qp *qp, uint32_t sequence)
+static bool make_oldest(struct native_qp *qp, uint32_t sequence)
 {
     return retire_before(qp, sequence) && qp->base.sq.head_sequence == sequence;
 }
@@ -223,16 +222,16 @@ enum link_verdict completer_receive(struct peer *peer, struct packet_header head
     for (size_t at = sizeof header; at < length && is_current(qp, peer, header.attempt); at += padded(frame.length)) {
         copy_untrusted(&frame, packet + at, sizeof frame);
         if (frame.op == FRAME_NAK)
-            return reach(qp, header.sequence) && take_nak(qp, frame) ? LINK_CONSUMED : LINK_MALFORMED;
+            return make_oldest(qp, header.sequence) && take_nak(qp, frame) ? LINK_CONSUMED : LINK_MALFORMED;
         if (UNLIKELY(frame.op == FRAME_VOID)) {
             struct frame nak = {.flags = NAK_ACCESS, .value = syndrome_pack(VIOLATION_UNMAPPED, 0)};
-            return reach(qp, frame.value) && take_nak(qp, nak) ? LINK_CONSUMED : LINK_MALFORMED;
+            return make_oldest(qp, frame.value) && take_nak(qp, nak) ? LINK_CONSUMED : LINK_MALFORMED;
         }
 
         at = payload_start(at + sizeof frame, frame.length);
         qp->base.peer_read_depth = header.read_depth;
-        if (frame.op != FRAME_DATA || at + frame.length > length || !reach(qp, frame.value) ||
-            !land(qp, packet + at, frame.length))
+        if (frame.op != FRAME_DATA || at + frame.length > length || !make_oldest(qp, frame.value) ||
+            !place_data(qp, packet + at, frame.length))
             return LINK_MALFORMED;
     }
     return completer_acknowledge(qp, peer, header.attempt, header.sequence) ? LINK_CONSUMED : LINK_MALFORMED;

@@ -14,14 +14,11 @@ static __attribute__((cold)) enum link_verdict stop_short(struct peer *peer, str
         peer->resume_point.offset = (uint32_t)at;
         return LINK_BLOCKED;
     }
-    TAP(peer->nic, TAP_NAK, .peer = peer, .qp = qp ? &qp->base : NULL, .nak = (enum nak)step);
+    response_refuse(peer, qp ? &qp->base : NULL, (enum nak)step);
     if (step == NAK_NO_RECEIVE)
         peer->nic->ops->note_no_receive(&qp->base);
     peer->resume_point = (struct resume_point){0};
-    peer->response.nak = (struct frame){.op = FRAME_NAK, .flags = (uint8_t)step};
-    if (qp)
-        peer->response.nak.value = step > NAK_NO_QP ? qp->base.inbound.syndrome : qp->base.attr.rnr_delay_us;
-    else
+    if (!qp)
         migration_redirect(peer->nic, peer->response.header.source_qp, &peer->response.nak);
     return LINK_CONSUMED;
 }

@@ -36,6 +36,14 @@ uint8_t *response_add(struct response *response, struct frame frame)
     return response->packet + start;
 }
 
+void response_refuse(struct peer *peer, struct via_qp *qp, enum nak nak)
+{
+    TAP(peer->nic, TAP_NAK, .peer = peer, .qp = qp, .nak = nak);
+    peer->response.nak = (struct frame){.op = FRAME_NAK, .flags = (uint8_t)nak};
+    if (qp)
+        peer->response.nak.value = nak > NAK_NO_QP ? qp->inbound.syndrome : qp->attr.rnr_delay_us;
+}
+
 bool response_send(struct peer *peer)
 {
     struct response *response = &peer->response;

@@ -11,6 +11,8 @@
 size_t response_make_room(struct peer *peer, size_t needed, size_t wanted);
 /* Returns where the frame's payload goes. */
 uint8_t *response_add(struct response *response, struct frame frame);
+/* Ends the response with a NAK. `qp` is NULL if there is no such queue pair. */
+__attribute__((cold)) void response_refuse(struct peer *peer, struct via_qp *qp, enum nak nak);
 /* Commits what is owed, unless the lane is full. */
 bool response_send(struct peer *peer);
 /* The same, and flushes; or else leaves it to the backlog. */

@@ -58,10 +58,14 @@ static void announce(struct native *native, struct group *group, uint64_t now_ns
     if (now_ns >= remote->announce_ns && (remote->queries_left || remote->reports_left)) {
         remote->announce_ns = now_ns + REPEAT_NS;
         announce_on_ports(native, false);
-        if (remote->queries_left && remote->queries_left--)
+        if (remote->queries_left) {
+            remote->queries_left--;
             network->ops->announce(network, group->address.bytes, true);
-        if (remote->reports_left && remote->reports_left--)
+        }
+        if (remote->reports_left) {
+            remote->reports_left--;
             network->ops->announce(network, group->address.bytes, false);
+        }
     }
     if (remote->queries_left || remote->reports_left)
         engine_retry_by(native->engine, remote->announce_ns);

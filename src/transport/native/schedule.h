@@ -1,4 +1,4 @@
-/* Whose turn it is on a channel. Queue pairs go round, a packet at a time, so that none holds up another. */
+/* Round robin on a channel. Queue pairs take turns of one packet, so that none holds up another. */
 #pragma once
 
 #include "peer.h"

@@ -7,19 +7,18 @@
 #include "device/qp_state.h"
 #include "device/srq.h"
 
-/* Each reset starts a new life. */
+/* Each reset starts a new generation. */
 struct settings {
     uint32_t number; /* 0 once it has ended */
-    uint32_t life;
+    uint32_t generation;
     struct via_qp_attr attr;
 };
 
-/* The words of a via_shared_qp. Programs take turns to change `settings`, but any NIC may execute a packet meanwhile.
- */
+/* The words of a via_shared_qp. One program at a time changes `settings`, but any NIC may be executing a packet. */
 struct record {
     _Atomic uint32_t version; /* of `settings`: 0 if the place was never used, and odd while they are being written */
     struct settings settings;
-    /* Both have a life in their upper half, so that a NIC which is behind cannot spoil the next. */
+    /* Both have a generation in their upper half, so that a NIC which is behind cannot spoil the next one. */
     _Atomic uint64_t sequence;
     _Atomic uint64_t events;                 /* a bit for each kind that was raised */
     _Atomic uint64_t slots[LINK_SLOTS / 64]; /* of the NICs that have a queue pair for it */
@@ -31,9 +30,9 @@ _Static_assert(sizeof(struct record) <= sizeof((struct via_shared_qp){0}.words),
 struct shared_qp {
     struct via_qp *qp; /* NULL until it is first needed */
     struct record *record;
-    uint32_t place, version, life, events;
-    bool has_news;
-    SLIST_ENTRY(shared_qp) news_entry;
+    uint32_t place, version, generation, events;
+    bool owes_notice;
+    SLIST_ENTRY(shared_qp) notice_entry;
 };
 
 struct shared_domain {
@@ -49,20 +48,21 @@ static struct record *record_at(const struct shared_domain *shared, uint32_t pla
     return (struct record *)(void *)shared->table[place].words;
 }
 
-/* False if they are being changed. The program that does so has yet to return, and the old ones hold until then. */
+/* False if a program is changing the settings. Its call has yet to return, so the old ones still hold. */
 static bool read_settings(struct record *record, struct settings *settings, uint32_t *version)
 {
     *version = atomic_load_explicit(&record->version, memory_order_acquire);
     copy_untrusted(settings, &record->settings, sizeof *settings);
-    /* Adding orders this look after the copy, which a load would not. */
+    /* A read-modify-write is ordered after the copy, which a load would not be. */
     return *version % 2 == 0 && atomic_fetch_add(&record->version, 0) == *version;
 }
 
-static void update_in_life(_Atomic uint64_t *word, uint32_t life, uint32_t keep, uint32_t set)
+static void update_in_generation(_Atomic uint64_t *word, uint32_t generation, uint32_t keep, uint32_t set)
 {
     uint64_t old = *word;
 
-    while (old >> 32 == life && !atomic_compare_exchange_weak(word, &old, (uint64_t)life << 32 | (old & keep) | set))
+    while (old >> 32 == generation &&
+           !atomic_compare_exchange_weak(word, &old, (uint64_t)generation << 32 | (old & keep) | set))
         continue;
 }
 
@@ -89,9 +89,9 @@ static int take_settings(struct shared_qp *ours)
 
     if (!read_settings(ours->record, &settings, &version))
         return 0;
-    if (settings.life != ours->life) {
+    if (settings.generation != ours->generation) {
         qp_reset(ours->qp);
-        ours->life = settings.life;
+        ours->generation = settings.generation;
         ours->events = 0;
     }
     ours->qp->number = settings.number;
@@ -126,9 +126,9 @@ static int follow(struct shared_qp *ours)
     }
 
     uint64_t events = ours->record->events, sequence = ours->record->sequence;
-    if (events >> 32 == ours->life && (uint32_t)events & ~ours->events)
+    if (events >> 32 == ours->generation && (uint32_t)events & ~ours->events)
         take_events(ours, (uint32_t)events & ~ours->events);
-    if (sequence >> 32 == ours->life && qp_is_connected(qp) && !qp->inbound.offset)
+    if (sequence >> 32 == ours->generation && qp_is_connected(qp) && !qp->inbound.offset)
         qp->inbound.sequence = (uint32_t)sequence;
     return error;
 }
@@ -148,7 +148,7 @@ static int add_qp(struct via_domain *domain, uint32_t place)
         return error;
     *ours = (struct shared_qp){ours->qp, record_at(shared, place), .place = place};
     ours->qp->shared = ours;
-    /* A card's lie in queues that know nothing of the queue pair. */
+    /* On a card, its completions stay in their queues when it goes, since those know nothing of the queue pair. */
     ours->qp->is_leaving_completions = true;
     ours->record->slots[nic->link->slot / 64] |= UINT64_C(1) << nic->link->slot % 64;
     shared->count = (uint32_t)greatest(shared->count, place + 1);
@@ -189,11 +189,11 @@ enum link_verdict shared_qp_take_notice(struct peer *peer, struct packet_header 
 /* A NIC that gets no notice finds out with its next packet, or its program's next call. */
 void shared_qps_notify(struct native *native)
 {
-    for (struct shared_qp *ours; (ours = SLIST_FIRST(&native->shared_news));) {
+    for (struct shared_qp *ours; (ours = SLIST_FIRST(&native->pending_notices));) {
         uint32_t place = ours->place;
 
-        SLIST_REMOVE_HEAD(&native->shared_news, news_entry);
-        ours->has_news = false;
+        SLIST_REMOVE_HEAD(&native->pending_notices, notice_entry);
+        ours->owes_notice = false;
         for (unsigned slot = 1; slot < LINK_SLOTS; slot++) {
             bool has_it = ours->record->slots[slot / 64] >> slot % 64 & 1 && slot != native->link->slot;
             struct peer *peer = has_it ? peer_of_slot(native, (uint16_t)slot) : NULL;
@@ -205,13 +205,13 @@ void shared_qps_notify(struct native *native)
     }
 }
 
-static void add_news(struct shared_qp *ours)
+static void queue_notice(struct shared_qp *ours)
 {
     struct native *native = engine_of(&ours->qp->object)->native;
 
-    if (!ours->has_news)
-        SLIST_INSERT_HEAD(&native->shared_news, ours, news_entry);
-    ours->has_news = true;
+    if (!ours->owes_notice)
+        SLIST_INSERT_HEAD(&native->pending_notices, ours, notice_entry);
+    ours->owes_notice = true;
     engine_retry_by(native->engine, 0);
 }
 
@@ -222,8 +222,8 @@ void shared_qp_note_event(struct via_qp *qp, enum via_event_kind kind)
     if (ours->events >> kind & 1)
         return;
     ours->events |= 1U << kind;
-    update_in_life(&ours->record->events, ours->life, UINT32_MAX, 1U << kind);
-    add_news(ours);
+    update_in_generation(&ours->record->events, ours->generation, UINT32_MAX, 1U << kind);
+    queue_notice(ours);
 }
 
 void shared_qp_publish(struct via_qp *qp, unsigned fields)
@@ -234,16 +234,16 @@ void shared_qp_publish(struct via_qp *qp, unsigned fields)
 
     ours->version = (atomic_fetch_or(&record->version, 1) | 1) + 1;
     if (is_reset) {
-        ours->life = record->settings.life + 1;
+        ours->generation = record->settings.generation + 1;
         ours->events = 0;
-        record->events = (uint64_t)ours->life << 32;
+        record->events = (uint64_t)ours->generation << 32;
     }
     if (fields & VIA_QP_REMOTE)
-        record->sequence = (uint64_t)ours->life << 32 | qp->inbound.sequence;
-    record->settings = (struct settings){qp->number, ours->life, qp->attr};
+        record->sequence = (uint64_t)ours->generation << 32 | qp->inbound.sequence;
+    record->settings = (struct settings){qp->number, ours->generation, qp->attr};
     record->version = ours->version;
     if (is_reset || qp->attr.state == VIA_QP_ERROR)
-        add_news(ours);
+        queue_notice(ours);
     shared_qps_notify(engine_of(&qp->object)->native);
 }
 
@@ -268,7 +268,7 @@ struct native_qp *shared_qp_for(struct native *native, uint32_t number, uint32_t
 
 void shared_qp_note_progress(struct via_qp *qp)
 {
-    update_in_life(&qp->shared->record->sequence, qp->shared->life, 0, qp->inbound.sequence);
+    update_in_generation(&qp->shared->record->sequence, qp->shared->generation, 0, qp->inbound.sequence);
 }
 
 /* ---- The program's calls ---- */

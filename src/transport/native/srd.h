@@ -81,12 +81,10 @@ struct srd_flow *srd_find_flow(struct srd_qp *qp, const struct wqe *wqe);
 /* Its requests are forgotten, but stay in the send queue. */
 void srd_flow_free(struct srd_flow *flow);
 void srd_schedule(struct srd_flow *flow);
-void srd_unschedule(struct srd_flow *flow);
 void srd_move_flows(struct peer *from, struct peer *to);
-/* How long the most patient of the requests that await the peer waits, or 0 if there is none. */
+/* The longest retry timeout among the requests that await the peer, or 0 if there is none. */
 uint64_t srd_patience_ns(const struct peer *peer);
-/* Whether requests are still to leave; or, if `is_answer_needed`, to be answered. Those that were refused do not count.
- */
+/* Whether any request that was not refused has yet to leave; or, if `is_answer_needed`, to be answered. */
 bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed);
 /* Does peer_note_deafness() for each peer that its requests wait for. */
 void srd_note_deafness(const struct via_qp *qp);

@@ -147,7 +147,7 @@ void srd_acknowledge(struct srd_qp *qp, const struct peer *peer, uint16_t count,
 }
 
 /* False if it is not what was asked for. */
-static bool land(struct srd_request *request, const uint8_t *bytes, uint32_t length)
+static bool place_data(struct srd_request *request, const uint8_t *bytes, uint32_t length)
 {
     struct srd_flow *flow = request->flow;
     struct via_qp *base = &flow->qp->native.base;
@@ -213,7 +213,7 @@ enum link_verdict srd_receive_responses(struct peer *peer, struct packet_header 
 
         struct srd_request *request = find_sent(qp, peer, frame.value, 1);
         if (frame.op != FRAME_DATA || at + frame.length > length ||
-            (request && !land(request, packet + at, frame.length)))
+            (request && !place_data(request, packet + at, frame.length)))
             return LINK_MALFORMED;
     }
     srd_acknowledge(qp, peer, header.attempt, header.sequence);

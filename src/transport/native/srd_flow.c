@@ -42,11 +42,20 @@ struct srd_flow *srd_find_flow(struct srd_qp *qp, const struct wqe *wqe)
     return qp->last_flow = found ? *found : add_flow(qp, &destination);
 }
 
+static void unschedule(struct srd_flow *flow)
+{
+    if (!flow->has_turn)
+        return;
+    flow->has_turn = false;
+    TAILQ_REMOVE(&flow->peer->srd.turns, flow, turn_entry);
+    peer_update_backlog(flow->peer);
+}
+
 void srd_flow_free(struct srd_flow *flow)
 {
     struct srd_qp *qp = flow->qp;
 
-    srd_unschedule(flow);
+    unschedule(flow);
     if (flow->retry_ns)
         TAILQ_REMOVE(&flow->peer->native->flows_backing_off, flow, backoff_entry);
     if (qp->last_flow == flow)
@@ -64,15 +73,6 @@ void srd_schedule(struct srd_flow *flow)
         return;
     flow->has_turn = true;
     TAILQ_INSERT_TAIL(&flow->peer->srd.turns, flow, turn_entry);
-    peer_update_backlog(flow->peer);
-}
-
-void srd_unschedule(struct srd_flow *flow)
-{
-    if (!flow->has_turn)
-        return;
-    flow->has_turn = false;
-    TAILQ_REMOVE(&flow->peer->srd.turns, flow, turn_entry);
     peer_update_backlog(flow->peer);
 }
 

@@ -1,5 +1,4 @@
-/* Taking reliable datagrams from the send queue, and sending them. This is their side of the seam in
- * device/transport.h. */
+/* The struct transport of reliable datagrams: it takes them from the send queue, and sends them. */
 #include "base/address.h"
 #include "device/qp_state.h"
 #include "packet_writer.h"
@@ -32,8 +31,9 @@ static struct srd_request *make_request(struct srd_qp *qp, struct srd_flow *flow
     return request;
 }
 
-/* It goes before those of the last that are still to be overtaken. Returns whether any now is. */
-static bool line_up(struct srd_flow *flow, struct srd_request *request)
+/* Reorders on purpose: the request goes ahead of those at the end of the list that are still to be overtaken.
+ * Returns whether the last one in the list now waits to be overtaken. */
+static bool enqueue_request(struct srd_flow *flow, struct srd_request *request)
 {
     struct srd_request *next = NULL;
 
@@ -71,7 +71,7 @@ static bool take_requests(struct srd_qp *qp)
             qp_fail_request(base, VIA_STATUS_UNREACHABLE, "no channel could be opened to its destination");
             continue;
         }
-        waits = line_up(flow, make_request(qp, flow));
+        waits = enqueue_request(flow, make_request(qp, flow));
     }
     return waits;
 }
@@ -259,8 +259,8 @@ static void halt(struct via_qp *base)
     }
 }
 
-/* Tags start anywhere, so that no answer fits which was meant for an earlier life, or an earlier bearer of its number.
- */
+/* Tags start at random, so that no answer is accepted that was meant for it before the reset, or for an earlier
+ * owner of its number. */
 static void reset(struct via_qp *base)
 {
     struct srd_qp *qp = srd_qp_of(native_qp_of(base));

@@ -102,10 +102,7 @@ static __attribute__((cold)) void refuse(const struct arrival *arrival, enum nak
     struct peer *peer = arrival->peer;
     struct via_qp *base = arrival->qp ? &arrival->qp->base : NULL;
 
-    TAP(peer->nic, TAP_NAK, .peer = peer, .qp = base, .nak = nak);
-    peer->response.nak = (struct frame){.op = FRAME_NAK, .flags = (uint8_t)nak};
-    if (base)
-        peer->response.nak.value = nak > NAK_NO_QP ? base->inbound.syndrome : base->attr.rnr_delay_us;
+    response_refuse(peer, base, nak);
     if (base && nak > NAK_NO_QP)
         base->inbound.sequence++; /* it does not come again */
     peer->resume_point.answered = 0;

@@ -5,7 +5,7 @@
 #include "rc_completer.h"
 #include "schedule.h"
 
-static uint32_t words_heard(const struct native_qp *qp)
+static uint32_t messages_exchanged(const struct native_qp *qp)
 {
     return (uint32_t)(qp->base.counters.requests_served +
                       (qp->base.options.type == VIA_QP_UNRELIABLE ? 0 : qp->base.counters.requests_completed));
@@ -13,19 +13,19 @@ static uint32_t words_heard(const struct native_qp *qp)
 
 void qp_allow_successor(struct native_qp *qp)
 {
-    qp->may_follow = true;
-    qp->words_at_attach = words_heard(qp);
+    qp->may_take_successor = true;
+    qp->messages_at_attach = messages_exchanged(qp);
 }
 
-static bool may_follow(const struct native_qp *qp)
+static bool may_take_successor(const struct native_qp *qp)
 {
-    return qp->may_follow && qp_is_connected(&qp->base) && qp->words_at_attach == words_heard(qp) &&
+    return qp->may_take_successor && qp_is_connected(&qp->base) && qp->messages_at_attach == messages_exchanged(qp) &&
            !qp->base.inbound.offset && !qp->base.sq.fetched && !qp->is_unsent;
 }
 
 void qp_switch_peer(struct native_qp *qp, struct peer *peer)
 {
-    qp->may_follow = false;
+    qp->may_take_successor = false;
     qp_unschedule(qp);
     rc_end_backoff(qp);
     qp_rewind(qp);
@@ -41,14 +41,11 @@ void qp_switch_peer(struct native_qp *qp, struct peer *peer)
 bool qp_seek_successor(struct native_qp *qp)
 {
     struct peer *successor;
-    int cancellable;
 
-    if (qp->peer->channel || qp->peer->info.error != -ECONNRESET || !may_follow(qp))
+    if (qp->peer->channel || qp->peer->info.error != -ECONNRESET || !may_take_successor(qp))
         return false;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     int error = peer_of_number(&qp->base, qp->base.attr.gid_index, &qp->base.attr.remote_address,
                                qp->base.attr.remote_number, &successor);
-    pthread_setcancelstate(cancellable, NULL);
     if (error)
         return false;
     qp->source = NULL;
@@ -73,7 +70,7 @@ static bool succeeds(const struct peer *peer, const struct native_qp *qp)
 
 bool qp_meet_successor(struct native_qp *qp, struct peer *peer)
 {
-    if (!succeeds(peer, qp) || !may_follow(qp))
+    if (!succeeds(peer, qp) || !may_take_successor(qp))
         return false;
     qp->source = NULL;
     qp_switch_peer(qp, peer);

@@ -1,7 +1,7 @@
-/* An address and a slot name whichever NIC has them now. With few ports to choose from, a process that is restarted
- * gets those of its predecessor, whose death we may not have heard of when a queue pair is pointed there. So a queue
- * pair that has never had a word from its peer may follow to the successor, once. If it was meant for the dead one
- * after all, the successor refuses its numbers. */
+/* An address and a slot name whichever NIC has them now. With few ports to choose from, a restarted process gets
+ * those of its predecessor, and we may connect a queue pair there before we hear of that one's death. So a queue
+ * pair that has exchanged no message with its peer may switch to the successor, once. If it was meant for the dead
+ * one after all, the successor refuses its numbers. */
 #pragma once
 
 #include "peer.h"

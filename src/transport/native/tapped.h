@@ -1,4 +1,4 @@
-/* Standing between a tapped NIC and its links. */
+/* Shows the taps each packet that passes between a NIC and its links. */
 #pragma once
 
 #include "native.h"
@@ -6,5 +6,5 @@
 /* What a tapped NIC's peers have in place of their links' own. */
 extern const struct link_ops tapped_link_ops;
 
-/* Takes every queue and peer off its short way, once the NIC has a tap and only one engine. */
+/* Takes every queue and peer off the fast path, once the NIC has a tap and only one engine. */
 void native_tap(struct native *native);

@@ -1,5 +1,4 @@
-/* Unreliable datagrams. Each may go to another peer, so these queue pairs wait in a list of the engine's, not a peer's.
- */
+/* Unreliable datagrams. Each may go to another peer, so these queue pairs wait in a list of the engine's. */
 #pragma once
 
 #include "peer.h"

@@ -8,8 +8,8 @@
 #include "ud.h"
 
 enum {
-    PER_PACKET_MAX =
-        64, /* or a long queue would be walked again for each packet, and each time that there is no room */
+    /* Or a long queue would be walked again for each packet, and each time that there is no room. */
+    PER_PACKET_MAX = 64,
     BYTES_PER_TURN = 64 << 10,
 };
 
@@ -145,14 +145,14 @@ static bool send_next(struct native_qp *qp, uint32_t end, size_t *spent)
 
 /* A card reads a datagram within a microsecond, and programs such as UCX get away with reusing the buffer of a short
  * one before its completion. Ours may wait milliseconds, so they become inline. Taps see the mistake instead. */
-static void keep_short_ones(struct native_qp *qp)
+static void inline_short_datagrams(struct native_qp *qp)
 {
     struct send_queue *sq = &qp->base.sq;
 
-    if (qp->kept - sq->next > sq->tail - sq->next)
-        qp->kept = sq->next;
-    for (; qp->kept != sq->tail && !qp->base.object.nic->taps; qp->kept++) {
-        struct wqe *wqe = wqe_at(sq, qp->kept);
+    if (qp->inlined_until - sq->next > sq->tail - sq->next)
+        qp->inlined_until = sq->next;
+    for (; qp->inlined_until != sq->tail && !qp->base.object.nic->taps; qp->inlined_until++) {
+        struct wqe *wqe = wqe_at(sq, qp->inlined_until);
         bool is_short = !(wqe->flags & VIA_INLINE) && wqe->length <= DATAGRAM_KEPT_BYTES;
         const struct via_piece *pieces = is_short ? wqe_pieces(&qp->base, wqe) : NULL;
         uint8_t bytes[DATAGRAM_KEPT_BYTES];
@@ -168,7 +168,7 @@ static void keep_short_ones(struct native_qp *qp)
 
 void datagrams_queue(struct native_qp *qp)
 {
-    keep_short_ones(qp);
+    inline_short_datagrams(qp);
     if (qp->has_turn)
         return;
     qp->has_turn = true;

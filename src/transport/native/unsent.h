@@ -1,5 +1,5 @@
-/* Completing unreliable requests. One that gets no answer succeeds by leaving the host, and a link may hold it back for
- * a while. It completes only then, so that success is true however the process goes on. */
+/* Completing unreliable requests. They get no answer, and so succeed by leaving the host. A link may hold one back
+ * for a while. It completes only once it has left, since the process may end straight after. */
 #pragma once
 
 #include "peer.h"

@@ -1,8 +1,8 @@
-/* A link may send a long payload from the program's memory, and so save a copy. It must have let go of that memory by
- * the time that the request completes, its queue pair stops or loses a right, or its key is revoked.
+/* A link may send a long payload from the program's memory, and so save a copy. It must have let go of that memory
+ * by the time that the request completes, its queue pair stops or loses a right, or its key is revoked.
  *
- * The memory may be gone when the link comes to read it. The packet is then *void*, and the peer is given one that says
- * so in its place. So such a payload has a packet to itself. */
+ * The memory may be gone when the link comes to read it. The link then marks the packet as *void*, and the peer
+ * executes none of it. So such a payload has a packet to itself. */
 #pragma once
 
 #include "peer.h"

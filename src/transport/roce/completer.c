@@ -75,7 +75,7 @@ static void rewind_to_acknowledged(struct roce_qp *qp)
     roce_schedule(qp);
 }
 
-/* Once for each loss, though all that was under way behind it tells of it again. */
+/* Goes back and resends, once for each loss: every packet that was under way behind it reports it again. */
 static void recover(struct roce_qp *qp)
 {
     if (qp->requester.is_recovering)
@@ -101,7 +101,7 @@ static void retire(struct roce_qp *qp)
 }
 
 /* The peer has executed all before `end`. False if that passes a read or an atomic, whose answer then was lost. */
-static bool acknowledge(struct roce_qp *qp, uint32_t end)
+static bool retire_before(struct roce_qp *qp, uint32_t end)
 {
     struct roce_requester *requester = &qp->requester;
     struct via_qp *base = &qp->native.base;
@@ -200,7 +200,7 @@ void roce_take_response(struct roce_qp *qp, const struct roce_packet *packet)
 
     if (!qp->is_waiting || psn - requester->acknowledged >= requester->sent - requester->acknowledged)
         return;
-    if (!acknowledge(qp, is_plain && !is_nak ? psn + 1 : psn))
+    if (!retire_before(qp, is_plain && !is_nak ? psn + 1 : psn))
         recover(qp);
     else if (base->sq.head != qp_send_end(base) && is_nak)
         take_nak(qp, packet->syndrome);

@@ -1,5 +1,6 @@
-/* src/cm decides everything, and takes its messages to be reliable. This gives them InfiniBand's ids, repeats them
- * until they are answered, and passes on each of the peer's once. */
+/* InfiniBand's connection manager, on the wire. src/cm makes every decision, and assumes that its messages are
+ * reliable. This file gives them InfiniBand's ids, repeats them until they are answered, and passes on each of the
+ * peer's once. */
 #include <search.h>
 #include <stdlib.h>
 
@@ -13,8 +14,7 @@ enum {
     RETRIES = 15,
     DECISION_TIMEOUT = 24, /* 69 s: what we ask for when the program is slow, as the kernel does */
     FIRST_REPEAT_NS = 100 * NS_PER_MS,
-    /* Programs such as perftest call at the very moment that their peer starts to listen, and count on a card's speed.
-     */
+    /* Programs such as perftest call just as their peer starts to listen, and count on a card's speed. */
     LISTENER_PATIENCE_NS = 500 * NS_PER_MS,
     HANG_UP_NS = 250 * NS_PER_MS, /* for which a process that is ending waits for a DREP */
     CONNECTIONS_MAX = 2 * QP_INDEXES,
@@ -24,14 +24,15 @@ enum {
 };
 #define UDP_QKEY UINT32_C(0x01234567) /* rdma_cm's */
 
+/* InfiniBand's connection states, in their order. */
 enum stage {
-    UNASKED,
-    ASKING,    /* our REQ is unanswered */
-    DECIDING,  /* the program has the peer's REQ, or its REP */
-    ANSWERING, /* our REP is */
+    IDLE,
+    REQ_SENT,
+    DECIDING, /* the program has the peer's REQ, or its REP */
+    REP_SENT,
     ESTABLISHED,
-    HANGING_UP, /* our DREQ is */
-    ENDED,      /* and remembered for a while, so that repeats get the same answer */
+    DREQ_SENT,
+    TIMEWAIT, /* it has ended, but is remembered for a while, so that repeats get the same answer */
 };
 
 /* A connection is found by our own id; by the number under which src/cm knows it, which is the peer's id if it called;
@@ -45,10 +46,11 @@ struct key {
 
 struct roce_connection {
     struct key own, other, by_qp;
-    struct roce_channel *channel; /* NULL while it is UNASKED */
+    struct roce_channel *channel; /* NULL while it is IDLE */
     struct roce_claim *claim;     /* or NULL */
     enum stage stage;
-    bool is_ours, is_look_up;
+    bool is_ours; /* we called */
+    bool is_sidr; /* it only looks up a datagram queue pair */
     uint32_t local_id, remote_id, own_qp, remote_qp;
     uint64_t remote_guid;
     uint64_t transaction; /* of the peer's request */
@@ -97,7 +99,7 @@ static void set_timer(struct roce_link *link, struct roce_connection *connection
     connection->since_ns = nic_now_ns(link->nic);
     connection->due_ns = connection->since_ns + delay_ns;
     connection->end_ns = end_ns ? connection->since_ns + end_ns : 0;
-    if (end_ns && connection->stage == ENDED)
+    if (end_ns && connection->stage == TIMEWAIT)
         TAILQ_INSERT_TAIL(&link->timed, connection, timed_entry);
     else if (end_ns)
         TAILQ_INSERT_HEAD(&link->timed, connection, timed_entry);
@@ -105,7 +107,7 @@ static void set_timer(struct roce_link *link, struct roce_connection *connection
         link->repeat_ns = least(link->repeat_ns, connection->due_ns);
 }
 
-static void forget(struct roce_link *link, struct roce_connection *connection)
+static void free_connection(struct roce_link *link, struct roce_connection *connection)
 {
     set_timer(link, connection, 0, 0);
     roce_claim_release(link, connection->claim);
@@ -119,13 +121,14 @@ static void forget(struct roce_link *link, struct roce_connection *connection)
 }
 
 /* `caller` and `number` are as src/cm knows the call. The top of our id steers the peer's messages to this NIC. */
-static struct roce_connection *add(struct roce_link *link, const struct roce_channel *caller, uint32_t number)
+static struct roce_connection *add_connection(struct roce_link *link, const struct roce_channel *caller,
+                                              uint32_t number)
 {
     struct roce_connection *connection = TAILQ_LAST(&link->timed, roce_timed);
     uint32_t id;
 
-    if (link->connection_count == CONNECTIONS_MAX && connection && connection->stage == ENDED)
-        forget(link, connection);
+    if (link->connection_count == CONNECTIONS_MAX && connection && connection->stage == TIMEWAIT)
+        free_connection(link, connection);
     if (link->connection_count == CONNECTIONS_MAX || !(connection = malloc(sizeof *connection)))
         return NULL;
     do
@@ -137,7 +140,7 @@ static struct roce_connection *add(struct roce_link *link, const struct roce_cha
     if (tsearch(&connection->own, &link->connection_tree, compare) &&
         tsearch(&connection->other, &link->connection_tree, compare))
         return connection;
-    forget(link, connection);
+    free_connection(link, connection);
     return NULL;
 }
 
@@ -167,29 +170,29 @@ static void reply(struct roce_link *link, const struct roce_channel *channel, co
     roce_flush(link);
 }
 
-static void enter(struct roce_link *link, struct roce_connection *connection, enum stage stage)
+static void set_stage(struct roce_link *link, struct roce_connection *connection, enum stage stage)
 {
-    bool is_awaiting = stage == ASKING || stage == ANSWERING || stage == HANGING_UP;
+    bool is_awaiting = stage == REQ_SENT || stage == REP_SENT || stage == DREQ_SENT;
     uint64_t patience_ns = (RETRIES + 1) * timeout_ns(TIMEOUT);
 
     connection->stage = stage;
     set_timer(link, connection, is_awaiting ? FIRST_REPEAT_NS : patience_ns,
-              is_awaiting || stage == ENDED ? patience_ns : 0);
+              is_awaiting || stage == TIMEWAIT ? patience_ns : 0);
     if (stage >= ESTABLISHED) {
         roce_claim_release(link, connection->claim);
         connection->claim = NULL;
     }
-    if (connection->is_ours && stage >= HANGING_UP) /* a refused call tries again under the same number */
+    if (connection->is_ours && stage >= DREQ_SENT) /* a refused call tries again under the same number */
         drop_key(link, &connection->other);
-    if (stage >= HANGING_UP)
+    if (stage >= DREQ_SENT)
         drop_key(link, &connection->by_qp);
 }
 
 /* ---- What src/cm says ---- */
 
 /* An answer repeats the transaction, and a DREQ starts one. */
-static void say(struct roce_link *link, struct roce_connection *connection, const struct control *message,
-                enum mad_attribute attribute, enum stage stage)
+static void send_message(struct roce_link *link, struct roce_connection *connection, const struct control *message,
+                         enum mad_attribute attribute, enum stage stage)
 {
     struct mad *mad = &connection->last;
 
@@ -216,52 +219,53 @@ static void say(struct roce_link *link, struct roce_connection *connection, cons
     if (attribute == MAD_DREQ)
         mad->qp_number = connection->remote_qp;
     send_mad(link, connection->channel, mad);
-    enter(link, connection, stage);
+    set_stage(link, connection, stage);
 }
 
-/* It does not know the listener's id, so its own names the call. Should this be lost, the REP is rejected. */
+/* Gives up on a REQ. The listener's id is not known yet, so our own names the call. If this REJ is lost, the REP is
+ * rejected when it comes. */
 static void withdraw(struct roce_link *link, struct roce_connection *connection)
 {
-    if (!connection->is_look_up)
+    if (!connection->is_sidr)
         send_mad(link, connection->channel,
                  &(struct mad){connection->last.transaction, link->guid, MAD_REJ, connection->local_id,
                                .port = connection->last.port, .about = MAD_ABOUT_OTHER, .reason = REJECT_TIMEOUT,
                                .info_length = sizeof link->guid});
-    enter(link, connection, ENDED);
+    set_stage(link, connection, TIMEWAIT);
 }
 
 static void hang_up(struct roce_link *link, struct roce_connection *connection, const struct control *message)
 {
-    if (connection->stage >= HANGING_UP)
+    if (connection->stage >= DREQ_SENT)
         return;
     if (link->is_offering && message->rejection == REJECTION_NO_LISTENER)
         link->has_no_listener = true;
-    else if (connection->stage == ASKING)
+    else if (connection->stage == REQ_SENT)
         withdraw(link, connection);
     else if (connection->stage == DECIDING)
-        say(link, connection, message, connection->is_look_up ? MAD_SIDR_REP : MAD_REJ, ENDED);
+        send_message(link, connection, message, connection->is_sidr ? MAD_SIDR_REP : MAD_REJ, TIMEWAIT);
     else
-        say(link, connection, message, MAD_DREQ, HANGING_UP);
+        send_message(link, connection, message, MAD_DREQ, DREQ_SENT);
 }
 
 void roce_start_call(struct roce_link *link, const struct roce_look_up *look_up)
 {
-    struct roce_connection *connection = add(link, &own_calls, (uint32_t)look_up->ticket);
+    struct roce_connection *connection = add_connection(link, &own_calls, (uint32_t)look_up->ticket);
 
     link->base.host->found(link->base.host, look_up->ticket, &look_up->address, connection ? 0 : -ENOMEM,
                            connection ? NULL
                                       : "there is no memory for another connection, or the NIC is at RoCE's limit");
-    if (connection && connection->stage == UNASKED)
-        forget(link, connection);
+    if (connection && connection->stage == IDLE)
+        free_connection(link, connection);
 }
 
-static void ask(struct roce_link *link, struct roce_connection *connection, struct roce_channel *channel,
-                const struct control *message)
+static void send_request(struct roce_link *link, struct roce_connection *connection, struct roce_channel *channel,
+                         const struct control *message)
 {
     set_channel(connection, channel);
-    connection->is_look_up = message->space == VIA_SPACE_DATAGRAMS;
+    connection->is_sidr = message->space == VIA_SPACE_DATAGRAMS;
     connection->last.transaction = link->guid ^ connection->local_id;
-    say(link, connection, message, connection->is_look_up ? MAD_SIDR_REQ : MAD_REQ, ASKING);
+    send_message(link, connection, message, connection->is_sidr ? MAD_SIDR_REQ : MAD_REQ, REQ_SENT);
 }
 
 void roce_send_control(struct roce_link *link, struct roce_channel *channel, const struct control *message)
@@ -270,32 +274,33 @@ void roce_send_control(struct roce_link *link, struct roce_channel *channel, con
 
     if (!connection)
         return;
-    if (connection->stage == UNASKED)
-        ask(link, connection, channel, message);
+    if (connection->stage == IDLE)
+        send_request(link, connection, channel, message);
     else if (message->type == CM_DREQ)
         hang_up(link, connection, message);
-    else if (connection->stage == DECIDING && connection->is_look_up)
-        say(link, connection, message, MAD_SIDR_REP, ENDED);
+    else if (connection->stage == DECIDING && connection->is_sidr)
+        send_message(link, connection, message, MAD_SIDR_REP, TIMEWAIT);
     else if (connection->stage == DECIDING)
-        say(link, connection, message, connection->is_ours ? MAD_RTU : MAD_REP,
-            connection->is_ours ? ESTABLISHED : ANSWERING);
+        send_message(link, connection, message, connection->is_ours ? MAD_RTU : MAD_REP,
+                     connection->is_ours ? ESTABLISHED : REP_SENT);
 }
 
 /* ---- What the peer says ---- */
 
 /* src/cm may answer at once. */
-static void tell(struct roce_link *link, struct roce_connection *connection, struct control message, enum stage stage)
+static void deliver_message(struct roce_link *link, struct roce_connection *connection, struct control message,
+                            enum stage stage)
 {
     message.call = (uint32_t)connection->other.id;
     message.from_caller = !connection->is_ours;
     message.address = link->address;
-    enter(link, connection, stage);
+    set_stage(link, connection, stage);
     roce_deliver(connection->channel, LANE_RESPONSE, &message, control_size(&message));
 }
 
-static void repeat(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+static void answer_repeat(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
 {
-    if (connection->stage == DECIDING && !connection->is_look_up)
+    if (connection->stage == DECIDING && !connection->is_sidr)
         send_mad(link, connection->channel,
                  &(struct mad){mad->transaction, 0, MAD_MRA, connection->local_id, connection->remote_id,
                                .timeout = DECISION_TIMEOUT,
@@ -305,13 +310,14 @@ static void repeat(struct roce_link *link, struct roce_connection *connection, c
         send_mad(link, connection->channel, &connection->last);
 }
 
-/* A native program may use one queue pair's number in many calls. Without memory, it is only not found so. */
+/* Indexes the connection by the peer's queue pair, if memory allows; but not for a native program, which may use one
+ * number in many calls. */
 static void note_peer(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
 {
     connection->remote_id = mad->local_id;
     connection->remote_qp = mad->qp_number;
     connection->remote_guid = mad->guid;
-    if (mad->plain || connection->is_look_up)
+    if (mad->plain || connection->is_sidr)
         return;
     connection->by_qp = (struct key){connection->channel, BY_QP | mad->qp_number, connection};
     tsearch(&connection->by_qp, &link->connection_tree, compare);
@@ -327,12 +333,12 @@ static bool ends_stale_connection(struct roce_link *link, const struct roce_chan
 
     const struct control end = mad_give_message(&(struct mad){.attribute = MAD_DREQ});
     hang_up(link, old, &end);
-    tell(link, old, end, old->stage);
+    deliver_message(link, old, end, old->stage);
     return true;
 }
 
-/* 0 if it may go to its listener. */
-static uint32_t objection_to(const struct roce_link *link, const struct mad *mad)
+/* Returns 0 if the request may go to its listener. */
+static uint32_t reject_reason(const struct roce_link *link, const struct mad *mad)
 {
     if (mad->service != (mad->attribute == MAD_REQ ? MAD_SERVICE_TCP : MAD_SERVICE_UDP) || !mad->port)
         return REJECT_NO_SERVICE;
@@ -344,10 +350,10 @@ static uint32_t objection_to(const struct roce_link *link, const struct mad *mad
 }
 
 /* Returns the reason to reject it, or 0. */
-static uint32_t take_request(struct roce_link *link, const struct roce_channel *stranger,
+static uint32_t take_request(struct roce_link *link, const struct roce_channel *sender,
                              const struct roce_arrival *arrival, const struct mad *mad)
 {
-    uint32_t objection = objection_to(link, mad);
+    uint32_t objection = reject_reason(link, mad);
 
     if (objection)
         return objection;
@@ -356,48 +362,49 @@ static uint32_t take_request(struct roce_link *link, const struct roce_channel *
                    ? REJECT_NO_SERVICE
                    : 0;
 
-    struct roce_channel *channel = roce_channel_find(link, &stranger->address, true);
+    struct roce_channel *channel = roce_channel_find(link, &sender->address, true);
     struct roce_connection *connection = channel ? find(link, channel, mad->local_id) : NULL;
-    if (connection && connection->stage == ENDED && connection->transaction != mad->transaction) {
-        forget(link, connection); /* the peer has used that id again */
+    if (connection && connection->stage == TIMEWAIT && connection->transaction != mad->transaction) {
+        free_connection(link, connection); /* the peer has used that id again */
         connection = NULL;
     }
     if (connection) {
-        repeat(link, connection, mad);
+        answer_repeat(link, connection, mad);
         return 0;
     }
     if (channel && ends_stale_connection(link, channel, mad))
         return REJECT_STALE;
-    if (!channel || !(connection = add(link, channel, mad->local_id)))
+    if (!channel || !(connection = add_connection(link, channel, mad->local_id)))
         return REJECT_NO_RESOURCES;
     set_channel(connection, channel);
     connection->claim = roce_claim_find(link, (uint16_t)mad->port);
-    connection->is_look_up = mad->attribute == MAD_SIDR_REQ;
+    connection->is_sidr = mad->attribute == MAD_SIDR_REQ;
     note_peer(link, connection, mad);
     connection->transaction = connection->last.transaction = mad->transaction;
     connection->last.service = mad->service;
     connection->last.port = mad->port;
     link->is_offering = true;
     link->has_no_listener = false;
-    tell(link, connection, mad_give_message(mad), DECIDING);
+    deliver_message(link, connection, mad_give_message(mad), DECIDING);
     link->is_offering = false;
     if (link->has_no_listener)
-        forget(link, connection);
+        free_connection(link, connection);
     return link->has_no_listener ? REJECT_NO_SERVICE : 0;
 }
 
 /* Returns whether nobody listens, and it `may_wait` for that to change. */
-static bool offer(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad, bool may_wait)
+static bool offer_request(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad,
+                          bool may_wait)
 {
-    const struct roce_channel stranger = {.address = arrival->source};
-    uint32_t reason = take_request(link, &stranger, arrival, mad);
+    const struct roce_channel sender = {.address = arrival->source};
+    uint32_t reason = take_request(link, &sender, arrival, mad);
     /* A dial from peer to peer is told to wait. A rejection could cross a repeat that is then accepted. */
     if (reason == REJECT_NO_SERVICE && mad->plain & MAD_PEER_TO_PEER)
-        reply(link, &stranger, mad, (struct mad){.attribute = MAD_MRA, .timeout = TIMEOUT});
+        reply(link, &sender, mad, (struct mad){.attribute = MAD_MRA, .timeout = TIMEOUT});
     else if (reason == REJECT_NO_SERVICE && may_wait)
         return true;
     else if (reason)
-        reply(link, &stranger, mad,
+        reply(link, &sender, mad,
               mad->attribute == MAD_REQ ? (struct mad){.attribute = MAD_REJ, .reason = reason}
                                         : (struct mad){.attribute = MAD_SIDR_REP, .reason = LOOK_UP_UNSUPPORTED});
     return false;
@@ -414,13 +421,13 @@ static struct roce_early_request *find_early(struct roce_link *link, const struc
     return NULL;
 }
 
-static void offer_first(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
+static void take_new_request(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
 {
     struct roce_early_request *early = link->early, *end = early + ROCE_EARLY_REQUESTS;
 
     while (early != end && early->end_ns)
         early++;
-    if (find_early(link, arrival, mad) || !offer(link, arrival, mad, early != end))
+    if (find_early(link, arrival, mad) || !offer_request(link, arrival, mad, early != end))
         return;
     early->arrival = *arrival;
     early->arrival.bytes = memcpy(early->bytes, arrival->bytes, arrival->length);
@@ -431,39 +438,40 @@ static void offer_first(struct roce_link *link, const struct roce_arrival *arriv
 
 static void take_answer(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
 {
-    if (connection->stage != ASKING) {
+    if (connection->stage != REQ_SENT) {
         if (mad->attribute == MAD_REP && !connection->remote_id)
             reply(link, connection->channel, mad,
                   (struct mad){.attribute = MAD_REJ, .about = MAD_ABOUT_REP, .reason = REJECT_TIMEOUT});
         else if (mad->attribute == MAD_REP)
-            repeat(link, connection, mad);
+            answer_repeat(link, connection, mad);
         return;
     }
     note_peer(link, connection, mad);
-    tell(link, connection, mad_give_message(mad), connection->is_look_up ? ENDED : DECIDING);
+    deliver_message(link, connection, mad_give_message(mad), connection->is_sidr ? TIMEWAIT : DECIDING);
 }
 
-static void take_for(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
+static void take_message(struct roce_link *link, struct roce_connection *connection, const struct mad *mad)
 {
     enum stage stage = connection->stage;
 
-    if (mad->attribute == (connection->is_look_up ? MAD_SIDR_REP : MAD_REP) && connection->is_ours)
+    if (mad->attribute == (connection->is_sidr ? MAD_SIDR_REP : MAD_REP) && connection->is_ours)
         take_answer(link, connection, mad);
-    else if (connection->is_look_up)
+    else if (connection->is_sidr)
         return;
-    else if (mad->attribute == MAD_MRA && (stage == ASKING || stage == ANSWERING))
+    else if (mad->attribute == MAD_MRA && (stage == REQ_SENT || stage == REP_SENT))
         set_timer(link, connection, connection->last.plain & MAD_PEER_TO_PEER ? FIRST_REPEAT_NS : timeout_ns(TIMEOUT),
                   timeout_ns(mad->timeout) + (RETRIES + 1) * timeout_ns(TIMEOUT));
-    else if (mad->attribute == MAD_RTU && stage == ANSWERING)
-        tell(link, connection, mad_give_message(mad), ESTABLISHED);
-    else if ((mad->attribute == MAD_REJ || (mad->attribute == MAD_DREQ && stage != ASKING)) && stage < HANGING_UP)
-        tell(link, connection, mad_give_message(mad), ENDED);
+    else if (mad->attribute == MAD_RTU && stage == REP_SENT)
+        deliver_message(link, connection, mad_give_message(mad), ESTABLISHED);
+    else if ((mad->attribute == MAD_REJ || (mad->attribute == MAD_DREQ && stage != REQ_SENT)) && stage < DREQ_SENT)
+        deliver_message(link, connection, mad_give_message(mad), TIMEWAIT);
     else if ((mad->attribute == MAD_DREP || mad->attribute == MAD_DREQ || mad->attribute == MAD_REJ) &&
-             stage == HANGING_UP)
-        enter(link, connection, ENDED);
+             stage == DREQ_SENT)
+        set_stage(link, connection, TIMEWAIT);
 }
 
-/* Any NIC may have read it. A card's names no port, and so is lost unless that is the right one. */
+/* A REJ that withdraws a REQ has no id of ours, so any NIC may have read it. Viaduct's names the listener's port,
+ * and is forwarded there. A card's does not, and is lost unless the right NIC read it. */
 static void take_withdrawal(struct roce_link *link, const struct roce_arrival *arrival, const struct mad *mad)
 {
     const struct roce_channel *channel = roce_channel_find(link, &arrival->source, false);
@@ -473,20 +481,20 @@ static void take_withdrawal(struct roce_link *link, const struct roce_arrival *a
     if (early)
         early->end_ns = 0;
     if (connection && connection->stage == DECIDING)
-        tell(link, connection, mad_give_message(mad), ENDED);
+        deliver_message(link, connection, mad_give_message(mad), TIMEWAIT);
     else if (!arrival->passed_on_by && mad->port)
         link->socket->ops->pass_on(link->socket, (uint16_t)mad->port, arrival);
 }
 
 void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
 {
-    const struct roce_channel stranger = {.address = arrival->source};
+    const struct roce_channel sender = {.address = arrival->source};
     struct mad mad;
 
     if (!mad_parse(packet->payload, packet->length, &mad))
         return;
     if (mad.attribute == MAD_REQ || mad.attribute == MAD_SIDR_REQ) {
-        offer_first(link, arrival, &mad);
+        take_new_request(link, arrival, &mad);
         return;
     }
     if (mad.attribute == MAD_REJ && !mad.remote_id) {
@@ -497,20 +505,19 @@ void roce_take_mad(struct roce_link *link, const struct roce_arrival *arrival, c
         return;
 
     struct roce_connection *connection = find(link, NULL, mad.remote_id);
-    if (connection && (!address_equals(&connection->channel->address, &stranger.address) ||
+    if (connection && (!address_equals(&connection->channel->address, &sender.address) ||
                        (connection->remote_id && connection->remote_id != mad.local_id)))
         connection = NULL;
     if (mad.attribute == MAD_DREQ && connection && mad.qp_number != connection->own_qp)
         return;
     if (mad.attribute == MAD_DREQ) {
         roce_acknowledge_all(link);
-        reply(link, &stranger, &mad, (struct mad){.attribute = MAD_DREP});
+        reply(link, &sender, &mad, (struct mad){.attribute = MAD_DREP});
     }
     if (connection)
-        take_for(link, connection, &mad);
+        take_message(link, connection, &mad);
     else if (mad.attribute == MAD_REP)
-        reply(link, &stranger, &mad,
-              (struct mad){.attribute = MAD_REJ, .about = MAD_ABOUT_REP, .reason = REJECT_BAD_ID});
+        reply(link, &sender, &mad, (struct mad){.attribute = MAD_REJ, .about = MAD_ABOUT_REP, .reason = REJECT_BAD_ID});
 }
 
 void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t qp_number)
@@ -518,10 +525,10 @@ void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t
     struct roce_connection *connection;
 
     TAILQ_FOREACH(connection, &link->timed, timed_entry)
-        if (connection->stage == ENDED || (connection->channel == channel && connection->own_qp == qp_number))
+        if (connection->stage == TIMEWAIT || (connection->channel == channel && connection->own_qp == qp_number))
             break;
-    if (connection && connection->stage == ANSWERING)
-        tell(link, connection, mad_give_message(&(struct mad){.attribute = MAD_RTU}), ESTABLISHED);
+    if (connection && connection->stage == REP_SENT)
+        deliver_message(link, connection, mad_give_message(&(struct mad){.attribute = MAD_RTU}), ESTABLISHED);
 }
 
 /* ---- Time ---- */
@@ -531,13 +538,13 @@ static void give_up(struct roce_link *link, struct roce_connection *connection)
     struct control message = mad_give_message(&(struct mad){.attribute = MAD_DREQ});
 
     message.rejection = REJECTION_UNANSWERED;
-    if (connection->stage < HANGING_UP)
-        tell(link, connection, message, ENDED);
+    if (connection->stage < DREQ_SENT)
+        deliver_message(link, connection, message, TIMEWAIT);
     else
-        forget(link, connection);
+        free_connection(link, connection);
 }
 
-/* What src/cm does about one takes no other off the list. */
+/* Whatever src/cm does when one connection ends, it takes no other off the list. */
 uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
 {
     if (now_ns < link->repeat_ns)
@@ -545,7 +552,7 @@ uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
 
     uint64_t due_ns = LINK_NEVER;
     for (struct roce_early_request *early = link->early; early < link->early + ROCE_EARLY_REQUESTS; early++) {
-        if (early->end_ns && !offer(link, &early->arrival, &early->mad, now_ns < early->end_ns))
+        if (early->end_ns && !offer_request(link, &early->arrival, &early->mad, now_ns < early->end_ns))
             early->end_ns = 0;
         due_ns = early->end_ns ? now_ns : due_ns;
     }
@@ -571,7 +578,7 @@ bool roce_has_hung_up(const struct roce_link *link)
     uint64_t now_ns = nic_now_ns(link->nic);
 
     TAILQ_FOREACH(connection, &link->timed, timed_entry)
-        if (connection->stage == HANGING_UP && now_ns - connection->since_ns < HANG_UP_NS)
+        if (connection->stage == DREQ_SENT && now_ns - connection->since_ns < HANG_UP_NS)
             return false;
     return true;
 }
@@ -582,6 +589,6 @@ void roce_end_connections(struct roce_link *link, struct roce_channel *channel, 
         next = LIST_NEXT(connection, entry);
         if (tells)
             hang_up(link, connection, &(struct control){.type = CM_DREQ});
-        forget(link, connection);
+        free_connection(link, connection);
     }
 }

@@ -1,9 +1,9 @@
+/* RoCE as one of the NIC's links: its channels, listeners' ports, polling and timers. */
 #include <search.h>
 #include <stdlib.h>
 
 #include "base/address.h"
 #include "base/clock.h"
-#include "checksum.h"
 #include "roce.h"
 
 enum {
@@ -12,13 +12,7 @@ enum {
     WARM_NS = 10 * NS_PER_MS,
     SWEEP_NS = NS_PER_S,
     STRANGERS_MAX = 4096,
-    ECN_MARKED = 3,
 };
-
-static struct roce_link *link_of(const struct link *link)
-{
-    return CONTAINER_OF(link, struct roce_link, base);
-}
 
 /* ---- Channels ---- */
 
@@ -50,17 +44,18 @@ static void remove_channel(struct roce_link *link, struct roce_channel *channel)
 struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes)
 {
     struct roce_channel **found = tfind(address, &link->channel_tree, address_compare);
-    struct roce_channel *channel = found                                          ? *found
-                                   : makes && link->channel_count < STRANGERS_MAX ? add_channel(link, address)
-                                                                                  : NULL;
+    struct roce_channel *channel = found ? *found : NULL;
 
-    return channel && (channel->base.owner || link->base.host->accepted(link->base.host, &channel->base)) ? channel
-                                                                                                          : NULL;
+    if (!channel && makes && link->channel_count < STRANGERS_MAX)
+        channel = add_channel(link, address);
+    if (channel && !channel->base.owner && !link->base.host->accepted(link->base.host, &channel->base))
+        return NULL;
+    return channel;
 }
 
 static int connect_to(struct link *base, const struct link_address *where, struct link_channel **result)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
     struct via_address address;
 
     memcpy(&address, where->ip, sizeof address);
@@ -76,7 +71,7 @@ static int connect_to(struct link *base, const struct link_address *where, struc
     return channel ? 0 : -ENOMEM;
 }
 
-/* One that has carried only datagrams is kept while there are few, for its counters. */
+/* Removes unused channels, but only when there are many: their counters are worth keeping. */
 static void sweep(struct roce_link *link)
 {
     struct link_host *host = link->base.host;
@@ -97,14 +92,14 @@ static void sweep(struct roce_link *link)
 static void *reserve(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
 {
     (void)lane, (void)part;
-    *length = sizeof link_of(channel->link)->offer;
-    return link_of(channel->link)->offer;
+    *length = sizeof roce_link_of(channel->link)->offer;
+    return roce_link_of(channel->link)->offer;
 }
 
-/* RoCE has nothing for the rest, such as a pause. */
+/* Translates datagrams and control messages. Any other native packet, such as a pause, has no form in RoCE. */
 static void commit(struct link_channel *channel, enum link_lane lane, size_t length)
 {
-    struct roce_link *link = link_of(channel->link);
+    struct roce_link *link = roce_link_of(channel->link);
     struct control message = {0};
 
     (void)lane;
@@ -118,7 +113,7 @@ static void commit(struct link_channel *channel, enum link_lane lane, size_t len
 
 static void flush(struct link_channel *channel)
 {
-    roce_flush(link_of(channel->link));
+    roce_flush(roce_link_of(channel->link));
 }
 
 void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length)
@@ -130,85 +125,7 @@ void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void 
         host->paused(&channel->base);
 }
 
-/* ---- Arrivals ---- */
-
-static void take_connected(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
-{
-    struct via_qp *base = qp_find(link->nic, packet->target_qp);
-
-    if (!base || base->transport != &roce_transport || !qp_is_connected(base))
-        return;
-
-    struct roce_qp *qp = roce_qp_of(base);
-    if (!address_equals(&arrival->source, &qp->channel->address) ||
-        (packet->transport != ROCE_CONGESTION && packet->transport != roce_begin(qp, 0).opcode))
-        return;
-    qp->native.peer->info.counters.packets_received++;
-    qp->native.peer->info.counters.bytes_received += arrival->length;
-    qp->channel->base.statistics.datagrams_received++;
-    if (UNLIKELY(!qp->responder.has_heard)) {
-        qp->responder.has_heard = true;
-        roce_confirm(link, qp->channel, base->number);
-    }
-    if (UNLIKELY(base->attr.state == VIA_QP_RECEIVING))
-        qp_establish(base);
-    if (UNLIKELY((arrival->traffic_class & ECN_MARKED) == ECN_MARKED) && packet->length &&
-        packet->transport != ROCE_CONGESTION)
-        roce_note_congestion(qp);
-    if (UNLIKELY(packet->transport == ROCE_CONGESTION))
-        roce_slow_down(qp);
-    else if (packet->is_response)
-        roce_take_response(qp, packet);
-    else
-        roce_take_request(qp, packet);
-}
-
-static void take_packet(struct roce_link *link, const struct roce_arrival *arrival, const struct roce_packet *packet)
-{
-    if (packet->transport == ROCE_UD && packet->target_qp == ROCE_MANAGEMENT_QP) {
-        if (packet->qkey == ROCE_MANAGEMENT_QKEY)
-            roce_take_mad(link, arrival, packet);
-    } else if (!arrival->passed_on_by) {
-        (packet->transport == ROCE_UD ? roce_take_datagram : take_connected)(link, arrival, packet);
-    }
-}
-
-void roce_take_late(struct link *base, const struct roce_arrival *arrival)
-{
-    struct roce_packet packet;
-
-    if (roce_parse(arrival->bytes, arrival->length, &packet))
-        take_packet(link_of(base), arrival, &packet);
-    link_of(base)->is_active = base->warm = true;
-}
-
-/* What this NIC has passed on to itself was shown before. */
-static bool is_taken_by_tap(struct roce_link *link, const struct roce_arrival *arrival)
-{
-    return UNLIKELY(link->nic->taps) && arrival->passed_on_by != link->base.slot &&
-           taps_run(link->nic, &(struct tap_event){TAP_ROCE_ARRIVAL, .arrival = arrival})->is_taken;
-}
-
-/* Returns how many packets there were. */
-static size_t take_trains(struct roce_link *link, const struct roce_arrival *trains, size_t count)
-{
-    size_t packets = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        const struct roce_arrival *train = &trains[i];
-        struct roce_arrival arrival = *train;
-        struct roce_packet packet;
-
-        for (uint32_t at = 0; at < train->length; at += arrival.length, arrival.id++, packets++) {
-            arrival.bytes = train->bytes + at;
-            arrival.length = (uint32_t)least(train->length - at, train->packet_bytes);
-            if (arrival.length <= ROCE_PACKET_BYTES && roce_parse(arrival.bytes, arrival.length, &packet) &&
-                roce_is_intact(&arrival, &link->address) && !is_taken_by_tap(link, &arrival))
-                take_packet(link, &arrival, &packet);
-        }
-    }
-    return packets;
-}
+/* ---- Polling and timers ---- */
 
 static void answer_look_ups(struct roce_link *link)
 {
@@ -228,7 +145,7 @@ static bool may_hold_acknowledgements(const struct roce_link *link)
 
 static bool poll_link(struct link *base)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
     struct roce_arrival *arrivals;
 
     if (!base->warm)
@@ -244,7 +161,7 @@ static bool poll_link(struct link *base)
     if (!count)
         return worked;
 
-    size_t packets = take_trains(link, arrivals, count);
+    size_t packets = roce_take_batches(link, arrivals, count);
     roce_give_turns(link);
     if (packets > 2 || !may_hold_acknowledgements(link))
         roce_acknowledge_all(link);
@@ -254,23 +171,23 @@ static bool poll_link(struct link *base)
 
 static void answer_doorbell(struct link *base)
 {
-    link_of(base)->is_active = base->warm = true;
+    roce_link_of(base)->is_active = base->warm = true;
 }
 
 static void service(struct link *base)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
     struct roce_arrival *arrivals;
     size_t count = link->socket->ops->serve(link->socket, &arrivals);
 
-    take_trains(link, arrivals, count);
+    roce_take_batches(link, arrivals, count);
     roce_flush(link);
     answer_doorbell(base);
 }
 
 static uint64_t run_timers(struct link *base, uint64_t now_ns)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
 
     answer_look_ups(link);
     if (now_ns >= link->tick_ns) {
@@ -330,7 +247,7 @@ void roce_claim_release(struct roce_link *link, struct roce_claim *claim)
 static int listen_on(struct link *base, const struct link_service *service, void **result)
 {
     static const uint8_t any[sizeof service->ip];
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
     bool is_ours = !memcmp(service->ip, any, sizeof any) || !memcmp(service->ip, &link->address, sizeof any);
     struct roce_claim *claim = is_ours ? roce_claim_find(link, service->port) : NULL;
 
@@ -352,7 +269,7 @@ static int listen_on(struct link *base, const struct link_service *service, void
 
 static void unlisten(struct link *base, void *claim)
 {
-    roce_claim_release(link_of(base), claim);
+    roce_claim_release(roce_link_of(base), claim);
 }
 
 /* The request itself finds the listener. */
@@ -366,7 +283,7 @@ static int look_up(struct link *base, const struct link_service *service, const 
         return -ENOMEM;
     look_up->ticket = ticket;
     memcpy(look_up->address.ip, service->ip, sizeof service->ip);
-    STAILQ_INSERT_TAIL(&link_of(base)->look_ups, look_up, entry);
+    STAILQ_INSERT_TAIL(&roce_link_of(base)->look_ups, look_up, entry);
     answer_doorbell(base);
     return 0;
 }
@@ -389,7 +306,7 @@ static void set_poll_mode(struct link *base, enum link_poll_mode poll_mode)
 
 static bool settle(struct link *base, bool is_leaving)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
     struct roce_channel *channel;
     bool is_settled = TAILQ_EMPTY(&link->turns) && TAILQ_EMPTY(&link->waiting) && roce_has_hung_up(link);
 
@@ -403,7 +320,7 @@ static bool settle(struct link *base, bool is_leaving)
 
 static void close_link(struct link *base)
 {
-    struct roce_link *link = link_of(base);
+    struct roce_link *link = roce_link_of(base);
 
     for (struct roce_channel *channel; (channel = LIST_FIRST(&link->channels)); remove_channel(link, channel)) {
         roce_end_connections(link, channel, !link->nic->is_defunct);

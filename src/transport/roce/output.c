@@ -1,4 +1,4 @@
-/* Packets are queued, and then leave in as few trains and system calls as they can. */
+/* Packets are queued, and then leave in as few GSO batches and system calls as they can. */
 #include "checksum.h"
 #include "roce.h"
 
@@ -35,35 +35,36 @@ void roce_ask_acknowledgement(struct roce_link *link)
     output->bytes[output->packets[output->count - 1].at + ROCE_WANTS_ACKNOWLEDGEMENT_AT] = 0x80;
 }
 
-static bool may_follow(const struct roce_train *train, const struct roce_queued *first, const struct roce_queued *next)
+static bool may_follow(const struct roce_gso_batch *batch, const struct roce_queued *first,
+                       const struct roce_queued *next)
 {
     return next->channel == first->channel && next->target_qp == first->target_qp &&
            first->target_qp != ROCE_MANAGEMENT_QP && next->traffic_class == first->traffic_class &&
-           next[-1].length == first->length && next->length <= first->length && next - first < ROCE_TRAIN_PACKETS &&
-           train->length + next->length <= ROCE_TRAIN_BYTES;
+           next[-1].length == first->length && next->length <= first->length && next - first < ROCE_GSO_PACKETS &&
+           batch->length + next->length <= ROCE_GSO_BYTES;
 }
 
-/* Seals the packets of the train that starts at `first`. */
-static struct roce_train make_train(struct roce_link *link, const struct roce_queued *first, uint16_t port)
+/* Gathers a GSO batch from `first` on, and fills in its checksums. */
+static struct roce_gso_batch make_batch(struct roce_link *link, const struct roce_queued *first, uint16_t port)
 {
     struct roce_output *output = &link->output;
-    const struct roce_queued *packet = first, *end = link->socket->has_trains && port != ROCE_PORT
+    const struct roce_queued *packet = first, *end = link->socket->has_gso && port != ROCE_PORT
                                                          ? output->packets + output->count
                                                          : first + 1;
-    struct roce_train train = {&first->channel->address, output->bytes + first->at, 0, first->length,
-                               first->traffic_class};
+    struct roce_gso_batch batch = {&first->channel->address, output->bytes + first->at, 0, first->length,
+                                   first->traffic_class};
 
     do {
-        roce_seal((struct roce_envelope){&link->address, train.destination, port, .id = (uint16_t)(packet - first)},
+        roce_seal((struct roce_envelope){&link->address, batch.destination, port, .id = (uint16_t)(packet - first)},
                   output->bytes + packet->at, packet->length);
-        train.length += packet->length;
-    } while (++packet != end && may_follow(&train, first, packet));
-    return train;
+        batch.length += packet->length;
+    } while (++packet != end && may_follow(&batch, first, packet));
+    return batch;
 }
 
-static uint32_t packets_in(const struct roce_train *train)
+static uint32_t packets_in(const struct roce_gso_batch *batch)
 {
-    return (train->length - 1) / train->packet_bytes + 1;
+    return (batch->length - 1) / batch->packet_bytes + 1;
 }
 
 static __attribute__((cold)) void explain_loss(const struct roce_queued *packet, int error)
@@ -78,41 +79,43 @@ static __attribute__((cold)) void explain_loss(const struct roce_queued *packet,
         via_explain("a packet to %s is lost: %s", text, strerror(-error));
 }
 
-static __attribute__((noinline)) void show_train(struct roce_link *link, const struct roce_train *train, uint16_t port)
+static __attribute__((noinline)) void show_batch(struct roce_link *link, const struct roce_gso_batch *batch,
+                                                 uint16_t port)
 {
-    struct roce_envelope envelope = {&link->address, train->destination, port, 0, train->traffic_class};
+    struct roce_envelope envelope = {&link->address, batch->destination, port, 0, batch->traffic_class};
 
-    for (uint32_t at = 0; at < train->length; at += train->packet_bytes, envelope.id++)
-        taps_run(link->nic, &(struct tap_event){TAP_ROCE_SEND, .envelope = &envelope, .bytes = train->bytes + at,
-                                                .length = least(train->length - at, train->packet_bytes)});
+    for (uint32_t at = 0; at < batch->length; at += batch->packet_bytes, envelope.id++)
+        taps_run(link->nic, &(struct tap_event){TAP_ROCE_SEND, .envelope = &envelope, .bytes = batch->bytes + at,
+                                                .length = least(batch->length - at, batch->packet_bytes)});
 }
 
-/* Sends packets of one source from `first` on, and returns how many. A train that cannot leave is lost, as it may be on
- * any network. */
+/* Sends packets of one source from `first` on, and returns how many. A GSO batch that cannot leave is lost, as it may
+ * be on any network. */
 static uint32_t send_from(struct roce_link *link, const struct roce_queued *first)
 {
     const struct roce_queued *packet = first, *end = link->output.packets + link->output.count;
     struct roce_socket *socket = link->socket;
-    struct roce_train trains[ROCE_TRAINS];
+    struct roce_gso_batch batches[ROCE_GSO_BATCHES];
     unsigned source = first->source;
     uint16_t port = socket->ops->open_source(socket, source);
-    bool had_trains = socket->has_trains;
+    bool had_gso = socket->has_gso;
     size_t count = 0;
 
-    for (; packet != end && packet->source == source && count < ROCE_TRAINS; packet += packets_in(&trains[count++]))
-        trains[count] = make_train(link, packet, port ? port : ROCE_PORT);
+    for (; packet != end && packet->source == source && count < ROCE_GSO_BATCHES;
+         packet += packets_in(&batches[count++]))
+        batches[count] = make_batch(link, packet, port ? port : ROCE_PORT);
 
-    int sent = socket->ops->send(socket, port ? source : ROCE_PLAIN_SOURCE, trains, count);
-    if (UNLIKELY(sent <= 0) && had_trains == socket->has_trains) {
+    int sent = socket->ops->send(socket, port ? source : ROCE_PLAIN_SOURCE, batches, count);
+    if (UNLIKELY(sent <= 0) && had_gso == socket->has_gso) {
         explain_loss(first, sent);
-        return packets_in(trains);
+        return packets_in(batches);
     }
 
     uint32_t done = 0;
     for (int i = 0; i < sent; i++) {
-        done += packets_in(&trains[i]);
+        done += packets_in(&batches[i]);
         if (UNLIKELY(link->nic->taps))
-            show_train(link, &trains[i], port ? port : ROCE_PORT);
+            show_batch(link, &batches[i], port ? port : ROCE_PORT);
     }
     return done;
 }

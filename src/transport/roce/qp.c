@@ -1,4 +1,4 @@
-/* RoCE's side of the seam in device/transport.h, and whose turn it is. */
+/* RoCE's struct transport, and the round robin among its queue pairs. */
 #include <stdlib.h>
 
 #include "roce.h"
@@ -112,7 +112,7 @@ static int take_over(struct via_qp *base, const struct via_qp_attr *attr)
     struct link_channel *channel = qp->native.peer->channel;
 
     base->transport = &roce_transport;
-    qp->link = CONTAINER_OF(channel->link, struct roce_link, base);
+    qp->link = roce_link_of(channel->link);
     qp->channel = roce_channel_of(channel);
     qp->native.source = qp->native.peer;
     qp->responder.expected = attr->receive_sequence;

@@ -47,7 +47,8 @@ static uint32_t queue_fetch(struct roce_qp *qp, const struct wqe *wqe, const str
     return extent.length;
 }
 
-/* Both return UINT32_MAX if its memory is gone. */
+/* Queues one packet of a send or a write, and returns its length. This and queue_fetch() return UINT32_MAX if the
+ * memory is gone. */
 static uint32_t queue_part(struct roce_qp *qp, const struct wqe *wqe, const struct via_piece *pieces)
 {
     struct via_qp *base = &qp->native.base;
@@ -119,7 +120,7 @@ static void await_answers(struct roce_qp *qp, bool is_resending)
     TAILQ_INSERT_TAIL(&qp->link->waiting, qp, waiting_entry);
 }
 
-/* Success must be true however the process goes on. */
+/* An unreliable request completes only once it has left, since the process may end straight after. */
 static void retire_unreliable(struct roce_qp *qp)
 {
     struct via_qp *base = &qp->native.base;

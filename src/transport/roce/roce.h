@@ -7,8 +7,9 @@
  *   datagrams.c     UD: the native transport's packets of datagrams, put into RoCE's and back
  *   connections.c   the same for the connection manager's messages, with their repeats and timeouts
  *   translate.c     what those messages say
+ *   input.c         the packets that have arrived
  *   output.c        the packets that are about to leave
- *   link.c          channels, arrivals and timers */
+ *   link.c          channels, polling and timers */
 #pragma once
 
 #include "link/roce/socket.h"
@@ -33,22 +34,25 @@ struct roce_channel {
     struct link_channel base;
     LIST_HEAD(, roce_connection) connections;
     LIST_ENTRY(roce_channel) entry;
-    uint64_t progress_ns; /* about when one of its queue pairs last had any */
+    uint64_t progress_ns; /* about when one of its queue pairs last made progress */
     uint64_t answered_ns; /* when the latest packets left that are known to have been answered */
 };
 
 /* Packet sequence numbers have 32 bits here, of which the wire has 24. */
 struct roce_requester {
-    uint32_t head_psn;                     /* the first of the request at the send queue's head */
-    uint32_t acknowledged;                 /* the first that is not */
-    uint32_t next_psn;                     /* that of sq.next at sq.offset */
-    uint32_t sent;                         /* the first that has never left */
-    uint32_t fetches;                      /* unanswered requests for reads and atomics */
-    uint32_t window, credit, slowed_until; /* in packets; those acknowledged since it grew; the PSN */
+    uint32_t head_psn;     /* the first of the request at the send queue's head */
+    uint32_t acknowledged; /* the first PSN that is not acknowledged */
+    uint32_t next_psn;     /* that of sq.next at sq.offset */
+    uint32_t sent;         /* the first that has never left */
+    uint32_t fetches;      /* unanswered requests for reads and atomics */
+    uint32_t window;       /* in packets */
+    uint32_t credit;       /* packets acknowledged since the window last grew */
+    uint32_t slowed_until; /* congestion before this PSN has been answered already */
     bool has_begun, has_progressed, is_recovering;
-    uint32_t timed_psn;             /* the end of the packets whose round trip is being timed... */
-    uint64_t timed_ns;              /* ...since then, unless that is 0 */
-    uint64_t progress_ns, probe_ns; /* when it last had; when it last resent, or else the same */
+    uint32_t timed_psn;   /* the end of the packets whose round trip is being timed... */
+    uint64_t timed_ns;    /* ...since then, unless that is 0 */
+    uint64_t progress_ns; /* when it last made progress */
+    uint64_t probe_ns;    /* the same, or when it last resent */
     uint64_t probe_delay_ns;
     uint64_t pause_ns; /* until when it waits for a receive, or 0 */
 };
@@ -69,9 +73,9 @@ struct roce_answers {
 struct roce_responder {
     uint32_t expected, messages;
     struct extent extent; /* of the write that is arriving */
-    uint8_t op;           /* of the message that is */
+    uint8_t op;           /* of the message that is arriving */
     uint8_t owed;         /* the syndrome that it has yet to send, or 0 */
-    bool has_refused;     /* the packet that it expects, and so is silent until that comes again */
+    bool has_refused;     /* it has sent a NAK, and is silent until that packet comes again */
     bool has_heard, owes_notification;
     struct roce_answers *answers; /* NULL until it needs them */
 };
@@ -136,7 +140,8 @@ struct roce_link {
     void *connection_tree;
     LIST_HEAD(, roce_claim) claims;
     struct roce_early_request early[ROCE_EARLY_REQUESTS];
-    bool is_offering, has_no_listener; /* src/cm is being shown a request; and has said so */
+    bool is_offering;     /* src/cm is being given a REQ */
+    bool has_no_listener; /* src/cm has rejected that REQ, because nobody listens */
     uint32_t connection_count, datagram_psn;
     uint64_t guid;
     bool is_active;
@@ -151,6 +156,11 @@ extern const struct transport roce_transport;
 
 /* Takes the socket over, even if it fails. Returns 0 or -ENOMEM. */
 int roce_link_open(struct via_nic *nic, struct roce_socket *socket, struct link **result);
+
+static inline struct roce_link *roce_link_of(const struct link *link)
+{
+    return CONTAINER_OF(link, struct roce_link, base);
+}
 
 static inline struct roce_qp *roce_qp_of(const struct via_qp *qp)
 {
@@ -177,13 +187,18 @@ static inline uint32_t psn_extend(uint32_t psn, uint32_t near)
 
 /* NULL if there is none. With `makes`, one is made for a stranger, unless there are too many. */
 struct roce_channel *roce_channel_find(struct roce_link *link, const struct via_address *address, bool makes);
-/* Takes a reference, or returns NULL if the port is not this NIC's. The second takes NULL too. */
+/* Takes a reference, or returns NULL if the port is not this NIC's. roce_claim_release() takes NULL too. */
 struct roce_claim *roce_claim_find(struct roce_link *link, uint16_t port);
 void roce_claim_release(struct roce_link *link, struct roce_claim *claim);
-/* For an arrival that a tap has taken. */
-void roce_take_late(struct link *base, const struct roce_arrival *arrival);
 /* Gives the native transport one of its own packets. */
 void roce_deliver(struct roce_channel *channel, enum link_lane lane, const void *packet, size_t length);
+
+/* ---- input.c ---- */
+
+/* Returns how many packets there were. */
+size_t roce_take_batches(struct roce_link *link, const struct roce_arrival *batches, size_t count);
+/* For an arrival that a tap has held back until now. */
+void roce_take_late(struct link *base, const struct roce_arrival *arrival);
 
 /* ---- output.c ---- */
 
@@ -239,7 +254,7 @@ void roce_take_request(struct roce_qp *qp, const struct roce_packet *packet);
 void roce_note_congestion(struct roce_qp *qp);
 /* Returns whether it has more. */
 bool roce_send_answers(struct roce_qp *qp);
-/* Queues what it owes, or all that any owes. */
+/* Queue the acknowledgement and the congestion notification that one queue pair owes, or that all do. */
 void roce_acknowledge(struct roce_qp *qp);
 void roce_acknowledge_all(struct roce_link *link);
 
@@ -260,5 +275,5 @@ void roce_confirm(struct roce_link *link, struct roce_channel *channel, uint32_t
 uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns);
 /* Whether the peers have had time to confirm all hang-ups. */
 bool roce_has_hung_up(const struct roce_link *link);
-/* Tells all of its peers once, and forgets them. */
+/* Frees the channel's connections. With `tells`, it first sends each peer one DREQ. */
 void roce_end_connections(struct roce_link *link, struct roce_channel *channel, bool tells);

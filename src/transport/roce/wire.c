@@ -193,7 +193,8 @@ bool roce_parse(const uint8_t *bytes, size_t length, struct roce_packet *packet)
     return true;
 }
 
-unsigned roce_timer_code(uint32_t delay_us)
+/* The reverse of rnr_timer_us(), rounded up. */
+static unsigned timer_code(uint32_t delay_us)
 {
     unsigned code = 1;
 
@@ -205,7 +206,7 @@ unsigned roce_timer_code(uint32_t delay_us)
 unsigned roce_syndrome(enum nak nak, uint32_t rnr_delay_us)
 {
     if (nak == NAK_NO_RECEIVE)
-        return SYNDROME_NOT_READY | roce_timer_code(rnr_delay_us);
+        return SYNDROME_NOT_READY | timer_code(rnr_delay_us);
     if (nak <= NAK_NO_QP)
         return SYNDROME_SEQUENCE;
     if (nak == NAK_ACCESS)

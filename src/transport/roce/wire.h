@@ -115,7 +115,5 @@ struct roce_packet {
 /* False unless it is well formed, and of a kind that we have. It does not look at the checksum. */
 bool roce_parse(const uint8_t *bytes, size_t length, struct roce_packet *packet);
 
-/* The reverse of rnr_timer_us(), rounded up. */
-unsigned roce_timer_code(uint32_t delay_us);
-/* Where a card would stay silent, it is SYNDROME_SEQUENCE. */
+/* The AETH's syndrome for a NAK. Where a card would stay silent, it is SYNDROME_SEQUENCE. */
 unsigned roce_syndrome(enum nak nak, uint32_t rnr_delay_us);
