@@ -1,9 +1,9 @@
+/* Executing writes, reads, atomics, and sends of more than one frame. */
 #include "frames.h"
 
 #include "rc_response.h"
 #include "zero_copy.h"
 
-/* Writes, reads, atomics, and sends of more than one frame. */
 /* `left` is what remains of the packet. If that is more frames like this one, their answers can share a packet too. */
 ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segment, const struct mkey *mkey,
                                size_t left, uint32_t sequence)
@@ -14,7 +14,7 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
     for (uint32_t *answered = &peer->resume_point.answered; *answered < segment->length;) {
         uint32_t wanted = segment->length - *answered;
         size_t size = payload_start(sizeof(struct frame), wanted) + padded(wanted);
-        bool is_zero_copy = zero_copy_applies(qp, wanted);
+        bool is_zero_copy = zero_copy_applies(qp, peer, wanted);
 
         if (is_zero_copy)
             peer->response.room = peer->response.used;
@@ -26,7 +26,7 @@ ALWAYS_INLINE int execute_read(struct native_qp *qp, const struct segment *segme
         struct frame frame = {.op = FRAME_DATA, .length = (uint16_t)part, .value = sequence};
         uint8_t *place = response_add(&peer->response, frame);
         struct iovec data = {segment_memory(segment, mkey) + *answered, part};
-        if (is_zero_copy && part >= LINK_ZERO_COPY_MIN && zero_copy_read(qp, place, mkey, data)) {
+        if (is_zero_copy && part >= LINK_ZERO_COPY_MIN && zero_copy_read(peer, place, mkey, data)) {
             peer->response.room = peer->response.used;
         } else if (UNLIKELY(place_read(&qp->base, segment, mkey, place, *answered, part, peer->channel->copy_hint))) {
             peer->response.used = used;
@@ -72,7 +72,7 @@ ALWAYS_INLINE int execute_one_sided(struct native_qp *qp, const struct segment *
                                      : (int)place_write(&qp->base, segment, mkey);
 }
 
-/* Whatever else is under way of that message, and all after it, no longer fits and is refused in turn. */
+/* For a frame that is void or malformed. The rest of a void message is then out of sequence, and is refused too. */
 static __attribute__((cold)) int refuse_odd_frame(struct native_qp *qp, struct frame frame, size_t *at)
 {
     if (frame.op != FRAME_VOID)
