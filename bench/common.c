@@ -1,7 +1,9 @@
 #include "common.h"
 
+#include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -119,6 +121,49 @@ void child_stop(pid_t child)
 const char *host_address(bool b)
 {
     return getenv(b ? "HOST_B" : "HOST_A");
+}
+
+const char *server_address(void)
+{
+    return host_address(true) ? host_address(true) : "127.0.0.1";
+}
+
+static struct sockaddr_in server_port(uint16_t port)
+{
+    return (struct sockaddr_in){
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = inet_addr(server_address())};
+}
+
+static int without_delay(int fd)
+{
+    must(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
+    return fd;
+}
+
+int tcp_listen(uint16_t *port)
+{
+    struct sockaddr_in address = server_port(0);
+    int fd = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+    must(bind(fd, (struct sockaddr *)&address, sizeof address), "bind");
+    must(listen(fd, SOMAXCONN), "listen");
+    must(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}), "getsockname");
+    *port = ntohs(address.sin_port);
+    return fd;
+}
+
+int tcp_accept(int listener)
+{
+    return without_delay((int)must(accept(listener, NULL, NULL), "accept"));
+}
+
+int tcp_connect(uint16_t port)
+{
+    struct sockaddr_in address = server_port(port);
+    int fd = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+    must(connect(fd, (struct sockaddr *)&address, sizeof address), "connect");
+    return without_delay(fd);
 }
 
 void move_to_host_b(void)

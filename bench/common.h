@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum { MIB = 1 << 20 };
@@ -32,6 +33,13 @@ pid_t child_start(void (*serve)(void));
 void child_stop(pid_t child);
 /* Under scripts/two-hosts, the address of host B or A. Elsewhere NULL. */
 const char *host_address(bool b);
+/* Host B's address, or else loopback's. */
+const char *server_address(void);
+/* Listens at that address, on a free port. */
+int tcp_listen(uint16_t *port);
+/* These two set TCP_NODELAY. */
+int tcp_accept(int listener);
+int tcp_connect(uint16_t port);
 /* Does nothing outside scripts/two-hosts. */
 void move_to_host_b(void);
 void print_throughput(double messages_per_second, size_t size);

@@ -23,6 +23,12 @@ static inline void check(int error, const char *what)
         errx(EXIT_FAILURE, "%s: %s", what, strerror(abs(error)));
 }
 
+static inline void check_completion(const struct ibv_wc *completion)
+{
+    if (completion->status != IBV_WC_SUCCESS)
+        errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completion->status));
+}
+
 static inline struct ibv_context *open_first_device(void)
 {
     struct ibv_device **devices = made(ibv_get_device_list(NULL), "ibv_get_device_list");

@@ -93,8 +93,7 @@ static void write_on_demand(void)
     check(ibv_post_send(qp, &write, &bad), "ibv_post_send");
     while (!must(ibv_poll_cq(qp->send_cq, 1, &completion), "ibv_poll_cq"))
         continue;
-    if (completion.status)
-        errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completion.status));
+    check_completion(&completion);
 }
 
 static void add_region(unsigned index)

@@ -149,8 +149,7 @@ static bool poll_some(struct flow *flow, struct end *end)
     unsigned long sent = 0;
 
     for (int i = 0; i < taken; i++) {
-        if (completions[i].status)
-            errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completions[i].status));
+        check_completion(&completions[i]);
         if (!(completions[i].opcode & IBV_WC_RECV))
             sent += shape.signalled;
         else if (shape.far_end != IN_SAME_THREAD)

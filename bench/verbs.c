@@ -172,8 +172,7 @@ static int take_completions(void)
     if (!count && way->sleeps_on_descriptor)
         sleep_on_descriptor();
     for (int i = 0; i < count; i++) {
-        if (completions[i].status != IBV_WC_SUCCESS)
-            errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completions[i].status));
+        check_completion(&completions[i]);
         if (completions[i].opcode == IBV_WC_SEND)
             outstanding -= way->signals_all ? 1 : BATCH;
         else if (completions[i].byte_len == target.length)

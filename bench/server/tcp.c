@@ -2,12 +2,11 @@
 #include "connect_tls.h"
 #include "way.h"
 
-#include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-static struct sockaddr_in *server;
+static uint16_t *port;
 static struct connection {
     _Alignas(128) int fd;
     SSL *tls;
@@ -17,26 +16,16 @@ static struct connection {
 
 static void prepare(void)
 {
-    server = allocate_shared(sizeof *server);
-    *server = (struct sockaddr_in){.sin_family = AF_INET};
-    inet_pton(AF_INET, host_address(true) ? host_address(true) : "127.0.0.1", &server->sin_addr);
+    port = allocate_shared(sizeof *port);
 }
 
 static unsigned connect_plainly(int side, int *fds)
 {
-    int listener = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+    int listener = side ? tcp_listen(port) : -1;
 
-    if (side) {
-        must(bind(listener, (struct sockaddr *)server, sizeof *server), "bind");
-        must(getsockname(listener, (struct sockaddr *)server, &(socklen_t){sizeof *server}), "getsockname");
-        must(listen(listener, CONNECTIONS_MAX), "listen");
-    }
     meet();
     for (unsigned i = 0; i < plan.connections; i++) {
-        fds[i] = (int)must(side ? accept(listener, NULL, NULL) : socket(AF_INET, SOCK_STREAM, 0), "a socket");
-        if (!side)
-            must(connect(fds[i], (struct sockaddr *)server, sizeof *server), "connect");
-        must(setsockopt(fds[i], SOL_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
+        fds[i] = side ? tcp_accept(listener) : tcp_connect(*port);
         connections[i] =
             (struct connection){fds[i], .source = allocate_touched(plan.size), allocate_touched(plan.size)};
     }

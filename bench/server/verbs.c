@@ -92,8 +92,7 @@ static void receive(unsigned index)
     check(ibv_req_notify_cq(cq, 0), "ibv_req_notify_cq");
     for (long count; (count = must(ibv_poll_cq(cq, POLL_MAX, completions), "ibv_poll_cq"));) {
         for (const struct ibv_wc *completion = completions; completion < completions + count; completion++) {
-            if (completion->status)
-                errx(EXIT_FAILURE, "%s", ibv_wc_status_str(completion->status));
+            check_completion(completion);
             if (completion->opcode != IBV_WC_RECV)
                 continue;
             if (completion->byte_len != next_length((unsigned)completion->wr_id))
