@@ -41,6 +41,12 @@ install_peers() {
     [[ $("${ucx_bin}ucx_perftest" -h 2>&1 || true) != *' -y '* ]] || ucx_copy=-y
 }
 
+describe_machine() {
+    lscpu | awk -F ': *' '!seen[$1]++ { is[$1] = $2 } END {
+        print is["Model name"] ("CPU family" in is ? " (family " is["CPU family"] ")" : "") ", " is["CPU(s)"] " CPUs"
+    }'
+}
+
 describe_peers() {
     echo "UCX $("${ucx_bin}ucx_info" -v | grep -oE -m 1 '[0-9]+(\.[0-9]+)+')," \
         "libfabric $(LD_LIBRARY_PATH=$peers/lib "$tools/fabric" --version)," \
@@ -132,7 +138,8 @@ probe_perftest_percentiles() {
 }
 
 # ucx TRANSPORTS[:SEGMENT] TEST SIZE: `all` is UCX's default choice of transports, and `rc_verbs` runs on Viaduct.
-# Buffers come from the heap and are written first, as everyone's are. Memory hooks would only add 0.4 s to each start.
+# Buffers come from the heap, as everyone's do, or they might be shared memory. touch.so writes them first, or the source
+# would be the kernel's one page of zeros. Memory hooks would only add 0.4 s to each start.
 probe_ucx() {
     local size=$3 count each=ucx_post_us
     local settings=(UCX_TLS="${1%:*}" UCX_ALLOC_PRIO=heap UCX_MEM_MMAP_HOOK_MODE=none LD_PRELOAD="$tools/touch.so")
@@ -165,14 +172,19 @@ probe_old_kernel() {
     "probe_$1" "${@:2}"
 }
 
+# longer TIMES PROBE...
+probe_longer() {
+    seconds=$(awk -v seconds="$seconds" -v times="$1" 'BEGIN { print times * seconds }') "probe_$2" "${@:3}"
+}
+
 # emulated PROBE...: for guests, where everything is slow, and translating the code takes a while.
 probe_emulated() {
     local -A expected=([post_us]=20 [round_trip_us]=100 [bytes_per_second]=0.5e9)
-    seconds=$(awk -v seconds="$seconds" 'BEGIN { print 8 * seconds }') "probe_$1" "${@:2}"
+    probe_longer 8 "$@"
 }
 
-# soft_roce PROBE...: on the guest's own device.
-probe_soft_roce() {
+# without_viaduct PROBE...: in a guest, that leaves it the kernel's Soft-RoCE.
+probe_without_viaduct() {
     local with_device=()
     "probe_$1" "${@:2}"
 }
@@ -184,6 +196,9 @@ probe_floor() {
 
 # over CONDITION[,...] PROBE...: any of these probes or of net-probe's, between two new hosts. Under loss or a
 # bottleneck it runs longer: TCP stalls for 200 ms now and then, and a queue takes time to fill.
+#   wire    The offloads are off, so packets cross, and are lost, one by one.
+#   loss    Random drops of 1% in both directions. With the offloads on, a drop takes a whole batch of datagrams.
+#   1gbit   A token bucket with a queue of 5 ms at each sender.
 probe_over() {
     local conditions=$1 condition options=() times=1
     for condition in ${conditions//,/ }; do
@@ -234,16 +249,18 @@ probe_server() {
 
 # memory WORK COUNT
 probe_memory() {
-    "${launcher[@]}" "$viaduct" run "$tools/memory" "$@" "$seconds" "$cpu_a"
+    "${launcher[@]}" "${with_device[@]}" "$tools/memory" "$@" "$seconds" "$cpu_a"
 }
 
-probe_plain_memory() {
-    "${launcher[@]}" "$tools/memory" "$@" "$seconds" "$cpu_a"
+# video viaduct|tcp [NAME=NUMBER...] SIZE: lasts $STREAM_SECONDS.
+probe_video() {
+    taskset -c "$cpu_a,$cpu_b" timeout --foreground --signal KILL $((10#0${STREAM_SECONDS%.*} + 60)) \
+        "$tools/video" "$1" "${*: -1}" "$STREAM_SECONDS" "${@:2:$#-2}"
 }
 
-# loopback WORK [SIZE]
-probe_loopback() {
-    "${launcher[@]}" "$tools/sockets" "$1" "$seconds" "$cpu_a" "$cpu_b"
+# sockets WORK [SIZE]
+probe_sockets() {
+    LD_LIBRARY_PATH=$peers/lib "${launcher[@]}" "$tools/sockets" "$1" "$seconds" "$cpu_a" "$cpu_b"
 }
 
 # connections COUNT: memory counts beyond a run a fifth as long, in which tables of a fixed size are first touched.

@@ -1,35 +1,29 @@
-# The Markdown table. Runs after summary.awk.
+# The Markdown table that compare prints. Runs after summary.awk.
 
-BEGIN { percent["%core"] = "% of a core"; percent["%link"] = "% of the link"; percent["%resent"] = "% resent" }
-
-function unit(row) {
-    return metric[row] ~ /_us$/ ? " us" : metric[row] in percent ? percent[metric[row]] : " " metric[row]
-}
-
-function figure(row, value) {
-    return sprintf(value >= 100 ? "%.0f" : value >= 10 ? "%.1f" : value >= 1 ? "%.2f" : "%.3f", value) unit(row)
+function with_unit(row, words) {
+    return words (unit(row) ~ /^%/ ? "" : " ") unit(row)
 }
 
 function target_text(row,    words) {
     words = target[row]
     sub(/>=/, "≥", words)
     sub(/<=/, "≤", words)
-    return words == "-" ? "" : words ~ /x$/ ? words : words unit(row)
+    return words == "-" ? "" : words ~ /x$/ ? words : with_unit(row, words)
 }
 
 END {
-    print "| Work | Way | Viaduct | Against | Its figure | Ratio (range) | Target | Result |"
-    print "|---|---|--:|---|--:|--:|---|---|"
+    print "| Work | Way | Viaduct | Against | Its figure | Ratio (range) | Rounds | Target | Result |"
+    print "|---|---|--:|---|--:|--:|--:|---|---|"
     for (row = 0; row < rows; row++) {
         verdict = summarize(row)
         measured = verdict != "not measured"
-        sub(/^over (veth )?/, "", winner)
         compared = measured && reference[row] != "-"
-        printf "| %s | %s | %s | %s | %s | %s | %s | %s |\n", work[row], way[row],
-            measured ? figure(row, our_figure) : "",
-            compared ? reference[row] (winner ~ /^(floor|emulated) / || winner ~ /(^| )server t/ ? "" : ": " winner) : "",
-            compared ? figure(row, their_figure) : "",
+        printf "| %s | %s | %s | %s | %s | %s | %d | %s | %s |\n", work[row], way[row],
+            measured ? with_unit(row, rounded(our_figure)) : "",
+            compared ? reference[row] ": " winner : "",
+            compared ? with_unit(row, rounded(their_figure)) : "",
             compared ? sprintf("%.2f (%.2f to %.2f)", ratio, least_ratio, most_ratio) : "",
-            target_text(row), verdict == "met" || verdict == "" ? verdict : "**" verdict "**"
+            count, target_text(row), verdict == "met" || verdict == "" ? verdict : "**" verdict "**"
     }
+    print "\n" about["machine"] ". " about["software"] "." ("note" in about ? "\n" about["note"] : "")
 }

@@ -1,16 +1,16 @@
-/* video viaduct|buffers|tcp SECONDS BYTES: sends frames of that size at 60 a second to another process, which under
- * scripts/two-hosts is on host B. With `buffers`, it is a stream into that program's own buffers.
+/* video viaduct|tcp SIZE SECONDS [NAME=NUMBER...]
+ * Sends frames of that size at 60 a second to another process, which under scripts/two-hosts is on host B. `settings`
+ * has the names, which are for Viaduct alone.
  *
  * A frame's latency runs from the moment that it is due until the receiving program has all of it. So a sender that
  * falls behind is charged for that. The sender goes round several buffers, and stamps each frame in every 64 KiB; a
  * frame that does not arrive in order and with its stamps is lost. Nothing is pinned. */
-#include <arpa/inet.h>
 #include <err.h>
-#include <netinet/tcp.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -20,6 +20,11 @@
 
 enum { FPS = 60, BUFFERS = 4, STAMP_BYTES = 64 << 10, WARM_UP_FRAMES = 15 };
 
+static unsigned own_buffers; /* the receiving program supplies the frames' memory */
+static unsigned senders = 1; /* each sends frames of its share of the size, to the one receiver */
+
+static const struct setting settings[] = {{"own_buffers", &own_buffers}, {"senders", &senders}, {0}};
+
 static size_t frame_bytes, frame_count; /* the warm-up included */
 static struct {
     sem_t listening;
@@ -28,8 +33,6 @@ static struct {
     size_t intact;
     double latencies[];
 } * shared;
-static sem_t free_buffers;
-static bool has_own_buffers;
 
 static void check(int result)
 {
@@ -40,11 +43,6 @@ static void check(int result)
 static double due_time(size_t index)
 {
     return shared->start + (double)index / FPS;
-}
-
-static const char *receiver_host(void)
-{
-    return host_address(true) ? host_address(true) : "127.0.0.1";
 }
 
 /* ---- Receiving ---- */
@@ -69,18 +67,19 @@ static void note_arrival(size_t index, const char *frame, size_t length)
 static void receive_frames(void)
 {
     const struct via_received_frame *frame;
-    struct via_frame_buffer buffers[BUFFERS];
-    struct via_receiver_options options = {.buffers = has_own_buffers ? buffers : NULL};
+    struct via_frame_buffer buffers[BUFFERS * VIA_SENDERS_MAX];
+    struct via_receiver_options options = {.buffers = own_buffers ? buffers : NULL, .senders = senders};
     struct via_receiver *receiver;
 
     move_to_host_b();
-    for (; has_own_buffers && options.buffer_count < BUFFERS; options.buffer_count++)
-        buffers[options.buffer_count] = (struct via_frame_buffer){allocate_touched(frame_bytes), .length = frame_bytes};
+    for (unsigned i = 0; own_buffers && i < BUFFERS * senders; i++)
+        buffers[options.buffer_count++] =
+            (struct via_frame_buffer){allocate_touched(frame_bytes), frame_bytes, .source = i % senders};
     check(via_receiver_open(&options, &receiver));
     shared->port = via_receiver_port(receiver);
     sem_post(&shared->listening);
-    for (size_t index = 0; index < frame_count && !via_receiver_wait(receiver, VIA_FOREVER, &frame); index++) {
-        note_arrival(index, frame->data, frame->length);
+    for (size_t left = frame_count * senders; left && !via_receiver_wait(receiver, VIA_FOREVER, &frame); left--) {
+        note_arrival(frame->sequence, frame->data, frame->length);
         check(via_receiver_release(receiver, frame));
     }
     check(via_receiver_close(receiver));
@@ -88,19 +87,14 @@ static void receive_frames(void)
 
 static void receive_tcp(void)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr(receiver_host())};
     char *frame = allocate_touched(frame_bytes);
 
     move_to_host_b();
 
-    int listener = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
-    must(bind(listener, (struct sockaddr *)&address, sizeof address), "bind");
-    must(listen(listener, 1), "listen");
-    must(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}), "getsockname");
-    shared->port = ntohs(address.sin_port);
+    int listener = tcp_listen(&shared->port);
     sem_post(&shared->listening);
 
-    int fd = (int)must(accept(listener, NULL, NULL), "accept");
+    int fd = tcp_accept(listener);
     for (size_t index = 0; index < frame_count; index++)
         note_arrival(index, frame, (size_t)must(recv(fd, frame, frame_bytes, MSG_WAITALL), "recv"));
     free(frame);
@@ -134,39 +128,46 @@ static struct iovec produce(size_t index)
     return (struct iovec){buffers[index % BUFFERS], frame_bytes};
 }
 
-static void on_frame(const struct via_frame_result *result, void *context)
+static void on_frame(const struct via_frame_result *result, void *free_buffers)
 {
-    (void)result, (void)context;
-    sem_post(&free_buffers);
+    (void)result;
+    sem_post(free_buffers);
 }
 
 static void send_frames(void)
 {
-    struct via_destination destination = {receiver_host(), shared->port};
-    struct via_sender_options options = {.destinations = &destination, .on_frame = on_frame};
-    struct via_sender *sender;
+    struct via_destination destination = {server_address(), shared->port};
+    struct via_sender *all[VIA_SENDERS_MAX];
+    sem_t free_buffers[VIA_SENDERS_MAX];
+    const unsigned count = senders;
 
-    sem_init(&free_buffers, 0, BUFFERS);
-    check(via_sender_open(&options, &sender));
-    check(via_sender_wait(sender, 0, 0, VIA_FOREVER));
+    for (unsigned i = 0; i < count; i++) {
+        struct via_sender_options options = {
+            .destinations = &destination, .on_frame = on_frame, .context = &free_buffers[i]};
+
+        sem_init(&free_buffers[i], 0, BUFFERS);
+        check(via_sender_open(&options, &all[i]));
+        check(via_sender_wait(all[i], 0, 0, VIA_FOREVER));
+    }
     for (size_t index = 0; is_in_time(index); index++) {
-        sem_wait(&free_buffers);
+        for (unsigned i = 0; i < count; i++)
+            sem_wait(&free_buffers[i]);
 
         struct iovec part = produce(index);
-        check(via_sender_submit(sender, &(struct via_frame){.parts = &part, .part_count = 1}));
+        for (unsigned i = 0; i < count; i++)
+            check(via_sender_submit(all[i], &(struct via_frame){.parts = &part, .part_count = 1}));
     }
-    via_sender_drain(sender, VIA_FOREVER); /* the receiver counts what is lost */
-    check(via_sender_close(sender));
+    /* The receiver counts what is lost, and stops at the first close. */
+    for (unsigned i = 0; i < count; i++)
+        via_sender_drain(all[i], VIA_FOREVER);
+    for (unsigned i = 0; i < count; i++)
+        check(via_sender_close(all[i]));
 }
 
 static void send_tcp(void)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(shared->port), .sin_addr.s_addr = inet_addr(receiver_host())};
-    int fd = (int)must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+    int fd = tcp_connect(shared->port);
 
-    must(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
-    must(connect(fd, (struct sockaddr *)&address, sizeof address), "connect");
     for (size_t index = 0; is_in_time(index); index++) {
         struct iovec part = produce(index);
         for (size_t done = 0; done < part.iov_len;)
@@ -187,15 +188,19 @@ static double percentile_us(size_t percent)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 || (strcmp(argv[1], "viaduct") && strcmp(argv[1], "buffers") && strcmp(argv[1], "tcp")))
-        errx(EXIT_FAILURE, "usage: video viaduct|buffers|tcp SECONDS BYTES");
+    bool tcp = argc == 4 && !strcmp(argv[1], "tcp");
 
-    bool tcp = !strcmp(argv[1], "tcp");
-    size_t measured = (size_t)(parse_number(argv[2]) * FPS);
-    has_own_buffers = !strcmp(argv[1], "buffers");
+    if (!tcp && (argc < 4 || strcmp(argv[1], "viaduct") != 0))
+        errx(2, "usage: video viaduct|tcp SIZE SECONDS [NAME=NUMBER...]");
+    for (int i = 4; i < argc; i++)
+        read_setting(settings, argv[i]);
+    if (!senders || senders > VIA_SENDERS_MAX)
+        errx(2, "from 1 to %d senders", VIA_SENDERS_MAX);
+
+    size_t measured = (size_t)(parse_number(argv[3]) * FPS);
     frame_count = WARM_UP_FRAMES + measured;
-    frame_bytes = (size_t)parse_number(argv[3]);
-    shared = allocate_shared(sizeof *shared + frame_count * sizeof(double));
+    frame_bytes = (size_t)parse_number(argv[2]) / senders;
+    shared = allocate_shared(sizeof *shared + frame_count * senders * sizeof(double));
     sem_init(&shared->listening, 1, 0);
 
     pid_t child = child_start(tcp ? receive_tcp : receive_frames);
@@ -205,7 +210,7 @@ int main(int argc, char **argv)
     if (!shared->intact)
         errx(EXIT_FAILURE, "no frame arrived");
     qsort(shared->latencies, shared->intact, sizeof(double), compare);
-    printf("frames %zu\n", measured - shared->intact); /* lost */
+    printf("frames %zu\n", measured * senders - shared->intact); /* lost */
     printf("p50_us %g\np99_us %g\nmax_us %g\n", percentile_us(50), percentile_us(99), percentile_us(100));
     printf("%%core %g\n", 100 * shared->core_share);
     return 0;

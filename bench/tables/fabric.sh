@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Two hosts, with Viaduct's data on libfabric's tcp provider. The reference is that provider alone, by the faster of its
-# sends and writes, under the same congestion control.
+# sends and writes, under the same congestion control. Under cubic the sender's core is the limit, and we copy once
+# more there than the provider alone does.
 
 work 'write, 1 MiB, unprotected' 1M
 for control in cubic bbr; do

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # compare sets the variables
 # Two hosts, with an MTU of 1500. Viaduct encrypts unless a row says otherwise; of the peers, only TLS does.
 
 # over_tcp NAME CONDITIONS PROBE...: a reference that tries each probe under each congestion control.
@@ -8,6 +8,12 @@ over_tcp() {
     reference "$1" "${probes[@]}"
 }
 
+# The references that need a word:
+#   Nagle           The kernel gathers small messages, as we do. That costs TCP latency.
+#   TLS             TLS 1.3 with AES-128-GCM through the peers' OpenSSL, with buffers of 256 KiB at both ends.
+#   rxd             Stands in for TCP under loss, whose mean latency is far worse, because a lost ping waits 200 ms.
+#   raw UDP         Connected sockets that spin, with nothing acknowledged. The stream is batches of 44 datagrams.
+#   UDP and cipher  That stream and our AES-256-GCM in series, 1 / (1/UDP + 1/cipher): the limit of one sending core.
 over_tcp 'best peer:rate'      ''        'ucx tcp '{tag_bw,ucp_am_bw} 'libfabric tcp send'
 over_tcp 'best peer, Nagle'    ''        'nagle '{'ucx tcp tag_bw','libfabric tcp send'}
 over_tcp 'best peer:latency'   ''        'ucx tcp tag_lat'            'libfabric tcp pingpong'
@@ -39,6 +45,8 @@ work 'send, 4 KiB' 4K
 row native     GB/s 'over veth native send throughput' 'best peer:rate' '>= 5x'
 row ib_send_bw GB/s 'over veth perftest_bw ib_send_bw' 'best peer:rate' '>= 5x'
 
+# On a veth, raw UDP is only 1.0 to 1.6x TCP, and we copy once more than it does. Encrypted, the sender's core is in the
+# kernel or the cipher nearly all the time.
 for op in send write read; do
     native="native $op throughput" perftest="perftest_bw ib_${op}_bw" target=1.1
     [[ $op != write ]] || target=1
@@ -60,6 +68,8 @@ row native      mean_us 'over veth native send latency'       'raw UDP:latency' 
 row native      mean_us 'over veth native send latency'       'best peer:latency' -
 row ib_send_lat mean_us 'over veth perftest_mean ib_send_lat' 'raw UDP:latency'   '<= 2x'
 
+# At 12 KiB on a Zen 3, the cipher takes 7 us and the kernel 9. Longer messages leave in parts of 32 KiB, so that the peer
+# opens one while we seal the next. Smaller parts gain nothing, since each costs the sender 5 us more.
 for size in 12 32 64; do
     work "send latency, $size KiB" ${size}K
     row native      mean_us 'over veth native send latency'       'best peer:latency' '<= 1.25x'
@@ -70,6 +80,7 @@ work 'write latency, 8 B' 8
 row 'ib_write_lat, median' p50_us 'over veth perftest_percentiles ib_write_lat' - '<= 50'
 row 'ib_write_lat, P99'    p99_us 'over veth perftest_percentiles ib_write_lat' - -
 
+# We keep our speed, but so does bbr, which does not encrypt.
 work 'write, 1 MiB, 1% loss' 1M
 row native      GB/s 'over loss native write throughput' 'best peer:loss'   '>= 3x'
 row ib_write_bw GB/s 'over loss perftest_bw ib_write_bw' 'best peer:loss'   '>= 3x'
@@ -80,6 +91,8 @@ work 'send latency, 8 B, 1% loss' 8
 row native      mean_us 'over loss native send latency'       rxd '<= 0.5x'
 row ib_send_lat mean_us 'over loss perftest_mean ib_send_lat' rxd -
 
+# A share counts payload only, so headers keep it under about 95%. A flow that joins starts once the other has the link,
+# and ends before it does, so each share is the newcomer's.
 work 'bottleneck of 1 Gbit/s' 1M
 row native      %link   'over 1gbit flow viaduct'                  - '>= 90'
 row resends     %resent 'over 1gbit flow viaduct'                  - '<= 2'
@@ -89,6 +102,7 @@ for control in cubic bbr; do
     row "$control, joining native" %link "over 1gbit,$control joining viaduct tcp" - '>= 20'
 done
 
+# The time is the kernel's, for each packet. UDP and the cipher in series are already below TCP.
 for loss in '' ,loss; do
     work "write, 1 MiB, offloads off${loss:+, 1% loss}" 1M
     row native      GB/s "over wire$loss native write throughput" "best peer:wire$loss" '>= 1x'
@@ -96,8 +110,9 @@ for loss in '' ,loss; do
     [[ $loss ]] || row native GB/s 'over wire native write throughput' 'UDP and cipher:wire' -
 done
 
+# stock.c caps the socket buffers as a stock kernel would. --list names these rows anywhere, so that merge keeps them.
 work 'write, 1 MiB, buffers of 208 KiB' 1M
-if (($(<"/proc/sys/net/core/rmem_max") >= 1 << 20)); then
+if $list || (($(<"/proc/sys/net/core/rmem_max") >= 1 << 20)); then
     row native      GB/s 'over veth stock native write throughput' 'large buffers:native'   '>= 0.7x'
     row ib_write_bw GB/s 'over veth stock perftest_bw ib_write_bw' 'large buffers:perftest' '>= 0.7x'
 else

@@ -17,6 +17,8 @@ row '2 threads' M/s 'shapes threads=2 shared=1 window=256' 'one thread:sharing' 
 row '8 threads' M/s 'shapes threads=8 shared=1 window=256' 'one thread:sharing' '>= 0.5x'
 
 # Each waits for its last completion before it posts again, unless it has a window.
+# With one post between polls, or with 100 queue pairs, each request is a packet with an acknowledgement of its own. When
+# another thread polls, every request and completion crosses between two cores, and the two threads share a lock.
 work 'one process, 8 B' 8
 row 'one post between polls'             M/s 'shapes posts=1'               'one thread' -
 row '512 posts between polls'            M/s 'shapes posts=512'             'one thread' -

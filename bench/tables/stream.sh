@@ -1,43 +1,47 @@
 # shellcheck shell=bash disable=SC2154 # compare sets the variables
-# Uncompressed 2160p60, in 4:2:2 with 10 bits. Each stream lasts $STREAM_SECONDS, or else 500 times --seconds, which by
-# default is a minute. That is thousands of samples, so one round does. TCP, which has no target, gets a sixth of it.
+# Streams at 60 frames a second, beside plain TCP: uncompressed 2160p in 4:2:2 with 10 bits, and stereo sound of 48 kHz
+# with 24 bits. stream/video.c has the method. Between hosts, only Viaduct encrypts. The P99s need idle cores.
 
-stream_seconds=${STREAM_SECONDS:-$(awk -v seconds="$seconds" 'BEGIN { print 500 * seconds }')}
-[[ $stream_seconds =~ ^[0-9]*\.?[0-9]+$ ]] || die "STREAM_SECONDS takes a number, not '$stream_seconds'"
-tcp_seconds=$(awk -v seconds="$stream_seconds" 'BEGIN { print (seconds > 6 ? seconds / 6 : seconds > 1 ? 1 : seconds) }')
-# shellcheck disable=SC2034 # these are compare's
-rounds=1 remark="Each stream ran once, for $stream_seconds s, and TCP for $tcp_seconds s."
+export STREAM_SECONDS=${STREAM_SECONDS:-$(awk -v seconds="$seconds" 'BEGIN { print 25 * seconds }')}
+[[ $STREAM_SECONDS =~ ^[0-9]*\.?[0-9]+$ ]] || die "STREAM_SECONDS takes a number, not '$STREAM_SECONDS'"
 
-# video viaduct|tcp host|veth|loss[,CONTROL] SIZE
-probe_video() {
-    local hosts=("$here/../scripts/two-hosts") length=$stream_seconds
-    [[ $1 != tcp ]] || length=$tcp_seconds
-    [[ $2 != loss* ]] || hosts+=(--loss 1)
-    [[ $2 != *,* ]] || hosts+=(--tcp "${2#*,}")
-    # shellcheck disable=SC2016 # /run is that network's own
-    hosts+=(env VIADUCT_KEY_FILE=/run/key VIADUCT_UNPROTECTED=0 sh -c '"$0" keygen /run/key >&2 && exec "$@"' "$viaduct")
-    [[ $2 != host ]] || hosts=()
-    taskset -c "$cpu_a,$cpu_b" timeout --foreground --signal KILL $((10#0${stream_seconds%.*} + 60)) \
-        "${hosts[@]}" "$tools/video" "$1" "$length" "$3"
+# A stream outlasts most placements of the CPUs.
+# shellcheck disable=SC2034 # compare reads them
+minds_placement=false remark="Each stream ran for $STREAM_SECONDS s."
+
+# stream_rows WAY PROBE REFERENCE [P99_TARGET [CORE_TARGET]]
+stream_rows() {
+    row "$1, lost"     frames "$2" -    '<= 0'
+    row "$1, P50"      p50_us "$2" "$3" -
+    row "$1, P99"      p99_us "$2" "$3" "${4:--}"
+    row "$1, receiver" %core  "$2" -    "${5:--}"
 }
 
-# video_rows WAY PROBE LOST_TARGET P99_TARGET CORE_TARGET
-video_rows() {
-    row "$1, lost"     frames "$2" - "$3"
-    row "$1, P50"      p50_us "$2" - -
-    row "$1, P99"      p99_us "$2" - "$4"
-    row "$1, receiver" %core  "$2" - "$5"
+# feature_rows PROBE: the four senders together send as much as the one.
+feature_rows() {
+    reference 'a plain stream' "$1"
+    stream_rows 'own buffers'  "$1 own_buffers=1" 'a plain stream'
+    stream_rows 'four senders' "$1 senders=4"     'a plain stream'
 }
 
-work '2160p60, encrypted, between hosts' 20736000
-video_rows stream 'video viaduct veth' '<= 0' '<= 8000' '<= 40'
-
-# TCP has rows of its own: as a reference it would have to run in the same placement of the CPUs, which seldom lasts.
-work '2160p60, encrypted, 1% loss' 20736000
-video_rows stream 'video viaduct loss' '<= 0' '<= 16667' -
-for control in cubic bbr; do
-    video_rows "plain TCP, $control" "video tcp loss,$control" - - -
-done
-
+reference 'plain TCP' 'video tcp'
 work '2160p60, one host' 20736000
-video_rows stream 'video viaduct host' '<= 0' '<= 2000' -
+stream_rows stream 'video viaduct' 'plain TCP' '<= 2000'
+feature_rows 'video viaduct'
+
+work 'sound, one host' 4800
+stream_rows stream 'video viaduct' 'plain TCP'
+feature_rows 'video viaduct'
+
+reference 'plain TCP' 'over '{cubic,bbr}' video tcp'
+work '2160p60, encrypted, between hosts' 20736000
+stream_rows stream 'over veth video viaduct' 'plain TCP' '<= 8000' '<= 40'
+feature_rows 'over veth video viaduct'
+
+# TCP falls further behind for as long as it runs, and its latencies are those of the frames that it did not give up.
+reference 'plain TCP' 'over loss,'{cubic,bbr}' video tcp'
+work '2160p60, encrypted, 1% loss' 20736000
+stream_rows stream 'over loss video viaduct' 'plain TCP' '<= 16667'
+for control in cubic bbr; do
+    row "plain TCP, $control, lost" frames "over loss,$control video tcp" - -
+done

@@ -2,6 +2,9 @@
 # VIPL against the native API on one host. In `same calls`, each native call posts one signalled request, as each of
 # VIPL's must: that shows what the front end costs. `viaduct bench` also batches, and leaves requests unsignalled, which
 # VIPL has no way to say: that shows what a program gives up. Both are held to the targets.
+#
+# The front end takes some 250 instructions a message, to check handles and descriptors and to store their statuses
+# safely. Between cores that share a cache, that decides the speed of small messages.
 
 # traffic API TRAFFIC SIZE
 probe_traffic() {

@@ -10,8 +10,9 @@ add_dependencies(bench-corrupt compare-tools)
 add_test(NAME bench_command
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/command.sh $<TARGET_FILE:viaduct-cli> $<TARGET_FILE:bench-corrupt>)
 add_test(NAME bench_compare COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare.sh ${PROJECT_SOURCE_DIR}/bench)
+add_test(NAME bench_publish COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/publish.sh ${PROJECT_SOURCE_DIR})
 add_test(NAME bench_net COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/net.sh ${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR})
-set_tests_properties(bench_command bench_compare bench_net PROPERTIES TIMEOUT 120 LABELS cli)
+set_tests_properties(bench_command bench_compare bench_publish bench_net PROPERTIES TIMEOUT 120 LABELS cli)
 
 if(NOT VIADUCT_SANITIZE)
   add_test(NAME bench_verbs

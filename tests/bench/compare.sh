@@ -31,22 +31,28 @@ tr '|' '\t' >samples <<'END'
 3|1|0.07|reference|slow|1
 3|1|0.07|reference|fast|failed
 4|1|0.07|ours|x|89
+machine|an abacus
+note|One.
+note|Two.
 END
 
 report() {
-    awk -F '\t' -f "$bench/svg.awk" -f "$bench/summary.awk" -f "$bench/$1" rows samples >report
+    awk -F '\t' -v table=made-up -f "$bench/summary.awk" -f "$bench/$1" rows samples >report
 }
 
 report table.awk
-expect_text report '| rate | a | 30.0 M/s | peer: fast | 10.0 M/s | 1.50 (1.50 to 10.00) | ≥ 2x | **missed** |'
-expect_text report '| delay | b | 0.100 us | peer: fast | 0.200 us | 0.50 (0.50 to 0.50) | ≤ 1x | met |'
-expect_text report '| size | c | 105 KiB |  |  |  | ≤ 100 KiB | **missed** |'
-expect_text report '| absent | d |  |  |  |  | ≥ 1x | **not measured** |'
-expect_text report '| share | e | 89.0% of the link |  |  |  | ≥ 90% of the link | **missed** |'
-report chart.awk
-expect_text report '>1.50x<'
-expect_text report '>2.00x<'
+expect_text report '| rate | a | 30.0 M/s | peer: fast | 10.0 M/s | 1.50 (1.50 to 10.00) | 3 | ≥ 2x | **missed** |'
+expect_text report '| delay | b | 0.1 us | peer: fast | 0.2 us | 0.50 (0.50 to 0.50) | 1 | ≤ 1x | met |'
+expect_text report '| size | c | 105 KiB |  |  |  | 2 | ≤ 100 KiB | **missed** |'
+expect_text report '| absent | d |  |  |  |  | 0 | ≥ 1x | **not measured** |'
+expect_text report '| share | e | 89.0% of the link |  |  |  | 1 | ≥ 90% of the link | **missed** |'
+report data.awk
+tr '\t' '|' <report >data
+expect_text data 'made-up|rate|a|peer|M/s|30.0|10.0|1.50|1.50|10.0|3|fast|0.07|an abacus|||One. Two.'
+expect_text data 'made-up|size|c||KiB|105|||||2||0.07|an abacus|||One. Two.'
+expect_no_line 'absent|missed|>=' data
 
+expect 0 '^$' uniq -d <("$bench/compare" --list | sort) # the data file knows a row by its name
 chosen=$("$bench/compare" --list 'host: READ, 1 MiB: native / (default|tuned)$')
 [[ $chosen == $'host: read, 1 MiB: native / default\nhost: read, 1 MiB: native / tuned' ]] || fail "it chose: $chosen"
 chosen=$("$bench/compare" --list ', 4 KiB: native')

@@ -37,4 +37,4 @@ expect_text report '| host: send | 4K | native | 4.1 GB/s | libfabric: 8.19 GB/s
 expect_text report '| host: send | 4K | native | 4.1 GB/s | 8.19 GB/s at 1K | 0.50 |'
 expect_text report 'at 1 of 2 points'
 expect_text report 'place before: 1.'
-[[ $(grep -c "<polyline points='44," "$RESULTS/sweep.svg") == 2 ]] || fail "the chart lacks a line"
+expect_line "$RESULTS/figures.txt" '4K +60 +4.1 GB/s +8.19 GB/s +6.14 GB/s'
