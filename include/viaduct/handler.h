@@ -1,5 +1,8 @@
-/* Code that runs on the NIC, and values that peers signal. docs/handlers.md is the guided tour, and the conventions of
- * viaduct.h apply. */
+/* Functions that run on the NIC's threads, and values that peers signal.
+ *
+ * A handler is a function of yours that runs when there is work for it, while the program does something else. A runner
+ * is a thread that runs handlers. A sync event is a 64-bit value that the program, its handlers and its peers can
+ * change and wait for. docs/handlers.md is the guide, and the conventions of viaduct.h apply. */
 #ifndef VIADUCT_HANDLER_H
 #define VIADUCT_HANDLER_H
 
@@ -13,98 +16,160 @@ extern "C" {
 struct via_sync;
 struct via_runner;
 
-/* ---- Sync events: 64-bit values that the program, its handlers and its peers change and wait for ---- */
+/* ---- Sync events ----
+ *
+ * A thread that sees a sync event's value also sees what was written before that value was set. A threshold is reached
+ * when (value & mask) >= threshold. A threshold above its mask could never be reached, and gives -EINVAL. */
 
-/* It starts at 0. Peers reach it through the queue pairs of its domain. */
+/* Makes a sync event whose value is 0. Peers reach it through the queue pairs of its domain. */
 int via_sync_create(struct via_domain *domain, struct via_sync **sync);
-/* Its blobs become void. -EBUSY while a thread or a handler waits for it. */
+
+/* Destroys a sync event, which makes its blobs void. Fails with -EBUSY while a thread or a handler waits for it. */
 int via_sync_destroy(struct via_sync *sync);
-/* Like polling, a get that finds no news also does the NIC's work. */
+
+/* Reads a sync event's value. If that has not changed, it also does the NIC's work, as polling does. */
 int via_sync_get(struct via_sync *sync, uint64_t *value);
+
+/* Sets a sync event's value, and wakes those whose threshold it reaches. */
 int via_sync_set(struct via_sync *sync, uint64_t value);
-/* Wraps around. `before`, which may be NULL, gets the old value. */
+
+/* Adds to a sync event's value, and wakes those whose threshold it reaches. The sum wraps around. `before`, unless it
+ * is NULL, gets the old value. */
 int via_sync_add(struct via_sync *sync, uint64_t amount, uint64_t *before);
 
-/* A threshold is reached when (value & mask) >= threshold. One above its mask never could be: -EINVAL. */
+/* The mask for the whole value. */
 #define VIA_ALL_BITS UINT64_MAX
 
-/* Returns 0 once the threshold has been reached, however briefly. */
+/* Waits until a sync event reaches a threshold. A value that lasts only until the next change counts too. */
 int via_sync_wait(struct via_sync *sync, uint64_t threshold, uint64_t mask, int timeout_ms);
-/* Readable while the threshold is reached. A sync event has one descriptor: each call gives it a new threshold. */
+
+/* Returns a file descriptor that is readable while a sync event is at or above a threshold. A sync event has one
+ * descriptor, and each call gives it a new threshold. */
 int via_sync_fd(struct via_sync *sync, uint64_t threshold, uint64_t mask);
 
+/* A peer's sync event, as via_sync_import() unpacks it. */
 struct via_remote_sync {
-    uint32_t key;
-    unsigned access;
+    uint32_t key;    /* Under this key, the value is the 8 bytes at address 0. */
+    unsigned access; /* The rights that the blob gave. */
 };
 
-/* `access` has VIA_ACCESS_REMOTE_READ to allow get, _WRITE for set and _ATOMIC for add; the queue pair must allow the
- * same. Each set of rights has a key of its own, so a peer has only those of the blob that it was given. */
+/* Describes a sync event in a blob for a peer. In `access`, VIA_ACCESS_REMOTE_READ allows the peer to get,
+ * VIA_ACCESS_REMOTE_WRITE to set, and VIA_ACCESS_REMOTE_ATOMIC to add. It needs at least one of them, and the owner's
+ * queue pair must allow the same. Each set of rights has a key of its own, so you can export twice to let one peer only
+ * add, and another only get. */
 int via_sync_export(struct via_sync *sync, unsigned access, struct via_blob *blob);
-/* -EBADMSG if the blob is damaged, or is not a sync event's. */
+
+/* Unpacks a blob that a peer made with via_sync_export(). Fails with -EBADMSG if the blob is damaged, or is not a sync
+ * event's. */
 int via_sync_import(const struct via_blob *blob, struct via_remote_sync *remote);
 
-/* They complete as VIA_OP_READ, VIA_OP_WRITE and VIA_OP_FETCH_ADD. */
+/* What to do with a peer's sync event. The three complete as VIA_OP_READ, VIA_OP_WRITE and VIA_OP_FETCH_ADD. */
 enum via_sync_op { VIA_SYNC_GET, VIA_SYNC_SET, VIA_SYNC_ADD };
 
+/* One operation on a peer's sync event. */
 struct via_sync_request {
-    uint64_t id;
+    uint64_t id; /* Any value of yours. It comes back in the completion. */
     enum via_sync_op op;
-    unsigned flags; /* VIA_UNSIGNALLED and VIA_FENCE */
+    unsigned flags; /* Only VIA_UNSIGNALLED and VIA_FENCE are allowed. */
     struct via_remote_sync remote;
-    uint64_t value;
-    const struct via_piece *result; /* 8 bytes for what a get finds; optional for the old value of an add */
+    uint64_t value; /* The value to set, or to add. */
+    /* 8 registered bytes. A get needs them for the value, an add may have them for the old value, and a set has
+     * none. */
+    const struct via_piece *result;
 };
 
-/* Takes effect at the peer after all earlier requests of the queue pair. Returns 1, or refuses as via_qp_post() does;
- * -EACCES if the blob lacked the right. */
+/* Posts a request that gets, sets or adds to a peer's sync event. It takes effect after all earlier requests of the
+ * queue pair, and uses no receive. A set or an add wakes the owner's waits, descriptor and handlers, so it is never a
+ * direct access. The queue pair must be reliable, except that VIA_QP_UNRELIABLE can set.
+ *
+ * Returns 1, or refuses as via_qp_post() does, or with -EACCES if the blob did not give the right. This posts an
+ * ordinary read, write or atomic, which you may also post yourself. The owner checks it as it would for a region, so a
+ * wrong key, right or domain fails both queue pairs. */
 int via_sync_post(struct via_qp *qp, const struct via_sync_request *request);
 
-/* ---- Runners: the NIC's threads for handlers. Each runs one function at a time. ---- */
+/* ---- Runners ---- */
 
+/* The options of via_runner_create(). */
 struct via_runner_options {
-    int pinned; /* not 0: it runs only on `core` */
+    int pinned; /* If this is not 0, the runner runs only on `core`. */
     uint32_t core;
-    /* A function that has run for this long is overdue, and raises VIA_EVENT_HANDLER_OVERDUE. Default 1000. With
-     * VIA_FOREVER none ever is. */
+    /* A function that has run for this long is overdue, and raises VIA_EVENT_HANDLER_OVERDUE once. It is not
+     * interrupted. Time for which the process is stopped counts too, and a function that ends the thread with
+     * pthread_exit() never returns. The default is 1000. With VIA_FOREVER no function is ever overdue. */
     int limit_ms;
     uint64_t reserved[4];
 };
 
+/* Starts a thread that runs handlers, one at a time. Handlers of one runner can therefore share data without locks. A
+ * handler that is slow holds up only the others of its runner, since another thread serves the NIC's peers. All runners
+ * of a NIC share one lock while they are inside a call of this API.
+ *
+ * While work keeps coming, a runner polls the NIC itself. Without work it soon sleeps, and uses no processor time. It
+ * blocks all signals except those of faults, and threads and programs that a handler starts inherit that mask. After
+ * fork() the child has no runners. If a handler forked, the child's thread ends when that handler returns. */
 int via_runner_create(struct via_nic *nic, const struct via_runner_options *options, struct via_runner **runner);
-/* Waits for a function that is running. -EBUSY while it has handlers, or if that function is overdue. -EDEADLK from
- * the runner itself. */
+
+/* Destroys a runner, after waiting for a function that is running on it.
+ *
+ *   -EBUSY    It still has handlers, a via_runner_call() is waiting for it, or the function is overdue.
+ *   -EDEADLK  The caller is on that runner. */
 int via_runner_destroy(struct via_runner *runner);
-/* Runs `function` on the runner, between handlers, and waits for its result; `result` may be NULL. After -ETIMEDOUT it
- * never runs. After -EINPROGRESS it has begun and goes on, and its result is dropped. Signals do not end the wait.
- * -EDEADLK if that runner is waiting for the caller's. */
+
+/* Runs a function on a runner, between two runs of handlers, and waits for it. That is the way to touch the handlers'
+ * data without a lock. `result`, unless it is NULL, gets what the function returns. From the runner itself, this is a
+ * plain call. Neither a signal nor pthread_cancel() ends the wait.
+ *
+ *   -ETIMEDOUT    The wait timed out before the function began, and it never will.
+ *   -EINPROGRESS  The wait timed out while the function ran. It goes on, so its argument must stay valid, and its
+ *                 result is dropped.
+ *   -EDEADLK      The caller is on another runner of the same NIC, for which this runner is waiting. The function never
+ *                 runs. */
 int via_runner_call(struct via_runner *runner, uint64_t (*function)(void *argument), void *argument, int timeout_ms,
                     uint64_t *result);
 
 /* ---- Handlers ---- */
 
-/* What a handler returns. */
+/* What a handler's function returns, to say when it is to run next. */
 enum via_next {
-    VIA_NEXT_WAIT,   /* run when there is a completion, a threshold is reached, or it is woken */
-    VIA_NEXT_AGAIN,  /* run again, after the runner's other handlers have had a turn */
-    VIA_NEXT_FINISH, /* never run again */
+    VIA_NEXT_WAIT,   /* It runs when an attached queue has a completion, its threshold is reached, or it is woken. */
+    VIA_NEXT_AGAIN,  /* It runs again, after the runner's other handlers have had a turn. */
+    VIA_NEXT_FINISH, /* It never runs again. It keeps its queues until it is destroyed. */
 };
 
-/* It starts out waiting. The function may call the whole API, and never runs twice at once. */
+/* Makes a handler on a runner. It waits until via_handler_attach(), via_handler_await() or via_handler_wake() gives it
+ * cause to run. Its function may call the whole API. It never runs twice at once, and each run sees what the last one
+ * wrote. No wake-up is lost: one that comes during a run brings another run. */
 int via_handler_create(struct via_runner *runner, enum via_next (*function)(struct via_handler *self, void *argument),
                        void *argument, struct via_handler **handler);
-/* From any thread, at any moment. It never starts again, and on success is not running, unless it is the caller. Fails
- * if its present run cannot be waited for: -EBUSY if that is overdue, and -EDEADLK if it is waiting for the
- * caller. The handler is then finished, and must be destroyed again later. -EALREADY leaves it to the thread that is
- * destroying it. */
+
+/* Destroys a handler. Any thread or handler may call this at any moment, and the handler never starts again. If it is
+ * running on another thread, the call waits for it to return, so on success its argument can be freed. A handler that
+ * has destroyed itself must not use `self` again, and what it returns is ignored.
+ *
+ *   -EBUSY     The present run is overdue. The handler is finished but still exists, so destroy it again later.
+ *   -EDEADLK   The present run is waiting for the caller, as when two handlers destroy each other at once. Destroy it
+ *              again later. The other handler's call succeeds once the caller returns.
+ *   -EALREADY  Another thread is destroying the handler. Leave it to that thread. */
 int via_handler_destroy(struct via_handler *handler);
-/* It runs whenever the queue holds a completion: there is nothing to arm. A handler can have many queues, but a queue
- * only one handler: -EBUSY. */
+
+/* Has a handler run whenever a completion queue holds a completion. There is nothing to arm. A run may take one
+ * completion, or all. As with level-triggered epoll, a handler that takes none runs again at once, so detach the queue
+ * to leave completions lying. A run can find nothing if another thread polls the same queue. A queue that has overrun
+ * brings a run once it is empty, in which the poll fails with -EOVERFLOW.
+ *
+ * A handler can have many queues, but a queue has only one handler, and a second gives -EBUSY. A queue that is attached
+ * cannot be destroyed. */
 int via_handler_attach(struct via_handler *handler, struct via_cq *cq);
+
+/* Undoes via_handler_attach(). Fails with -EINVAL if the queue is not attached to this handler. */
 int via_handler_detach(struct via_handler *handler, struct via_cq *cq);
-/* It runs once, when the threshold is reached. Each call replaces the last, and a `sync` of NULL only cancels. */
+
+/* Has a handler run once, when a sync event reaches a threshold. The threshold is as for via_sync_wait(), and may have
+ * been reached already. Each call replaces the last, and a `sync` of NULL only cancels. */
 int via_handler_await(struct via_handler *handler, struct via_sync *sync, uint64_t threshold, uint64_t mask);
-/* A run begins after this call, unless it finishes first. Wake-ups that come before that run are merged. */
+
+/* Has a handler run once. The run begins after this call, unless the handler finishes first. Several wake-ups that come
+ * before the run are merged. Any thread or handler may call this. */
 int via_handler_wake(struct via_handler *handler);
 
 #pragma GCC visibility pop

@@ -1,5 +1,7 @@
 /* Regions with a base of their own, and memory windows.
- * viaduct.h includes this, and its conventions apply. docs/api-memory.md is the reference. */
+ *
+ * Peers make no direct access to a window, to an on-demand region, or to a region whose base is not its address.
+ * viaduct.h includes this header, and its conventions apply. */
 #ifndef VIADUCT_API_MEMORY_H
 #define VIADUCT_API_MEMORY_H
 
@@ -14,40 +16,56 @@ struct via_window;
 
 /* ---- Regions ---- */
 
-/* A region that pieces and peers address from `base` on, instead of by where it lies. */
+/* Describes a region. All but `base` are the arguments of via_region_register(). */
 struct via_region_options {
     struct via_domain *domain;
     void *address;
     size_t length;
-    uint64_t base;
+    uint64_t base; /* The address by which pieces and peers name the region's first byte. It may be 0. */
     unsigned access;
     uint64_t reserved[4];
 };
 
+/* Registers a region that is addressed from a base of your choice. It fails as via_region_register() does. */
 int via_region_create(const struct via_region_options *options, struct via_region **region);
-/* Registers it anew, under the same key; on failure nothing changes. -EBUSY while a window is bound to it. */
+
+/* Registers a region anew, under the same key. On failure nothing changes. It fails as via_region_register() does, and
+ * with -EBUSY while a window is bound to the region. */
 int via_region_change(struct via_region *region, const struct via_region_options *options);
 
-/* ---- Windows ---- */
+/* ---- Windows ----
+ *
+ * A window lends a peer part of a region, under a key and rights of its own. To bind it to that part, post VIA_OP_BIND
+ * with a struct via_binding. The region needs VIA_ACCESS_BIND, and VIA_ACCESS_LOCAL_WRITE if the window lets peers
+ * write, but no remote right. */
 
-/* A window lends a peer part of a region, under a key and rights of its own. VIA_OP_BIND sets it. */
+/* The kinds of window, which verbs calls type 1 and type 2. */
 enum via_window_type {
-    VIA_WINDOW_DOMAIN = 1, /* serves all queue pairs of its domain; each bind replaces the last, and 0 bytes unbind */
-    VIA_WINDOW_QP,         /* serves the queue pair that bound it, until it is invalidated */
+    /* It serves every queue pair of its domain. Each bind replaces the last, and a bind of 0 bytes unbinds it. */
+    VIA_WINDOW_DOMAIN = 1,
+    /* It serves only the queue pair that bound it, and must be unbound before it is bound again. That is done by
+     * VIA_OP_INVALIDATE on any queue pair of the domain, or by a send with VIA_INVALIDATE from the peer that it
+     * serves. */
+    VIA_WINDOW_QP,
 };
 
+/* Makes a window that is not bound yet. */
 int via_window_create(struct via_domain *domain, enum via_window_type type, struct via_window **window);
+
+/* Unbinds a window, and destroys it. */
 int via_window_destroy(struct via_window *window);
-/* Its first key. Each bind chooses the low 8 bits anew. */
+
+/* Returns a window's first key. Each bind chooses the low 8 bits anew. */
 uint32_t via_window_key(const struct via_window *window);
 
+/* What a VIA_OP_BIND lends through a window. A bind that fails changes nothing. */
 struct via_binding {
-    uint32_t key; /* the window's, with new low bits */
+    uint32_t key; /* The window's key, with the low 8 bits that it is to have from now on. */
     uint32_t region_key;
-    uint64_t address, length; /* within the region */
-    uint64_t base;            /* what peers call `address` */
-    unsigned access;          /* VIA_ACCESS_REMOTE_ bits */
-    enum via_window_type type;
+    uint64_t address, length;  /* The part of the region to lend. */
+    uint64_t base;             /* The address by which peers name the first byte of that part. */
+    unsigned access;           /* The remote rights of enum via_access that peers get. */
+    enum via_window_type type; /* The type that the window was made with. */
 };
 
 #pragma GCC visibility pop
