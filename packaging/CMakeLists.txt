@@ -30,6 +30,15 @@ if(viaduct_help2man)
   add_custom_target(manual-pages ALL DEPENDS man1/viaduct.1)
   install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man1 DESTINATION share/man)
 endif()
+
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h)
+add_custom_command(OUTPUT man3/viaduct.3
+                   COMMAND ${CMAKE_COMMAND} -E rm -rf man3
+                   COMMAND ${CMAKE_COMMAND} -E make_directory man3
+                   COMMAND awk -v folder=man3 -f ${CMAKE_CURRENT_SOURCE_DIR}/header-pages.awk ${headers}
+                   DEPENDS header-pages.awk ${headers} VERBATIM)
+add_custom_target(header-pages ALL DEPENDS man3/viaduct.3)
+install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man3 DESTINATION share/man)
 install(FILES viaduct.7 DESTINATION share/man/man7)
 
 install(FILES viaduct.bash RENAME viaduct DESTINATION share/bash-completion/completions)

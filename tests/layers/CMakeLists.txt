@@ -1,22 +1,6 @@
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/viaduct/*.h)
 list(PREPEND headers ${PROJECT_SOURCE_DIR}/include/viaduct.h)
-# The page that documents each header.
-set(page_of_viaduct api.md)
-set(page_of_datagram api-datagrams.md)
-set(page_of_event api-events.md)
-set(page_of_layer api-layers.md)
-set(page_of_memory api-memory.md)
-set(page_of_nic api-nic.md)
-set(page_of_queue api-queues.md)
-set(page_of_capture capture.md)
-set(page_of_check debugging.md)
-set(page_of_fault faults.md)
-set(page_of_status stat.md)
-set(page_of_handler handlers.md)
-set(page_of_job jobs.md)
-set(page_of_stream streams.md)
-set(page_of_media streams.md)
 
 add_test(NAME layers_includes COMMAND ${check} includes ${PROJECT_SOURCE_DIR})
 add_test(NAME layers_calls COMMAND ${check} calls ${PROJECT_BINARY_DIR}/src/CMakeFiles/viaduct_objects.dir
@@ -26,9 +10,8 @@ add_test(NAME layers_exports COMMAND ${check} exports $<TARGET_FILE:viaduct> ${h
 foreach(header IN LISTS headers)
   cmake_path(GET header STEM name)
   add_test(NAME layers_header_${name} COMMAND ${check} header ${header} $<TARGET_FILE:viaduct>)
-  add_test(NAME layers_documented_${name}
-           COMMAND ${check} documented ${header} ${PROJECT_SOURCE_DIR}/docs/${page_of_${name}} ${headers})
 endforeach()
+add_test(NAME layers_manual COMMAND ${check} manual ${headers} ${PROJECT_SOURCE_DIR}/include/vipl.h)
 add_test(NAME layers_check_can_fail COMMAND ${check}-can-fail)
 
 get_directory_property(tests TESTS)
