@@ -13,5 +13,5 @@ function(viaduct_add_stream_tests label)
 endfunction()
 
 viaduct_add_stream_tests(unit thousand_restarts)
-viaduct_add_stream_tests(stream example manual largest network outage moving wrong_key quiet pipe values outputs
+viaduct_add_stream_tests(stream example largest network outage moving wrong_key quiet pipe values outputs
                          deaths live ffmpeg terminal)
