@@ -86,7 +86,7 @@ static void report_no_receive(struct via_qp *qp)
 }
 
 /* A reliable message is not lost until its sender gives up. */
-void connection_starve(struct via_qp *qp)
+void connection_note_no_receive(struct via_qp *qp)
 {
     if (!qp->call || !qp->options.reports_no_receive)
         return;

@@ -8,7 +8,7 @@ void connection_begin(struct via_call *call);
 void connection_lost(struct via_call *call);
 void connection_run_timer(struct via_call *call);
 /* A message has found no receive. */
-void connection_starve(struct via_qp *qp);
+void connection_note_no_receive(struct via_qp *qp);
 /* Hangs up, if the queue pair has a call. */
 void connection_end(struct via_qp *qp);
 /* Ends an attempt that is under way. */

@@ -37,7 +37,7 @@ static bool is_under_way(const struct via_qp *qp, uint32_t end, enum linger_goal
         return (int32_t)(end - sq->head) > 0 && srd_is_under_way(qp, needs_answer);
     if (!qp_is_sending(qp) || (int32_t)(end - (needs_answer ? sq->head : sq->next)) <= 0)
         return false;
-    if (peer && (!peer->channel || peer_is_deaf(peer)))
+    if (peer && (!peer->channel || peer_is_unresponsive(peer)))
         return false;
     return (!sq->nak || sq->nak == NAK_MOVED) && wqe_at(sq, sq->head)->deferral != DEFER_TAPPED;
 }
@@ -65,9 +65,9 @@ void qp_linger(struct via_qp *qp, enum linger_goal until)
     }
     /* Its other queue pairs need not find that out again. */
     if (!qp_keeps_order(qp))
-        srd_note_deafness(qp);
+        srd_note_unresponsive(qp);
     else if (native_qp_of(qp)->peer)
-        peer_note_deafness(native_qp_of(qp)->peer);
+        peer_note_unresponsive(native_qp_of(qp)->peer);
 }
 
 void nic_linger(struct via_nic *nic, enum exit_step step)

@@ -5,7 +5,7 @@
  * The claims: one thread at a time is inside the lock; the handler is not running once it has been destroyed; and
  * unless it has been, when nothing can move any more it has taken every completion and seen every wake-up.
  *
- * All variants are flaws. */
+ * It leaves out via_runner_call(), timeouts, overruns and the network. All variants are flaws. */
 
 #define THREADS 2
 #define RUNNER 0

@@ -115,7 +115,7 @@ inline shm_activate()
     fi
 }
 
-#define has_news (load(PRODUCED) > position)
+#define has_packets (load(PRODUCED) > position)
 
 /* shm_poll(). A pass takes a bounded number of packets: here, one. */
 inline receive()
@@ -130,7 +130,7 @@ inline receive()
     :: else
     fi;
     if
-    :: is_active && has_news ->
+    :: is_active && has_packets ->
         d_step { assert(!with_bytes || load(CELL(position)) == position + 1); position++ };
         store_release(CONSUMED, position);
         if
@@ -165,32 +165,32 @@ inline sweep()
         exchange(INACTIVE, true, no_sweep_fence);
         is_active = false;
         if
-        :: !no_last_look && has_news -> shm_activate()
+        :: !no_last_look && has_packets -> shm_activate()
         :: else
         fi
     :: true
     fi
 }
 
-#define requests_lie (me == SENDER && load(CONSUMED) < position)
+#define has_unread_requests (me == SENDER && load(CONSUMED) < position)
 
 inline check_watched()
 {
     if
     :: d_step {
-            watched && !requests_lie && (me == SENDER || !load(STARVED));
+            watched && !has_unread_requests && (me == SENDER || !load(STARVED));
             watched = false;
             announced = false;
             woken = woken || (load(STARVED) && poll_mode != PROGRAM_POLLS && !no_pass_after_watch)
         }
-    :: watched && (me == SENDER -> requests_lie && !announced : load(STARVED)) ->
+    :: watched && (me == SENDER -> has_unread_requests && !announced : load(STARVED)) ->
         if
         :: me == RECEIVER -> store(STARVED, false); watched = false
         :: me == SENDER && !watch_skips_summary -> mark_in_summary()
         :: else
         fi;
         fenced(doorbell[peer] = true; announced = watched)
-    :: !watched || requests_lie || (me == RECEIVER && load(STARVED)) /* it is still patient, or has rung already */
+    :: !watched || has_unread_requests || (me == RECEIVER && load(STARVED)) /* it is still patient, or has rung already */
     fi
 }
 
@@ -247,7 +247,7 @@ inline progress_hand_over()
 
 /* An alarm that could only find again what it found before counts as silent. Otherwise a lost packet would not show
  * as a standstill. */
-#define watch_is_spent (watched && announced && requests_lie)
+#define watch_is_spent (watched && announced && has_unread_requests)
 #define alarm_rings (alarm && (poll_mode == PROGRAM_POLLS || !watch_is_spent))
 
 proctype nic(byte me)

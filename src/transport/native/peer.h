@@ -57,7 +57,7 @@ struct peer {
     bool has_sent_path;    /* the peer is sure to have got `sent_path` */
     bool has_unreliable;   /* a UC queue pair has waited for a turn */
     uint16_t *pauses;      /* by the index of its queue pair; NULL until it has asked for one */
-    uint64_t deaf_at;      /* 1 more than its packets received, as of peer_note_deafness() */
+    uint64_t unresponsive_at;      /* 1 more than its packets received, as of peer_note_unresponsive() */
     uint32_t references;
     uint32_t listed_as;    /* its place in the snapshot, from 1 */
     bool shares_capture;   /* it writes what it sends to the same file as we do */
@@ -109,12 +109,12 @@ static inline void peer_commit(struct peer *peer, enum link_lane lane, size_t le
 }
 
 /* A wait for the peer to take our requests has timed out. Nobody waits for it again until its next packet. */
-static inline void peer_note_deafness(struct peer *peer)
+static inline void peer_note_unresponsive(struct peer *peer)
 {
-    peer->deaf_at = peer->info.counters.packets_received + 1;
+    peer->unresponsive_at = peer->info.counters.packets_received + 1;
 }
 
-static inline bool peer_is_deaf(const struct peer *peer)
+static inline bool peer_is_unresponsive(const struct peer *peer)
 {
-    return peer->deaf_at == peer->info.counters.packets_received + 1;
+    return peer->unresponsive_at == peer->info.counters.packets_received + 1;
 }

@@ -86,8 +86,8 @@ void srd_move_flows(struct peer *from, struct peer *to);
 uint64_t srd_patience_ns(const struct peer *peer);
 /* Whether any request that was not refused has yet to leave; or, if `is_answer_needed`, to be answered. */
 bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed);
-/* Does peer_note_deafness() for each peer that its requests wait for. */
-void srd_note_deafness(const struct via_qp *qp);
+/* Does peer_note_unresponsive() for each peer that its requests wait for. */
+void srd_note_unresponsive(const struct via_qp *qp);
 /* That of the request at the send queue's head, or NULL if it has not been taken. */
 const struct srd_flow *srd_oldest_flow(const struct via_qp *qp);
 

@@ -103,19 +103,19 @@ bool srd_is_under_way(const struct via_qp *qp, bool is_answer_needed)
     const struct srd_flow *flow;
 
     LIST_FOREACH(flow, &srd_qp_of(native_qp_of(qp))->flows, qp_entry)
-        if (!flow->nak && !peer_is_deaf(flow->peer) &&
+        if (!flow->nak && !peer_is_unresponsive(flow->peer) &&
             (flow->waiting_count || flow->unfinished || (is_answer_needed && !TAILQ_EMPTY(&flow->sent))))
             return true;
     return false;
 }
 
-void srd_note_deafness(const struct via_qp *qp)
+void srd_note_unresponsive(const struct via_qp *qp)
 {
     const struct srd_flow *flow;
 
     LIST_FOREACH(flow, &srd_qp_of(native_qp_of(qp))->flows, qp_entry)
         if (flow->waiting_count || !TAILQ_EMPTY(&flow->sent))
-            peer_note_deafness(flow->peer);
+            peer_note_unresponsive(flow->peer);
 }
 
 const struct srd_flow *srd_oldest_flow(const struct via_qp *qp)
