@@ -6,7 +6,6 @@
 #include "commands.h"
 #include "environment.h"
 #include "settings.h"
-#include "text.h"
 #include "json/print.h"
 
 enum format { FORMAT_SHELL, FORMAT_PLAIN = 0x100, FORMAT_JSON }; /* the last two are also the options' keys */
@@ -46,15 +45,30 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 int env_command(int argc, char **argv)
 {
     static const struct argp_option options[] = {
-        {.name = "plain", .key = FORMAT_PLAIN, .doc = "Print NAME=VALUE lines, with no quoting"},
-        {.name = "json", .key = FORMAT_JSON, .doc = "Print a JSON object"},
+        {"plain", FORMAT_PLAIN,
+         .doc = "Print NAME=VALUE lines, with no quoting. A value with a line break is refused."},
+        {"json", FORMAT_JSON, .doc = "Print a JSON object. A value that is not UTF-8 is refused."},
         {0},
     };
     const struct argp parser = {
         .options = options,
         .parser = parse_option,
-        .doc = "Print the environment variables that equal 'viaduct run', for tools that start programs themselves.\v"
-               "In a shell: eval \"$(viaduct env)\"",
+        .doc =
+            "Print the environment variables that 'viaduct run' would set, for tools that start programs themselves.\v"
+            "The default output is for a shell: eval \"$(viaduct env)\". With no 'run' above it, a checked program "
+            "prints its reports, but keeps its own exit status.\n\n"
+            "It prints the options' variables, and those that make MPI, UCX and libfabric use the device, unless you "
+            "have chosen values for them.\n\n"
+            "It also adds to these:\n"
+            "  LD_PRELOAD       Viaduct's verbs library, and with --check the checker's.\n"
+            "  LD_LIBRARY_PATH  Their folder, only if its path has a space.\n"
+            "  ASAN_OPTIONS     Lets AddressSanitizer start behind a preloaded library.\n"
+            "  VALGRIND_OPTS    Keeps a thread that spins from starving the NIC's.\n\n"
+            "Exit status:\n"
+            "  0    The variables were printed.\n"
+            "  1    The output cannot be written.\n"
+            "  125  An option or a fault rule is wrong, a value cannot be shown, or\n"
+            "       Viaduct's library cannot be preloaded.",
         .children = program_settings(),
     };
     enum format format = FORMAT_SHELL;

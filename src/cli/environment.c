@@ -64,11 +64,11 @@ static char *find_library(const char *name)
 static void preload(const char *name)
 {
     char *path = find_library(name);
-    static const char *const hopeless[] = {":", "${", "$ORIGIN", "$LIB", "$PLATFORM"};
+    static const char *const special[] = {":", "${", "$ORIGIN", "$LIB", "$PLATFORM"};
     const char *obstacle = strchr(path, ' ') && strchr(path, ';') ? ";" : NULL;
-    for (size_t i = 0; i < sizeof hopeless / sizeof *hopeless; i++)
-        if (strstr(path, hopeless[i]))
-            obstacle = hopeless[i];
+    for (size_t i = 0; i < sizeof special / sizeof *special; i++)
+        if (strstr(path, special[i]))
+            obstacle = special[i];
     if (obstacle)
         errx(EXIT_OWN_FAILURE, "the dynamic loader cannot preload a path with '%s' in it; move %s", obstacle,
              printable(path));

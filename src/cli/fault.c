@@ -2,12 +2,13 @@
 #include <argp.h>
 #include <argz.h>
 #include <err.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "arguments.h"
 #include "commands.h"
-#include "settings.h"
 #include "text.h"
 #include "viaduct/fault.h"
 #include "viaduct/status.h"
@@ -102,8 +103,8 @@ static int inject(const struct injection *injection, const struct via_survey *su
 int fault_command(int argc, char **argv)
 {
     static const struct argp_option options[] = {
-        {"lift", LIFT, .doc = "End all faults"},
-        {"seed", SEED, "N", .doc = "The same seed gives the same faults; default 1"},
+        {"lift", LIFT, .doc = "End all faults."},
+        {"seed", SEED, "N", .doc = "A number of up to 64 bits. The same seed gives the same faults. Default: 1."},
         {0},
     };
     static const struct argp parser = {
@@ -111,8 +112,14 @@ int fault_command(int argc, char **argv)
         .parser = parse_option,
         .args_doc = "PID RULE...\nPID --lift",
         .doc = "Inject faults, such as port-down:device=0, into a program of yours that is running.\v"
-               "The rules replace those that it has, and are in force when this command ends. If the process has no "
-               "device open, they go to those of its descendants that have.",
+               "The rules replace those that the process has, count from 0, and are in force when this command ends. "
+               "Together they may take 248 bytes; faults.md in the manual has their grammar.\n\n"
+               "The process must be in your network namespace, and needs no --fault of its own, except for a 'call' "
+               "rule on posting, polling or arming. If it has no device open, as with mpirun, the rules go to those of "
+               "its descendants that have.\n\n"
+               "Exit status:\n"
+               "  0   The rules are in force.\n"
+               "  1   A rule is wrong, or the process is not found or does not answer.\n" EXIT_USAGE_HELP,
     };
     struct injection injection = {.seed = 1};
     if (argp_parse(&parser, argc, argv, 0, NULL, &injection))

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "info.h"
 #include "settings.h"
@@ -102,8 +103,13 @@ int info_command(int argc, char **argv)
     const struct argp parser = {
         .options = json_option,
         .parser = parse_json_option,
-        .doc = "Show this host's addresses, its key, the NIC's limits, and whether process_vm_readv and "
-               "process_vm_writev work.",
+        .doc = "Open a NIC, and show its addresses, its key and its limits.\v"
+               "Hosts have the same key if its fingerprints match. Processes can share memory if their host ids match. "
+               "Containers and Yama often refuse process_vm_readv and process_vm_writev; everything still works then, "
+               "but one-sided operations take the target's CPU.\n\n"
+               "Exit status:\n"
+               "  0   The NIC opened.\n"
+               "  1   It did not, as with a wrong key file or network option.\n" EXIT_USAGE_HELP,
         .children = nic_settings(),
     };
     bool json = false;

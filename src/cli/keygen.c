@@ -3,6 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "text.h"
 #include "viaduct.h"
@@ -22,7 +23,11 @@ int keygen_command(int argc, char **argv)
         .args_doc = "[FILE]",
         .doc = "Write a new key, for its owner alone to read. Hosts that have the same key can reach each other.\v"
                "The default FILE, which programs find by themselves, is $XDG_CONFIG_HOME/viaduct/key, or else "
-               "~/.config/viaduct/key. No file is ever overwritten.",
+               "~/.config/viaduct/key; its folder is made if need be. Name any other in --key-file or "
+               "VIADUCT_KEY_FILE. The file gets mode 600.\n\n"
+               "Exit status:\n"
+               "  0   The key was written.\n"
+               "  1   The file cannot be made, or exists: none is ever overwritten.\n" EXIT_USAGE_HELP,
     };
     char *path = NULL, written[VIA_KEY_FILE_MAX];
     argp_parse(&parser, argc, argv, 0, NULL, &path);

@@ -17,8 +17,8 @@ struct command {
 };
 
 static const struct command commands[] = {
-    {"run", run_command, "Run a verbs program on Viaduct"},
-    {"env", env_command, "Print the variables that equal 'run'"},
+    {"run", run_command, "Run an RDMA program on Viaduct"},
+    {"env", env_command, "Print the variables that 'run' sets"},
     {"info", info_command, "Show addresses and limits"},
     {"keygen", keygen_command, "Make a key, with which hosts reach each other"},
     {"ping", ping_command, "Check the path to another host"},
@@ -68,7 +68,8 @@ int main(int argc, char **argv)
         .options = help,
         .parser = parse_option,
         .args_doc = "COMMAND [ARGUMENT...]",
-        .doc = "An RDMA network card made of software.\v'viaduct COMMAND --help' describes a command.",
+        .doc = "An RDMA network card made of software.\v'viaduct COMMAND --help' describes a command: its options, "
+               "their environment variables, and its exit statuses.",
     };
 
     program_invocation_name = argv[0] = "viaduct";

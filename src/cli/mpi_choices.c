@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "reach.h"
+#include "program.h"
 #include "settings.h"
 
 #define BLANKS " \t"

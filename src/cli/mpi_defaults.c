@@ -36,7 +36,7 @@ static bool may_use_pml(const char *name)
         return has_item(list, name);
     if (list && *list == '^' && has_item(list + 1, name))
         return false;
-    /* Whoever names transports for another kind of pml means them to be used. Those of cm are the mtl's. */
+    /* A user who lists btl components wants the pml ob1, and one who lists mtl components wants cm. */
     list = choice_of(MCA "btl");
     return (!is_inclusive(list) || !strcmp(list, "self")) &&
            (!strcmp(name, "cm") || !is_inclusive(choice_of(MCA "mtl")));
@@ -48,7 +48,7 @@ static bool is_efa(void)
     return card && via_card_find(card) == VIA_CARD_EFA;
 }
 
-/* On an EFA its way is libfabric, unless the user has chosen another. */
+/* On an EFA, Open MPI goes through libfabric, unless the user has chosen another way. */
 static bool open_mpi_may_use_efa(void)
 {
     return is_efa() && may_use_pml("cm");
@@ -75,7 +75,7 @@ static bool ucx_may_use_rc(void)
 }
 
 /* None of them demands a component, so an MPI that lacks one still starts. Where a setting has several names, this
- * uses the one that yields to the others, so that a choice wins even from inside a script. */
+ * uses the one of lowest priority, so that the user's choice wins even inside a script that we cannot see into. */
 static const struct mpi_default {
     const char *variable, *value;
     bool (*applies)(void); /* always, if NULL */

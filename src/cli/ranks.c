@@ -1,7 +1,7 @@
 /* The launcher for jobs on one host.
  *
- * Each rank inherits a socket, on which it sends a 32-bit length and that many bytes. Once all have, each gets all the
- * bytes, in the order of ranks. If one hangs up instead, so do we, and those that wait fail to join.
+ * Each rank inherits a socket, on which it sends its contact: a 32-bit length and that many bytes. Once all have, each
+ * gets all the bytes, in the order of ranks. If one hangs up instead, so do we, and those that wait fail to join.
  * A length of 0, and then a 32-bit status, aborts the job. */
 #include "ranks.h"
 
@@ -25,7 +25,7 @@
 #include "program.h"
 #include "settings.h"
 
-enum { CARD_MAX = 1024, SIGNALLED = 128 };
+enum { CONTACT_MAX = 1024, SIGNALLED = 128 };
 
 struct rank {
     pid_t pid; /* 0 once it has ended */
@@ -34,14 +34,14 @@ struct rank {
     struct {
         uint32_t length;
         union {
-            uint8_t bytes[CARD_MAX];
+            uint8_t bytes[CONTACT_MAX];
             uint32_t abort_status;
         };
-    } card;
+    } message;
 };
 
 struct launch {
-    unsigned count, running, cards;
+    unsigned count, running, contacts;
     int status;
     unsigned failed_rank; /* whose status that is */
     bool kills_on_bad_exit;
@@ -138,28 +138,41 @@ static void abort_job(struct launch *launch, const struct rank *rank)
         return;
     kill_ranks(launch);
     launch->is_aborted = true;
-    launch->status = (int)rank->card.abort_status;
+    launch->status = (int)rank->message.abort_status;
     warnx("rank %td aborted the job with status %d", rank - launch->ranks, launch->status);
 }
 
-static void deal_cards(struct launch *launch)
+static void send_contacts(struct launch *launch)
 {
-    static uint8_t table[RANKS_MAX * CARD_MAX];
+    static uint8_t table[RANKS_MAX * CONTACT_MAX];
     size_t length = 0;
 
     for (struct rank *rank = launch->ranks; rank < launch->ranks + launch->count; rank++) {
-        memcpy(table + length, rank->card.bytes, rank->card.length);
-        length += rank->card.length;
+        memcpy(table + length, rank->message.bytes, rank->message.length);
+        length += rank->message.length;
         rank->received = 0;
     }
-    launch->cards = 0;
+    launch->contacts = 0;
     for (unsigned i = 0; i < launch->count; i++)
         (void)send(launch->ranks[i].socket, table, length, MSG_NOSIGNAL); /* the others will hear of its death */
 }
 
-static void take_card(struct launch *launch, struct rank *rank)
+/* As far as it is known yet. A read takes no more, since an abort may lie right behind a contact. */
+static size_t message_bytes(const struct rank *rank)
 {
-    ssize_t got = read(rank->socket, (uint8_t *)&rank->card + rank->received, sizeof rank->card - rank->received);
+    uint32_t length = rank->message.length;
+
+    if (rank->received < sizeof length)
+        return sizeof length;
+    return sizeof length + (length ? length : sizeof rank->message.abort_status);
+}
+
+static void read_message(struct launch *launch, struct rank *rank)
+{
+    size_t wanted = message_bytes(rank);
+    ssize_t got = wanted > sizeof rank->message
+                      ? -1
+                      : read(rank->socket, (uint8_t *)&rank->message + rank->received, wanted - rank->received);
 
     if (got <= 0) {
         close(rank->socket);
@@ -168,15 +181,14 @@ static void take_card(struct launch *launch, struct rank *rank)
         return;
     }
     rank->received += (size_t)got;
-    if (rank->received !=
-        sizeof rank->card.length + (rank->card.length ? rank->card.length : sizeof rank->card.abort_status))
+    if (rank->received != message_bytes(rank))
         return;
-    if (!rank->card.length)
+    if (!rank->message.length)
         abort_job(launch, rank);
     else if (launch->has_hung_up)
         rank->received = 0;
-    else if (++launch->cards == launch->count)
-        deal_cards(launch);
+    else if (++launch->contacts == launch->count)
+        send_contacts(launch);
 }
 
 static void note_end(struct launch *launch, unsigned number, int status)
@@ -188,7 +200,7 @@ static void note_end(struct launch *launch, unsigned number, int status)
         return;
     if (WIFSIGNALED(status) && !launch->interrupted && WTERMSIG(status) != SIGPIPE)
         warnx("rank %u was ended by signal %d (%s)", number, WTERMSIG(status), strsignal(WTERMSIG(status)));
-    /* Ranks give up when one dies, and may be gone before it is. */
+    /* A signal counts first: the others exit when one rank dies, and may be reaped before it. */
     if (WIFSIGNALED(status) ? launch->status < SIGNALLED : !launch->status) {
         launch->status = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
         launch->failed_rank = number;
@@ -227,7 +239,7 @@ static void serve(struct launch *launch, int signals)
         err(EXIT_OWN_FAILURE, "cannot wait for the ranks");
     for (unsigned i = 0; i < launch->count; i++)
         if (fds[i].revents && launch->ranks[i].socket >= 0)
-            take_card(launch, &launch->ranks[i]);
+            read_message(launch, &launch->ranks[i]);
     if (fds[launch->count].revents)
         take_signal(launch, signals);
 }
@@ -250,8 +262,6 @@ int run_ranks(unsigned count, bool kills_on_bad_exit, char **program)
     static struct launch launch;
     sigset_t set, before;
 
-    if (!count || count > RANKS_MAX)
-        errx(EXIT_OWN_FAILURE, "a job on one host has 1 to %d ranks, not %u", RANKS_MAX, count);
     sigemptyset(&set);
     for (size_t i = 0; i < sizeof taken / sizeof *taken; i++)
         sigaddset(&set, taken[i]);

@@ -1,13 +1,14 @@
-/* viaduct run: becomes the program, so its exit status and its signals are its own. Only if there is something to
- * say at the end does it stay behind, as a parent. */
+/* viaduct run: becomes the program, so its exit status and its signals are its own. It stays as the program's
+ * parent only to launch ranks, or to report at the end. */
 #include <err.h>
 #include <stdlib.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "environment.h"
+#include "preloadable.h"
 #include "program.h"
 #include "ranks.h"
-#include "reach.h"
 #include "settings.h"
 #include "supervise.h"
 #include "text.h"
@@ -56,10 +57,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 }
 
 /* Variables count as options do, unless a `run` around us has set them. */
-static bool has_last_word(const struct plan *plan)
+static bool needs_supervisor(const struct plan *plan)
 {
     const char *faults = getenv("VIADUCT_FAULTS");
-    if (plan->requires_traffic || setting_is_given("check") || setting_is_given("strict") || setting_is_given("fault"))
+    if (plan->requires_traffic || setting_is_given(SETTING_CHECK) || setting_is_given(SETTING_STRICT) ||
+        setting_is_given(SETTING_FAULT))
         return true;
     return !getenv("VIADUCT_TALLY") && (environment_is_checking() || (faults && *faults));
 }
@@ -67,27 +69,39 @@ static bool has_last_word(const struct plan *plan)
 int run_command(int argc, char **argv)
 {
     static const struct argp_option options[] = {
-        {.name = "ranks", .key = 'n', .arg = "N", .doc = "Run N copies of the program, as the ranks of a job"},
-        {.name = "kill-on-bad-exit",
-         .key = KILL_ON_BAD_EXIT,
-         .doc = "With -n, kill all ranks once one ends by a signal, or with a status other than 0"},
-        {.name = "require-traffic", .key = REQUIRE_TRAFFIC, .doc = "Fail if no RDMA request completes"},
-        {.name = "linger",
-         .key = LINGER,
-         .arg = "SECONDS",
-         .doc =
-             "With --check or --require-traffic, how long to wait for processes that outlive the program; default 5"},
+        {.doc = "Running:", .group = 1},
+        {"ranks", 'n', "N",
+         .doc = "Run 1 to 1022 copies of the program, as the ranks of a job. Each finds its rank in VIADUCT_RANK, and "
+                "N in VIADUCT_RANKS. Only rank 0 gets the standard input."},
+        {"kill-on-bad-exit", KILL_ON_BAD_EXIT,
+         .doc = "With -n, kill all ranks once one ends by a signal, or with a status other than 0."},
+        {"require-traffic", REQUIRE_TRAFFIC,
+         .doc = "Fail if no RDMA request completes, as when tests skip. It slows the program."},
+        {"linger", LINGER, "SECONDS",
+         .doc = "With --check or --require-traffic, how long to wait for processes that outlive the program: 0 to "
+                "86400. Default: 5."},
         {0},
     };
     const struct argp parser = {
         .options = options,
         .parser = parse_option,
         .args_doc = "PROGRAM [ARGUMENT...]",
-        .doc = "Run a verbs program, and its children, on the device viaduct0.\v"
-               "The exit status is the program's; 127 if it is not found, 126 if it cannot be run, "
-               "and 125 if this command fails. In place of 0, it is 66 if --check finds an error or --strict a "
-               "warning, and 67 if "
-               "--require-traffic sees none.",
+        .doc = "Run an RDMA program, and its children, on Viaduct's devices.\v"
+               "Everything after PROGRAM is the program's, so put a debugger or valgrind after 'run'. One 'run' inside "
+               "another keeps the outer one's settings. 'viaduct env' shows the variables that 'run' sets. A program "
+               "that is static, 32-bit, setuid or setgid, or has file capabilities, cannot see the devices.\n\n"
+               "Plain 'run' becomes the program. With --check, --strict, --fault, --require-traffic or -n it stays as "
+               "the program's parent, and passes signals on.\n\n"
+               "Exit status:\n"
+               "  66   The program exited with 0, but the checker found an error, or under\n"
+               "       --strict a warning.\n"
+               "  67   The program exited with 0, but --require-traffic saw no traffic.\n"
+               "  125  An option, a fault rule or the key is wrong, a file cannot be written,\n"
+               "       or Viaduct's library cannot be preloaded.\n"
+               "  126  The program cannot be run.\n"
+               "  127  The program is not found.\n\n"
+               "Any other status is the program's own. With -n, it is that of the first rank to fail, or the one that "
+               "a rank aborted the job with; a rank that a signal ends counts first, as 128 plus the signal's number.",
         .children = program_settings(),
     };
     struct plan plan = {.linger_seconds = LINGER_SECONDS};
@@ -96,11 +110,11 @@ int run_command(int argc, char **argv)
     char **program = plan.program;
     check_network_settings();
     environment_complete(program);
-    if (setting_is_given("capture") && via_capture_start(getenv("VIADUCT_CAPTURE")))
+    if (setting_is_given(SETTING_CAPTURE) && via_capture_start(getenv("VIADUCT_CAPTURE")))
         errx(EXIT_OWN_FAILURE, "%s", printable(via_last_error()));
     if (!environment_is_quiet())
-        warn_if_out_of_reach(program[0]);
-    if (has_last_word(&plan))
+        warn_unless_preloadable(program[0]);
+    if (needs_supervisor(&plan))
         supervise(plan.requires_traffic, plan.linger_seconds);
     if (plan.ranks)
         return run_ranks(plan.ranks, plan.kills_on_bad_exit, program);

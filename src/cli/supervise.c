@@ -11,11 +11,12 @@
 #include "environment.h"
 #include "orphans.h"
 #include "settings.h"
+#include "tally.h"
 
-enum { LOOK_NS = 50000000 }; /* a change in the tally sends no signal */
+enum { POLL_NS = 50000000 }; /* a change in the tally sends no signal */
 
 /* Has the signal do to us what it does by default. Returns once we are continued, if it only stops us. */
-static void undergo(int number)
+static void take_default_action(int number)
 {
     sigset_t one;
 
@@ -27,8 +28,9 @@ static void undergo(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-/* The terminal signals our whole group, but tells only a session's leader of a hang-up. */
-static bool has_missed(pid_t child, const siginfo_t *info)
+/* Whether the child has not had this signal too. The terminal signals our whole group, but tells only a session's
+ * leader of a hang-up. */
+static bool needs_forwarding(pid_t child, const siginfo_t *info)
 {
     if (info->si_code == SI_KERNEL)
         return info->si_signo == SIGALRM || (info->si_signo == SIGHUP && getsid(0) == getpid());
@@ -53,7 +55,7 @@ static int await_end(pid_t child, const sigset_t *all)
         siginfo_t info;
         int status;
 
-        if (sigwaitinfo(all, &info) > 0 && has_missed(child, &info))
+        if (sigwaitinfo(all, &info) > 0 && needs_forwarding(child, &info))
             kill(child, info.si_signo);
         if (!reap(child, &status))
             continue;
@@ -61,21 +63,21 @@ static int await_end(pid_t child, const sigset_t *all)
             return status;
         /* For the shell to see. Whoever sent SIGSTOP will continue the child alone. */
         if (WSTOPSIG(status) != SIGSTOP)
-            undergo(WSTOPSIG(status));
+            take_default_action(WSTOPSIG(status));
     }
 }
 
 /* A server that was started in the background often ends a moment after its client. It may also be meant to stay. */
 static void await_orphans(unsigned seconds)
 {
-    static const int heeded[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    static const int signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
     uint64_t deadline_ns = clock_ns() + seconds_to_ns(seconds);
     pid_t orphans[ORPHANS_MAX];
     sigset_t set;
 
     sigemptyset(&set);
-    for (size_t i = 0; i < sizeof heeded / sizeof *heeded; i++)
-        sigaddset(&set, heeded[i]);
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
+        sigaddset(&set, signals[i]);
     for (int number = 0; reap(0, &(int){0}), tally_is_undecided() && list_orphans(orphans);) {
         if ((number > 0 && number != SIGCHLD) || clock_ns() >= deadline_ns) {
             if (!environment_is_quiet())
@@ -83,7 +85,7 @@ static void await_orphans(unsigned seconds)
                       *orphans);
             return;
         }
-        number = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = LOOK_NS});
+        number = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = POLL_NS});
     }
 }
 
@@ -122,7 +124,7 @@ void supervise(bool requires_traffic, unsigned linger_seconds)
     int verdict = tally_close(status);
     if (WIFSIGNALED(status)) {
         prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
-        undergo(WTERMSIG(status));
+        take_default_action(WTERMSIG(status));
         _exit(128 + WTERMSIG(status)); /* a container's first process is immune to its own signals */
     }
     _exit(WEXITSTATUS(status) ? WEXITSTATUS(status) : verdict);

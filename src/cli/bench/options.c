@@ -1,3 +1,4 @@
+#include "arguments.h"
 #include "bench.h"
 #include "settings.h"
 #include "text.h"
@@ -16,21 +17,30 @@ enum { DEFAULT_PORT = 18520, DEFAULT_BATCH = 64, DEFAULT_DEPTH = 1024, SECONDS_L
 enum { KEY_MEMORY = 256, KEY_JSON };
 
 static const struct argp_option descriptions[] = {
-    {NULL, 0, NULL, 0, "What to measure:", 1},
-    {"ops", 'o', "LIST", 0, "Any of send, write, read, fetch-add and compare-swap (default: all)", 0},
-    {"sizes", 's', "LIST", 0,
-     "Sizes such as 8, 4k or 64KiB, and ranges such as 8-1M, which double (default: 8,64,512,4k,64k,1M,16M)", 0},
-    {"measure", 'm', "LIST", 0, "latency or throughput (default: both)", 0},
-    {"seconds", 't', "SECONDS", 0, "Time for each measurement (default: 0.3)", 0},
-    {"batch", 'b', "COUNT", 0, "Requests in each post, for throughput; 1 posts them one at a time (default: 64)", 0},
-    {"depth", 'd', "COUNT", 0, "Requests outstanding, for throughput (default: 1024)", 0},
-    {"memory", KEY_MEMORY, "KIND", 0, "Buffers come from malloc (the default) or via_alloc", 0},
-    {NULL, 0, NULL, 0, "Where to run:", 2},
-    {"listen", 'l', NULL, 0, "Be the other end for one `viaduct bench HOST`, which chooses what to measure", 0},
-    {"port", 'p', "PORT", 0, "For --listen, where 0 picks a free one, and for HOST (default: 18520)", 0},
-    {"cpus", 'c', "A,B", 0, "Pin the measuring end to CPU A and the other to B; an end alone takes just one", 0},
-    {NULL, 0, NULL, 0, "Output:", 3},
-    {"json", KEY_JSON, NULL, 0, "Print JSON instead of a table", 0},
+    {.doc = "What to measure:", .group = 1},
+    {"ops", 'o', "LIST", .doc = "Any of send, write, read, fetch-add and compare-swap. Default: all."},
+    {"sizes", 's', "LIST",
+     .doc = "Sizes such as 8, 4k, 64KiB or 1.5M (powers of 1024), and ranges such as 8-1M, which double; from 1 byte "
+            "to 2 GiB. Atomics always have 8 bytes. Default: 8,64,512,4k,64k,1M,16M."},
+    {"measure", 'm', "LIST", .doc = "latency or throughput. Default: both."},
+    {"seconds", 't', "SECONDS",
+     .doc = "The time for each measurement, up to 86400, after a warm-up of a tenth as long. Default: 0.3."},
+    {"batch", 'b', "COUNT", .doc = "For throughput, the requests in each post: from 1 to the depth. Default: 64."},
+    {"depth", 'd', "COUNT",
+     .doc = "For throughput, the requests outstanding: 1 to 4096. It is lowered to what fits in 64 MiB, or to 2. "
+            "Default: 1024."},
+    {"memory", KEY_MEMORY, "KIND",
+     .doc = "Where buffers come from: malloc (page-aligned) or via_alloc. Default: malloc."},
+    {.doc = "Where to run:", .group = 2},
+    {"listen", 'l',
+     .doc = "Be the other end for one 'viaduct bench HOST', which chooses what to measure, and then exit."},
+    {"port", 'p', "PORT",
+     .doc = "The listener's UDP port, up to 65535. With --listen, 0 picks a free one. Default: 18520."},
+    {"cpus", 'c', "A,B",
+     .doc = "Pin the measuring end to CPU A and the other to B. An end that runs alone takes just one. Default: not "
+            "pinned."},
+    {.doc = "Output:", .group = 3},
+    {"json", KEY_JSON, .doc = "Print one JSON object instead of a table."},
     {0},
 };
 
@@ -49,7 +59,7 @@ static unsigned parse_name(struct argp_state *state, const char *what, const cha
     for (unsigned i = 0; i < count; i++)
         if (is_name(text, names[i]))
             return i;
-    argp_error(state, "unknown %s '%s'", what, text);
+    argp_error(state, "unknown %s '%s'", what, printable(text));
     return 0;
 }
 
@@ -70,7 +80,7 @@ static void parse_sizes(struct argp_state *state, char *list, struct options *op
     for (const char *item; (item = strtok_r(list, ",", &list));) {
         const char *problem = sizes_append(options, item);
         if (problem)
-            argp_error(state, "bad size '%s': %s", item, problem);
+            argp_error(state, "bad size '%s': %s", printable(item), problem);
     }
     if (options->size_count == before)
         argp_error(state, "no size given");
@@ -88,7 +98,7 @@ static double parse_seconds(struct argp_state *state, const char *text)
     char *end;
     double seconds = strtod(text, &end);
     if ((*end && strcmp(end, "s") != 0) || !(seconds > 0 && seconds <= SECONDS_LIMIT))
-        argp_error(state, "--seconds takes a number above 0 and up to %d, not '%s'", SECONDS_LIMIT, text);
+        argp_error(state, "--seconds takes a number above 0 and up to %d, not '%s'", SECONDS_LIMIT, printable(text));
     return seconds;
 }
 
@@ -180,7 +190,11 @@ void options_parse(int argc, char **argv, struct options *options)
         .parser = parse_option,
         .args_doc = "[HOST]",
         .doc = "Measure latency, message rate and bandwidth, and verify the bytes that arrive.\v"
-               "With neither HOST nor --listen, both ends run on this host.",
+               "With neither HOST nor --listen, both ends run on this host. Latency is half a round trip for send and "
+               "write, and a whole one for the rest. GB/s is 10^9 bytes a second.\n\n"
+               "Exit status:\n"
+               "  0   Every measurement ran, and every byte was right.\n"
+               "  1   A byte was wrong, the other end was lost, or the NIC cannot open.\n" EXIT_USAGE_HELP,
         .children = nic_settings(),
     };
     *options = (struct options){.seconds = 0.3, .cpus = {NO_CPU, NO_CPU}, .port = DEFAULT_PORT};

@@ -1,5 +1,6 @@
 #include "bench.h"
 #include "clock.h"
+#include "text.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -24,7 +25,7 @@ void fail(const char *format, ...)
     va_end(arguments);
     report_erase_progress();
     fflush(stdout);
-    fprintf(stderr, "viaduct bench: %s\n", message);
+    fprintf(stderr, "viaduct bench: %s\n", printable(message));
     _exit(EXIT_FAILURE); /* the NIC's thread still runs */
 }
 

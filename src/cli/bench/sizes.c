@@ -1,6 +1,6 @@
 /* Message sizes, as people write them. */
+#include "arguments.h"
 #include "bench.h"
-#include "text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

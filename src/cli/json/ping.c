@@ -2,21 +2,21 @@
 #include "ping/ping.h"
 #include "json.h"
 
-static json_t *way_as_json(struct way way)
+static json_t *loss_as_json(struct loss loss)
 {
-    return json_pack("{sI sI}", "sent", (json_int_t)way.sent, "lost", (json_int_t)way.lost);
+    return json_pack("{sI sI}", "sent", (json_int_t)loss.sent, "lost", (json_int_t)loss.lost);
 }
 
-void findings_print_json(const struct findings *findings)
+void ping_print_json(const struct ping_result *result)
 {
-    const struct via_peer_info *peer = &findings->peer;
+    const struct via_peer_info *peer = &result->peer;
     char text[VIA_ADDRESS_TEXT_MAX];
     json_t *object = json_pack("{ss ss si s{sf sf sf}}", "address", via_address_format(&peer->address, text), "link",
-                               peer->link, "round_trips", (int)findings->round_trips, "round_trip_us", "least",
-                               findings->least_us, "median", findings->median_us, "most", findings->most_us);
+                               peer->link, "round_trips", (int)result->round_trips, "round_trip_us", "least",
+                               result->least_us, "median", result->median_us, "most", result->most_us);
     if (is_network(peer))
         json_object_update_new(object, json_pack("{sb si so so}", "encrypted", !peer->path.unprotected, "mtu",
-                                                 (int)mtu_of(peer), "out", way_as_json(findings->outward), "back",
-                                                 way_as_json(findings->inward)));
+                                                 (int)mtu_of(peer), "out", loss_as_json(result->outward), "back",
+                                                 loss_as_json(result->inward)));
     print_json(object);
 }

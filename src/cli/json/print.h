@@ -3,7 +3,7 @@
 
 #include "viaduct/status.h"
 
-struct findings;
+struct ping_result;
 struct point;
 struct report;
 struct session;
@@ -11,7 +11,7 @@ struct variable;
 
 void environment_print_json(const struct variable *variables);
 void info_print_json(const struct via_nic_info *info, const struct via_device_info *device, int process_vm_error);
-void findings_print_json(const struct findings *findings);
+void ping_print_json(const struct ping_result *result);
 void survey_print_json(const struct via_survey *survey);
 
 void report_begin_json(struct report *report, const struct session *session, const struct via_peer_info *peer);

@@ -25,7 +25,7 @@ void survey_print_json(const struct via_survey *survey)
     errx(EXIT_FAILURE, REFUSAL);
 }
 
-void findings_print_json(const struct findings *findings)
+void ping_print_json(const struct ping_result *result)
 {
     errx(EXIT_FAILURE, REFUSAL);
 }

@@ -1,6 +1,7 @@
 /* Calls a listener, and measures the path to it. */
 #include <err.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "clock.h"
@@ -40,11 +41,11 @@ static void dial(struct end *end, uint16_t port)
         give_up(via_last_error());
 }
 
-/* Returns how long it took. Leaves the listener's tally in the inbox. */
+/* Returns how long it took. Leaves the listener's counts in the inbox. */
 static uint64_t round_trip(struct end *end)
 {
     uint64_t start_ns = clock_ns();
-    const char *reason = end_send(end, (struct tally){0});
+    const char *reason = end_send(end, (struct datagram_counts){0});
     if (!reason)
         reason = end_receive(end, VIA_FOREVER);
     uint64_t took_ns = clock_ns() - start_ns;
@@ -69,9 +70,9 @@ static void await_mtu(struct end *end)
     }
 }
 
-static struct way way_of(uint64_t sent, uint64_t arrived)
+static struct loss loss_of(uint64_t sent, uint64_t arrived)
 {
-    return (struct way){.sent = sent, .lost = sent > arrived ? sent - arrived : 0};
+    return (struct loss){.sent = sent, .lost = sent > arrived ? sent - arrived : 0};
 }
 
 static int compare(const void *a, const void *b)
@@ -81,11 +82,11 @@ static int compare(const void *a, const void *b)
 
 /* The two NICs' counters are read at different moments. So in each direction, arrivals are counted over a span that
  * encloses the span in which departures are: a loss at the very edge may be missed, but none is made up. */
-static void measure(struct end *end, uint64_t *times_ns, uint32_t count, uint64_t end_ns, struct findings *findings)
+static void measure(struct end *end, uint64_t *times_ns, uint32_t count, uint64_t end_ns, struct ping_result *result)
 {
-    const struct tally theirs_before = end->inbox;
+    const struct datagram_counts theirs_before = end->inbox;
     const struct via_path_info ours_first = end_peer(end).path;
-    struct tally theirs_first = {0};
+    struct datagram_counts theirs_first = {0};
     struct via_path_info ours_last;
     uint32_t done = 0;
     do {
@@ -95,19 +96,19 @@ static void measure(struct end *end, uint64_t *times_ns, uint32_t count, uint64_
             theirs_first = end->inbox;
     } while (++done < count && clock_ns() < end_ns);
 
-    findings->round_trips = done;
-    findings->peer = end_peer(end);
+    result->round_trips = done;
+    result->peer = end_peer(end);
     /* The last message each way arrived, and is outside the span of departures. */
-    findings->outward =
-        way_of(ours_last.datagrams_sent - ours_first.datagrams_sent + 1, end->inbox.received - theirs_before.received);
-    findings->inward = way_of(end->inbox.sent - theirs_first.sent + 1,
-                              findings->peer.path.datagrams_received - ours_first.datagrams_received);
+    result->outward =
+        loss_of(ours_last.datagrams_sent - ours_first.datagrams_sent + 1, end->inbox.received - theirs_before.received);
+    result->inward = loss_of(end->inbox.sent - theirs_first.sent + 1,
+                             result->peer.path.datagrams_received - ours_first.datagrams_received);
 }
 
-struct findings ping_call(const char *host, uint16_t port, uint32_t count)
+struct ping_result ping_call(const char *host, uint16_t port, uint32_t count)
 {
     struct end end;
-    struct findings findings;
+    struct ping_result result;
     uint64_t *times_ns = calloc(count ? count : DEFAULT_COUNT, sizeof *times_ns);
     if (!times_ns)
         err(EXIT_FAILURE, "cannot keep %u round trips", count);
@@ -116,14 +117,14 @@ struct findings ping_call(const char *host, uint16_t port, uint32_t count)
     end_open(&end);
     dial(&end, port);
     await_mtu(&end);
-    measure(&end, times_ns, count ? count : DEFAULT_COUNT, count ? UINT64_MAX : clock_ns() + DEFAULT_NS, &findings);
+    measure(&end, times_ns, count ? count : DEFAULT_COUNT, count ? UINT64_MAX : clock_ns() + DEFAULT_NS, &result);
     via_nic_close(end.nic);
 
-    qsort(times_ns, findings.round_trips, sizeof *times_ns, compare);
-    size_t middle = findings.round_trips / 2;
-    findings.least_us = (double)times_ns[0] / 1000;
-    findings.median_us = (double)times_ns[middle] / 1000;
-    findings.most_us = (double)times_ns[findings.round_trips - 1] / 1000;
+    qsort(times_ns, result.round_trips, sizeof *times_ns, compare);
+    size_t middle = result.round_trips / 2;
+    result.least_us = (double)times_ns[0] / 1000;
+    result.median_us = (double)times_ns[middle] / 1000;
+    result.most_us = (double)times_ns[result.round_trips - 1] / 1000;
     free(times_ns);
-    return findings;
+    return result;
 }

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "ping.h"
 #include "settings.h"
-#include "text.h"
 #include "json/print.h"
 
 enum { KEY_LISTEN = 0x100, KEY_PORT, KEY_COUNT, KEY_JSON };
@@ -40,15 +40,15 @@ bool is_network(const struct via_peer_info *peer)
     return !is_over(peer, "shm");
 }
 
-static void print_loss(const char *label, struct way way)
+static void print_loss(const char *label, struct loss loss)
 {
-    printf("%-12s%.1f%% (%" PRIu64 " of %" PRIu64 " datagrams)\n", label, 100.0 * (double)way.lost / (double)way.sent,
-           way.lost, way.sent);
+    printf("%-12s%.1f%% (%" PRIu64 " of %" PRIu64 " datagrams)\n", label, 100.0 * (double)loss.lost / (double)loss.sent,
+           loss.lost, loss.sent);
 }
 
-static void print_text(const struct findings *findings)
+static void print_text(const struct ping_result *result)
 {
-    const struct via_peer_info *peer = &findings->peer;
+    const struct via_peer_info *peer = &result->peer;
     char text[VIA_ADDRESS_TEXT_MAX];
     printf("Peer        %s, over %s%s\n", via_address_format(&peer->address, text),
            !is_network(peer)         ? "shared memory"
@@ -58,13 +58,13 @@ static void print_text(const struct findings *findings)
            !is_network(peer)        ? ""
            : peer->path.unprotected ? ", unprotected"
                                     : ", encrypted");
-    printf("Round trip  %.1f us (median of %u; least %.1f, most %.1f)\n", findings->median_us, findings->round_trips,
-           findings->least_us, findings->most_us);
+    printf("Round trip  %.1f us (median of %u; least %.1f, most %.1f)\n", result->median_us, result->round_trips,
+           result->least_us, result->most_us);
     if (!is_network(peer))
         return;
     printf("MTU         %u\n", mtu_of(peer));
-    print_loss("Loss out", findings->outward);
-    print_loss("Loss back", findings->inward);
+    print_loss("Loss out", result->outward);
+    print_loss("Loss back", result->inward);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -92,17 +92,24 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 int ping_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
-        {.name = "listen", .key = KEY_LISTEN, .doc = "Answer pings, until interrupted"},
-        {.name = "port", .key = KEY_PORT, .arg = "PORT", .doc = "The listener's UDP port; default 24000"},
-        {.name = "count", .key = KEY_COUNT, .arg = "N", .doc = "Round trips to time; default 1000, or 2 s of them"},
-        {.name = "json", .key = KEY_JSON, .doc = "Print a JSON object"},
+        {"listen", KEY_LISTEN, .doc = "Answer one caller at a time, until interrupted."},
+        {"port", KEY_PORT, "PORT", .doc = "The listener's UDP port: 1 to 65535. Default: 24000."},
+        {"count", KEY_COUNT, "N",
+         .doc = "How many round trips the caller times: 1 to 10000000. Default: 1000, or as many as fit in 2 seconds."},
+        {"json", KEY_JSON, .doc = "Have the caller print a JSON object."},
         {0},
     };
     const struct argp parser = {
         .options = known,
         .parser = parse_option,
         .args_doc = "HOST\n--listen",
-        .doc = "Check the path to a host that runs 'viaduct ping --listen', and print its round trip, MTU and loss.",
+        .doc = "Check the path to a host that runs 'viaduct ping --listen', and print its round trip, MTU and loss.\v"
+               "The caller connects as any program would, so both hosts need the same key. A round trip is from "
+               "program to program, with any resending. The MTU is the largest IP packet that is known to pass "
+               "outwards, or over a fabric the largest datagram.\n\n"
+               "Exit status:\n"
+               "  0   The host answered.\n"
+               "  1   It did not, or the NIC cannot open; the message says why.\n" EXIT_USAGE_HELP,
         .children = nic_settings(),
     };
     struct options options = {.port = DEFAULT_PORT};
@@ -110,10 +117,10 @@ int ping_command(int argc, char **argv)
     if (options.listen)
         ping_listen(options.port);
 
-    struct findings findings = ping_call(options.host, options.port, options.count);
+    struct ping_result result = ping_call(options.host, options.port, options.count);
     if (options.json)
-        findings_print_json(&findings);
+        ping_print_json(&result);
     else
-        print_text(&findings);
+        print_text(&result);
     return EXIT_SUCCESS;
 }

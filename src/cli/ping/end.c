@@ -41,9 +41,9 @@ void end_expect(struct end *end)
     must(via_qp_receive(end->qp, &(struct via_receive){.pieces = &piece, .piece_count = 1}, 1));
 }
 
-const char *end_send(struct end *end, struct tally tally)
+const char *end_send(struct end *end, struct datagram_counts counts)
 {
-    const struct via_piece piece = {.address = &tally, .length = sizeof tally};
+    const struct via_piece piece = {.address = &counts, .length = sizeof counts};
     const struct via_request request = {.op = VIA_OP_SEND, .flags = VIA_INLINE, .pieces = &piece, .piece_count = 1};
     return via_qp_post(end->qp, &request, 1) < 0 ? via_last_error() : NULL;
 }

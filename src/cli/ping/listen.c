@@ -1,9 +1,9 @@
 /* Answers callers, one at a time, until the process is ended. */
 #include <err.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "ping.h"
-#include "text.h"
 
 enum { CALLER_SILENCE_MS = 10000 }; /* then the next one gets its turn */
 
@@ -17,7 +17,7 @@ static void echo(struct end *end)
     while (!end_receive(end, CALLER_SILENCE_MS)) {
         end_expect(end);
         peer = end_peer(end);
-        if (end_send(end, (struct tally){peer.path.datagrams_sent, peer.path.datagrams_received}))
+        if (end_send(end, (struct datagram_counts){peer.path.datagrams_sent, peer.path.datagrams_received}))
             break;
     }
 }

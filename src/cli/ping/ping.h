@@ -8,7 +8,7 @@
 #define PING_GREETING "viaduct ping 1"
 
 /* The message: how many datagrams the listener's NIC has sent to the caller's, and received from it. Little-endian. */
-struct tally {
+struct datagram_counts {
     uint64_t sent, received;
 };
 
@@ -17,20 +17,20 @@ struct end {
     struct via_domain *domain;
     struct via_cq *cq;
     struct via_qp *qp;
-    struct tally inbox;
+    struct datagram_counts inbox;
     uint32_t inbox_key;
 };
 
 /* Datagrams in one direction. */
-struct way {
+struct loss {
     uint64_t sent, lost;
 };
 
-struct findings {
+struct ping_result {
     struct via_peer_info peer;
     uint32_t round_trips;
     double least_us, median_us, most_us;
-    struct way outward, inward;
+    struct loss outward, inward;
 };
 
 /* end.c. Setting up exits on failure. */
@@ -41,14 +41,14 @@ void end_open(struct end *end);
 void end_create_qp(struct end *end);
 void end_expect(struct end *end);
 /* Both return NULL, or why the connection is over. */
-const char *end_send(struct end *end, struct tally tally);
+const char *end_send(struct end *end, struct datagram_counts counts);
 const char *end_receive(struct end *end, int timeout_ms);
 /* The peer of the queue pair. */
 struct via_peer_info end_peer(struct end *end);
 
 /* Each exits on failure. A `count` of 0 stands for as many as are quickly done. */
 _Noreturn void ping_listen(uint16_t port);
-struct findings ping_call(const char *host, uint16_t port, uint32_t count);
+struct ping_result ping_call(const char *host, uint16_t port, uint32_t count);
 
 /* command.c */
 bool is_network(const struct via_peer_info *peer);

@@ -6,12 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "stat.h"
 #include "text.h"
 #include "json/print.h"
 
-enum { LOOKS = 5, LOOK_US = 300000 };
+enum { TRIES = 5, INTERVAL_US = 300000 };
 
 struct via_survey *take_survey(const struct via_survey *earlier)
 {
@@ -36,10 +37,10 @@ static bool lags(const struct via_survey *survey, const struct via_survey *first
 static struct via_survey *take_fresh_survey(void)
 {
     struct via_survey *first = take_survey(NULL), *survey = first;
-    for (int looks = 0; looks < LOOKS && lags(survey, first); looks++) {
+    for (int tries = 0; tries < TRIES && lags(survey, first); tries++) {
         if (survey != first)
             via_survey_free(survey);
-        usleep(LOOK_US);
+        usleep(INTERVAL_US);
         survey = take_survey(first);
     }
     if (survey != first)
@@ -74,7 +75,34 @@ int stat_command(int argc, char **argv)
     const struct argp parser = {
         .options = json_option,
         .parser = parse_json_option,
-        .doc = "Describe your running NICs, their peers and their queue pairs, and say what a stuck one waits for.",
+        .doc = "Describe your running NICs, with their peers, completion queues and queue pairs, and say what a stuck "
+               "one waits for.\v"
+               "The programs need no option, and may be hung or stopped. Only your own processes are shown. If a NIC "
+               "is at work, this watches it for up to 1.5 seconds to get the rates. k, M and G are powers of 1000; "
+               "--json has exact counters.\n\n"
+               "Columns:\n"
+               "  NIC          The NIC's slot: the top 10 bits of its queue pairs' numbers.\n"
+               "  STATE        Of a NIC: active, idle, stopped (by a signal or a debugger),\n"
+               "               or hung (nothing has done its work for 2.5 seconds).\n"
+               "  STUCK        Queue pairs that wait for something, and make no progress.\n"
+               "  REQ/s        Its own requests that completed. BYTES/s has their bytes.\n"
+               "  SERVED/s     Requests of its peers that it executed.\n"
+               "  OUT/s, IN/s  Bytes of packets to and from a peer.\n"
+               "  DIRECT/s     Bytes that it wrote or read straight in the peer's memory.\n"
+               "  RESENDS      Datagrams that were sent again. RTT is their round trip.\n"
+               "  CQ           A completion queue's number, in the order of creation.\n"
+               "  COMPLETIONS  Those that wait to be polled, and the queue's depth.\n"
+               "  ARMED        yes, no or solicited; - without a completion channel.\n"
+               "  EVENTS       Completion events that wait to be taken.\n"
+               "  SENDS        Unfinished requests, and the send queue's depth.\n"
+               "  UNPOLLED     Finished requests that fill the send queue until a poll.\n"
+               "  RECEIVES     Posted receives, and the depth; the shared queue's, if any.\n"
+               "  RETRIES      Requests that the peer refused for now.\n"
+               "  DROPS        Unreliable messages that were lost.\n"
+               "  ERRORS       Completions that failed, not counting flushes.\n\n"
+               "Exit status:\n"
+               "  0   The NICs were listed, even if there is none.\n"
+               "  1   /proc cannot be read, or the output cannot be written.\n" EXIT_USAGE_HELP,
     };
     bool json = false;
     argp_parse(&parser, argc, argv, 0, NULL, &json);

@@ -38,7 +38,7 @@ static void narrow(size_t widths[COLUMNS_MAX], const struct column *columns, siz
         int dropped = 0;
         for (int i = 0; columns[i].title; i++) {
             total += widths[i] ? widths[i] + GAP : 0;
-            if (widths[i] && columns[i].luxury >= columns[dropped].luxury)
+            if (widths[i] && columns[i].drop_rank >= columns[dropped].drop_rank)
                 dropped = i;
         }
         if (total - GAP <= width || !dropped)

@@ -27,7 +27,7 @@ struct cells {
 
 struct column {
     const char *title;
-    int luxury; /* a narrow screen drops the highest first */
+    int drop_rank; /* a narrow screen drops the highest first */
     bool is_text;
 };
 

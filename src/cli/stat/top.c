@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "clock.h"
 #include "commands.h"
 #include "stat.h"
@@ -128,7 +129,15 @@ static bool has_hung_up(void)
 int top_command(int argc, char **argv)
 {
     const struct argp parser = {
-        .doc = "Watch your running NICs, their peers and their queue pairs. What is stuck or busiest comes first."};
+        .doc =
+            "Watch your running NICs, their peers and their queue pairs. What is stuck or busiest comes first.\v"
+            "The tables are those that 'viaduct stat --help' describes, drawn again each second. A narrow window drops "
+            "columns. Completion queues show only while one has overrun, or holds a completion that nobody polls.\n\n"
+            "The arrows, Page Up, Page Down, Home and End scroll the queue pairs, and q quits.\n\n"
+            "Exit status:\n"
+            "  0   You quit, or the terminal closed.\n"
+            "  1   There is no terminal, or /proc cannot be read.\n" EXIT_USAGE_HELP,
+    };
     struct screen screen = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, NULL);

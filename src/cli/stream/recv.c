@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "commands.h"
 #include "stream.h"
 
@@ -114,16 +115,23 @@ static void receive_all(struct receiving *receiving)
 int recv_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
-        {"delay", KEY_DELAY, "MS", 0, "Hold frames back for about this long, and write them at an even pace", 0},
-        {"memory", KEY_MEMORY, "BYTES", 0, "Keep at most this much of frames; default 512M", 0},
+        {"delay", KEY_DELAY, "MS",
+         .doc = "Smooth jitter: hold frames back for about this long, and write them at the pace at which they were "
+                "sent. A time such as 40, 500us or 2s, up to 10s. Default: 0."},
+        {"memory", KEY_MEMORY, "BYTES",
+         .doc = "Keep at most this much of frames, such as 64M (a power of 1024), up to 2G. Default: 512M."},
         {0},
     };
     const struct argp parser = {
         .options = known,
         .parser = parse_option,
         .args_doc = "[ADDRESS:]PORT",
-        .doc = "Write what 'viaduct send' sends to the standard output. Port 0 picks a free one, and prints it."
-               "\vThe status is 0 only if every byte was written out.",
+        .doc = "Write what 'viaduct send' sends to the standard output.\v"
+               "With no ADDRESS, it listens on all of the host's. Write an IPv6 address as [::1]:9000. Port 0 picks a "
+               "free one, and prints it. If a sender that had --fps goes away, this waits for another.\n\n"
+               "Exit status:\n"
+               "  0   Every byte of the sender's input was written out.\n"
+               "  1   Some were not, or the NIC cannot open.\n" EXIT_USAGE_HELP,
         .children = status_settings(),
     };
     struct receiving receiving = {0};
@@ -133,7 +141,7 @@ int recv_command(int argc, char **argv)
     /* Fail with a reason instead. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* only a wish */
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* a smaller pipe is only slower */
     if (via_receiver_open(&receiving.options, &receiving.receiver))
         status_fail("%s", via_last_error());
     if (!receiving.options.port)

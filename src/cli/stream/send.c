@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "arguments.h"
 #include "clock.h"
 #include "commands.h"
 #include "stream.h"
-#include "text.h"
 
 enum { KEY_FRAME_SIZE = 0x100, KEY_FPS, KEY_DEADLINE };
 enum {
@@ -197,9 +197,16 @@ static void make_buffers(struct sending *sending)
 int send_command(int argc, char **argv)
 {
     static const struct argp_option known[] = {
-        {"frame-size", KEY_FRAME_SIZE, "BYTES", 0, "Cut the input into frames of this size; the last may be short", 0},
-        {"fps", KEY_FPS, "RATE", 0, "Send this many frames a second, and carry on if the receiver restarts", 0},
-        {"deadline", KEY_DEADLINE, "MS", 0, "Count a frame as late after this long; default: one frame's time", 0},
+        {"frame-size", KEY_FRAME_SIZE, "BYTES",
+         .doc = "Cut the input into frames of this size, such as 3110400, 64k or 8M (powers of 1024), up to 256M. The "
+                "last may be short. Default: whatever one read brings, up to 1M."},
+        {"fps", KEY_FPS, "RATE",
+         .doc = "Send this many frames a second, such as 60, 59.94 or 60000/1001: 0.001 to 1000000. It needs "
+                "--frame-size. If the receiver goes away, frames are dropped until one is back. Default: as fast as "
+                "the receiver takes them."},
+        {"deadline", KEY_DEADLINE, "MS",
+         .doc = "Count a frame that takes longer as late: a time such as 16.7, 500us or 2s, up to 3600s, or 0 for "
+                "none. Default: one frame's time with --fps, and else none."},
         {0},
     };
     const struct argp parser = {
@@ -207,7 +214,11 @@ int send_command(int argc, char **argv)
         .parser = parse_option,
         .args_doc = "[HOST:]PORT",
         .doc = "Send the standard input to 'viaduct recv', which may start earlier or later."
-               "\vThe status is 0 only if the receiver wrote out every byte.",
+               "\vWith no HOST, the receiver is on this host. Write an IPv6 address as [::1]:9000. A slow receiver "
+               "slows the sender down.\n\n"
+               "Exit status:\n"
+               "  0   The receiver wrote out every byte.\n"
+               "  1   It did not, or the NIC cannot open.\n" EXIT_USAGE_HELP,
         .children = status_settings(),
     };
     static struct sending sending;
@@ -219,7 +230,7 @@ int send_command(int argc, char **argv)
     /* A refusal soon replaces this. Silence does so only after the peer timeout, if ever. */
     status_waiting(
         "waiting for the receiver: no answer yet: the keys differ, a firewall is in the way, or it is stopped");
-    fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* only a wish */
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* a smaller pipe is only slower */
     make_buffers(&sending);
 
     struct via_sender_options options = {.destinations = &sending.destination,

@@ -46,8 +46,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 const struct argp_child *status_settings(void)
 {
     static const struct argp_option options[] = {
-        {"stats", KEY_STATS, NULL, 0, "Print a line of statistics each second, terminal or not", 0},
-        {"quiet", KEY_QUIET, NULL, 0, "Print only failures", 0},
+        {"stats", KEY_STATS,
+         .doc = "Print a line of statistics on stderr each second. Counts run from the start, and the other figures "
+                "cover the last second. Default: only on a terminal."},
+        {"quiet", KEY_QUIET, .doc = "Print only failures."},
         {0},
     };
     static struct argp parser = {.options = options, .parser = parse_option};

@@ -1,47 +1,19 @@
-#include "reach.h"
+#include "preloadable.h"
 
 #include <elf.h>
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "program.h"
 #include "text.h"
 
 enum { FIRST_LINE_MAX = 256, INTERPRETERS_MAX = 5 }; /* the kernel's limits on scripts */
-
-bool is_file(const char *path, int mode)
-{
-    struct stat file;
-    return !stat(path, &file) && S_ISREG(file.st_mode) && !access(path, mode);
-}
-
-bool find_file(const char *name, int mode, char path[PATH_MAX])
-{
-    if (strchr(name, '/'))
-        return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_file(path, mode);
-    const char *directories = getenv("PATH");
-    for (const char *rest = directories ? directories : "/bin:/usr/bin";; rest++) {
-        int length = (int)strcspn(rest, ":");
-        if (snprintf(path, PATH_MAX, "%.*s%s%s", length, rest, length ? "/" : "", name) < PATH_MAX &&
-            is_file(path, mode))
-            return true;
-        rest += length;
-        if (!*rest)
-            return false;
-    }
-}
-
-bool is_on_path(const char *name)
-{
-    char path[PATH_MAX];
-    return find_file(name, F_OK, path);
-}
 
 static bool read_at(int fd, void *bytes, size_t size, uint64_t offset)
 {
@@ -104,7 +76,7 @@ static const char *privilege_obstacle(const char *path)
     return getuid() && getxattr(path, "security.capability", NULL, 0) > 0 ? "has file capabilities" : NULL;
 }
 
-void warn_if_out_of_reach(const char *program)
+void warn_unless_preloadable(const char *program)
 {
     char path[PATH_MAX];
     if (!find_file(program, X_OK, path))

@@ -1,4 +1,5 @@
-/* The file in which a program's processes count their findings, their traffic and their faults. */
+#include "tally.h"
+
 #include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
@@ -16,7 +17,6 @@
 
 #include "environment.h"
 #include "settings.h"
-#include "supervise.h"
 #include "text.h"
 #include "viaduct/check.h"
 #include "viaduct/fault.h"
@@ -66,7 +66,7 @@ static void remove_abandoned(const char *folder)
         closedir(listing);
 }
 
-/* A name, since descriptors do not get through launchers. */
+/* The file has a name, since launchers such as mpirun do not pass descriptors on. */
 void tally_open(bool requires_traffic)
 {
     const char *wanted = getenv("TMPDIR"), *outer_path = getenv("VIADUCT_TALLY");
@@ -95,7 +95,7 @@ bool tally_is_undecided(void)
            (environment_is_checking() || __atomic_load_n(&tally->awaits_traffic, __ATOMIC_RELAXED));
 }
 
-static void tell_of_faults(void)
+static void print_faults(void)
 {
     struct via_fault_info rules[VIA_FAULT_RULES_MAX];
     const char *text = getenv("VIADUCT_FAULTS");
@@ -104,7 +104,7 @@ static void tell_of_faults(void)
     for (int i = 0; i < count; i++) {
         uint64_t fired = tally->fired[i];
 
-        if (outer && !setting_is_given("fault"))
+        if (outer && !setting_is_given(SETTING_FAULT))
             __atomic_fetch_add(&outer->fired[i], fired, __ATOMIC_RELAXED);
         else if (fired)
             warnx("fault %s fired %" PRIu64 " time%s", printable(rules[i].rule), fired, fired > 1 ? "s" : "");
@@ -121,7 +121,7 @@ static void copy_part(FILE *from, uint32_t length, FILE *to)
 }
 
 /* Those of processes that were killed, or left by _exit(). Returns how many. */
-static uint64_t tell_of_pending_errors(void)
+static uint64_t print_pending_errors(void)
 {
     const char *report_path = getenv("VIADUCT_REPORT");
     FILE *file = fopen(path, "re"), *report = report_path && *report_path ? fopen(report_path, "ae") : NULL;
@@ -157,7 +157,7 @@ static int earlier_clue_first(const void *left, const void *right)
     return (one->order > other->order) - (one->order < other->order);
 }
 
-static void tell_of_clues(void)
+static void print_clues(void)
 {
     struct via_clue clues[VIA_TALLY_CLUES];
 
@@ -170,16 +170,16 @@ static void tell_of_clues(void)
     }
 }
 
-/* We do not see a program trip over one, and what it then says rarely points here. */
-static void tell_of_liberty(int status)
+/* A liberty may be why the program failed, and the program's own message will not say so. */
+static void print_last_liberty(int status)
 {
     const struct via_liberty_info *last = via_liberty_describe((enum via_liberty)(tally->last_liberty - 1)), *each;
     char others[256] = "", *end = others;
 
-    /* A failure that was explained has its cause, though the program may then have stumbled over the completion. */
-    bool may_have_stumbled =
+    /* A failure that was explained has its cause, though the program may then have read the undefined fields. */
+    bool may_have_misread =
         tally->last_liberty - 1 == VIA_LIBERTY_UNDEFINED_FIELDS && (WIFSIGNALED(status) || !getenv("VIADUCT_FAULTS"));
-    if (!last || was_ended_from_outside(status) || (tally->explanations && !may_have_stumbled))
+    if (!last || was_ended_from_outside(status) || (tally->explanations && !may_have_misread))
         return;
     for (unsigned i = 0; (each = via_liberty_describe(i)); i++)
         if (each != last && tally->liberties >> i & 1)
@@ -202,12 +202,12 @@ static void pass_to_outer(uint64_t errors)
 
 int tally_close(int status)
 {
-    uint64_t errors = tally->findings + tell_of_pending_errors();
+    uint64_t errors = tally->findings + print_pending_errors();
     uint64_t warnings = environment_is_strict() ? tally->warnings : 0;
     bool lacks_traffic = needs_traffic && tally->awaits_traffic;
 
     unlink(path);
-    tell_of_faults();
+    print_faults();
     if (outer)
         pass_to_outer(errors);
     if (errors)
@@ -216,8 +216,8 @@ int tally_close(int status)
         warnx("the checker gave %" PRIu64 " warning%s, which --strict does not allow", warnings,
               warnings > 1 ? "s" : "");
     if (!errors && status && tally->unfinished && !environment_is_quiet()) {
-        tell_of_clues();
-        tell_of_liberty(status);
+        print_clues();
+        print_last_liberty(status);
     }
     if (lacks_traffic)
         warnx("no RDMA request completed, though --require-traffic was given: did the tests skip?");
