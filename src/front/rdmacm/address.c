@@ -221,7 +221,7 @@ int rdma_listen(struct rdma_cm_id *id, int backlog)
 }
 
 /* Asks the kernel which address it would send from. No packet goes out. */
-static int ask_routes(const struct via_endpoint *destination, struct via_address *source)
+static int ask_kernel_route(const struct via_endpoint *destination, struct via_address *source)
 {
     struct sockaddr_storage address;
     socklen_t length = sizeof address;
@@ -242,7 +242,7 @@ static int ask_routes(const struct via_endpoint *destination, struct via_address
 }
 
 /* Replaces either address if it is a wildcard. */
-static int find_way(struct via_address *source, struct via_endpoint *destination)
+static int find_route(struct via_address *source, struct via_endpoint *destination)
 {
     static const struct via_address loopbacks[] = {{{[15] = 1}}, {{[10] = 0xff, 0xff, 127, 0, 0, 1}}};
     const struct via_address *far = &destination->address;
@@ -258,7 +258,7 @@ static int find_way(struct via_address *source, struct via_endpoint *destination
     int error = via_nic_reaches(cm_devices()->nic, far);
     if (error)
         via_explain("cannot resolve an address: %s", via_last_error());
-    return error ? error : ask_routes(destination, source);
+    return error ? error : ask_kernel_route(destination, source);
 }
 
 /* Nobody can call such a port, so it is only a label, and costs no system call. */
@@ -295,7 +295,7 @@ static int resolve(struct id *id, const struct sockaddr *from, const struct sock
 
     int status = event_injected(RDMA_CM_EVENT_ADDR_ERROR);
     if (!status)
-        status = find_way(&source.address, &destination);
+        status = find_route(&source.address, &destination);
     source.port = source.port ? source.port : next_free_port();
     if (!status && (status = id_set_addresses(id, &source, &destination)))
         via_explain("cannot resolve an address: %s", via_last_error());

@@ -22,6 +22,8 @@
 
 enum { CM_PORT = 1, PRIVATE_DATA_MAX = 196 };
 
+struct id;
+
 /* ---- process.c: one lock, and the handles that the program holds ---- */
 
 enum handle_kind { HANDLE_CHANNEL, HANDLE_ID, HANDLE_EVENT, HANDLE_QP };
@@ -38,11 +40,9 @@ void cm_lock(void);
 int cm_enter(const char *call);
 int cm_unlock(int result);
 /* Release and retake the lock, with cancellation still held off. */
-void cm_step_out(void);
-void cm_step_in(void);
-/* Releases the lock until an event is acknowledged. */
-struct id;
-/* Until *count, which is one of the id's, is 0. */
+void cm_drop_lock(void);
+void cm_retake_lock(void);
+/* Releases the lock until *count, which counts unacknowledged events of the id, is 0. */
 void cm_await_acknowledgements(const char *call, const struct id *id, const unsigned *count);
 void cm_announce_acknowledgement(void);
 /* Hooks into verbs and fork(), the first time. */
@@ -56,8 +56,6 @@ struct handle *handle_find(enum handle_kind kind, const void *pointer);
 struct handle *handle_next(const struct handle *handle);
 
 /* ---- device.c ---- */
-
-struct id;
 
 /* What all the devices have in common. */
 struct cm_devices {
@@ -127,8 +125,8 @@ struct id {
 
 /* With no channel, it gets its own. With no call, it gets a new one; otherwise it has taken it, even on failure. */
 int id_create(struct channel *channel, struct via_call *call, enum rdma_port_space space, struct id **result);
-/* May release the lock. */
 void id_note_rejection(struct id *id);
+/* May release the lock. */
 void id_destroy(struct id *id);
 /* Lets go of the call, the port and the channel. */
 void id_close(struct id *id);

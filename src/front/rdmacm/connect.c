@@ -107,7 +107,7 @@ static int prepare(struct id *id, enum message message, const struct rdma_conn_p
 }
 
 /* In place of a request that would have left. */
-static int feign_failure(struct id *id, enum rdma_cm_event_type type, int status)
+static int inject_failure(struct id *id, enum rdma_cm_event_type type, int status)
 {
     id->has_ended = true;
     if (type == RDMA_CM_EVENT_REJECTED)
@@ -131,9 +131,9 @@ static int send_request(struct id *id, const struct rdma_conn_param *param)
 
     int status = event_injected(RDMA_CM_EVENT_UNREACHABLE);
     if (status)
-        return feign_failure(id, RDMA_CM_EVENT_UNREACHABLE, status);
+        return inject_failure(id, RDMA_CM_EVENT_UNREACHABLE, status);
     if (!id_is_datagram(id) && event_injected(RDMA_CM_EVENT_REJECTED))
-        return feign_failure(id, RDMA_CM_EVENT_REJECTED, REJECT_CONSUMER);
+        return inject_failure(id, RDMA_CM_EVENT_REJECTED, REJECT_CONSUMER);
     endpoint_from_socket(&id->cm.route.addr.dst_addr, &destination);
 
     struct via_dial dial = {.host = via_address_format(&destination.address, host),
@@ -295,11 +295,11 @@ static int reject_reason(const struct id *id, int error, const struct via_call_p
 
 static void describe_failure(struct id *id, const struct via_call_info *info, struct event *event)
 {
-    bool may_have_words = id_stage(id) == VIA_CALL_REQ_SENT || id_stage(id) == VIA_CALL_REP_SENT;
+    bool may_have_private_data = id_stage(id) == VIA_CALL_REQ_SENT || id_stage(id) == VIA_CALL_REP_SENT;
     struct via_call_params params = {0};
 
     /* Otherwise, the greeting is still that of the request or the response. */
-    if (may_have_words && info->greeting.bytes[offsetof(struct via_call_params, reject_reason)])
+    if (may_have_private_data && info->greeting.bytes[offsetof(struct via_call_params, reject_reason)])
         read_greeting(id, MESSAGE_REJECTION, &info->greeting, &params, event);
 
     int reason = reject_reason(id, info->error, &params);

@@ -22,7 +22,7 @@ static bool translate(const struct via_news *news, struct event *event)
     struct id *id = news->context;
     int32_t detail = (int32_t)(news->note >> 32);
 
-    *event = (struct event){.cm.id = &id->cm, .handle = event->handle, .owner = id};
+    *event = (struct event){.cm.id = &id->cm, .owner = id};
     switch (news->kind) {
     case VIA_NEWS_CALL:
         return take_request(id, news->call, event);

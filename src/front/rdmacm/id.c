@@ -154,9 +154,8 @@ int id_complete(struct id *id, int result)
 int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context, enum rdma_port_space ps)
 {
     struct id *made = NULL;
-    int result = 0;
+    int result = cm_enter(__func__);
 
-    result = cm_enter(__func__);
     if (result)
         return cm_unlock(result);
     if (ps == RDMA_PS_IB || ps == RDMA_PS_IPOIB)

@@ -81,10 +81,10 @@ static int attach(struct id *id, union ibv_gid gid)
     struct ibv_qp *qp = id->cm.qp;
 
     id->unacknowledged++;
-    cm_step_out();
+    cm_drop_lock();
 
     int error = ibv_attach_mcast(qp, &gid, 0);
-    cm_step_in();
+    cm_retake_lock();
     id->unacknowledged--;
     return -error;
 }

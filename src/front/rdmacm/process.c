@@ -33,12 +33,12 @@ int cm_unlock(int result)
     return -1;
 }
 
-void cm_step_out(void)
+void cm_drop_lock(void)
 {
     pthread_mutex_unlock(&lock);
 }
 
-void cm_step_in(void)
+void cm_retake_lock(void)
 {
     pthread_mutex_lock(&lock);
 }
@@ -58,7 +58,7 @@ void cm_announce_acknowledgement(void)
 }
 
 /* All that there was is the parent's, and the thread that held the lock may not exist in the child. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     pthread_mutex_init(&lock, NULL);
     pthread_cond_init(&acknowledged, NULL);
@@ -72,7 +72,7 @@ static void join_process(void)
     static const struct bridge_hooks hooks = {.destroying = id_forget_qp, .failed = cm_remove_device};
 
     bridge_set_hooks(&hooks);
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 void cm_join_process(void)

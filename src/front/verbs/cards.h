@@ -13,14 +13,14 @@ enum gid_order {
 
 enum lid_kind {
     LID_NONE,
-    LID_OF_HOST,    /* it leads to no other */
-    LID_OF_ADDRESS, /* and so the address can be found again */
+    LID_OF_HOST,    /* it reaches no other host */
+    LID_OF_ADDRESS, /* made from the port's address, which a peer can then work out */
 };
 
 /* Where one of these is 0, only the NIC's own limit holds. */
 struct card_limits {
     uint32_t queue_depth, pieces, srq_depth, srq_pieces, cq_depth, read_depth, message_bytes;
-    /* Headers, pieces and inline bytes share a request's place, and all places share the send queue. */
+    /* The size of one request in the card's send queue, with headers, pieces and inline bytes; and of that queue. */
     uint32_t request_bytes, send_queue_bytes;
     uint32_t receive_pieces; /* in all of a receive queue */
     uint32_t inline_bytes, read_pieces;

@@ -1,4 +1,4 @@
-/* What a process exchanged with each peer, for `viaduct run --counters`. docs/cli.md has the format. */
+/* What a process exchanged with each peer, for `viaduct run --counters`. docs/run.md has the format. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -26,7 +26,7 @@ struct cq *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_
         .cqe = (int)depth,
     };
     lock_init(&cq->lock);
-    cq->is_watched = is_watched(context);
+    cq->is_instrumented = is_instrumented(context);
     cq->is_checked = via_check_is_on();
     cq->is_of_efa = is_efa();
     object_use(cq, attr->channel);
@@ -56,7 +56,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
     if (!object_is(cq, OBJECT_CQ, NULL) || limit_check("cqe", (uint32_t)cqe, the_card()->limits.cq_depth))
         return verbs_error(-EINVAL);
-    int result = efa_lacks("ibv_resize_cq") ? -EOPNOTSUPP : faulty_check_device(cq->context, "ibv_resize_cq");
+    int result = efa_lacks("ibv_resize_cq") ? -EOPNOTSUPP : fault_check_device(cq->context, "ibv_resize_cq");
     pthread_mutex_lock(&cq->mutex);
     if (!result)
         result = via_cq_resize(object_of(cq)->native.cq, (uint32_t)cqe);

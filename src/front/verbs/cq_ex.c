@@ -26,7 +26,8 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 {
     if (attr && attr->comp_mask)
         return verbs_error(via_fail(-EINVAL, "comp_mask must be 0"));
-    int error = UNLIKELY(((struct cq *)verbs)->is_watched) ? watched_admit("ibv_poll_cq", verbs, OBJECT_CQ) : 0;
+    int error =
+        UNLIKELY(((struct cq *)verbs)->is_instrumented) ? instrumented_admit("ibv_poll_cq", verbs, OBJECT_CQ) : 0;
     if (error)
         return error;
     lock_acquire(&((struct cq *)verbs)->lock);

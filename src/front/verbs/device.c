@@ -41,7 +41,7 @@ struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_devices);
-    memlock_lift();
+    memlock_hide_limit();
     if (verbs_fault("ibv_get_device_list"))
         return NULL;
     unsigned count = devices_list()->count;
@@ -130,7 +130,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     pthread_cond_init(&context->acknowledged, NULL);
     context->async_write_fd = ends[1];
     fill_verbs(&context->verbs, device, ends);
-    watched_prepare(&context->verbs.context.ops);
+    instrument_ops(&context->verbs.context.ops);
     context->device = device_number(device);
     nic_recover(context->nic, context->device);
     nic_add_context(context);

@@ -46,7 +46,7 @@ static int copy_from(void *to, struct ibv_dm *verbs, uint64_t offset, size_t len
     return error;
 }
 
-static void give_back(const struct dm *dm)
+static void return_quota(const struct dm *dm)
 {
     atomic_fetch_sub(&dm->nic->device_memory_bytes, dm->length);
     nic_release(dm->nic);
@@ -61,7 +61,7 @@ static int allocate(struct dm *dm)
     result = fits ? via_alloc(dm->nic->native, dm->length, &dm->bytes)
                   : via_fail(-ENOMEM, "the device's %d bytes are used up", DEVICE_MEMORY_BYTES);
     if (result)
-        give_back(dm);
+        return_quota(dm);
     return result;
 }
 
@@ -90,7 +90,7 @@ int dm_release(struct ibv_dm *verbs)
     const struct dm *dm = (struct dm *)verbs;
     int result = via_free(dm->nic->native, dm->bytes);
     if (!result)
-        give_back(dm);
+        return_quota(dm);
     return result;
 }
 

@@ -67,16 +67,16 @@ enum { BUFFER_ALIGNMENT = 64, RESOURCE_TYPE = 0 /* of no known driver */ };
 int buffer_allocate(struct ibv_pd *pd, size_t size, struct buffer *buffer)
 {
     struct pd *ours = (struct pd *)pd;
-    void *lent = ours->allocate ? ours->allocate(pd, ours->allocator_context, size, BUFFER_ALIGNMENT, RESOURCE_TYPE)
-                                : IBV_ALLOCATOR_USE_DEFAULT;
-    *buffer = lent == IBV_ALLOCATOR_USE_DEFAULT ? (struct buffer){malloc(size), NULL} : (struct buffer){lent, ours};
+    void *custom = ours->allocate ? ours->allocate(pd, ours->allocator_context, size, BUFFER_ALIGNMENT, RESOURCE_TYPE)
+                                  : IBV_ALLOCATOR_USE_DEFAULT;
+    *buffer = custom == IBV_ALLOCATOR_USE_DEFAULT ? (struct buffer){malloc(size), NULL} : (struct buffer){custom, ours};
     return buffer->bytes ? 0 : refuse_memory();
 }
 
 void buffer_free(struct buffer buffer)
 {
-    if (buffer.lender)
-        buffer.lender->free(&buffer.lender->verbs, buffer.lender->allocator_context, buffer.bytes, RESOURCE_TYPE);
+    if (buffer.owner)
+        buffer.owner->free(&buffer.owner->verbs, buffer.owner->allocator_context, buffer.bytes, RESOURCE_TYPE);
     else
         free(buffer.bytes);
 }

@@ -48,8 +48,8 @@ void event_loop_note_arming(void)
     self.has_armed = self.knows_mask = true;
 }
 
-/* A handler may have interrupted malloc(), or one of our calls. It shows by its own signal's being blocked. So the only
- * mask that is trusted is one read at an arming, which no handler does. */
+/* A signal handler may have interrupted malloc(), or one of our calls, so it must not do the NIC's work. A handler runs
+ * with its own signal blocked, and never arms a queue. So any mask but that of the last arming may be a handler's. */
 static bool may_be_in_handler(const sigset_t *mask)
 {
     self.knows_mask = bits_of(mask) == self.mask;
@@ -88,7 +88,7 @@ static int check(void *context)
     return result < 0 ? -errno : result;
 }
 
-static void let_go(struct call *call)
+static void release_resources(struct call *call)
 {
     if (call->memory)
         free(call->memory);
@@ -102,7 +102,7 @@ static void finish(void *argument)
 {
     struct call *call = argument;
 
-    let_go(call);
+    release_resources(call);
     pthread_sigmask(SIG_SETMASK, &call->own_mask, NULL);
 }
 
@@ -123,7 +123,7 @@ static int wait_with_nic(struct call *call)
         result = via_nic_wait_fds(call->nic->native, &wait);
     }
     call->timeout_ns = wait.timeout_ns;
-    let_go(call);
+    release_resources(call);
     return result;
 }
 
@@ -283,7 +283,8 @@ static size_t set_bytes(const struct select_call *own)
     return (size_t)(own->count + NFDBITS - 1) / NFDBITS * sizeof(fd_mask);
 }
 
-/* Only the last, which has a mask, may leave the sets empty. */
+/* select() empties the sets when nothing is ready. So they are restored after each try but the last, which has a mask.
+ */
 static int make_select(struct call *call, uint64_t timeout_ns, const sigset_t *mask)
 {
     struct select_call *own = (struct select_call *)call;

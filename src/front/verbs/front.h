@@ -61,7 +61,7 @@ static inline void *verbs_null_in(const char *call, int result)
     return NULL;
 }
 
-/* False, for a test that has just set via_last_error(). */
+/* False. A predicate returns refused_by(via_fail(...)), and so leaves its reason. */
 static inline bool refused_by(int error)
 {
     (void)error;
@@ -74,14 +74,15 @@ static inline bool refused_by(int error)
 #define verbs_null(result) verbs_null_in(__func__, result)
 #define verbs_minus_one(result) (verbs_error(result) ? -1 : 0)
 
-/* ---- watched.c ---- */
+/* ---- instrumented.c ---- */
 
 /* As verbs_error(), of the fault that is to be injected into this call, if any. */
 int verbs_fault(const char *call);
-void watched_prepare(struct ibv_context_ops *ops);
-bool is_watched(const struct ibv_context *context);
+/* Puts checks in front of the data path's calls, if the checker is on or faults are injected. */
+void instrument_ops(struct ibv_context_ops *ops);
+bool is_instrumented(const struct ibv_context *context);
 /* For a call that makes or resizes something: as via_fault_call(), and -EIO if the device has failed. */
-int faulty_check_device(struct ibv_context *context, const char *call);
+int fault_check_device(struct ibv_context *context, const char *call);
 
 /* ---- bridge.c ---- */
 
@@ -120,7 +121,7 @@ void nic_recover(struct nic *nic, unsigned device);
 /* Appends the NIC's counters to the file that VIADUCT_COUNTERS names, if any. */
 void counters_report(struct via_nic *nic);
 
-/* ---- files/ledger.c: the ports' counters, over all of the user's processes ---- */
+/* ---- files/port_counters.c: the ports' counters, over all of the user's processes ---- */
 
 enum { HARDWARE_COUNTERS = 5 };
 
@@ -130,15 +131,15 @@ struct hardware_counter {
 };
 
 /* For a NIC that is about to end. */
-void ledger_close_accounts(const struct nic *nic);
-void ledger_read(uint64_t host_id, unsigned device, struct via_port_counters *counters);
+void port_counters_save(const struct nic *nic);
+void port_counters_read(uint64_t host_id, unsigned device, struct via_port_counters *counters);
 /* As hw_counters and `rdma statistic` have them. */
-void ledger_name_counters(const struct via_port_counters *counters, struct hardware_counter named[HARDWARE_COUNTERS]);
+void port_counters_name(const struct via_port_counters *counters, struct hardware_counter named[HARDWARE_COUNTERS]);
 
 /* ---- memlock.c ---- */
 
 /* From now on the program is told that it may lock any amount of memory. */
-void memlock_lift(void);
+void memlock_hide_limit(void);
 
 /* ---- device.c ---- */
 
@@ -189,7 +190,7 @@ enum object_kind {
 
 enum { OBJECT_USES_MAX = 4, COMPLETION_EVENT = -1 };
 
-/* Lies just before the `handle`: the struct ibv_pd, ibv_cq and so on that the program holds. */
+/* Lies just before the *handle*: the struct ibv_pd, ibv_cq and so on that the program holds. */
 struct object {
     alignas(max_align_t) struct hash_entry entry; /* so that the handle is aligned as malloc() would have it */
     struct context *context;
@@ -231,8 +232,8 @@ void *object_finish(void *handle, int result);
 /* Whether it is a handle of this kind and context (NULL: any), with the number that we gave it. If not, sets
  * via_last_error(). */
 bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context);
-/* That and verbs_fault(), for a watched call: returns the errno value with which it is to fail, or 0. */
-int watched_admit(const char *call, const void *handle, enum object_kind kind);
+/* That and verbs_fault(), for an instrumented call: returns the errno value with which it is to fail, or 0. */
+int instrumented_admit(const char *call, const void *handle, enum object_kind kind);
 /* The handle for something that another thread may have destroyed, or NULL. Hold the context's lock. */
 void *object_find(struct context *context, enum object_kind kind, uintptr_t key);
 void object_acknowledge(void *handle, unsigned events);
@@ -253,6 +254,11 @@ void event_drop_all(struct object *object);
 /* The same for those of the port and the device, which no object has. */
 void event_drop_rest(struct context *context);
 
+/* ---- event_loop.c ---- */
+
+/* This thread has armed a completion queue. */
+void event_loop_note_arming(void);
+
 /* ---- domain.c ---- */
 
 struct pd {
@@ -266,7 +272,7 @@ struct pd {
 /* Memory from a parent domain's allocator, or else from malloc(). */
 struct buffer {
     void *bytes;
-    struct pd *lender;
+    struct pd *owner; /* NULL for malloc()'s */
 };
 
 int buffer_allocate(struct ibv_pd *pd, size_t size, struct buffer *buffer);
@@ -301,7 +307,7 @@ struct cq {
     struct ibv_wc current;
     struct via_completion native; /* the same */
     struct efadv_cq efadv;
-    bool is_watched, is_checked, is_of_efa;
+    bool is_instrumented, is_checked, is_of_efa;
     bool is_batch_open;     /* the last look since ibv_start_poll() found something */
     _Atomic uint64_t polls; /* if it `is_checked`: those that found something */
 };
@@ -336,8 +342,8 @@ static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
 
 /* ---- limits.c ---- */
 
-/* The lower of the card's, if it has one, and the NIC's. */
-uint32_t limit_of(uint32_t most, uint32_t nics);
+/* The lower of the two. A card's limit of 0 is none. */
+uint32_t limit_of(uint32_t card_limit, uint32_t nic_limit);
 /* Both return 0 or -EINVAL. The NIC checks its own limits. */
 int limit_check(const char *member, uint32_t value, uint32_t most);
 int limit_check_qp(const struct ibv_qp_init_attr_ex *init);
@@ -358,7 +364,7 @@ struct wr_batch {
     uint32_t opcodes;    /* those that the program asked for */
     uint32_t inline_ops; /* a bit for each enum via_op that can be inline */
     int error;
-    bool is_watched; /* by the checker, or for faults */
+    bool is_instrumented; /* for the checker, or for faults */
 };
 
 struct qp {
@@ -405,7 +411,7 @@ void checked_request(const struct qp *qp, const struct via_piece *pieces, uint32
 void checked_sends(const struct qp *qp, const struct ibv_send_wr *list);
 void checked_receives(const struct qp *qp, const struct ibv_recv_wr *list);
 void checked_destroy_ah(struct ah *ah);
-/* These three at any time. */
+/* These may be called while it is off, too. */
 void checked_region(size_t length);
 void checked_send_queue_full(const char *call);
 void checked_receive_queue_full(const char *call);
@@ -429,8 +435,8 @@ void xrc_release_handle(struct qp *handle);
 int xrc_release_domain(struct ibv_xrcd *verbs);
 /* Between these two the handle has its target's state and attributes, and nobody else changes them. The second is due
  * even if the first fails. */
-int xrc_borrow(struct qp *handle, int *cancel_state);
-void xrc_return(struct qp *handle, int cancel_state);
+int xrc_lock_target(struct qp *handle, int *cancel_state);
+void xrc_unlock_target(struct qp *handle, int cancel_state);
 /* Calls `visit` with each handle of the event's target. */
 void xrc_visit_handles(struct nic *nic, void (*visit)(struct qp *, const struct via_event *),
                        const struct via_event *event);
@@ -447,6 +453,3 @@ static inline uint32_t at_least_one(uint32_t count)
 {
     return count ? count : 1;
 }
-
-/* This thread has armed a completion queue; see event_loop.c. */
-void event_loop_note_arming(void);

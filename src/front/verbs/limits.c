@@ -14,9 +14,9 @@ enum {
     BLOCK = 64, /* a request takes whole ones */
 };
 
-uint32_t limit_of(uint32_t most, uint32_t nics)
+uint32_t limit_of(uint32_t card_limit, uint32_t nic_limit)
 {
-    return most && most < nics ? most : nics;
+    return card_limit && card_limit < nic_limit ? card_limit : nic_limit;
 }
 
 int limit_check(const char *member, uint32_t value, uint32_t most)
@@ -57,7 +57,7 @@ int limit_check_qp(const struct ibv_qp_init_attr_ex *init)
     if (!limits->request_bytes || !cap->max_send_wr)
         return 0;
     if (header_bytes(init) + inlined > limits->request_bytes)
-        return -EINVAL; /* bare: no query gives the most inline bytes, so programs try */
+        return -EINVAL; /* not explained: no query gives the most inline bytes, so programs try */
     if (cap->max_send_wr * place > limits->send_queue_bytes)
         return via_fail(-EINVAL, "max_send_wr is %u, and this card has room for %u requests of this size (%u bytes)",
                         cap->max_send_wr, (unsigned)(limits->send_queue_bytes / place), (unsigned)place);

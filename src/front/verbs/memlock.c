@@ -11,12 +11,12 @@
 static _Atomic bool uses_verbs;
 static _Atomic rlim_t soft = RLIM_INFINITY, hard = RLIM_INFINITY; /* the program may set its own */
 
-void memlock_lift(void)
+void memlock_hide_limit(void)
 {
     uses_verbs = true;
 }
 
-static bool is_lifted(pid_t pid, __rlimit_resource_t resource)
+static bool is_hidden(pid_t pid, __rlimit_resource_t resource)
 {
     return resource == RLIMIT_MEMLOCK && uses_verbs && (!pid || pid == getpid());
 }
@@ -53,19 +53,19 @@ static int exchange(const struct rlimit *wanted, struct rlimit *old)
 
 HOOK int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
 {
-    return is_lifted(0, resource) ? exchange(NULL, limit) : NEXT(getrlimit)(resource, limit);
+    return is_hidden(0, resource) ? exchange(NULL, limit) : NEXT(getrlimit)(resource, limit);
 }
 ALIAS(getrlimit64, getrlimit);
 
 HOOK int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 {
-    return is_lifted(0, resource) ? exchange(limit, NULL) : NEXT(setrlimit)(resource, limit);
+    return is_hidden(0, resource) ? exchange(limit, NULL) : NEXT(setrlimit)(resource, limit);
 }
 ALIAS(setrlimit64, setrlimit);
 
 HOOK int prlimit(pid_t pid, __rlimit_resource_t resource, const struct rlimit *wanted, struct rlimit *old)
 {
-    return is_lifted(pid, resource) ? exchange(wanted, old) : NEXT(prlimit)(pid, resource, wanted, old);
+    return is_hidden(pid, resource) ? exchange(wanted, old) : NEXT(prlimit)(pid, resource, wanted, old);
 }
 ALIAS(prlimit64, prlimit);
 

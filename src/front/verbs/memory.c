@@ -129,7 +129,7 @@ static int change(struct mr *mr, int flags, struct ibv_pd *pd, void *address, si
 
     struct via_region_options asked = options;
     asked.access |= flags & IBV_REREG_MR_CHANGE_TRANSLATION ? 0 : VIA_ACCESS_SAME_PAGES;
-    int result = faulty_check_device(mr->verbs.context, "ibv_rereg_mr");
+    int result = fault_check_device(mr->verbs.context, "ibv_rereg_mr");
     if (!result)
         result = via_region_change(object_of(mr)->native.region, &asked);
     if (result)

@@ -52,7 +52,7 @@ static int change_membership(const char *call, struct ibv_qp *qp, const union ib
     if (efa_lacks("multicast"))
         return verbs_error_in(call, -EOPNOTSUPP);
     int result = qp->qp_type != IBV_QPT_UD ? via_fail(-EINVAL, "only a UD queue pair has groups")
-                 : change == join          ? faulty_check_device(qp->context, call)
+                 : change == join          ? fault_check_device(qp->context, call)
                                            : 0;
     if (result)
         return verbs_error_in(call, result);

@@ -75,7 +75,7 @@ void nic_hold(struct nic *nic)
 
 static void report(const struct nic *nic)
 {
-    ledger_close_accounts(nic);
+    port_counters_save(nic);
     counters_report(nic->native);
 }
 

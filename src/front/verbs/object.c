@@ -40,10 +40,10 @@ static uint32_t *number_in_handle(struct object *object)
 
 void *object_new(struct ibv_context *context, enum object_kind kind, size_t handle_size)
 {
-    bool is_beyond_efa = kind == OBJECT_MW || kind == OBJECT_DM || kind == OBJECT_XRCD;
-    if (is_beyond_efa && efa_lacks(names[kind].noun))
+    bool is_absent_on_efa = kind == OBJECT_MW || kind == OBJECT_DM || kind == OBJECT_XRCD;
+    if (is_absent_on_efa && efa_lacks(names[kind].noun))
         return verbs_null_in(names[kind].creator, -EOPNOTSUPP);
-    if (verbs_error_in(names[kind].creator, faulty_check_device(context, names[kind].creator)))
+    if (verbs_error_in(names[kind].creator, fault_check_device(context, names[kind].creator)))
         return NULL;
     struct object *object = calloc(1, sizeof *object + handle_size);
     if (!object)
@@ -63,21 +63,21 @@ static const char *report_destroyed(enum object_kind kind)
 bool object_is(const void *handle, enum object_kind kind, const struct ibv_context *context)
 {
     struct object *object = handle ? object_of(handle) : NULL;
-    const char *objection = NULL;
+    const char *problem = NULL;
     if (!object)
-        objection = "NULL";
+        problem = "NULL";
     else if (object->is_destroyed)
-        objection = report_destroyed(kind);
+        problem = report_destroyed(kind);
     else if ((object->kind != kind && !(object->kind == OBJECT_PARENT && kind == OBJECT_PD)) ||
              *number_in_handle(object) != object->number)
-        objection = "damaged, destroyed or something else";
+        problem = "damaged, destroyed or something else";
     else if (object->context->is_closed)
-        objection = "gone with its device context";
+        problem = "gone with its device context";
     else if (context && context != &object->context->verbs.context)
-        objection = "of another device context";
-    if (objection)
-        via_fail(-EINVAL, "the %s is %s", names[kind].noun, objection);
-    return !objection;
+        problem = "of another device context";
+    if (problem)
+        via_fail(-EINVAL, "the %s is %s", names[kind].noun, problem);
+    return !problem;
 }
 
 void object_use(void *handle, void *used)

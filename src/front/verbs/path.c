@@ -8,7 +8,7 @@
 enum { FLOW_LABEL_MASK = (1 << VIA_FLOW_LABEL_BITS) - 1 };
 
 /* The GID of InfiniBand or EFA is no IP address, and loopback addresses are in no table. */
-static bool can_lead(const struct via_address *source, const struct via_address *destination)
+static bool can_route(const struct via_address *source, const struct via_address *destination)
 {
     return address_is_ipv4(source) == address_is_ipv4(destination) || the_card()->gid_order == GIDS_ONE ||
            address_is_multicast(destination) || address_is_loopback(destination);
@@ -28,7 +28,7 @@ static int resolve_gids(const struct via_device_info *info, const struct ibv_glo
     if (!source.is_used)
         return via_fail(-EINVAL, "the path is bad: the port has no GID at index %u", route->sgid_index);
     memcpy(&path->destination, &route->dgid, sizeof path->destination);
-    if (!can_lead(&source.entry.address, &path->destination))
+    if (!can_route(&source.entry.address, &path->destination))
         return refuse_families(route->sgid_index, &source.entry.address, &path->destination);
     path->gid_index = source.native_index;
     path->header_kind = is_efa() ? VIA_KIND_NUMBERED : source.type == IBV_GID_TYPE_ROCE_V2 ? VIA_KIND_IP : VIA_KIND_GRH;
@@ -75,11 +75,11 @@ int path_resolve(struct ibv_context *context, const struct ibv_ah_attr *attr, st
 static uint8_t source_index(const struct via_device_info *info, const struct via_address *source,
                             const struct via_address *destination, bool is_ip)
 {
-    int index = can_lead(source, destination) ? port_find_gid(info, source, is_ip) : -1;
-    if (index < 0 && can_lead(&info->gids[VIA_GID_CHOSEN].address, destination))
+    int index = can_route(source, destination) ? port_find_gid(info, source, is_ip) : -1;
+    if (index < 0 && can_route(&info->gids[VIA_GID_CHOSEN].address, destination))
         index = port_find_gid(info, &info->gids[VIA_GID_CHOSEN].address, is_ip);
     for (int place = VIA_GIDS - 1; index < 0 && place >= 0; place--)
-        if (can_lead(&info->gids[place].address, destination))
+        if (can_route(&info->gids[place].address, destination))
             index = port_find_gid(info, &info->gids[place].address, is_ip);
     return index < 0 ? 0 : (uint8_t)index;
 }

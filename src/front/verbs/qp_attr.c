@@ -160,7 +160,7 @@ static unsigned merge(struct ibv_qp_attr *to, const struct ibv_qp_attr *from, in
     return fields;
 }
 
-static uint32_t cut(const char *name, uint32_t value, uint32_t field_mask)
+static uint32_t truncate_field(const char *name, uint32_t value, uint32_t field_mask)
 {
     if (value & ~field_mask)
         via_explain("ibv_modify_qp: %s is %u, more than its field's %u, and counts as %u, as on ConnectX", name, value,
@@ -169,15 +169,15 @@ static uint32_t cut(const char *name, uint32_t value, uint32_t field_mask)
 }
 
 /* Programs draw a PSN at random, and mean it to be cut. */
-static void cut_to_fields(struct ibv_qp_attr *attr)
+static void truncate_fields(struct ibv_qp_attr *attr)
 {
     attr->rq_psn &= NUMBER_MASK;
     attr->sq_psn &= NUMBER_MASK;
-    attr->dest_qp_num = cut("dest_qp_num", attr->dest_qp_num, NUMBER_MASK);
-    attr->timeout = (uint8_t)cut("timeout", attr->timeout, TIMER_MAX);
-    attr->min_rnr_timer = (uint8_t)cut("min_rnr_timer", attr->min_rnr_timer, TIMER_MAX);
-    attr->retry_cnt = (uint8_t)cut("retry_cnt", attr->retry_cnt, RETRY_MAX);
-    attr->rnr_retry = (uint8_t)cut("rnr_retry", attr->rnr_retry, RETRY_MAX);
+    attr->dest_qp_num = truncate_field("dest_qp_num", attr->dest_qp_num, NUMBER_MASK);
+    attr->timeout = (uint8_t)truncate_field("timeout", attr->timeout, TIMER_MAX);
+    attr->min_rnr_timer = (uint8_t)truncate_field("min_rnr_timer", attr->min_rnr_timer, TIMER_MAX);
+    attr->retry_cnt = (uint8_t)truncate_field("retry_cnt", attr->retry_cnt, RETRY_MAX);
+    attr->rnr_retry = (uint8_t)truncate_field("rnr_retry", attr->rnr_retry, RETRY_MAX);
 }
 
 static int check_values(const struct ibv_qp_attr *attr, int mask)
@@ -256,7 +256,7 @@ static int modify(struct qp *qp, const struct via_qp_info *info, const struct ib
     unsigned fields = merge(&attr, change, mask) | (to == from ? 0 : VIA_QP_STATE);
     if (type == &srd_type && from == IBV_QPS_RESET) /* it retries for ever, unless it is told otherwise */
         fields |= merge(&attr, &(struct ibv_qp_attr){.rnr_retry = RETRY_MAX}, IBV_QP_RNR_RETRY);
-    cut_to_fields(&attr);
+    truncate_fields(&attr);
     if (check_values(&attr, mask))
         return -EINVAL;
     if (mask & IBV_QP_PATH_MIG_STATE && change->path_mig_state != IBV_MIG_MIGRATED) /* that of having one path */
@@ -293,7 +293,7 @@ static int enter(struct qp *qp, struct via_qp_info *info, int *cancel_state)
         return refuse_inherited();
     pthread_mutex_lock(&qp->verbs.mutex);
     if (qp->xrcd)
-        result = xrc_borrow(qp, cancel_state);
+        result = xrc_lock_target(qp, cancel_state);
     return result ? result : via_qp_query(object_of(qp)->native.qp, info);
 }
 
@@ -302,7 +302,7 @@ static void leave(struct qp *qp, int cancel_state)
     if (object_of(qp)->context->nic->inherited)
         return;
     if (qp->xrcd)
-        xrc_return(qp, cancel_state);
+        xrc_unlock_target(qp, cancel_state);
     pthread_mutex_unlock(&qp->verbs.mutex);
 }
 
@@ -313,7 +313,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     struct qp *ours = (struct qp *)qp;
     struct via_qp_info info = {0};
     bool stops = attr_mask & IBV_QP_STATE && (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET);
-    int result = stops ? via_fault_call("ibv_modify_qp") : faulty_check_device(qp->context, "ibv_modify_qp");
+    int result = stops ? via_fault_call("ibv_modify_qp") : fault_check_device(qp->context, "ibv_modify_qp");
     if (result)
         return verbs_error(result);
     int cancel_state = 0;

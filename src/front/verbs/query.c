@@ -19,7 +19,7 @@ static int as_int(uint64_t limit)
     return limit < INT_MAX ? (int)limit : INT_MAX;
 }
 
-static void add_beyond_efa(struct ibv_device_attr *attr, const struct via_limits *limits)
+static void add_what_efa_lacks(struct ibv_device_attr *attr, const struct via_limits *limits)
 {
     const struct card_limits *card = &the_card()->limits;
     attr->sys_image_guid = attr->node_guid;
@@ -66,7 +66,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
         .phys_port_cnt = 1,
     };
     if (!is_efa())
-        add_beyond_efa(attr, limits);
+        add_what_efa_lacks(attr, limits);
     return 0;
 }
 
@@ -96,10 +96,15 @@ int query_device(struct ibv_context *context, const struct ibv_query_device_ex_i
     return 0;
 }
 
+static int check_port(uint32_t port)
+{
+    return port == PORT_NUMBER ? 0 : via_fail(-EINVAL, "the device's only port is 1, not %u", port);
+}
+
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size)
 {
-    if (port != PORT_NUMBER)
-        return verbs_error(via_fail(-EINVAL, "the device's only port is 1, not %u", port));
+    if (check_port(port))
+        return verbs_error(-EINVAL);
     struct ibv_port_attr ours;
     int error = verbs_fault("ibv_query_port");
     if (error || (error = verbs_error(port_query(context, &ours))))
@@ -113,6 +118,23 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num, struct _compat
 {
     return query_port(context, port_num, (struct ibv_port_attr *)port_attr,
                       offsetof(struct ibv_port_attr, port_cap_flags2));
+}
+
+int query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
+{
+    /* By the bit that is set in the port's code. A lane's speed is in units of 100 Mb/s, as is the result. */
+    static const uint8_t lanes[8] = {1, 4, 8, 12, 2};
+    static const uint16_t lane_speeds[8] = {25, 50, 100, 100, 140, 250, 500, 1000};
+    struct ibv_port_attr attr;
+    if (check_port(port))
+        return verbs_error(-EINVAL);
+    int error = query_port(context, PORT_NUMBER, &attr, sizeof attr);
+    if (error)
+        return error;
+    *speed = attr.state == IBV_PORT_ACTIVE
+                 ? (uint64_t)lanes[__builtin_ctz(attr.active_width)] * lane_speeds[__builtin_ctz(attr.active_speed)]
+                 : 0;
+    return 0;
 }
 
 /* -ENODATA, and a zero GID, for an empty place in the table. */

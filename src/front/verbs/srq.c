@@ -91,7 +91,7 @@ int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_a
     struct via_srq_info before;
     int result = query(srq, &before);
     if (!result)
-        result = faulty_check_device(srq->context, "ibv_modify_srq");
+        result = fault_check_device(srq->context, "ibv_modify_srq");
     if (result)
         return verbs_error(result);
     bool resizes = srq_attr_mask & IBV_SRQ_MAX_WR, arms = srq_attr_mask & IBV_SRQ_LIMIT;

@@ -193,7 +193,7 @@ static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t key, co
 
 static void wr_start(struct ibv_qp_ex *qp)
 {
-    if (UNLIKELY(batch_of(qp)->is_watched))
+    if (UNLIKELY(batch_of(qp)->is_instrumented))
         (void)object_is(qp, OBJECT_QP, NULL); /* for its report; this call cannot refuse */
     lock_acquire(&batch_of(qp)->lock);
 }
@@ -206,7 +206,7 @@ static void wr_abort(struct ibv_qp_ex *qp)
     lock_release(&batch->lock);
 }
 
-static __attribute__((cold)) int watch_batch(const struct qp *qp)
+static __attribute__((cold)) int admit_batch(const struct qp *qp)
 {
     for (const struct via_request *each = qp->batch.first; via_check_is_on() && each < qp->batch.next; each++)
         checked_request(qp, each->pieces, each->op == VIA_OP_ATOMIC_WRITE ? 0 : each->piece_count,
@@ -218,8 +218,8 @@ static int wr_complete(struct ibv_qp_ex *qp)
 {
     struct wr_batch *batch = batch_of(qp);
     int result = batch->error, count = (int)(batch->next - batch->first);
-    if (UNLIKELY(batch->is_watched) && !result)
-        result = watch_batch((struct qp *)qp);
+    if (UNLIKELY(batch->is_instrumented) && !result)
+        result = admit_batch((struct qp *)qp);
     if (!result && count) {
         if (count > 1)
             batch->first->flags |= VIA_TOGETHER;
@@ -271,7 +271,7 @@ int wr_batch_prepare(struct qp *qp, uint64_t operation_flags)
     size_t inline_pieces = 1 + (cap->max_inline_data + sizeof(struct via_piece) - 1) / sizeof(struct via_piece);
     struct wr_batch *batch = &qp->batch;
     batch->opcodes = (uint32_t)opcodes;
-    batch->is_watched = is_watched(qp->verbs.context);
+    batch->is_instrumented = is_instrumented(qp->verbs.context);
     batch->pieces = cap->max_send_sge;
     batch->inline_bytes = cap->max_inline_data;
     batch->inline_ops = 1 << VIA_OP_SEND | (is_efa() ? 0 : 1 << VIA_OP_WRITE | 1 << VIA_OP_ATOMIC_WRITE);

@@ -6,7 +6,7 @@
 #include "front.h"
 #include "xrc_table.h"
 
-/* The note of a place in the table. */
+/* What we keep in the `note` of a place in the table. */
 struct target {
     uint32_t number; /* 0 if the place is free */
     bool was_used;   /* those that were are the first of the table */
@@ -206,7 +206,7 @@ void xrc_release_handle(struct qp *handle)
     xrc_table_unlock(&xrcd->table, cancel_state);
 }
 
-int xrc_borrow(struct qp *handle, int *cancel_state)
+int xrc_lock_target(struct qp *handle, int *cancel_state)
 {
     struct via_qp *same;
     *cancel_state = xrc_table_lock(&handle->xrcd->table);
@@ -214,7 +214,7 @@ int xrc_borrow(struct qp *handle, int *cancel_state)
     return via_qp_open_shared(domain_of(handle->xrcd), handle->xrc_place, false, &same);
 }
 
-void xrc_return(struct qp *handle, int cancel_state)
+void xrc_unlock_target(struct qp *handle, int cancel_state)
 {
     target_at(handle->xrcd, handle->xrc_place)->attr = handle->attr;
     xrc_table_unlock(&handle->xrcd->table, cancel_state);

@@ -12,8 +12,8 @@
 
 #define PREFIX "xrc-"
 
-/* The bytes that are locked. */
-enum { TURN_BYTE, USERS_BYTE, FIRST_PLACE_BYTE };
+/* The bytes that are locked: by whoever changes the table, by each that has it open, and by each holder of a place. */
+enum { MUTEX_BYTE, USERS_BYTE, FIRST_PLACE_BYTE };
 enum { TABLE_BYTES = VIA_SHARED_QPS * sizeof(struct via_shared_qp) };
 
 static int set_lock(int fd, int command, short type, off_t byte)
@@ -58,7 +58,7 @@ static void prune(const char *store)
         int fd = strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0
                      ? -1
                      : fd_keep(openat(dirfd(directory), entry->d_name, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
-        if (fd >= 0 && !set_lock(fd, F_OFD_SETLK, F_WRLCK, TURN_BYTE) && has_name(fd) &&
+        if (fd >= 0 && !set_lock(fd, F_OFD_SETLK, F_WRLCK, MUTEX_BYTE) && has_name(fd) &&
             !is_locked_by_others(fd, USERS_BYTE))
             unlinkat(dirfd(directory), entry->d_name, 0);
         fd_close(fd);
@@ -67,7 +67,7 @@ static void prune(const char *store)
         closedir(directory);
 }
 
-/* Leaves it with our turn taken. Whoever had the turn before may have removed the file. */
+/* Returns with MUTEX_BYTE locked. Its previous holder may have removed the file. */
 static int open_named(struct xrc_table *table, uint64_t device_id, const struct stat *file)
 {
     char store[FILES_PATH_MAX];
@@ -79,7 +79,7 @@ static int open_named(struct xrc_table *table, uint64_t device_id, const struct 
     for (;;) {
         table->fd = fd_keep(open(table->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
         int error =
-            table->fd < 0 || fchmod(table->fd, 0600) ? -errno : set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, TURN_BYTE);
+            table->fd < 0 || fchmod(table->fd, 0600) ? -errno : set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, MUTEX_BYTE);
         if (error || has_name(table->fd))
             return error;
         fd_close(table->fd);
@@ -111,7 +111,7 @@ static int open_table(struct xrc_table *table, uint64_t device_id, const struct 
         return -EAGAIN; /* the kernel's choices, both */
     if (error || (error = map(table, !exists)))
         return via_fail(error, "cannot make the XRC domain's table in /dev/shm or /tmp: %s", strerror(-error));
-    return set_lock(table->fd, F_OFD_SETLK, F_UNLCK, TURN_BYTE);
+    return set_lock(table->fd, F_OFD_SETLK, F_UNLCK, MUTEX_BYTE);
 }
 
 int xrc_table_open(struct xrc_table *table, uint64_t device_id, const struct stat *file, int flags)
@@ -130,7 +130,7 @@ void xrc_table_close(struct xrc_table *table)
 {
     if (table->places)
         munmap(table->places, TABLE_BYTES);
-    if (*table->path && !set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, TURN_BYTE) && has_name(table->fd) &&
+    if (*table->path && !set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, MUTEX_BYTE) && has_name(table->fd) &&
         !is_locked_by_others(table->fd, USERS_BYTE))
         unlink(table->path);
     /* All at once, and though a child that is yet to exec has the descriptor too. */
@@ -143,13 +143,13 @@ int xrc_table_lock(struct xrc_table *table)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&table->mutex);
-    set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, TURN_BYTE);
+    set_lock(table->fd, F_OFD_SETLKW, F_WRLCK, MUTEX_BYTE);
     return cancel_state;
 }
 
 void xrc_table_unlock(struct xrc_table *table, int cancel_state)
 {
-    set_lock(table->fd, F_OFD_SETLK, F_UNLCK, TURN_BYTE);
+    set_lock(table->fd, F_OFD_SETLK, F_UNLCK, MUTEX_BYTE);
     pthread_mutex_unlock(&table->mutex);
     pthread_setcancelstate(cancel_state, NULL);
 }

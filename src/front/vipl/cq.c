@@ -4,7 +4,7 @@
 
 enum { FIRST_DEPTH = 64 };
 
-static VIP_RETURN hold_entries(struct cq *cq, uint32_t wanted)
+static VIP_RETURN resize_entries(struct cq *cq, uint32_t wanted)
 {
     uint32_t count = cq->tail - cq->head, room = cq->depth;
 
@@ -25,10 +25,10 @@ static VIP_RETURN hold_entries(struct cq *cq, uint32_t wanted)
     return VIP_SUCCESS;
 }
 
-VIP_RETURN cq_deepen(struct cq *cq)
+VIP_RETURN cq_grow(struct cq *cq)
 {
     uint32_t depth = 2 * cq->depth;
-    VIP_RETURN result = cq->entries && cq->mask < depth - 1 ? hold_entries(cq, depth) : VIP_SUCCESS;
+    VIP_RETURN result = cq->entries && cq->mask < depth - 1 ? resize_entries(cq, depth) : VIP_SUCCESS;
 
     if (result || result_of(via_cq_resize(cq->native, depth)))
         return VIP_ERROR_RESOURCE;
@@ -84,12 +84,12 @@ VIP_RETURN cq_create(struct nic *nic, uint32_t entries, struct cq **result)
     struct via_cq_options options = {.depth = cq->depth, .notifier = nic->notifier, .context = cq};
     VIP_RETURN outcome = result_of(via_cq_create(nic->native, &options, &cq->native));
     if (!outcome && entries)
-        outcome = (cq->handle = handle_add(nic, KIND_CQ, cq)) ? hold_entries(cq, entries) : refuse_memory();
+        outcome = (cq->handle = handle_add(nic, KIND_CQ, cq)) ? resize_entries(cq, entries) : refuse_memory();
     if (outcome) {
         cq_destroy(cq);
         return outcome;
     }
-    cq_touch(cq);
+    cq_wake(cq);
     *result = cq;
     return VIP_SUCCESS;
 }
@@ -133,7 +133,7 @@ static VIP_RETURN resize(struct cq *cq, VIP_ULONG entries)
     cq_collect(cq);
     if (cq->tail - cq->head > entries)
         return REFUSE(VIP_ERROR_RESOURCE, "%u entries are waiting, more than %lu", cq->tail - cq->head, entries);
-    return hold_entries(cq, (uint32_t)entries);
+    return resize_entries(cq, (uint32_t)entries);
 }
 
 VIP_RETURN VipResizeCQ(VIP_CQ_HANDLE handle, VIP_ULONG entries)

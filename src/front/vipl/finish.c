@@ -104,7 +104,7 @@ void queue_finish_faulty(struct queue *queue)
             vi_break(vi, vi->qp);
         queue->faulty--;
         fail(queue, 0);
-        cq_touch(queue->cq);
+        cq_wake(queue->cq);
     }
 }
 
@@ -112,7 +112,7 @@ void queue_flush(struct queue *queue)
 {
     for (queue_finish_faulty(queue); queue->done != queue->tail; queue_finish_faulty(queue))
         fail(queue, VIP_STATUS_DESC_FLUSHED_ERROR);
-    cq_touch(queue->cq);
+    cq_wake(queue->cq);
 }
 
 static uint32_t status_of(const struct via_completion *completion)
@@ -189,7 +189,7 @@ ALWAYS_INLINE VIP_RETURN take_descriptor(struct queue *queue, VIP_DESCRIPTOR **d
     }
 
     const struct posted *posted = posted_at(queue, queue->head++);
-    queue->cq->places--;
+    queue->cq->outstanding--;
     *descriptor = posted->descriptor;
     return posted->status & VIP_STATUS_ERROR_MASK ? VIP_DESCRIPTOR_ERROR : VIP_SUCCESS;
 }

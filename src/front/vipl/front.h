@@ -69,8 +69,8 @@ struct notify_request {
 struct cq {
     struct nic *nic;
     struct via_cq *native;
-    uint32_t places, depth; /* descriptors that are on its work queues, and how many `native` has room for */
-    struct queue **entries; /* those that the program has yet to take; NULL in a VI's own */
+    uint32_t outstanding, depth; /* descriptors on its work queues, and how many `native` has room for */
+    struct queue **entries;      /* those that the program has yet to take; NULL in a VI's own */
     uint32_t head, tail, mask;
     uint32_t users;
     bool has_overflowed;
@@ -280,7 +280,7 @@ static inline bool vi_is_reliable(const struct vi *vi)
 
 /* request.c */
 /* Ends the pending state, if the outcome is known. */
-void vi_settle(struct vi *vi);
+void vi_update_pending(struct vi *vi);
 /* Whether the native NIC has paired it with a peer whose attributes differ: a connection that never was. Needs no lock.
  */
 bool vi_is_mismatched(const struct vi *vi, struct via_qp *qp);
@@ -309,7 +309,7 @@ VIP_RETURN cq_create(struct nic *nic, uint32_t entries, struct cq **result);
 void cq_destroy(struct cq *cq);
 /* Without a word to the native API, or the VI's NIC. */
 void cq_free(struct cq *cq);
-COLD VIP_RETURN cq_deepen(struct cq *cq);
+COLD VIP_RETURN cq_grow(struct cq *cq);
 void cq_forget(struct cq *cq, const struct vi *vi);
 
 /* sleep.c */
@@ -327,7 +327,7 @@ void nic_take_notifications(struct nic *nic);
 
 /* notify.c */
 /* Has its waiters and its handlers look again. */
-void cq_touch(struct cq *cq);
+void cq_wake(struct cq *cq);
 VIP_RETURN notifying_start(struct nic *nic);
 VIP_RETURN check_untied(const struct queue *queue);
 

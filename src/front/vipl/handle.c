@@ -22,7 +22,7 @@ static void unlock_nics(void)
     pthread_mutex_unlock(&nics_mutex);
 }
 
-static void vacate(struct nic *nic)
+static void mark_free(struct nic *nic)
 {
     fd_close(nic->wake_fd);
     fd_close(nic->closing_fd);
@@ -36,7 +36,7 @@ static void forget_nics(void)
         lock_init(&nic->lock);
         nic->slot_count = 0;
         if (nic->is_taken)
-            vacate(nic);
+            mark_free(nic);
     }
     unlock_nics();
 }
@@ -72,7 +72,7 @@ struct nic *nic_take(void)
 void nic_give_back(struct nic *nic)
 {
     lock_nics();
-    vacate(nic);
+    mark_free(nic);
     unlock_nics();
 }
 

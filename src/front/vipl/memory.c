@@ -67,7 +67,7 @@ static void insert(struct nic *nic, struct region *region)
 }
 
 /* If that fails, look-ups are only slower. */
-static void spread(struct nic *nic)
+static void grow_buckets(struct nic *nic)
 {
     size_t count = (size_t)nic->bucket_mask + 1;
     struct region **old = nic->buckets, **buckets = calloc(4 * count, sizeof(struct region *));
@@ -96,7 +96,7 @@ void regions_free(struct nic *nic)
     free(nic->buckets);
 }
 
-static int grant(struct region *region, const struct tag *tag, unsigned access)
+static int register_native(struct region *region, const struct tag *tag, unsigned access)
 {
     struct via_region_options options = {.domain = tag->domain,
                                          .address = (void *)region->start,
@@ -121,10 +121,10 @@ static VIP_RETURN set_attributes(struct nic *nic, struct region *region, const V
         return VIP_INVALID_PTAG;
 
     unsigned access = remote_access(attributes->EnableRdmaWrite, attributes->EnableRdmaRead);
-    int error = grant(region, tag, access | VIA_ACCESS_LOCAL_WRITE);
+    int error = register_native(region, tag, access | VIA_ACCESS_LOCAL_WRITE);
     bool is_writable = !error;
     if (error == -EFAULT && !attributes->EnableRdmaWrite)
-        error = grant(region, tag, access);
+        error = register_native(region, tag, access);
     if (error)
         return result_of(error);
     if (region->tag)
@@ -158,7 +158,7 @@ static VIP_RETURN add_region(struct nic *nic, struct region wanted, const VIP_ME
     *handle = region->key = via_region_key(region->native);
     insert(nic, region);
     if (2 * ++nic->region_count > nic->bucket_mask)
-        spread(nic);
+        grow_buckets(nic);
     return VIP_SUCCESS;
 }
 

@@ -10,7 +10,7 @@ static void set_ready(struct cq *cq, bool is_ready)
         TAILQ_INSERT_TAIL(&cq->nic->ready, cq, ready_entry);
 }
 
-void cq_touch(struct cq *cq)
+void cq_wake(struct cq *cq)
 {
     if (!cq->is_ready && (cq->nic->is_eager || !STAILQ_EMPTY(&cq->requests[0]) || !STAILQ_EMPTY(&cq->requests[1])))
         set_ready(cq, true);
@@ -92,7 +92,7 @@ static VIP_RETURN add_handler(struct cq *cq, struct notify_request wanted)
         return refuse_memory();
     *request = wanted;
     STAILQ_INSERT_TAIL(&cq->requests[wanted.queue && wanted.queue->is_receive], request, entry);
-    cq_touch(cq);
+    cq_wake(cq);
     return VIP_SUCCESS;
 }
 

@@ -109,7 +109,7 @@ static uint32_t check_rdma(const struct vi *vi, const VIP_DESCRIPTOR *descriptor
 /* On a reliable VI, nothing after a faulty descriptor is carried out. */
 static uint32_t check_connected(struct vi *vi)
 {
-    vi_settle(vi);
+    vi_update_pending(vi);
     if (vi->state != VIP_STATE_CONNECTED)
         return FAULTY(VIP_STATUS_DESC_FLUSHED_ERROR, "is flushed, since the VI is not connected");
     return vi->sends.faulty && vi_is_reliable(vi) ? VIP_STATUS_DESC_FLUSHED_ERROR : 0;
@@ -169,7 +169,7 @@ static VIP_RETURN make_room(struct queue *queue)
         return result;
     if (queue->tail - queue->head == QUEUE_DEPTH)
         return REFUSE(VIP_ERROR_RESOURCE, "the work queue has %d descriptors, its limit; take some back", QUEUE_DEPTH);
-    return queue->cq->places == queue->cq->depth ? cq_deepen(queue->cq) : VIP_SUCCESS;
+    return queue->cq->outstanding == queue->cq->depth ? cq_grow(queue->cq) : VIP_SUCCESS;
 }
 
 ALWAYS_INLINE VIP_RETURN append(struct queue *queue, VIP_DESCRIPTOR *descriptor, VIP_MEM_HANDLE key, int64_t status)
@@ -177,7 +177,7 @@ ALWAYS_INLINE VIP_RETURN append(struct queue *queue, VIP_DESCRIPTOR *descriptor,
     if (UNLIKELY(status < 0))
         return result_of((int)status);
     *posted_at(queue, queue->tail++) = (struct posted){descriptor, key, descriptor->CS.Length, (uint32_t)status};
-    queue->cq->places++;
+    queue->cq->outstanding++;
     return VIP_SUCCESS;
 }
 
@@ -209,7 +209,7 @@ ALWAYS_INLINE bool is_plain(const struct vi *vi, const struct queue *queue, VIP_
     struct located at;
 
     return locate(vi, descriptor, key, &at) && at.segment_room >= 2 && queue->tail - queue->head < QUEUE_DEPTH &&
-           queue->cq->places < queue->cq->depth && !vi->nic->has_faults && !descriptor->CS.Reserved;
+           queue->cq->outstanding < queue->cq->depth && !vi->nic->has_faults && !descriptor->CS.Reserved;
 }
 
 ALWAYS_INLINE bool has_shape(const VIP_DESCRIPTOR *descriptor, unsigned op, unsigned flags)

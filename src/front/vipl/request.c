@@ -33,7 +33,7 @@ static bool is_untouched(const struct vi *vi, VIP_RETURN outcome)
     return outcome != VIP_TIMEOUT && !via_qp_query(vi->qp, &info) && info.attr.state == VIA_QP_IDLE;
 }
 
-void vi_settle(struct vi *vi)
+void vi_update_pending(struct vi *vi)
 {
     if (vi->state != VIP_STATE_CONNECT_PENDING)
         return;
@@ -116,7 +116,7 @@ static void end_dial_wait(void *argument)
 
 static VIP_RETURN look(struct vi *vi, VIP_VI_ATTRIBUTES *remote)
 {
-    vi_settle(vi);
+    vi_update_pending(vi);
     if (vi->state == VIP_STATE_CONNECT_PENDING)
         return VIP_NOT_DONE;
     if (!vi->outcome && remote)

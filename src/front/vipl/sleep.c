@@ -73,7 +73,7 @@ void nic_wake_sleepers(struct nic *nic)
 void nic_take_notifications(struct nic *nic)
 {
     for (struct via_cq *cq; !via_notifier_wait(nic->notifier, 0, &cq);)
-        cq_touch(via_cq_context(cq));
+        cq_wake(via_cq_context(cq));
 }
 
 static void sleep_unlocked(void *argument)

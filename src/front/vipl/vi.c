@@ -99,7 +99,7 @@ static void untie(struct queue *queue)
     if (!queue->cq)
         return;
     queue->cq->users--;
-    queue->cq->places -= queue->tail - queue->head;
+    queue->cq->outstanding -= queue->tail - queue->head;
     cq_forget(queue->cq, queue->vi);
 }
 
@@ -158,7 +158,7 @@ static VIP_VI_STATE state_of(struct vi *vi)
 {
     struct via_qp_info info;
 
-    vi_settle(vi);
+    vi_update_pending(vi);
     if (vi->state != VIP_STATE_CONNECTED)
         return vi->state;
     return via_qp_query(vi->qp, &info) || info.attr.state == VIA_QP_ERROR ? VIP_STATE_ERROR : VIP_STATE_CONNECTED;

@@ -21,7 +21,8 @@ enum {
     CAPTURE_LOCK_USERS = 0, /* the byte of the file on which each NIC holds a shared lock */
 };
 
-struct station {
+/* A NIC that sends or receives a packet. */
+struct capture_end {
     struct via_address address;
     uint32_t slot;
 };
@@ -36,9 +37,9 @@ struct capture_file {
 
 struct capture {
     struct tap tap;
-    /* The packet at hand. One that its sender writes is muted, and only followed for its numbers. */
-    struct station from, to;
-    bool is_outbound, is_muted;
+    /* The packet at hand. If its sender writes it to this file, we follow it only to keep its flow's numbers. */
+    struct capture_end from, to;
+    bool is_outbound, skips_writing;
 
     struct flow *flows[QP_INDEXES][2]; /* by our queue pair, and whether it is the requester */
     uint32_t datagram_psn;             /* for those whose sender's is unknown */

@@ -31,7 +31,7 @@ static void write_mad(struct capture *capture, const struct mad *mad)
 /* Our hang-ups cannot be lost, and so get no reply. A card's do. */
 static void write_disconnect_reply(struct capture *capture, const struct mad *request)
 {
-    struct station requester = capture->from;
+    struct capture_end requester = capture->from;
 
     capture->from = capture->to;
     capture->to = requester;

@@ -45,7 +45,7 @@ static int refuse(int error, const char *path, const char *reason)
     return via_fail(error, "cannot capture to %s: %s", path, reason ? reason : strerror(-error));
 }
 
-/* Returns a descriptor. */
+/* Returns a descriptor, or -errno unless it is a plain file of this user with one name. */
 static int open_own(const char *path, struct stat *status)
 {
     int fd = fd_keep(open(path, OPEN_FLAGS, PRIVATE));
@@ -53,14 +53,14 @@ static int open_own(const char *path, struct stat *status)
     if (fd < 0)
         return refuse(-errno, path, errno == ELOOP ? "it is a symbolic link" : NULL);
 
-    const char *objection = fstat(fd, status) || !S_ISREG(status->st_mode) ? "it is not a plain file"
-                            : status->st_uid != geteuid()                  ? "it is another user's"
-                            : status->st_nlink > 1                         ? "it has another name too"
-                                                                           : NULL;
-    if (!objection)
+    const char *reason = fstat(fd, status) || !S_ISREG(status->st_mode) ? "it is not a plain file"
+                         : status->st_uid != geteuid()                  ? "it is another user's"
+                         : status->st_nlink > 1                         ? "it has another name too"
+                                                                        : NULL;
+    if (!reason)
         return fd;
     fd_close(fd);
-    return refuse(-EPERM, path, objection);
+    return refuse(-EPERM, path, reason);
 }
 
 /* As in `viaduct run --capture ./server 7000`, where FILE was forgotten. */
@@ -95,7 +95,7 @@ int capture_file_start(const char *path)
 }
 
 /* As pwritev2(), but a limit on the size of files gives only an error, and no signal. */
-static ssize_t write_gently(int fd, const void *bytes, size_t length, off_t offset, int flags)
+static ssize_t write_without_signal(int fd, const void *bytes, size_t length, off_t offset, int flags)
 {
     struct iovec piece = {(void *)bytes, length};
     struct rlimit limit;
@@ -145,7 +145,7 @@ int capture_file_open(struct capture_file *file, const char *path)
     file->fd = fd;
     file->whole_until = sizeof preamble;
     /* NICs that start together all write the same bytes. */
-    if (length != sizeof preamble && write_gently(fd, preamble, sizeof preamble, 0, 0) != sizeof preamble)
+    if (length != sizeof preamble && write_without_signal(fd, preamble, sizeof preamble, 0, 0) != sizeof preamble)
         give_up(file, "there is no room for it");
     return 0;
 }
@@ -169,7 +169,7 @@ static off_t find_torn_block(const struct capture_file *file, off_t offset)
 /* Returns false if it must be tried again. */
 static bool append(struct capture_file *file)
 {
-    ssize_t written = write_gently(file->fd, file->batch, file->used, -1, RWF_APPEND);
+    ssize_t written = write_without_signal(file->fd, file->batch, file->used, -1, RWF_APPEND);
     int error = written < 0 ? errno : ENOSPC;
     off_t end = lseek(file->fd, 0, SEEK_CUR), start = end - written;
     off_t torn = written > 0 ? find_torn_block(file, start) : start;
@@ -186,8 +186,8 @@ static bool append(struct capture_file *file)
 
     /* Our blocks would be read as the rest of the torn one. So they all become one block that is skipped. */
     struct block_head filler = {BLOCK_FILLER, (uint32_t)(end - torn)};
-    write_gently(file->fd, &filler.length, sizeof filler.length, end - (off_t)sizeof filler.length, 0);
-    write_gently(file->fd, &filler, sizeof filler, torn, 0);
+    write_without_signal(file->fd, &filler.length, sizeof filler.length, end - (off_t)sizeof filler.length, 0);
+    write_without_signal(file->fd, &filler, sizeof filler, torn, 0);
     return false;
 }
 
@@ -222,10 +222,10 @@ void capture_file_add(struct capture_file *file, size_t length, const char *comm
     uint64_t now_ns = read_clock_ns(CLOCK_REALTIME);
 
     if (comment) {
-        size_t control_queue = strnlen(comment, COMMENT_MAX);
+        size_t comment_length = strnlen(comment, COMMENT_MAX);
 
-        at = put_word(at, OPTION_COMMENT | (uint32_t)control_queue << 16);
-        at = put_word(pad(memcpy(at, comment, control_queue), control_queue), 0);
+        at = put_word(at, OPTION_COMMENT | (uint32_t)comment_length << 16);
+        at = put_word(pad(memcpy(at, comment, comment_length), comment_length), 0);
     }
 
     struct packet_head head = {.block = {BLOCK_PACKET, (uint32_t)((size_t)(at - start) + sizeof head.block.length)},

@@ -68,22 +68,23 @@ bool flow_remember(struct flow *flow, struct message message)
     return true;
 }
 
-int cutter_cut(struct cutter *cutter, struct iovec *rest, struct roce *roce)
+int segment_next(struct segmenter *segmenter, struct iovec *rest, struct roce *roce)
 {
-    uint32_t held = cutter->offset % CARD_MTU, start = cutter->offset - held, left = cutter->message.length - start;
+    uint32_t held = segmenter->offset % CARD_MTU, start = segmenter->offset - held,
+             left = segmenter->message.length - start;
     uint32_t whole = left < CARD_MTU ? left : CARD_MTU;
     uint32_t taken = rest->iov_len < whole - held ? (uint32_t)rest->iov_len : whole - held;
 
-    roce->psn = cutter->message.psn + start / CARD_MTU;
+    roce->psn = segmenter->message.psn + start / CARD_MTU;
     roce->payload = rest->iov_base;
     roce->length = whole;
     if (taken < whole) {
-        cutter->held = cutter->held ? cutter->held : calloc(1, CARD_MTU);
-        roce->payload = cutter->held;
-        if (cutter->held)
-            memcpy(cutter->held + held, rest->iov_base, taken);
+        segmenter->held = segmenter->held ? segmenter->held : calloc(1, CARD_MTU);
+        roce->payload = segmenter->held;
+        if (segmenter->held)
+            memcpy(segmenter->held + held, rest->iov_base, taken);
     }
-    cutter->offset += taken;
+    segmenter->offset += taken;
     *rest = (struct iovec){(uint8_t *)rest->iov_base + taken, rest->iov_len - taken};
     if (held + taken < whole || !roce->payload)
         return -1;

@@ -1,5 +1,5 @@
-/* We number messages, and cut them wherever there is room; RoCE cuts them at the MTU, and numbers the packets. Both
- * ends of a flow see all of it, and so arrive at the same numbers. */
+/* Our protocol numbers messages, and cuts them into frames of any size; RoCE cuts them at the MTU, and numbers the
+ * packets. Both ends of a flow see all of it, and so arrive at the same numbers. */
 #pragma once
 
 #include "capture.h"
@@ -9,8 +9,8 @@ struct message {
     uint8_t op;
 };
 
-/* A message on its way past. */
-struct cutter {
+/* Cuts a message into packets of the MTU, as its frames go by. */
+struct segmenter {
     struct message message;
     uint32_t offset;
     uint8_t *held; /* the start of a packet that a later frame completes */
@@ -28,7 +28,7 @@ struct flow {
     uint32_t head, tail, executed;
     struct message *ring;
     uint32_t capacity;
-    struct cutter request, response;
+    struct segmenter request, response;
     uint32_t group_position; /* of the send queue, after its last datagram to a group */
 };
 
@@ -50,7 +50,7 @@ struct flow *flow_start(struct capture *capture, uint32_t requester, uint32_t re
 bool flow_remember(struct flow *flow, struct message message);
 /* Takes from `rest` up to the end of a packet. If that completes one, gives `roce` its number and payload, and returns
  * its place in the message; else -1. */
-int cutter_cut(struct cutter *cutter, struct iovec *rest, struct roce *roce);
+int segment_next(struct segmenter *segmenter, struct iovec *rest, struct roce *roce);
 /* Reads the frame at *at, and moves past it. False if it is not all there. */
 bool part_take(const uint8_t *packet, size_t length, size_t *at, struct part *part);
 

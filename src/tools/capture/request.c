@@ -33,18 +33,18 @@ static bool begin_message(struct flow *flow, const struct part *part)
 
 static void follow_request(struct capture *capture, struct flow *flow, struct roce roce, const struct part *part)
 {
-    struct cutter *cutter = &flow->request;
+    struct segmenter *segmenter = &flow->request;
     struct iovec rest = part->payload;
     bool is_first = part->frame.flags & FRAME_FIRST;
 
-    if (is_first ? !begin_message(flow, part) : !cutter->offset)
+    if (is_first ? !begin_message(flow, part) : !segmenter->offset)
         return;
-    roce.psn = cutter->message.psn;
+    roce.psn = segmenter->message.psn;
     if (op_fetches(part->frame.op)) {
         write_fetch(capture, roce, part);
-    } else if (rest.iov_len <= cutter->message.length - cutter->offset) {
+    } else if (rest.iov_len <= segmenter->message.length - segmenter->offset) {
         do {
-            int place = cutter_cut(cutter, &rest, &roce);
+            int place = segment_next(segmenter, &rest, &roce);
 
             if (place >= 0)
                 write_packet(capture, roce, part, place);

@@ -41,15 +41,15 @@ static void answer(struct capture *capture, struct flow *flow, struct iovec rest
                                          [ROCE_MIDDLE] = ROCE_DATA_MIDDLE,
                                          [ROCE_LAST] = ROCE_DATA_LAST,
                                          [ROCE_ONLY] = ROCE_DATA_ONLY};
-    struct cutter *cutter = &flow->response;
+    struct segmenter *segmenter = &flow->response;
     const struct message *message = message_at(flow, flow->head);
 
-    cutter->message = *message;
-    if (!op_fetches(message->op) || rest.iov_len > message->length - cutter->offset)
+    segmenter->message = *message;
+    if (!op_fetches(message->op) || rest.iov_len > message->length - segmenter->offset)
         return;
     do {
         struct roce roce = response(flow);
-        int place = cutter_cut(cutter, &rest, &roce);
+        int place = segment_next(segmenter, &rest, &roce);
         uint64_t old;
 
         if (place < 0)
@@ -64,9 +64,9 @@ static void answer(struct capture *capture, struct flow *flow, struct iovec rest
         roce.opcode |= op_is_atomic(message->op) ? ROCE_ATOMIC_ACKNOWLEDGE : operations[place];
         capture_write(capture, &roce);
     } while (rest.iov_len);
-    if (cutter->offset < message->length)
+    if (segmenter->offset < message->length)
         return;
-    cutter->offset = 0;
+    segmenter->offset = 0;
     flow->executed -= !!flow->executed;
     flow->head++;
 }

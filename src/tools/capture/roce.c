@@ -13,10 +13,10 @@ enum {
 };
 
 /* Made up, and different for each NIC of a host. */
-static uint8_t *put_mac(uint8_t *at, const struct station *station)
+static uint8_t *put_mac(uint8_t *at, const struct capture_end *end)
 {
-    at = put_big_endian(at, address_is_multicast(&station->address) ? 0x0300 : 0x0200, 2);
-    return put_big_endian(mempcpy(at, station->address.bytes + 14, 2), station->slot, 2);
+    at = put_big_endian(at, address_is_multicast(&end->address) ? 0x0300 : 0x0200, 2);
+    return put_big_endian(mempcpy(at, end->address.bytes + 14, 2), end->slot, 2);
 }
 
 static uint8_t *put_ipv4(uint8_t *start, const struct roce_envelope *envelope, size_t udp_length)
@@ -58,7 +58,7 @@ static uint8_t *put_envelope(uint8_t *at, const struct capture *capture, const s
 
 void capture_write(struct capture *capture, const struct roce *roce)
 {
-    if (capture->is_muted)
+    if (capture->skips_writing)
         return;
 
     const struct roce_envelope envelope = {&capture->from.address, &capture->to.address,
@@ -76,8 +76,8 @@ void capture_copy(struct capture *capture, const struct roce_envelope *envelope,
 {
     uint8_t *start = capture_file_reserve(&capture->file);
 
-    capture->from = (struct station){*envelope->source, 0};
-    capture->to = (struct station){*envelope->destination, 0};
+    capture->from = (struct capture_end){*envelope->source, 0};
+    capture->to = (struct capture_end){*envelope->destination, 0};
 
     uint8_t *end = mempcpy(put_envelope(start, capture, envelope, length), packet, length);
     capture_file_add(&capture->file, (size_t)(end - start), NULL);

@@ -26,21 +26,21 @@ static struct flock lock_for(const void *name, size_t length, uint32_t slot, sho
     return (struct flock){.l_type = type, .l_start = (off_t)place + CAPTURE_LOCK_USERS + 1, .l_len = 1};
 }
 
-static void sign_as(const struct capture *capture, const void *name, size_t length, uint32_t slot)
+static void lock_name(const struct capture *capture, const void *name, size_t length, uint32_t slot)
 {
     struct flock lock = lock_for(name, length, slot, F_RDLCK);
 
     fcntl(capture->file.fd, F_OFD_SETLK, &lock);
 }
 
-static void sign_in(const struct capture *capture)
+static void lock_own_names(const struct capture *capture)
 {
     const struct via_nic *nic = capture->tap.nic;
 
-    sign_as(capture, &nic->info.host_id, sizeof nic->info.host_id, nic->link->slot);
+    lock_name(capture, &nic->info.host_id, sizeof nic->info.host_id, nic->link->slot);
     for (uint32_t i = 0; nic->network && i < nic->info.address_count; i++)
-        sign_as(capture, &nic->info.addresses[i].address, sizeof(struct via_address),
-                nic_speaks_roce(nic) ? 0 : nic->link->slot);
+        lock_name(capture, &nic->info.addresses[i].address, sizeof(struct via_address),
+                  nic_speaks_roce(nic) ? 0 : nic->link->slot);
 }
 
 static bool is_held(const struct capture *capture, struct flock lock)
@@ -48,7 +48,7 @@ static bool is_held(const struct capture *capture, struct flock lock)
     return !fcntl(capture->file.fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
-static bool has_signed_in(const struct capture *capture, const struct peer *peer)
+static bool peer_shares_file(const struct capture *capture, const struct peer *peer)
 {
     const struct via_nic *nic = peer->nic;
     struct flock lock = peer->channel->link == nic->link
@@ -61,13 +61,14 @@ static bool has_signed_in(const struct capture *capture, const struct peer *peer
 static void translate(struct capture *capture, const struct tap_event *event)
 {
     struct peer *peer = event->peer;
-    struct station us = {peer->nic->info.address, peer->nic->link->slot}, them = {peer->info.address, peer->info.slot};
+    struct capture_end us = {peer->nic->info.address, peer->nic->link->slot},
+                       them = {peer->info.address, peer->info.slot};
     struct packet_header header;
 
     if (event->length < sizeof header || event->length % 8 || peer_speaks_roce(peer))
         return;
     capture->is_outbound = event->kind == TAP_SEND;
-    capture->is_muted = !capture->is_outbound && peer->shares_capture;
+    capture->skips_writing = !capture->is_outbound && peer->shares_capture;
     capture->from = capture->is_outbound ? us : them;
     capture->to = capture->is_outbound ? them : us;
     copy_untrusted(&header, event->bytes, sizeof header);
@@ -125,7 +126,7 @@ static void see(struct tap *tap, struct tap_event *event)
 
     switch (event->kind) {
     case TAP_PEER:
-        event->peer->shares_capture = has_signed_in(capture, event->peer);
+        event->peer->shares_capture = peer_shares_file(capture, event->peer);
         break;
     case TAP_ARRIVAL:
         if (!event->verdict && !(event->lane == LANE_REQUEST && event->peer->was_blocked))
@@ -156,7 +157,7 @@ static int attach(struct via_nic *nic, const char *path)
     }
     capture->tap.see = see;
     tap_attach(nic, &capture->tap);
-    sign_in(capture);
+    lock_own_names(capture);
     return 0;
 }
 
@@ -171,7 +172,7 @@ int capture_open(struct via_nic *nic)
 }
 
 /* The program may change its directory before it opens a NIC. */
-static char *from_root(const char *path)
+static char *absolute_path(const char *path)
 {
     char directory[PATH_MAX] = "", *whole;
 
@@ -183,7 +184,7 @@ static char *from_root(const char *path)
 int via_capture_start(const char *path)
 {
     int error = path ? capture_file_start(path) : 0;
-    char *whole = path && !error ? from_root(path) : NULL;
+    char *whole = path && !error ? absolute_path(path) : NULL;
 
     if (path && !whole)
         return OUTERMOST(error ? error : fail_to(-errno, "find the capture file's whole name"));

@@ -26,7 +26,7 @@ void check_wake(struct checker *checker, const struct via_cq *cq)
     const struct arming *arming = arming_of(checker, cq);
 
     if (arming->cq == cq && cq->head != cq->tail && cq->tail == arming->tail)
-        finding(MISTAKE_STRANDED, (struct evidence){.exhibits = {{"armed", arming->armed}, {"waited", stack_take()}}},
+        finding(MISTAKE_STRANDED, (struct evidence){.stacks = {{"armed", arming->armed}, {"waited", stack_take()}}},
                 "the program waited for an event though %u completion%s from before the queue was armed had not been "
                 "polled, and only some cards wake it for those: after arming, poll until the queue is empty",
                 cq->tail - cq->head, cq->tail - cq->head > 1 ? "s" : "");

@@ -1,12 +1,11 @@
+/* The checker's tap: hands each of a NIC's events to the rules that it concerns. */
 #include "check.h"
 
 #include <unistd.h>
 
-#include "tools/report.h"
+#include "tools/tally.h"
 #include "tools/taps.h"
 #include "transport/native/wire.h"
-
-/* The checker's tap, and the much smaller one that only reports traffic. */
 
 static _Atomic pid_t checked_process; /* 0 until a checked NIC has opened */
 
@@ -18,7 +17,7 @@ int via_check_is_on(void)
 static void forget_qp(struct checker *checker, const struct via_qp *qp)
 {
     forget_fetches(checker, qp);
-    forget_landings(checker, qp);
+    forget_messages(checker, qp);
     if (checker->held == qp)
         checker->held = NULL;
 }
@@ -46,10 +45,10 @@ static void see_completion(struct checker *checker, struct tap_event *event)
         check_arrival(checker, completion->qp);
         check_received(checker, completion);
     }
-    disorder_completion(checker, event);
+    reorder_completion(checker, event);
 }
 
-/* The program may be watching its memory. A read changes nothing there. */
+/* A write or an atomic may be the answer to a request, since the program may be watching its memory. */
 static void see_frame(struct checker *checker, const struct via_qp *qp, unsigned op)
 {
     if (op == FRAME_WHOLE_SEND || op == VIA_OP_SEND || op == VIA_OP_READ)
@@ -65,31 +64,31 @@ static void see_poll(struct checker *checker, const struct via_completion *compl
     clue_poll(checker, completion);
     if (completion->op >= VIA_OP_RECEIVE) {
         check_answered(checker, completion->qp);
-        check_landing_polled(checker, completion);
+        check_message_polled(checker, completion);
     } else {
         check_polled(checker, completion->qp);
     }
 }
 
-static void after_destructors(int status, void *checker)
+static void check_leaks_at_exit(int status, void *checker)
 {
     (void)status;
     check_leaks(checker);
 }
 
-static void after_all(int status, void *unused)
+static void finish_at_exit(int status, void *unused)
 {
     (void)unused;
     check_refusals();
     if (!status)
-        report_unfinished(-1);
+        tally_count_unfinished(-1);
 }
 
 /* Other libraries' destructors may yet clean up. */
 static __attribute__((destructor)) void before_exit(void)
 {
     if (checked_process == getpid())
-        on_exit(after_all, NULL);
+        on_exit(finish_at_exit, NULL);
 }
 
 static void see(struct tap *tap, struct tap_event *event)
@@ -99,7 +98,7 @@ static void see(struct tap *tap, struct tap_event *event)
     switch (event->kind) {
     case TAP_CALL:
         if (!event->is_post)
-            disorder_call(checker);
+            reorder_call(checker);
         break;
     case TAP_CREATE:
         check_create(checker, event->object);
@@ -129,20 +128,20 @@ static void see(struct tap *tap, struct tap_event *event)
     case TAP_POST:
         clue_confirm_reset(checker);
         if (check_post(checker, event->qp, event->position))
-            disorder_post(checker, event->qp, event->position);
+            reorder_post(checker, event->qp, event->position);
         break;
     case TAP_SWAP:
-        disorder_swap(checker);
+        reorder_swap(checker);
         break;
     case TAP_OVERTAKE:
-        report_liberty(VIA_LIBERTY_SRD_ORDER);
+        tally_note_liberty(VIA_LIBERTY_SRD_ORDER);
         break;
     case TAP_EXCHANGE:
         check_exchange(checker, event->qp, event->position);
         exchange_fetches(checker, event->qp, event->position);
         break;
     case TAP_WRITE:
-        disorder_write(checker, event);
+        reorder_write(checker, event);
         break;
     case TAP_ARM:
         check_arm(checker, event->cq);
@@ -173,13 +172,13 @@ static void see(struct tap *tap, struct tap_event *event)
         see_poll(checker, &event->entry->completion);
         break;
     case TAP_TIME:
-        event->due_ns = least(event->due_ns, disorder_run_timer(checker, event->now_ns));
+        event->due_ns = least(event->due_ns, reorder_run_timer(checker, event->now_ns));
         checker->tick++;
         clue_confirm_reset(checker);
         break;
     case TAP_EXIT:
         if (!checker->is_exiting)
-            checker->is_exiting = !on_exit(after_destructors, checker);
+            checker->is_exiting = !on_exit(check_leaks_at_exit, checker);
         break;
     case TAP_END:
         if (!checker->is_exiting)
@@ -190,36 +189,9 @@ static void see(struct tap *tap, struct tap_event *event)
     }
 }
 
-static bool has_served(struct object *object)
-{
-    return object->kind == OBJECT_QP && CONTAINER_OF(object, struct via_qp, object)->counters.requests_served;
-}
-
-static void see_traffic(struct tap *tap, struct tap_event *event)
-{
-    /* A process may be the only end that is counted, and only serve. */
-    if ((event->kind == TAP_RETIRE && !event->status) ||
-        (event->kind == TAP_COMPLETION && !event->entry->completion.status) ||
-        (event->kind == TAP_DESTROY && has_served(event->object)))
-        report_traffic();
-    else if (event->kind == TAP_END)
-        free(tap);
-}
-
-static int watch_traffic(struct via_nic *nic)
-{
-    struct tap *tap = calloc(1, sizeof *tap);
-
-    if (!tap)
-        return fail_to(-ENOMEM, "watch for traffic");
-    tap->see = see_traffic;
-    tap_attach(nic, tap);
-    return 0;
-}
-
 int check_open(struct via_nic *nic)
 {
-    int error = report_awaits_traffic() ? watch_traffic(nic) : 0;
+    int error = require_traffic_open(nic);
 
     if (!error && (is_checking() || nic->is_efa))
         error = liberties_read_settings(nic);
@@ -233,7 +205,7 @@ int check_open(struct via_nic *nic)
     checker->tap.allows_batches = true;
     checker->tick = 1;
     if (atomic_exchange(&checked_process, getpid()) != getpid())
-        report_unfinished(1);
+        tally_count_unfinished(1);
     pthread_mutex_init(&checker->creations_mutex, NULL);
     umem_on_departure(note_departure);
     tap_attach(nic, &checker->tap);

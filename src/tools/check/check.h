@@ -1,4 +1,5 @@
-/* The checker's parts. All but the findings run under their NIC's lock. */
+/* The checker's parts. A *finding* is a report of a mistake. A *liberty* is something that a card may do, and that
+ * the checker does on purpose. All but finding.c run under their NIC's lock. */
 #pragma once
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #include "base/hash_table.h"
 #include "device/qp.h"
-#include "ledger.h"
+#include "freed.h"
 #include "record.h"
 #include "viaduct/check.h"
 
@@ -22,13 +23,13 @@ enum mistake {
     MISTAKE_OVERWRITTEN,
     MISTAKE_NOT_DESTROYED,
     FIRST_WARNING,
-    MISTAKE_RAN_DRY = FIRST_WARNING,
+    MISTAKE_OUT_OF_RECEIVES = FIRST_WARNING,
     MISTAKE_SENT_POISON,
     MISTAKE_LEAKED,
     MISTAKE_RNR_TIMER,
     MISTAKE_WORD_OVERWRITTEN,
     MISTAKE_STRANDED,
-    MISTAKE_EARLY,
+    MISTAKE_PEER_NOT_READY,
 };
 
 bool variable_is(const char *name, const char *value);
@@ -36,10 +37,10 @@ bool is_checking(void);
 __attribute__((cold, format(printf, 3, 4))) void finding(enum mistake mistake, struct evidence evidence,
                                                          const char *format, ...);
 
-/* Puts an error into the tally as pending. Returns as report_pending_error() does. */
-off_t finding_foresee(enum mistake mistake, struct evidence evidence, const char *text);
+/* Puts an error into the tally as pending. Returns as tally_add_pending_error() does. */
+off_t finding_add_pending(enum mistake mistake, struct evidence evidence, const char *text);
 
-enum { WRITES_KEPT = 1024, REVOCATIONS_KEPT = 256, FETCHES_KEPT = 16, LANDINGS_KEPT = 4, ARMINGS_KEPT = 61 };
+enum { WRITES_KEPT = 1024, REVOCATIONS_KEPT = 256, FETCHES_KEPT = 16, MESSAGES_KEPT = 4, ARMINGS_KEPT = 61 };
 enum { LIBERTIES = VIA_LIBERTY_SRD_ORDER + 1 };
 
 struct checked_region {
@@ -48,8 +49,8 @@ struct checked_region {
     struct stack *registered;
     uint64_t probed_tick;
     bool is_poisoned; /* some of it has been */
-    bool is_shared;   /* its receive buffers serve for other things too, and so get no poison */
-    struct ledger_entry memory;
+    bool is_shared;   /* the program keeps other data in its receive buffers, so they get no poison */
+    struct tracked_memory memory;
     struct hash_entry entry;
 };
 
@@ -69,8 +70,8 @@ struct fetch {
     bool is_signalled, is_first_piece, is_fenced;
 };
 
-/* The start of a message that was received. */
-struct landing {
+/* The start of a message whose completion the program has yet to poll. */
+struct unpolled_message {
     const struct via_qp *qp; /* NULL once it is polled */
     uint64_t id;
     struct via_piece piece;
@@ -83,7 +84,7 @@ struct arming {
     uint32_t tail;
 };
 
-/* Those that a NIC has had to take one liberty. */
+/* The chances that a NIC has had to take one liberty. It lets those up to `passed_until` pass. */
 struct chances {
     uint64_t count, passed_until;
 };
@@ -92,10 +93,11 @@ struct checker {
     struct tap tap;
     uint64_t tick; /* counts the NIC's timers, from 1 */
     struct chances chances[LIBERTIES];
-    struct via_qp *held; /* or NULL */
+    /* reorder.c */
+    struct via_qp *held; /* the one whose requests are being delayed, or NULL */
     uint64_t held_for_ns, held_until_ns;
     bool is_releasing; /* what was held is being sent */
-    bool has_released; /* since the last completion, which is late enough already */
+    bool has_released; /* since the last completion, so the next one is late enough already */
 
     /* clues.c */
     struct {
@@ -115,16 +117,16 @@ struct checker {
     struct range writes[WRITES_KEPT];
     struct revocation revocations[REVOCATIONS_KEPT];
     struct fetch fetches[FETCHES_KEPT];
-    struct landing landings[LANDINGS_KEPT];
+    struct unpolled_message messages[MESSAGES_KEPT];
     uint64_t write_count, revocation_count;
-    uint32_t fetch_count, oldest_fetch, landing_count;
+    uint32_t fetch_count, oldest_fetch, message_count;
     struct arming armings[ARMINGS_KEPT]; /* by a hash, in which the later one wins */
 
     /* The receive queue that a message last found empty, and the two queue pairs. */
     const struct receive_queue *starved;
     uint32_t starved_number, sender_number;
 
-    struct watched_request *watches[QP_INDEXES]; /* requests.c: made at a queue pair's first request */
+    struct shadow_queue *shadows[QP_INDEXES]; /* requests.c: made at a queue pair's first request */
 };
 
 static inline void note_nic_write(struct checker *checker, struct range range)
@@ -150,11 +152,13 @@ bool memory_is_gone(struct checker *checker, struct checked_region *region, cons
 /* Whether the NIC may have written there, since `write_count` was that. */
 bool nic_has_written(const struct checker *checker, struct range range, uint64_t since);
 
-/* requests.c */
-/* With its article. */
-const char *op_name(unsigned op);
+/* digest.c */
 /* Adds the bytes to *digest. False if they are gone. */
 bool digest_memory(const struct checked_region *region, const void *bytes, size_t length, uint64_t *digest);
+
+/* requests.c */
+/* With its article: "a send". */
+const char *op_name(unsigned op);
 /* Whether the program can know that it has finished. */
 bool request_is_settled(struct checker *checker, const struct via_qp *qp, uint32_t position);
 /* Returns whether its buffers are sound. */
@@ -174,8 +178,8 @@ void check_forget_qp(struct checker *checker, const struct via_qp *qp);
 void check_receive(struct checker *checker, const struct receive_queue *rq, uint32_t position);
 void check_starved(struct checker *checker, const struct via_qp *qp);
 void check_received(struct checker *checker, const struct via_completion *completion);
-enum { POISON_TELLING_BYTES = 8 };
-bool is_poison(const uint8_t bytes[POISON_TELLING_BYTES]);
+enum { POISON_SAMPLE_BYTES = 8 };
+bool is_poison(const uint8_t bytes[POISON_SAMPLE_BYTES]);
 
 /* leaks.c */
 void check_create(struct checker *checker, const struct object *object);
@@ -187,16 +191,16 @@ struct stack *creation_of(struct checker *checker, const struct object *object);
 /* refusals.c. At the exit. */
 void check_refusals(void);
 
-/* fetches.c */
+/* fetches.c: a *fetch* is a read or an atomic */
 void check_overlaps(struct checker *checker, const struct via_qp *qp, uint32_t position, struct stack *posted);
 void exchange_fetches(struct checker *checker, const struct via_qp *qp, uint32_t position);
 void forget_fetches(struct checker *checker, const struct via_qp *qp);
 
-/* landings.c */
-void check_landing(struct checker *checker, const struct via_completion *completion,
-                   const struct posted_receive *receive);
-void check_landing_polled(struct checker *checker, const struct via_completion *completion);
-void forget_landings(struct checker *checker, const struct via_qp *qp);
+/* overwrites.c */
+void check_overwrite(struct checker *checker, const struct via_completion *completion,
+                     const struct posted_receive *receive);
+void check_message_polled(struct checker *checker, const struct via_completion *completion);
+void forget_messages(struct checker *checker, const struct via_qp *qp);
 
 /* arming.c */
 void check_arm(struct checker *checker, struct via_cq *cq);
@@ -208,6 +212,9 @@ void clue_reset(struct checker *checker, const struct via_qp *qp);
 void clue_confirm_reset(struct checker *checker);
 void clue_destroy(struct checker *checker, const struct via_qp *qp);
 void clue_poll(struct checker *checker, const struct via_completion *completion);
+
+/* require_traffic.c. Attaches its own tap, if the tally still awaits traffic. Returns 0 or -ENOMEM. */
+int require_traffic_open(struct via_nic *nic);
 
 /* liberties.c */
 /* Returns 0 or -EINVAL. Until then, none is allowed. It also sets how far an EFA's requests overtake each other, which
@@ -224,11 +231,11 @@ static inline uint64_t liberty_draw_delay_ns(struct checker *checker, enum via_l
     return UNLIKELY(++chances->count > chances->passed_until) ? liberty_draw(chances, liberty) : 0;
 }
 
-/* disorder.c */
-void disorder_post(struct checker *checker, struct via_qp *qp, uint32_t position);
-void disorder_swap(struct checker *checker);
-void disorder_call(struct checker *checker);
+/* reorder.c */
+void reorder_post(struct checker *checker, struct via_qp *qp, uint32_t position);
+void reorder_swap(struct checker *checker);
+void reorder_call(struct checker *checker);
 /* Returns when it is next due. */
-uint64_t disorder_run_timer(struct checker *checker, uint64_t now_ns);
-void disorder_completion(struct checker *checker, struct tap_event *event);
-void disorder_write(struct checker *checker, struct tap_event *write);
+uint64_t reorder_run_timer(struct checker *checker, uint64_t now_ns);
+void reorder_completion(struct checker *checker, struct tap_event *event);
+void reorder_write(struct checker *checker, struct tap_event *write);

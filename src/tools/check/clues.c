@@ -1,4 +1,4 @@
-/* Clues: what is worth saying only of a program that has failed. */
+/* Clues: events that are no mistake, but often lead to one. `viaduct run` prints them only if the program fails. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 
 enum { FIRST_FEW = 6 }; /* completions; a program that gets past those has understood its messages */
 
@@ -25,7 +25,7 @@ void via_check_clue(const char *topic, const char *format, ...)
     if (format)
         vsnprintf(text + used, sizeof text - (size_t)used, format, arguments);
     va_end(arguments);
-    report_clue(hash_mix(hash_bytes(topic, strlen(topic)), (uint64_t)pid), format ? text : NULL);
+    tally_set_clue(hash_mix(hash_bytes(topic, strlen(topic)), (uint64_t)pid), format ? text : NULL);
     errno = saved_errno;
 }
 

@@ -28,7 +28,7 @@ static const struct via_piece *piece_within(const struct wqe *wqe, const struct 
 }
 
 /* A responder executes atomics in order, so those need no fence among themselves. */
-static const char *fence_objection(const struct wqe *wqe, const struct fetch *fetch)
+static const char *why_fence_is_needed(const struct wqe *wqe, const struct fetch *fetch)
 {
     bool changes =
         wqe->op != VIA_OP_SEND && wqe->op != VIA_OP_READ && !(op_is_atomic(wqe->op) && op_is_atomic(fetch->op));
@@ -41,12 +41,12 @@ static const char *fence_objection(const struct wqe *wqe, const struct fetch *fe
 static void check_fence(const struct via_qp *qp, const struct wqe *wqe, const struct fetch *fetch,
                         const struct evidence *evidence)
 {
-    const char *objection = fence_objection(wqe, fetch);
+    const char *reason = why_fence_is_needed(wqe, fetch);
 
-    if (objection)
+    if (reason)
         finding(MISTAKE_UNFENCED, *evidence,
                 "%s (id %" PRIu64 ") %s %s (id %" PRIu64 ") on queue pair 0x%x: %spoll that first", op_name(wqe->op),
-                wqe->id, objection, op_name(fetch->op), fetch->id, qp->number,
+                wqe->id, reason, op_name(fetch->op), fetch->id, qp->number,
                 qp_keeps_order(qp) ? "set IBV_SEND_FENCE, or " : "");
 }
 
@@ -91,7 +91,7 @@ static void add(struct checker *checker, const struct via_qp *qp, uint32_t posit
 static void compare(struct checker *checker, const struct via_qp *qp, const struct wqe *wqe, struct fetch *fetch,
                     struct stack *posted)
 {
-    struct evidence evidence = {.exhibits = {{"posted", posted}, {"the earlier one was posted", fetch->posted}}};
+    struct evidence evidence = {.stacks = {{"posted", posted}, {"the earlier one was posted", fetch->posted}}};
 
     fetch->is_fenced |= fetch->qp == qp && wqe->flags & VIA_FENCE; /* which holds back all that comes after it too */
     if (!wqe->length || fetch->is_fenced || !is_unfinished(checker, fetch))

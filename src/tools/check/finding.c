@@ -5,19 +5,19 @@
 
 #include "base/hash.h"
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 
 enum { SHOWN_MAX = 10, COUNTS = 1024 }; /* of each rule; those whose names' hashes collide share a count */
 
 static const char *const names[] = {
-    [MISTAKE_CHANGED] = "buffer-changed",      [MISTAKE_GONE] = "memory-gone",
-    [MISTAKE_DEREGISTERED] = "region-in-use",  [MISTAKE_UNSIGNALLED] = "never-signalled",
-    [MISTAKE_LATE_RECEIVE] = "late-receive",   [MISTAKE_READ_DEPTH] = "read-depth",
-    [MISTAKE_UNFENCED] = "missing-fence",      [MISTAKE_OVERWRITTEN] = "buffer-shared",
-    [MISTAKE_NOT_DESTROYED] = "not-destroyed", [MISTAKE_RAN_DRY] = "out-of-receives",
-    [MISTAKE_SENT_POISON] = "poison-sent",     [MISTAKE_LEAKED] = "leak",
-    [MISTAKE_RNR_TIMER] = "rnr-timer",         [MISTAKE_WORD_OVERWRITTEN] = "buffer-shared",
-    [MISTAKE_EARLY] = "peer-not-ready",        [MISTAKE_STRANDED] = "stranded-completion",
+    [MISTAKE_CHANGED] = "buffer-changed",        [MISTAKE_GONE] = "memory-gone",
+    [MISTAKE_DEREGISTERED] = "region-in-use",    [MISTAKE_UNSIGNALLED] = "never-signalled",
+    [MISTAKE_LATE_RECEIVE] = "late-receive",     [MISTAKE_READ_DEPTH] = "read-depth",
+    [MISTAKE_UNFENCED] = "missing-fence",        [MISTAKE_OVERWRITTEN] = "buffer-shared",
+    [MISTAKE_NOT_DESTROYED] = "not-destroyed",   [MISTAKE_OUT_OF_RECEIVES] = "out-of-receives",
+    [MISTAKE_SENT_POISON] = "poison-sent",       [MISTAKE_LEAKED] = "leak",
+    [MISTAKE_RNR_TIMER] = "rnr-timer",           [MISTAKE_WORD_OVERWRITTEN] = "buffer-shared",
+    [MISTAKE_PEER_NOT_READY] = "peer-not-ready", [MISTAKE_STRANDED] = "stranded-completion",
 };
 
 static atomic_bool is_enabled;
@@ -73,31 +73,32 @@ static void show(const struct record *record)
     free(report);
 }
 
-static void file_record(const struct record *record)
+static void report_record(const struct record *record)
 {
     bool is_warning = record->kind == RECORD_WARNING;
 
     if (is_ignored(record))
         return;
-    report_finding(is_warning); /* first, since composing takes long enough to be killed in */
+    tally_count_finding(is_warning); /* first, since composing takes long enough to be killed in */
     if (!is_warning || listener || !variable_is("VIADUCT_EXPLAIN", "0") || variable_is("VIADUCT_STRICT", "1"))
         show(record);
     record_save(record);
 }
 
-static __attribute__((format(printf, 2, 0))) void file_once(struct record record, const char *format, va_list arguments)
+static __attribute__((format(printf, 2, 0))) void report_once(struct record record, const char *format,
+                                                              va_list arguments)
 {
-    struct stack *culprit = record.evidence.culprit ? record.evidence.culprit : record.evidence.exhibits->stack;
+    struct stack *origin = record.evidence.origin ? record.evidence.origin : record.evidence.stacks->stack;
     int cancellable, saved_errno = errno;
     char text[EXPLANATION_BYTES];
 
-    if (culprit && !stack_note_report(culprit, hash_mix(hash_bytes(record.rule, strlen(record.rule)), record.kind)))
+    if (origin && !stack_note_report(origin, hash_mix(hash_bytes(record.rule, strlen(record.rule)), record.kind)))
         return;
     vsnprintf(text, sizeof text, format, arguments);
     make_printable(text);
     record.text = text;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
-    file_record(&record);
+    report_record(&record);
     pthread_setcancelstate(cancellable, NULL);
     errno = saved_errno;
 }
@@ -108,7 +109,7 @@ void finding(enum mistake mistake, struct evidence evidence, const char *format,
     va_list arguments;
 
     va_start(arguments, format);
-    file_once((struct record){kind, names[mistake], .evidence = evidence}, format, arguments);
+    report_once((struct record){kind, names[mistake], .evidence = evidence}, format, arguments);
     va_end(arguments);
 }
 
@@ -122,13 +123,13 @@ void via_check_report(enum via_check_severity severity, const char *rule, const 
     snprintf(name, sizeof name, "%s", rule);
     make_printable(name);
     va_start(arguments, format);
-    file_once((struct record){severity == VIA_CHECK_WARNING ? RECORD_WARNING : RECORD_ERROR, name,
-                              .evidence.exhibits = {{"called", stack_take()}}},
-              format, arguments);
+    report_once((struct record){severity == VIA_CHECK_WARNING ? RECORD_WARNING : RECORD_ERROR, name,
+                                .evidence.stacks = {{"called", stack_take()}}},
+                format, arguments);
     va_end(arguments);
 }
 
-off_t finding_foresee(enum mistake mistake, struct evidence evidence, const char *text)
+off_t finding_add_pending(enum mistake mistake, struct evidence evidence, const char *text)
 {
     struct record record = {RECORD_ERROR, names[mistake], text, evidence};
 
@@ -136,7 +137,7 @@ off_t finding_foresee(enum mistake mistake, struct evidence evidence, const char
         return 0;
 
     char *report = record_as_text(&record), *json = record_as_json(&record);
-    off_t place = report && json ? report_pending_error(report, json) : 0;
+    off_t place = report && json ? tally_add_pending_error(report, json) : 0;
     free(report);
     free(json);
     return place;

@@ -81,5 +81,5 @@ void check_leaks(struct checker *checker)
     }
     pthread_mutex_unlock(&checker->creations_mutex);
     if (example)
-        finding(MISTAKE_LEAKED, (struct evidence){.exhibits = {{title, example}}}, "left at exit: %s", list);
+        finding(MISTAKE_LEAKED, (struct evidence){.stacks = {{title, example}}}, "left at exit: %s", list);
 }

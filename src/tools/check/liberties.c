@@ -1,7 +1,7 @@
 /* Which liberties the checker may take, and when it does. */
 #include "base/hash.h"
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 #include "tools/taps.h"
 
 /* A short test must show the bug, and a long one must not be slowed. So the first chances are all taken, and for long;
@@ -88,7 +88,7 @@ int via_check_take_liberty(enum via_liberty liberty)
 {
     if ((unsigned)liberty >= LIBERTIES || !liberty_is_allowed(liberty))
         return false;
-    report_liberty(liberty);
+    tally_note_liberty(liberty);
     return true;
 }
 

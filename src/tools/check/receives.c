@@ -2,17 +2,17 @@
 #include <inttypes.h>
 
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 
 enum { POISON = 0xdb, POISONED_MAX = 4096 };
 
-bool is_poison(const uint8_t bytes[POISON_TELLING_BYTES])
+bool is_poison(const uint8_t bytes[POISON_SAMPLE_BYTES])
 {
     size_t same = 0;
 
-    while (same < POISON_TELLING_BYTES && bytes[same] == POISON)
+    while (same < POISON_SAMPLE_BYTES && bytes[same] == POISON)
         same++;
-    return same == POISON_TELLING_BYTES;
+    return same == POISON_SAMPLE_BYTES;
 }
 
 void check_starved(struct checker *checker, const struct via_qp *qp)
@@ -27,7 +27,7 @@ void check_starved(struct checker *checker, const struct via_qp *qp)
 /* Running out in mid-stream can be flow control, but having had none at all is a race with the connection. */
 static void report_late(struct checker *checker, bool is_first)
 {
-    struct evidence evidence = {.exhibits = {{"posted", stack_take()}}};
+    struct evidence evidence = {.stacks = {{"posted", stack_take()}}};
 
     checker->starved = NULL;
     if (is_first)
@@ -36,8 +36,9 @@ static void report_late(struct checker *checker, bool is_first)
             "a send from queue pair 0x%x reached 0x%x before its first receive was posted, and works only if retried",
             checker->sender_number, checker->starved_number);
     else
-        finding(MISTAKE_RAN_DRY, evidence, "queue pair 0x%x ran out of receives, so a send from 0x%x had to be retried",
-                checker->starved_number, checker->sender_number);
+        finding(MISTAKE_OUT_OF_RECEIVES, evidence,
+                "queue pair 0x%x ran out of receives, so a send from 0x%x had to be retried", checker->starved_number,
+                checker->sender_number);
 }
 
 /* A program that posts one buffer many times cannot be reading messages from it, but may be sending from it. */
@@ -80,7 +81,7 @@ void check_receive(struct checker *checker, const struct receive_queue *rq, uint
             (uint32_t)least(piece->length, least(rq->datagram_bytes ? rq->datagram_bytes : UINT32_MAX, POISONED_MAX));
         access_memory(&checker->tap.nic->engine->dma, piece->key, true, poison, bytes, bytes, length, 0);
         note_nic_write(checker, range_at(bytes, length));
-        report_liberty(VIA_LIBERTY_POISON);
+        tally_note_liberty(VIA_LIBERTY_POISON);
         region->is_poisoned = true;
     }
 }
@@ -95,7 +96,7 @@ void check_received(struct checker *checker, const struct via_completion *comple
     const struct posted_receive *receive =
         qp->inbound.offset ? qp->inbound.claimed : receive_at(qp->rq, qp->rq->head - 1);
     if (!completion->status && completion->op == VIA_OP_RECEIVE) {
-        check_landing(checker, completion, receive);
+        check_overwrite(checker, completion, receive);
         return;
     }
     for (const struct via_piece *piece = receive->pieces; piece < receive->pieces + receive->piece_count; piece++) {
@@ -107,7 +108,7 @@ void check_received(struct checker *checker, const struct via_completion *comple
         if (region)
             region->is_shared = true;
         if (revoked)
-            finding(MISTAKE_DEREGISTERED, (struct evidence){.exhibits = {{"deregistered", revoked}}},
+            finding(MISTAKE_DEREGISTERED, (struct evidence){.stacks = {{"deregistered", revoked}}},
                     "region 0x%x was deregistered, but a receive still needed it (id %" PRIu64 ", queue pair 0x%x)",
                     piece->key, receive->id, qp->number);
     }

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 
-enum { EXHIBITS = sizeof(struct evidence){0}.exhibits / sizeof(struct exhibit), PROGRAM_BYTES = 32 };
+enum { EVIDENCE_STACKS = sizeof(struct evidence){0}.stacks / sizeof(struct titled_stack), PROGRAM_BYTES = 32 };
 
 static const char *const kind_names[] = {"error", "warning", "explanation"};
 static char *report_path;
@@ -29,7 +29,8 @@ static void print_text(FILE *out, const struct record *record)
 
     fprintf(out, "viaduct: %s: %s in %s[%d]: %s\n", kind_names[record->kind], record->rule, program_name(program),
             getpid(), record->text);
-    for (const struct exhibit *each = record->evidence.exhibits; each < record->evidence.exhibits + EXHIBITS; each++) {
+    for (const struct titled_stack *each = record->evidence.stacks; each < record->evidence.stacks + EVIDENCE_STACKS;
+         each++) {
         if (!each->stack)
             continue;
 
@@ -62,7 +63,8 @@ static void print_json(FILE *out, const struct record *record)
         print_string(out, ", \"rule\": ", record->rule);
     print_string(out, ", \"text\": ", record->text);
     fputs(", \"stacks\": [", out);
-    for (const struct exhibit *each = record->evidence.exhibits; each < record->evidence.exhibits + EXHIBITS; each++) {
+    for (const struct titled_stack *each = record->evidence.stacks; each < record->evidence.stacks + EVIDENCE_STACKS;
+         each++) {
         if (!each->stack)
             continue;
 
@@ -118,8 +120,8 @@ static void save_explanation(const char *line)
 {
     struct stack *stack = !report_path || thread_is_ours() || stacks_init() ? NULL : stack_take();
 
-    report_explanation();
-    record_save(&(struct record){RECORD_EXPLANATION, .text = line, .evidence.exhibits = {{"called", stack}}});
+    tally_count_explanation();
+    record_save(&(struct record){RECORD_EXPLANATION, .text = line, .evidence.stacks = {{"called", stack}}});
 }
 
 /* Early, since a daemon may write its title over its environment. */

@@ -5,15 +5,15 @@
 
 enum record_kind { RECORD_ERROR, RECORD_WARNING, RECORD_EXPLANATION };
 
-/* A call that has a part in a mistake. */
-struct exhibit {
+/* A call that has a part in a mistake, such as "posted" or "freed". */
+struct titled_stack {
     const char *title;
     struct stack *stack; /* NULL to leave it out */
 };
 
 struct evidence {
-    struct exhibit exhibits[3];
-    struct stack *culprit; /* a mistake is reported once for each. Default: the first exhibit's. */
+    struct titled_stack stacks[3];
+    struct stack *origin; /* a mistake is reported once for each. Default: the first of `stacks`. */
 };
 
 struct record {

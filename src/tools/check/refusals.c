@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 
 /* A place in the program. */
 struct site {
@@ -36,7 +36,7 @@ static struct site *site_of(struct stack *stack, const char *call, const char *r
     snprintf(site->text, sizeof site->text, "%s was refused, and never tried again with success: %s", call, reason);
     make_printable(site->text);
     site->pending =
-        finding_foresee(MISTAKE_NOT_DESTROYED, (struct evidence){.exhibits = {{"refused", stack}}}, site->text);
+        finding_add_pending(MISTAKE_NOT_DESTROYED, (struct evidence){.stacks = {{"refused", stack}}}, site->text);
     return sites = site;
 }
 
@@ -49,13 +49,13 @@ static void add(const void *object, struct site *site)
     refusal->site = site;
     hash_table_add(&refusals, &refusal->entry, (uintptr_t)object);
     if (!site->count++)
-        report_standing(site->pending, true);
+        tally_set_pending(site->pending, true);
 }
 
 static void withdraw(struct refusal *refusal)
 {
     if (!--refusal->site->count)
-        report_standing(refusal->site->pending, false);
+        tally_set_pending(refusal->site->pending, false);
     hash_table_remove(&refusals, &refusal->entry);
     free(refusal);
 }
@@ -79,7 +79,7 @@ static void update(const void *object, const char *call, const char *reason)
 }
 
 /* The parent's refusals are its own to report. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     pthread_mutex_init(&mutex, NULL);
     sites = NULL;
@@ -91,7 +91,7 @@ void via_check_not_destroyed(const void *object, const char *call, const char *r
     if (!via_check_is_on())
         return;
     if (!atomic_exchange(&has_any, true))
-        pthread_atfork(NULL, NULL, start_afresh);
+        pthread_atfork(NULL, NULL, reset_in_child);
     update(object, call, reason);
 }
 
@@ -108,8 +108,8 @@ void check_refusals(void)
     for (struct site *site = sites; site; site = site->next) {
         if (!site->count)
             continue;
-        finding(MISTAKE_NOT_DESTROYED, (struct evidence){.exhibits = {{"refused", site->stack}}}, "%s", site->text);
-        report_standing(site->pending, false);
+        finding(MISTAKE_NOT_DESTROYED, (struct evidence){.stacks = {{"refused", site->stack}}}, "%s", site->text);
+        tally_set_pending(site->pending, false);
     }
     pthread_mutex_unlock(&mutex);
 }

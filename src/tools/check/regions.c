@@ -25,7 +25,7 @@ void check_mkey(struct checker *checker, const struct mkey *mkey)
     region->registered = stack_take();
     region->memory.interval.range = range_at((const void *)(uintptr_t)(mkey->address + mkey->shift), mkey->length);
     hash_table_add(&checker->regions, &region->entry, region->key);
-    ledger_add(&region->memory);
+    freed_track(&region->memory);
 }
 
 /* Programs deregister before they destroy their queue pairs all the time, so only a later use is a mistake. */
@@ -36,7 +36,7 @@ void check_revoke(struct checker *checker, const struct mkey *mkey)
     checker->revocations[checker->revocation_count++ % REVOCATIONS_KEPT] = (struct revocation){mkey->key, stack_take()};
     if (!region)
         return;
-    ledger_remove(&region->memory);
+    freed_untrack(&region->memory);
     hash_table_remove(&checker->regions, &region->entry);
     checker->last_region = NULL;
     free(region);
@@ -87,30 +87,30 @@ static bool has_departed(const struct umem *umem, struct range range, struct hol
     return found;
 }
 
-/* Asking the kernel is slow. While the ledger is kept up, that is only for what goes round libc, and so is rare. */
-static __attribute__((noinline)) bool investigate(struct checker *checker, struct checked_region *region,
-                                                  const struct umem *umem, struct range range, const char *user,
-                                                  struct stack *posted)
+/* Asking the kernel is slow. With the allocator hooked it finds only what bypasses libc, so once a tick is enough. */
+static __attribute__((noinline)) bool report_if_gone(struct checker *checker, struct checked_region *region,
+                                                     const struct umem *umem, struct range range, const char *user,
+                                                     struct stack *posted)
 {
     struct hole hole;
 
-    if (!has_departed(umem, range, &hole) && (!region || !ledger_find_hole(&region->memory, range, &hole))) {
+    if (!has_departed(umem, range, &hole) && (!region || !freed_find_hole(&region->memory, range, &hole))) {
         if (region && region->probed_tick == checker->tick)
             return false;
         if (!is_unmapped(range)) {
-            if (region && ledger_is_told())
+            if (region && allocator_is_hooked())
                 region->probed_tick = checker->tick;
             return false;
         }
     }
 
     struct stack *registered = region ? region->registered : NULL;
-    const char *fate = hole.is_unmapped ? "unmapped" : "freed";
+    const char *change = hole.is_unmapped ? "unmapped" : "freed";
     finding(MISTAKE_GONE,
-            (struct evidence){{{"posted", posted}, {fate, hole.stack}, {"registered", registered}},
+            (struct evidence){{{"posted", posted}, {change, hole.stack}, {"registered", registered}},
                               hole.stack ? hole.stack : registered},
             "%s uses %zu bytes at %p, which were %s while registered", user, (size_t)(range.end - range.start),
-            (void *)range.start, fate);
+            (void *)range.start, change);
     return true;
 }
 
@@ -119,7 +119,7 @@ bool memory_is_gone(struct checker *checker, struct checked_region *region, cons
 {
     if (!region->memory.hole_count && !region->umem->has_changed && region->probed_tick == checker->tick)
         return false;
-    return investigate(checker, region, region->umem, range_at(bytes, length), user, posted);
+    return report_if_gone(checker, region, region->umem, range_at(bytes, length), user, posted);
 }
 
 int check_nic_access(struct checker *checker, const struct tap_event *access)
@@ -137,7 +137,7 @@ int check_nic_access(struct checker *checker, const struct tap_event *access)
         return 0;
 
     bool is_gone = region ? memory_is_gone(checker, region, access->bytes, access->length, user, NULL)
-                          : investigate(checker, NULL, umem, range_at(access->bytes, access->length), user, NULL);
+                          : report_if_gone(checker, NULL, umem, range_at(access->bytes, access->length), user, NULL);
     return is_gone ? -EFAULT : 0;
 }
 

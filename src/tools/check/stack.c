@@ -1,5 +1,5 @@
 /* Unwinding takes microseconds, so we also note where each return address lay. A later call that finds them all in the
- * same places has come the same way, and that takes a few loads to see. */
+ * same places has the same stack, and that takes a few loads to see. */
 #include "stack.h"
 
 #include <dlfcn.h>

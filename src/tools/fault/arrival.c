@@ -1,4 +1,4 @@
-/* Faults that befall arriving messages. */
+/* Faults in arriving messages. */
 #include "fault.h"
 
 static void count_arrival(struct fault_tap *faults, struct faulty_qp *faulty)
@@ -7,7 +7,7 @@ static void count_arrival(struct fault_tap *faults, struct faulty_qp *faulty)
 
     faulty->has_arrival = true;
     faulty->arrival_sequence = faulty->qp->inbound.sequence;
-    faulty->arrival_blow = request_choose_blow(faults, faulty->qp, subject);
+    faulty->arrival_failure = request_choose_failure(faults, faulty->qp, subject);
     faulty->rnr = NULL;
     faulty->ready_ns = 0;
     FOR_EACH_RULE(rule, faults->set)
@@ -15,7 +15,7 @@ static void count_arrival(struct fault_tap *faults, struct faulty_qp *faulty)
             faulty->rnr = rule;
 }
 
-static bool feigns_no_receive(struct faulty_qp *faulty)
+static bool injects_rnr(struct faulty_qp *faulty)
 {
     uint64_t now_ns = nic_now_ns(faulty->qp->object.nic);
 
@@ -41,27 +41,27 @@ static enum nak fail_receive(struct via_qp *qp, struct rule *rule)
 }
 
 /* For a message that needs a receive. */
-static enum nak meet_receive(struct fault_tap *faults, struct faulty_qp *faulty)
+static enum nak inject_in_receive(struct fault_tap *faults, struct faulty_qp *faulty)
 {
     struct via_qp *qp = faulty->qp;
 
     if (!faulty->has_arrival || faulty->arrival_sequence != qp->inbound.sequence)
         count_arrival(faults, faulty);
-    if (faulty->rnr && feigns_no_receive(faulty))
+    if (faulty->rnr && injects_rnr(faulty))
         return NAK_NO_RECEIVE;
 
-    struct rule *blow = faulty->arrival_blow;
-    if (!blow || (blow->kind == RULE_WR_ERROR && qp->rq->head == qp->rq->tail))
+    struct rule *failure = faulty->arrival_failure;
+    if (!failure || (failure->kind == RULE_WR_ERROR && qp->rq->head == qp->rq->tail))
         return NAK_NONE;
-    faulty->arrival_blow = NULL;
-    if (blow->kind == RULE_WR_ERROR)
-        return fail_receive(qp, blow);
-    outage_strike(faults, blow, qp);
+    faulty->arrival_failure = NULL;
+    if (failure->kind == RULE_WR_ERROR)
+        return fail_receive(qp, failure);
+    outage_inject(faults, failure, qp);
     return qp_is_connected(qp) ? NAK_NOT_READY : NAK_IN_ERROR;
 }
 
-/* A requester that is refused starts its message again, so only one that we have not begun can be. */
-enum nak arrival_judge(struct fault_tap *faults, struct via_qp *qp, struct frame frame)
+/* A NAK makes the requester start its message again, so only the first frame of a new message may get one. */
+enum nak arrival_inject(struct fault_tap *faults, struct via_qp *qp, struct frame frame)
 {
     struct faulty_qp *faulty = faulty_qp_of(faults, qp);
     bool is_whole = frame.op == FRAME_WHOLE_SEND;
@@ -72,6 +72,6 @@ enum nak arrival_judge(struct fault_tap *faults, struct via_qp *qp, struct frame
     if (outage_lasts(faults, qp->options.device))
         return NAK_NOT_READY;
     if (is_whole || frame.op == VIA_OP_SEND || frame.flags & FRAME_IMMEDIATE)
-        return meet_receive(faults, faulty);
+        return inject_in_receive(faults, faulty);
     return NAK_NONE;
 }

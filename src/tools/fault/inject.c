@@ -61,7 +61,7 @@ void inject_fini(struct via_nic *nic)
 
 /* ---- The process that gets them ---- */
 
-static int obey(struct via_nic *nic, const struct control *request)
+static int apply_request(struct via_nic *nic, const struct control *request)
 {
     char text[VIA_GREETING_MAX] = "";
     uint64_t seed;
@@ -88,7 +88,7 @@ uint64_t inject_run_timers(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns
         return due_ns;
 
     struct control answer = {.header.kind = PACKET_RULES};
-    if (obey(nic, &injection->message))
+    if (apply_request(nic, &injection->message))
         cm_set_greeting(&answer, via_last_error(), strnlen(via_last_error(), VIA_GREETING_MAX));
 
     struct peer *peer = peer_of_slot(nic->engine->native, injection->slot);

@@ -45,7 +45,7 @@ static void take_port_down(struct fault_tap *faults, struct rule *rule, uint32_t
     struct via_nic *nic = faults->tap.nic;
     struct faulty_device *faulty = &faults->devices[device];
 
-    faulty->up_ns = later(faulty->up_ns, time_after(nic_now_ns(nic), rule->time_ns));
+    faulty->up_ns = greatest(faulty->up_ns, time_after(nic_now_ns(nic), rule->time_ns));
     engine_retry_by(nic->engine, faulty->up_ns);
     if (faulty->outage)
         return;
@@ -56,7 +56,7 @@ static void take_port_down(struct fault_tap *faults, struct rule *rule, uint32_t
 
         for (uint32_t position = qp ? qp->sq.next : 0; qp && position != qp->sq.tail; position++)
             if (position != qp->sq.next || !(qp->sq.offset || qp->sq.next_member))
-                request_hold(faults, qp, position);
+                request_defer(faults, qp, position);
     }
 }
 
@@ -68,7 +68,7 @@ static void bring_port_up(struct fault_tap *faults, uint32_t device, uint64_t no
 
     announce(faults, device, &nic->ports[device].is_taken_down, false, "the port is up again", faulty->outage);
     faulty->outage = NULL;
-    faulty->up_ns = earlier(faulty->up_ns, now_ns);
+    faulty->up_ns = least(faulty->up_ns, now_ns);
     LIST_FOREACH(waiting, &faults->waiting, waiting_entry)
         waiting->wake_ns = now_ns;
     engine_retry_by(nic->engine, now_ns);
@@ -85,7 +85,7 @@ static void fail_device(struct fault_tap *faults, struct rule *rule, uint32_t de
             qp_stop(qp_on(device, object), DEVICE_HAS_FAILED);
 }
 
-static void strike_device(struct fault_tap *faults, struct rule *rule, uint32_t device)
+static void inject_in_device(struct fault_tap *faults, struct rule *rule, uint32_t device)
 {
     if (faults->devices[device].failure)
         return;
@@ -96,12 +96,12 @@ static void strike_device(struct fault_tap *faults, struct rule *rule, uint32_t 
         fail_device(faults, rule, device);
 }
 
-void outage_strike(struct fault_tap *faults, struct rule *rule, struct via_qp *qp)
+void outage_inject(struct fault_tap *faults, struct rule *rule, struct via_qp *qp)
 {
     if (rule->kind == RULE_QP_BREAK)
         break_qp(rule, qp);
     else
-        strike_device(faults, rule, qp->options.device);
+        inject_in_device(faults, rule, qp->options.device);
 }
 
 void outage_start_clock(struct fault_tap *faults, uint32_t device, uint64_t now_ns)
@@ -133,24 +133,24 @@ void outage_end_failure(struct fault_tap *faults, uint32_t device)
 static uint64_t run_timed_rule(struct fault_tap *faults, struct rule *rule, uint64_t now_ns)
 {
     uint64_t bit = UINT64_C(1) << (rule - faults->set->rules), due_ns = LINK_NEVER;
-    bool has_asked = false, strikes = false;
+    bool has_asked = false, fires = false;
 
     for (uint32_t device = 0; device < faults->tap.nic->port_count; device++) {
         struct faulty_device *faulty = &faults->devices[device];
         uint64_t at_ns = faulty->timed_rules & bit ? time_after(faulty->started_ns, rule->at_ns) : LINK_NEVER;
 
         if (now_ns < at_ns) {
-            due_ns = earlier(due_ns, at_ns);
+            due_ns = least(due_ns, at_ns);
             continue;
         }
         faulty->timed_rules &= ~bit;
         rule->seen++;
-        strikes = has_asked ? strikes : rule->kind != RULE_QP_BREAK && rule_take(rule);
+        fires = has_asked ? fires : rule->kind != RULE_QP_BREAK && rule_take(rule);
         has_asked = true;
         if (rule->kind == RULE_QP_BREAK)
             break_qps(faults, rule, device);
-        else if (strikes)
-            strike_device(faults, rule, device);
+        else if (fires)
+            inject_in_device(faults, rule, device);
     }
     return due_ns;
 }
@@ -169,10 +169,10 @@ uint64_t outage_run_timers(struct fault_tap *faults, uint64_t now_ns)
         timed_rules |= faulty->timed_rules;
     }
     for (; timed_rules; timed_rules &= timed_rules - 1)
-        due_ns = earlier(due_ns, run_timed_rule(faults, &faults->set->rules[__builtin_ctzll(timed_rules)], now_ns));
+        due_ns = least(due_ns, run_timed_rule(faults, &faults->set->rules[__builtin_ctzll(timed_rules)], now_ns));
     for (uint32_t device = 0; device < count; device++)
         if (faults->devices[device].outage)
-            due_ns = earlier(due_ns, faults->devices[device].up_ns);
+            due_ns = least(due_ns, faults->devices[device].up_ns);
     return due_ns;
 }
 
@@ -200,11 +200,11 @@ static int refuse_failed(const struct rule *failure)
  * Only the layer that lists devices knows which of them a call is for, and so that layer refuses it. */
 int outage_check_call(const struct fault_tap *faults, const char *call)
 {
-    static const char *const beginnings[] = {"_create", "_alloc",  "_change",  "_resize", "_join",
-                                             "_import", "_accept", "_advance", NULL};
+    static const char *const creating_calls[] = {"_create", "_alloc",  "_change",  "_resize", "_join",
+                                                 "_import", "_accept", "_advance", NULL};
     const struct rule *failure = faults->devices[0].failure;
 
-    return failure && !*faults->tap.nic->ports[0].name && has_any(call, beginnings) ? refuse_failed(failure) : 0;
+    return failure && !*faults->tap.nic->ports[0].name && has_any(call, creating_calls) ? refuse_failed(failure) : 0;
 }
 
 int outage_check_dial(const struct fault_tap *faults, uint32_t device)
@@ -216,12 +216,12 @@ int outage_check_dial(const struct fault_tap *faults, uint32_t device)
     return refuse_failed(faulty->failure);
 }
 
-/* A caller would wait for ever, since its link is well. */
+/* A connection request is rejected, not dropped: the link under it works, so its caller would wait for ever. */
 static bool refuses_call(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length)
 {
     struct control message = {0};
 
-    copy_untrusted(&message, packet, earlier(length, sizeof message));
+    copy_untrusted(&message, packet, least(length, sizeof message));
 
     uint32_t device = port_serving(faults->tap.nic, &message.address);
     if (message.type != CM_REQ || !outage_lasts(faults, device))
@@ -231,8 +231,8 @@ static bool refuses_call(const struct fault_tap *faults, struct peer *peer, cons
     return true;
 }
 
-/* Reliable requests are refused later, by arrival_judge(), so that their senders retry. */
-bool outage_swallows(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length)
+/* Reliable requests are refused later, by arrival_inject(), so that their senders retry. */
+bool outage_drops(const struct fault_tap *faults, struct peer *peer, const void *packet, size_t length)
 {
     struct packet_header header;
 

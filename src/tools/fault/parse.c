@@ -160,7 +160,7 @@ static int parse_setting(struct rule *rule, char *setting, unsigned *given)
 }
 
 /* Returns NULL, or why the settings do not go together. */
-static const char *objection_to(const struct rule *rule, unsigned given)
+static const char *conflict_in(const struct rule *rule, unsigned given)
 {
     unsigned with_at = 1U << KEY_TIMES | (rule->kind == RULE_QP_BREAK ? 1U << KEY_QP : 0);
     bool suits_receives = rule->status == VIA_STATUS_LOCAL_LENGTH || rule->status == VIA_STATUS_LOCAL_PROTECTION ||
@@ -209,8 +209,8 @@ static int parse_rule(struct rule *rule, char *text)
     if (rule->kind == RULE_PORT_DOWN && !(given & (ON_WORK | 1 << KEY_AT)))
         rule->at_ns = 0;
 
-    const char *objection = objection_to(rule, given);
-    return objection ? via_fail(-EINVAL, "fault rule '%.80s': %s", rule->text, objection) : 0;
+    const char *conflict = conflict_in(rule, given);
+    return conflict ? via_fail(-EINVAL, "fault rule '%.80s': %s", rule->text, conflict) : 0;
 }
 
 static int count_rules(const char *text)

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 #include "tools/taps.h"
 
 enum { DEFAULT_SEED = 1 };
@@ -233,7 +233,7 @@ void rule_fire(struct rule *rule)
 {
     rule->fired++;
     if (rule->set->is_from_environment)
-        report_firing((size_t)(rule - rule->set->rules));
+        tally_count_firing((size_t)(rule - rule->set->rules));
 }
 
 int via_fault_call(const char *name)

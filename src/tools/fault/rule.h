@@ -33,13 +33,13 @@ struct rule {
 
     /* Which things it chooses. A 0 sets no condition. */
     uint64_t nth, every, after, times;
-    uint64_t share;  /* of SHARE_ALL */
-    uint64_t ops;    /* a bit for each enum via_op */
-    uint64_t qp;     /* from 1, in the order in which the process makes them */
-    uint64_t at_ns;  /* instead, a time since the NIC took the rule on; or RULE_UNSET */
-    uint64_t rank;   /* or RULE_UNSET */
-    uint64_t device; /* its number, or else the hash of its name; or RULE_UNSET */
-    uint64_t is_for_others;
+    uint64_t share;         /* of SHARE_ALL */
+    uint64_t ops;           /* a bit for each enum via_op */
+    uint64_t qp;            /* from 1, in the order in which the process makes them */
+    uint64_t at_ns;         /* instead, a time since the NIC took the rule on; or RULE_UNSET */
+    uint64_t rank;          /* or RULE_UNSET */
+    uint64_t device;        /* its number, or else the hash of its name; or RULE_UNSET */
+    uint64_t is_for_others; /* its `rank` or `program` is not this process */
 
     /* What it does to them. */
     uint64_t status, error;
@@ -55,7 +55,7 @@ struct rule_set {
     struct rule_set *replaced;
     uint64_t seed, rank;
     bool is_from_environment;
-    bool is_from_program; /* which does not tell its NICs when it sets others */
+    bool is_from_program; /* by via_fault_set(), which does not tell the NICs of a change */
     int count;
     struct rule rules[];
 };
@@ -63,11 +63,12 @@ struct rule_set {
 #define FOR_EACH_RULE(rule, set)                                                                                       \
     for (struct rule * (rule) = (set)->rules; (rule) != (set)->rules + (set)->count; (rule)++)
 
-/* What a draw depends on, beside the seed. Neither count may depend on timing. */
+/* A request, arrival, completion or call that a rule may choose. A random draw depends on this and the seed, so
+ * nothing here may depend on timing. */
 struct subject {
     uint64_t qp;     /* as in a rule */
     uint64_t number; /* within its queue pair's requests, arrivals or completions */
-    uint64_t part;
+    uint64_t part;   /* which of its packets; for a completion, whether it is a receive's */
     unsigned op;
     uint32_t device;
     const char *device_name;

@@ -1,5 +1,4 @@
 /* Fault injection's tap: follows the rules in force, and hands each event to the part that it concerns. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "engine/split.h"
@@ -9,7 +8,7 @@
 
 enum { LOOK_FOR_RULES_NS = 10000000 };
 
-static void check_aim(const struct via_nic *nic, const struct rule *rule)
+static void check_device_exists(const struct via_nic *nic, const struct rule *rule)
 {
     for (uint32_t device = 0; device < nic->port_count; device++)
         if (rule_is_for_device(rule, device, nic->ports[device].name))
@@ -30,14 +29,14 @@ static void adopt(struct fault_tap *faults, struct rule_set *set)
     FOR_EACH_RULE(rule, set) {
         if (rule->is_for_others)
             continue;
-        check_aim(nic, rule);
+        check_device_exists(nic, rule);
         if (rule->kind == RULE_LATENCY && (!wire->latency || rule->time_ns > wire->latency->time_ns))
             wire->latency = rule;
         if (rule->kind == RULE_BANDWIDTH && (!wire->bandwidth || rule->limit < wire->bandwidth->limit))
             wire->bandwidth = rule;
     }
     LIST_FOREACH(object, &nic->objects[OBJECT_QP], entry)
-        request_count_anew(faults, CONTAINER_OF(object, struct via_qp, object));
+        request_reset_counts(faults, CONTAINER_OF(object, struct via_qp, object));
     for (uint32_t device = 0; device < nic->port_count; device++)
         outage_start_clock(faults, device, now_ns);
 }
@@ -55,62 +54,14 @@ static int check_call(struct fault_tap *faults, const char *call)
     return error ? error : via_fault_call(call);
 }
 
-static uint64_t page_bytes(void)
-{
-    return (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-/* As the kernel counts them: every page that is touched, and once for each region. */
-static uint64_t pages_of(const struct mkey *mkey)
-{
-    uint64_t start = mkey->address + mkey->shift;
-
-    if (!mkey->length || mkey->access & VIA_ACCESS_ON_DEMAND)
-        return 0;
-    return (start + mkey->length - 1) / page_bytes() - start / page_bytes() + 1;
-}
-
-/* A change of rights alone locks nothing anew. */
-static bool keeps_its_memory(const struct fault_tap *faults, const struct mkey *mkey)
-{
-    const struct mkey_table *table = &faults->tap.nic->mkeys;
-
-    if (strcmp(faults->call, "via_region_change") != 0)
-        return false;
-    for (const struct mkey *old = table->mkeys; old <= table->mkeys + table->mask; old++)
-        if (old->access & MKEY_REGION && old->address + old->shift == mkey->address + mkey->shift &&
-            pages_of(old) == pages_of(mkey))
-            return true;
-    return false;
-}
-
-static int check_memlock(struct fault_tap *faults, const struct mkey *mkey)
-{
-    uint64_t locked = fault_pages_locked, wanted = pages_of(mkey);
-
-    FOR_EACH_RULE(rule, faults->set) {
-        if (rule->kind != RULE_MEMLOCK || rule->is_for_others || !wanted)
-            continue;
-        rule->seen++;
-        if (locked + wanted <= rule->limit / page_bytes() || keeps_its_memory(faults, mkey))
-            continue;
-        rule_fire(rule);
-        return via_fail(-ENOMEM,
-                        "%" PRIu64 " KiB of pages are locked, and %" PRIu64 " more would exceed the limit: injected "
-                        "fault '%s'",
-                        locked * page_bytes() / 1024, wanted * page_bytes() / 1024, rule->text);
-    }
-    return 0;
-}
-
 static uint64_t run_timers(struct fault_tap *faults, uint64_t now_ns)
 {
     uint64_t due_ns = outage_run_timers(faults, now_ns);
 
-    due_ns = earlier(due_ns, wire_deliver(faults, now_ns));
-    due_ns = earlier(due_ns, request_wake(faults, now_ns));
+    due_ns = least(due_ns, wire_deliver(faults, now_ns));
+    due_ns = least(due_ns, request_wake(faults, now_ns));
     /* A program that has set rules may do so again, and nothing tells an idle NIC. */
-    return faults->set->is_from_program ? earlier(due_ns, now_ns + LOOK_FOR_RULES_NS) : due_ns;
+    return faults->set->is_from_program ? least(due_ns, now_ns + LOOK_FOR_RULES_NS) : due_ns;
 }
 
 static void see(struct tap *tap, struct tap_event *event)
@@ -118,7 +69,7 @@ static void see(struct tap *tap, struct tap_event *event)
     struct fault_tap *faults = CONTAINER_OF(tap, struct fault_tap, tap);
     enum tap_event_kind kind = event->kind;
 
-    /* New rules are taken on between things, never in the middle of one. */
+    /* New rules are taken on only at these events, when no request or message is half handled. */
     if ((kind == TAP_CALL || kind == TAP_TIME || kind == TAP_ARRIVAL || kind == TAP_ROCE_ARRIVAL) &&
         faults->set != rules_in_force())
         adopt(faults, rules_in_force());
@@ -144,25 +95,25 @@ static void see(struct tap *tap, struct tap_event *event)
             request_forget_qp(faults, CONTAINER_OF(event->object, struct via_qp, object));
         break;
     case TAP_REGISTER:
-        event->error = check_memlock(faults, event->mkey);
+        event->error = memlock_check(faults, event->mkey);
         break;
     case TAP_ADD_MKEY:
-        fault_pages_locked += pages_of(event->mkey);
+        fault_pages_locked += memlock_pages(event->mkey);
         break;
     case TAP_REVOKE:
-        fault_pages_locked -= pages_of(event->mkey);
+        fault_pages_locked -= memlock_pages(event->mkey);
         break;
     case TAP_POST:
-        request_decide(faults, event->qp, event->position);
+        request_make_plan(faults, event->qp, event->position);
         break;
     case TAP_DEFERRED:
-        request_meet_fate(faults, event->qp);
+        request_apply_plan(faults, event->qp);
         break;
     case TAP_FRAME:
-        event->nak = arrival_judge(faults, event->qp, *event->frame);
+        event->nak = arrival_inject(faults, event->qp, *event->frame);
         break;
     case TAP_COMPLETION:
-        event->due_ns = later(event->due_ns, request_delay(faults, &event->entry->completion));
+        event->due_ns = greatest(event->due_ns, request_delay(faults, &event->entry->completion));
         break;
     case TAP_RESERVE:
         event->verdict = wire_reserve(faults, event->lane);
@@ -182,10 +133,10 @@ static void see(struct tap *tap, struct tap_event *event)
         wire_arrive(faults, event);
         break;
     case TAP_PEER_LOST:
-        wire_part(faults, event->peer);
+        wire_peer_lost(faults, event->peer);
         break;
     case TAP_TIME:
-        event->due_ns = earlier(event->due_ns, run_timers(faults, event->now_ns));
+        event->due_ns = least(event->due_ns, run_timers(faults, event->now_ns));
         break;
     case TAP_END:
         wire_fini(faults);
@@ -198,7 +149,7 @@ static void see(struct tap *tap, struct tap_event *event)
 
 static struct fault_tap *attach(struct via_nic *nic)
 {
-    /* Until its first call, by when it has a thread to keep the time. */
+    /* The NIC takes the rules on at its first call, by when it has a thread to run their timers. */
     static struct rule_set no_rules;
     struct fault_tap *faults = calloc(1, sizeof *faults);
 
@@ -234,7 +185,7 @@ static struct fault_tap *attach_late(struct via_nic *nic)
     request_follow_all(faults);
     for (const struct mkey *mkey = nic->mkeys.mkeys; mkey <= nic->mkeys.mkeys + nic->mkeys.mask; mkey++)
         if (mkey->access & MKEY_REGION)
-            fault_pages_locked += pages_of(mkey);
+            fault_pages_locked += memlock_pages(mkey);
     return faults;
 }
 

@@ -29,8 +29,8 @@ struct delay_line {
     bool is_broken; /* by a malformed packet; only the link can close the channel, when the next one comes */
 };
 
-/* Returns when the wire has carried them. */
-static uint64_t carry(struct wire *wire, uint64_t start_ns, size_t length)
+/* Returns when the wire is free again. */
+static uint64_t occupy_wire(struct wire *wire, uint64_t start_ns, size_t length)
 {
     wire->bandwidth->seen++;
     rule_fire(wire->bandwidth);
@@ -54,7 +54,7 @@ void wire_send(struct fault_tap *faults, enum link_lane lane, size_t length)
 
     if (!wire->bandwidth)
         return;
-    wire->out_free_ns = carry(wire, later(wire->out_free_ns, nic_now_ns(faults->tap.nic)), length);
+    wire->out_free_ns = occupy_wire(wire, greatest(wire->out_free_ns, nic_now_ns(faults->tap.nic)), length);
     if (lane == LANE_RESPONSE && length > sizeof(struct packet_header))
         wire->answered_ns = wire->out_free_ns;
 }
@@ -83,11 +83,11 @@ static struct delay_line *open_line(struct wire *wire, struct peer *peer)
 
 static void drop_first(struct wire *wire, struct delay_line *line, enum link_lane lane)
 {
-    struct delayed_packet *delayed_packet = STAILQ_FIRST(&line->lanes[lane]);
+    struct delayed_packet *packet = STAILQ_FIRST(&line->lanes[lane]);
 
     STAILQ_REMOVE_HEAD(&line->lanes[lane], entry);
-    wire->held_bytes -= sizeof *delayed_packet + delayed_packet->length;
-    free(delayed_packet);
+    wire->held_bytes -= sizeof *packet + packet->length;
+    free(packet);
 }
 
 static void close_line(struct wire *wire, struct delay_line *line)
@@ -102,7 +102,7 @@ static void close_line(struct wire *wire, struct delay_line *line)
 static uint64_t arrival_ns(struct wire *wire, size_t length, uint64_t now_ns)
 {
     if (wire->bandwidth)
-        now_ns = wire->in_free_ns = carry(wire, later(wire->in_free_ns, now_ns), length);
+        now_ns = wire->in_free_ns = occupy_wire(wire, greatest(wire->in_free_ns, now_ns), length);
     if (!wire->latency)
         return now_ns;
     wire->latency->seen++;
@@ -122,36 +122,36 @@ static struct delayed_packet *add_packet(struct fault_tap *faults, struct peer *
     line = line ? line : open_line(wire, peer);
 
     uint64_t now_ns = nic_now_ns(faults->tap.nic);
-    struct delayed_packet *delayed_packet = line ? malloc(sizeof *delayed_packet + size) : NULL;
-    if (delayed_packet) {
-        delayed_packet->length = length;
-        delayed_packet->due_ns = arrival_ns(wire, peer ? size : size - sizeof(struct roce_arrival), now_ns);
-        STAILQ_INSERT_TAIL(&line->lanes[lane], delayed_packet, entry);
-        wire->held_bytes += sizeof *delayed_packet + length;
+    struct delayed_packet *packet = line ? malloc(sizeof *packet + size) : NULL;
+    if (packet) {
+        packet->length = length;
+        packet->due_ns = arrival_ns(wire, peer ? size : size - sizeof(struct roce_arrival), now_ns);
+        STAILQ_INSERT_TAIL(&line->lanes[lane], packet, entry);
+        wire->held_bytes += sizeof *packet + length;
     }
-    engine_retry_by(faults->tap.nic->engine, delayed_packet ? delayed_packet->due_ns : now_ns + AGAIN_NS);
-    return delayed_packet;
+    engine_retry_by(faults->tap.nic->engine, packet ? packet->due_ns : now_ns + AGAIN_NS);
+    return packet;
 }
 
 /* Returns false if the packet is to stay with the link for now. */
 static bool enter_line(struct fault_tap *faults, const struct tap_event *event)
 {
     struct wire *wire = &faults->wire;
-    bool is_note = event->kind == TAP_MAILBOX;
-    size_t size = is_note ? sizeof event->mailbox : event->length;
+    bool is_mailbox = event->kind == TAP_MAILBOX;
+    size_t size = is_mailbox ? sizeof event->mailbox : event->length;
 
     if (event->lane == LANE_REQUEST && wire->bandwidth && wire->in_free_ns > nic_now_ns(faults->tap.nic) + SLACK_NS) {
         engine_retry_by(faults->tap.nic->engine, wire->in_free_ns - SLACK_NS);
         return false;
     }
 
-    struct delayed_packet *delayed_packet = add_packet(faults, event->peer, event->lane, size, event->length);
-    if (delayed_packet)
-        memcpy(delayed_packet->words, is_note ? &event->mailbox : event->bytes, size);
-    return delayed_packet;
+    struct delayed_packet *packet = add_packet(faults, event->peer, event->lane, size, event->length);
+    if (packet)
+        memcpy(packet->words, is_mailbox ? &event->mailbox : event->bytes, size);
+    return packet;
 }
 
-/* One for which there is no room is lost, as at a switch. */
+/* A packet for which there is no room is lost, as at a switch. */
 bool wire_delay_roce(struct fault_tap *faults, const struct roce_arrival *arrival)
 {
     struct wire *wire = &faults->wire;
@@ -160,16 +160,16 @@ bool wire_delay_roce(struct fault_tap *faults, const struct roce_arrival *arriva
     if (!wire->latency && !wire->bandwidth && !find_line(wire, NULL))
         return false;
 
-    struct delayed_packet *delayed_packet = add_packet(faults, NULL, LANE_RESPONSE, size, size);
-    if (delayed_packet) {
-        struct roce_arrival *copy = memcpy(delayed_packet->words, arrival, sizeof *arrival);
+    struct delayed_packet *packet = add_packet(faults, NULL, LANE_RESPONSE, size, size);
+    if (packet) {
+        struct roce_arrival *copy = memcpy(packet->words, arrival, sizeof *arrival);
 
         copy->bytes = memcpy(copy + 1, arrival->bytes, arrival->length);
     }
     return true;
 }
 
-/* They are not late, or a long latency could not be lifted. */
+/* Packets with new rules are not delayed, or a long latency could not be lifted. */
 static bool brings_rules(const struct tap_event *event)
 {
     struct packet_header header = {0};
@@ -186,8 +186,9 @@ void wire_arrive(struct fault_tap *faults, struct tap_event *event)
 
     if (brings_rules(event))
         return;
-    if ((!line && !wire->latency && !wire->bandwidth) || peer_speaks_roce(event->peer)) /* that has been delayed */
-        event->is_taken = outage_swallows(faults, event->peer, event->bytes, event->length);
+    if ((!line && !wire->latency && !wire->bandwidth) ||
+        peer_speaks_roce(event->peer)) /* wire_delay_roce() has delayed it */
+        event->is_taken = outage_drops(faults, event->peer, event->bytes, event->length);
     else if (event->kind == TAP_ARRIVAL && (!event->length || (line && line->is_broken)))
         event->verdict = LINK_MALFORMED;
     else if (enter_line(faults, event))
@@ -197,14 +198,14 @@ void wire_arrive(struct fault_tap *faults, struct tap_event *event)
 }
 
 static enum link_verdict hand_over(struct fault_tap *faults, struct peer *peer, enum link_lane lane,
-                                   const struct delayed_packet *delayed_packet)
+                                   const struct delayed_packet *packet)
 {
     if (!peer)
-        roce_take_late(faults->tap.nic->network, (const struct roce_arrival *)delayed_packet->words);
-    else if (!delayed_packet->length)
-        rc_take_mailbox(peer->channel, delayed_packet->words[0]);
-    else if (!outage_swallows(faults, peer, delayed_packet->words, delayed_packet->length))
-        return peer_receive(peer->channel, lane, delayed_packet->words, delayed_packet->length);
+        roce_take_late(faults->tap.nic->network, (const struct roce_arrival *)packet->words);
+    else if (!packet->length)
+        rc_take_mailbox(peer->channel, packet->words[0]);
+    else if (!outage_drops(faults, peer, packet->words, packet->length))
+        return peer_receive(peer->channel, lane, packet->words, packet->length);
     return LINK_CONSUMED;
 }
 
@@ -214,16 +215,15 @@ static uint64_t deliver_lane(struct fault_tap *faults, struct delay_line *line, 
     struct wire *wire = &faults->wire;
     uint64_t due_ns = LINK_NEVER;
 
-    for (const struct delayed_packet *delayed_packet;
-         !line->is_broken && (delayed_packet = STAILQ_FIRST(&line->lanes[lane]));) {
-        if (delayed_packet->due_ns > now_ns)
-            return earlier(due_ns, delayed_packet->due_ns);
+    for (const struct delayed_packet *packet; !line->is_broken && (packet = STAILQ_FIRST(&line->lanes[lane]));) {
+        if (packet->due_ns > now_ns)
+            return least(due_ns, packet->due_ns);
         if (lane == LANE_REQUEST && wire->answered_ns > time_after(now_ns, SLACK_NS))
-            return earlier(due_ns, wire->answered_ns - SLACK_NS);
+            return least(due_ns, wire->answered_ns - SLACK_NS);
 
-        enum link_verdict verdict = hand_over(faults, line->peer, lane, delayed_packet);
+        enum link_verdict verdict = hand_over(faults, line->peer, lane, packet);
         if (verdict == LINK_BLOCKED)
-            return earlier(due_ns, time_after(now_ns, AGAIN_NS));
+            return least(due_ns, time_after(now_ns, AGAIN_NS));
         line->is_broken = verdict == LINK_MALFORMED;
         drop_first(wire, line, lane);
         due_ns = now_ns;
@@ -238,7 +238,7 @@ static uint64_t deliver_line(struct fault_tap *faults, struct delay_line *line, 
 
     if (line->peer)
         response_pause(line->peer->channel);
-    return earlier(responses_ns, requests_ns);
+    return least(responses_ns, requests_ns);
 }
 
 uint64_t wire_deliver(struct fault_tap *faults, uint64_t now_ns)
@@ -251,12 +251,12 @@ uint64_t wire_deliver(struct fault_tap *faults, uint64_t now_ns)
         next = LIST_NEXT(line, entry);
         if (line_ns == LINK_NEVER && !line->is_broken)
             close_line(&faults->wire, line);
-        due_ns = earlier(due_ns, line_ns);
+        due_ns = least(due_ns, line_ns);
     }
     return due_ns;
 }
 
-static void *offer_nothing(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
+static void *reserve_nothing(struct link_channel *channel, enum link_lane lane, size_t *length, size_t part)
 {
     const struct peer *peer = channel->owner;
 
@@ -276,9 +276,10 @@ static void flush_nothing(struct link_channel *channel)
 }
 
 /* What a peer sent before it left must come before the news of that, and so comes early. The answers go nowhere. */
-void wire_part(struct fault_tap *faults, struct peer *peer)
+void wire_peer_lost(struct fault_tap *faults, struct peer *peer)
 {
-    static const struct link_ops nowhere = {.reserve = offer_nothing, .commit = commit_nothing, .flush = flush_nothing};
+    static const struct link_ops nowhere = {
+        .reserve = reserve_nothing, .commit = commit_nothing, .flush = flush_nothing};
     struct delay_line *line = find_line(&faults->wire, peer);
 
     if (!line)

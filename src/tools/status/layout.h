@@ -10,7 +10,7 @@
 
 enum { STATUS_VERSION = 5, STATUS_PEERS_MAX = 4096, STATUS_CQS_MAX = 4096, STATUS_TEXT_BYTES = 2048 };
 
-/* Why a queue pair gets nowhere. The first are the values of enum nak. */
+/* Why a queue pair makes no progress. The first are the values of enum nak. */
 enum cause {
     CAUSE_NONE = NAK_NONE,
     CAUSE_PEER_GONE = NAK_CODES,
@@ -76,12 +76,15 @@ static inline size_t status_cq_place(size_t index)
     return status_bytes(STATUS_PEERS_MAX, QP_INDEXES) + index * sizeof(struct cq_record);
 }
 
-/* queues.c. `is_settled` says whether later rounds need find nothing new to say of it. */
+/* qp.c. All but the `reason`. */
+struct qp_record status_record_qp(struct via_qp *qp, uint32_t now_ms, bool *has_moved);
+/* cq.c. *is_settled is false while the mere passing of time may change the record, or bring an explanation. */
 struct cq_record status_record_cq(struct via_cq *cq, uint32_t now_ms, bool *is_settled);
 
 /* read.c. Fills in what the file says, and leaves in each queue pair's `wait` its enum cause. Returns 0,
  * -ENOMEM, or -EPROTO if it is no snapshot. `nic` must be freed either way. */
 int status_read(int fd, struct via_nic_status *nic);
 void status_free(const struct via_nic_status *nic);
-/* Turns that cause into the public `wait`, and its words. */
-int status_word_wait(struct via_qp_status *qp);
+
+/* waits.c. Turns that cause into the public `wait`, and its words. */
+int status_describe_wait(struct via_qp_status *qp);

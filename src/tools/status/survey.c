@@ -184,7 +184,7 @@ static void rate_qp(struct via_qp_status *qp, const struct via_qp_status *was, d
 
 static void rate_nic(const struct via_nic_status *nic, const struct via_nic_status *earlier)
 {
-    static const struct via_qp_status unborn;
+    static const struct via_qp_status absent;
     double seconds = (double)(int64_t)(nic->time_ns - earlier->time_ns) / NS_PER_S;
 
     for (uint32_t i = 0; i < nic->peer_count; i++)
@@ -194,7 +194,7 @@ static void rate_nic(const struct via_nic_status *nic, const struct via_nic_stat
             j++;
 
         bool existed = j < earlier->qp_count && earlier->qps[j].number == nic->qps[i].number;
-        rate_qp((struct via_qp_status *)&nic->qps[i], existed ? &earlier->qps[j] : &unborn, seconds);
+        rate_qp((struct via_qp_status *)&nic->qps[i], existed ? &earlier->qps[j] : &absent, seconds);
     }
 }
 
@@ -206,7 +206,7 @@ static int complete(const struct via_survey *survey, const struct via_nic_status
     for (uint32_t i = 0; i < nic->peer_count; i++)
         identify(survey, nic, (struct via_peer_status *)&nic->peers[i]);
     for (uint32_t i = 0; !error && i < nic->qp_count; i++)
-        error = status_word_wait((struct via_qp_status *)&nic->qps[i]);
+        error = status_describe_wait((struct via_qp_status *)&nic->qps[i]);
     if (was && !nic->is_stopped)
         rate_nic(nic, was);
     return error;

@@ -1,5 +1,6 @@
-/* Keeping the snapshot. It is done a few times a second until a round finds nothing changed; then it rests,
- * until the NIC's thread wakes or the program calls. A round goes in slices, so that it holds nothing up for long. */
+/* Writing the snapshot. A *round* writes all of it, a few times a second, until one finds nothing changed; then it
+ * rests, until the NIC's thread wakes or the program calls. A round goes in slices, so that it holds nothing up for
+ * long. */
 #include "write.h"
 
 #include <fcntl.h>
@@ -9,12 +10,9 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "base/hash.h"
-#include "cm/call.h"
 #include "engine/split.h"
 #include "layout.h"
-#include "transport/native/srd.h"
-#include "viaduct/check.h"
+#include "transport/native/peer.h"
 
 enum { PERIOD_NS = 200000000, PERIOD_PER_QP_NS = 50000, QPS_PER_SLICE = 64, LOCK_NAPS = 100 };
 
@@ -47,7 +45,8 @@ static void update(struct status *status, size_t offset, const void *bytes, size
     status->has_changed = true;
 }
 
-static uint16_t place_text(struct status *status, const char *text)
+/* Returns the offset of the string in the header's `texts`, added if need be; 0 for NULL, or if there is no room. */
+static uint16_t intern_text(struct status *status, const char *text)
 {
     char *texts = status->header->texts;
     size_t size = text ? strlen(text) + 1 : 0;
@@ -60,130 +59,15 @@ static uint16_t place_text(struct status *status, const char *text)
     return found ? (uint16_t)(found - texts) : 0;
 }
 
-static const struct peer *peer_of(const struct via_qp *qp)
-{
-    if (!qp_keeps_order(qp))
-        return srd_oldest_flow(qp) ? srd_oldest_flow(qp)->peer : NULL;
-    return native_qp_of(qp)->peer ? native_qp_of(qp)->peer : native_qp_of(qp)->awaited;
-}
-
-static uint32_t remote_number_of(const struct via_qp *qp)
-{
-    if (!qp_keeps_order(qp))
-        return srd_oldest_flow(qp) ? srd_oldest_flow(qp)->destination.number : 0;
-    return native_qp_of(qp)->peer ? qp->attr.remote_number : 0;
-}
-
-static unsigned cause_of_unfinished(const struct via_qp *qp)
-{
-    const struct send_queue *sq = &qp->sq;
-    const struct peer *peer = peer_of(qp);
-
-    if (sq->head == qp_send_end(qp))
-        return CAUSE_DRAINED;
-    if (peer && !peer->channel)
-        return CAUSE_PEER_GONE;
-    if (sq->nak && native_qp_of(qp)->retry != RETRY_NONE)
-        return sq->nak;
-
-    const struct srd_flow *flow = qp_keeps_order(qp) ? NULL : srd_oldest_flow(qp);
-    if (flow && flow->nak)
-        return flow->nak;
-    if (peer && !peer->info.counters.packets_sent && !peer->info.counters.packets_received)
-        return CAUSE_NO_CHANNEL;
-    return (flow ? flow->has_turn : native_qp_of(qp)->has_turn) ? CAUSE_NO_ROOM : CAUSE_UNANSWERED;
-}
-
-/* What it would be waiting for, if it were to stay as it is. */
-static unsigned cause_of(const struct via_qp *qp, const struct qp_record *record)
-{
-    if (qp->attr.state == VIA_QP_ERROR)
-        return CAUSE_NONE;
-    if (qp->is_dialling)
-        return CAUSE_DIALLING;
-    if (record->sends)
-        return cause_of_unfinished(qp);
-    if (!qp->sq.free_slots)
-        return qp->sq.unreported == record->send_depth ? CAUSE_UNSIGNALLED : CAUSE_SENDS_UNPOLLED;
-    if (qp->options.receive_depth && !qp->own_rq.free_slots && !record->receives)
-        return CAUSE_RECEIVES_UNPOLLED;
-    if (!native_qp_of(qp)->peer || !record->receives)
-        return CAUSE_NONE;
-    return native_qp_of(qp)->peer->channel ? CAUSE_LISTENING : CAUSE_SENDER_GONE;
-}
-
-/* A queue pair is stuck once two rounds have found it at the same point. Retries are no progress. */
-static void judge(struct status *status, struct via_qp *qp, struct qp_record *record)
-{
-    const struct send_queue *sq = &qp->sq;
-    unsigned cause = cause_of(qp, record);
-    uint32_t point[] = {cause, sq->head, cause < NAK_CODES ? 0 : sq->offset + sq->fetched,
-                        record->sends || !sq->free_slots ? 0 : (uint32_t)qp->counters.requests_served};
-    uint32_t mark = cause ? (uint32_t)hash_bytes(point, sizeof point) : 0;
-
-    if (mark == qp->mark) {
-        record->cause = (uint8_t)cause;
-    } else {
-        qp->mark = mark;
-        qp->marked_ms = (uint32_t)(status->header->time_ns / NS_PER_MS);
-        status->has_changed = true;
-    }
-    record->since_ms = qp->marked_ms;
-}
-
-static void leave_clues(const struct via_qp *qp, const struct qp_record *record)
-{
-    if (record->cause && record->cause < NAK_CODES)
-        via_check_clue("stuck", "a request on queue pair 0x%x was refused again and again: %s", qp->number,
-                       nak_reason(record->cause));
-    if (record->drops && qp->counters.requests_posted)
-        via_check_clue("lost", "queue pair 0x%x lost %u unreliable messages; its last was for queue pair 0x%x",
-                       qp->number, record->drops,
-                       qp->options.type == VIA_QP_DATAGRAM ? wqe_at(&qp->sq, qp->sq.tail - 1)->remote_number
-                                                           : qp->attr.remote_number);
-    else if (record->drops)
-        via_check_clue("lost", "queue pair 0x%x dropped %u unreliable messages, as it does without a receive for them",
-                       qp->number, record->drops);
-}
-
-static uint32_t saturated(uint64_t count)
-{
-    return count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
-}
-
 static void record_qp(struct status *status, struct via_qp *qp)
 {
-    const struct via_qp_counters *counters = &qp->counters;
-    const struct via_qp_options *options = &qp->options;
-    const struct send_queue *sq = &qp->sq;
-    const struct receive_queue *rq = options->srq ? &options->srq->queue : &qp->own_rq;
-    struct qp_record record = {.requests_posted = counters->requests_posted,
-                               .requests_completed = counters->requests_completed,
-                               .request_bytes = counters->request_bytes,
-                               .requests_served = counters->requests_served,
-                               .served_bytes = counters->served_bytes,
-                               .retries = saturated(counters->retries),
-                               .rnr_retries = saturated(counters->rnr_retries),
-                               .failures = saturated(counters->failures),
-                               .drops = saturated(counters->drops),
-                               .number = qp->number,
-                               .remote_number = remote_number_of(qp),
-                               .send_depth = options->send_depth,
-                               .sends = sq->tail - sq->head,
-                               .unpolled = options->send_depth - sq->free_slots - (sq->tail - sq->head),
-                               .receive_depth = options->srq ? options->srq->options.depth : options->receive_depth,
-                               .receives = rq->tail - rq->head,
-                               .peer = (uint16_t)(peer_of(qp) ? peer_of(qp)->listed_as : 0),
-                               .reason = place_text(status, qp->reason),
-                               .type = (uint8_t)options->type,
-                               .state = (uint8_t)qp->attr.state};
+    bool has_moved;
+    struct qp_record record = status_record_qp(qp, (uint32_t)(status->header->time_ns / NS_PER_MS), &has_moved);
 
-    if (qp->is_dialling && qp->call && qp->call->peer)
-        record.peer = (uint16_t)qp->call->peer->listed_as;
-    judge(status, qp, &record);
-    leave_clues(qp, &record);
-    traffic_count_qp(qp, &status->ports[options->device]);
+    record.reason = intern_text(status, qp->reason);
+    traffic_count_qp(qp, &status->ports[qp->options.device]);
     update(status, status_bytes(status->header->peer_count, status->qp_count++), &record, sizeof record);
+    status->has_changed |= has_moved;
 }
 
 static void record_peers(struct status *status, struct via_nic *nic)
@@ -205,8 +89,8 @@ static void record_peers(struct status *status, struct via_nic *nic)
                                          .qps = info->qps,
                                          .pid = info->pid,
                                          .error = info->error,
-                                         .link = place_text(status, info->link),
-                                         .reason = place_text(status, peer->reason),
+                                         .link = intern_text(status, info->link),
+                                         .reason = intern_text(status, peer->reason),
                                          .counters = info->counters,
                                          .path = info->path};
             update(status, status_bytes(count - 1, 0), &record, sizeof record);
@@ -243,7 +127,7 @@ static uint64_t count_packets(const struct via_nic *nic)
     return count;
 }
 
-/* All but what the queue pairs of today have counted. One that is destroyed in mid-round is missed, and never counted
+/* All but what the existing queue pairs have counted. One that is destroyed in mid-round is missed, and never counted
  * twice. */
 static void begin_counting(const struct via_nic *nic, struct via_port_counters ports[VIA_DEVICES_MAX])
 {
@@ -399,7 +283,7 @@ int via_nic_show_rank(struct via_nic *nic, uint32_t rank, uint32_t ranks, const 
         header->rank = rank;
         header->ranks = ranks;
         header->waiting_since_ms = (uint32_t)(nic_now_ns(nic) / NS_PER_MS);
-        header->waits_in = place_text(nic->status, call);
+        header->waits_in = intern_text(nic->status, call);
     }
     return OUTERMOST(nic_leave(nic, 0));
 }

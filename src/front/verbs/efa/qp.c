@@ -16,7 +16,7 @@ static int check_request(uint32_t pieces, uint32_t inline_bytes)
 {
     const struct card_limits *limits = &the_card()->limits;
     if (inline_bytes > limits->inline_bytes)
-        return -EINVAL; /* bare: programs that know nothing of EFA try for the most */
+        return -EINVAL; /* not explained: programs that know nothing of EFA try for the most */
     return limit_check("max_send_sge", pieces, limits->pieces);
 }
 

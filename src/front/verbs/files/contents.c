@@ -91,7 +91,7 @@ static void add_counters(struct visitor *visitor, const struct via_port_counters
         snprintf(name, sizeof name, "counters/%s", always_zero[i]);
         add(visitor, ENTRY_TEXT, name, "0");
     }
-    ledger_name_counters(counters, hardware);
+    port_counters_name(counters, hardware);
     for (size_t i = 0; i < HARDWARE_COUNTERS; i++) {
         snprintf(name, sizeof name, "hw_counters/%s", hardware[i].name);
         add(visitor, ENTRY_TEXT, name, "%" PRIu64, hardware[i].value);

@@ -70,11 +70,11 @@ bool tree_find(char root[FILES_PATH_MAX]);
 
 #define STORE_PREFIX "viaduct-"
 #define TREE_PREFIX "tree-"
-#define LEDGER_PREFIX "counters-"
+#define COUNTERS_PREFIX "counters-"
 
-enum { SEAL_TIME = 1 };
+enum { STAMP_TIME = 1 };
 
-/* The directory that holds this user's trees and ledgers, made now if need be, with no link in its path. */
+/* The directory that holds this user's trees and counter files, made now if need be, with no link in its path. */
 bool store_find(char store[FILES_PATH_MAX]);
 /* The same, for processes that must find the same one whatever their environments. */
 bool store_find_common(char store[FILES_PATH_MAX]);
@@ -83,6 +83,7 @@ const char *store_find_tail(const char *path);
 /* Removes what is a day old, before a cleaner of /tmp takes parts of it. A tree in use is written again. */
 void store_prune(const char *store);
 void store_remove(const char *tree);
-/* Sealing gives everything in a tree SEAL_TIME, so that store_check() can remove a tree that somebody has changed. */
-bool store_seal(const char *tree);
+/* The first sets the time of everything in a tree to STAMP_TIME, so that store_check() can remove a tree that somebody
+ * has changed. */
+bool store_stamp(const char *tree);
 void store_check(const char *tree);

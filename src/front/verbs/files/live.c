@@ -1,5 +1,6 @@
-/* A port's files give the present. The tree is shared and never changes, so the descriptor that a program has just got
- * is swapped for one of a memory file. Going by the descriptor covers every way to the file: links, and relative paths.
+/* A port's files show its current state. The tree is shared and never changes, so the descriptor that a program has
+ * just got is swapped for one of a memory file. Going by the descriptor covers every way to the file: links, and
+ * relative paths.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -63,7 +64,7 @@ static __attribute__((noinline)) void refresh(int fd)
     if (device < 0 || fcntl(fd, F_GETFL) & O_PATH || devices_describe((unsigned)device, &description))
         return;
     if (strstr(finder.path, "counters/"))
-        ledger_read(description.host_id, (unsigned)device, &counters);
+        port_counters_read(description.host_id, (unsigned)device, &counters);
     contents_list_port(&finder.visitor, (unsigned)device, &description, &counters);
 
     /* cp refuses a file that is not the one that it has looked at, so none is swapped in vain. */
@@ -79,7 +80,7 @@ void live_refresh(int fd)
 {
     struct stat status;
     int error = errno, cancel_state;
-    if (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_mtime == SEAL_TIME) {
+    if (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_mtime == STAMP_TIME) {
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         refresh(fd);
         pthread_setcancelstate(cancel_state, NULL);

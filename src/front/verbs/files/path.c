@@ -15,7 +15,7 @@
 /* Whether a relative path may start in a tree: we have led the program into one, or it was started there. */
 static _Atomic bool may_be_inside;
 
-static __attribute__((constructor)) void look_around(void)
+static __attribute__((constructor)) void check_start_directory(void)
 {
     char start[FILES_PATH_MAX];
     if (RAW_SYSCALL(getcwd, start, sizeof start) > 0 && store_find_tail(start))

@@ -1,4 +1,4 @@
-/* The private directory that holds a user's trees and ledgers. */
+/* The *store*: the private directory that holds a user's trees and counter files. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -92,22 +92,22 @@ void store_remove(const char *tree)
 }
 
 /* The top keeps its time, which is the tree's age. */
-static int seal_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
+static int stamp_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
 {
-    static const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = SEAL_TIME}};
+    static const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = STAMP_TIME}};
     (void)status, (void)kind;
     return position->level && utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW);
 }
 
-bool store_seal(const char *tree)
+bool store_stamp(const char *tree)
 {
-    return !nftw(tree, seal_entry, OPEN_DIRECTORIES, FTW_PHYS);
+    return !nftw(tree, stamp_entry, OPEN_DIRECTORIES, FTW_PHYS);
 }
 
 static int is_changed(const char *path, const struct stat *status, int kind, struct FTW *position)
 {
     (void)path;
-    return kind == FTW_NS || (position->level && status->st_mtime != SEAL_TIME);
+    return kind == FTW_NS || (position->level && status->st_mtime != STAMP_TIME);
 }
 
 void store_check(const char *tree)
@@ -125,7 +125,7 @@ void store_prune(const char *store)
         char tree[PATH_MAX];
         struct stat status;
         snprintf(tree, sizeof tree, "%s/%s", store, entry->d_name);
-        if ((!fnmatch(TREE_PREFIX "*", entry->d_name, 0) || !fnmatch(LEDGER_PREFIX "*", entry->d_name, 0)) &&
+        if ((!fnmatch(TREE_PREFIX "*", entry->d_name, 0) || !fnmatch(COUNTERS_PREFIX "*", entry->d_name, 0)) &&
             !lstat(tree, &status) && status.st_mtime < time(NULL) - KEPT_SECONDS)
             store_remove(tree);
     }

@@ -76,7 +76,7 @@ static void publish(const char *store, const char *root, const struct device_des
 {
     char temporary[FILES_PATH_MAX + sizeof "/" TREE_PREFIX "XXXXXX"];
     snprintf(temporary, sizeof temporary, "%s/" TREE_PREFIX "XXXXXX", store);
-    if (mkdtemp(temporary) && (chmod(temporary, S_IRWXU) || !write_tree(temporary, info) || !store_seal(temporary) ||
+    if (mkdtemp(temporary) && (chmod(temporary, S_IRWXU) || !write_tree(temporary, info) || !store_stamp(temporary) ||
                                rename(temporary, root)))
         store_remove(temporary);
 }

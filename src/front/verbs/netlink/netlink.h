@@ -11,7 +11,7 @@
 struct netlink_client {
     int fd;
     uint32_t port; /* the socket's address */
-    uint32_t seal[2];
+    uint32_t cookie[2];
     bool caps_errors; /* it does not want a refused request sent back whole */
 };
 

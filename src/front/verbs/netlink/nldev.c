@@ -157,8 +157,8 @@ static int get_counters(const struct request *request)
         names_port(request) && !request->has_resource ? devices_describe(request->device, &description) : -EINVAL;
     if (error)
         return error;
-    ledger_read(description.host_id, request->device, &counters);
-    ledger_name_counters(&counters, named);
+    port_counters_read(description.host_id, request->device, &counters);
+    port_counters_name(&counters, named);
     struct reply reply = reply_about(request, request->device);
     uint32_t table = begin_nest(&reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
     for (size_t i = 0; i < HARDWARE_COUNTERS; i++) {

@@ -2,7 +2,7 @@
  * need no help. Nobody has the kernel's address in that family, so a request fails with ECONNREFUSED. Only then do we
  * look at it, and the socket sends the answers to itself.
  *
- * Any user may send to such a socket. So it has a filter, which admits only datagrams that end with a random *seal*,
+ * Any user may send to such a socket. So it has a filter, which admits only datagrams that end with a random cookie,
  * and cuts that off. The filter is also how we know the socket again, with no table to keep through dup() and fork().
  */
 #include "hooks/hooks.h"
@@ -18,22 +18,22 @@
 #include "../front.h"
 #include "netlink.h"
 
-enum { FILTER_STEPS = 10, FIRST_SEAL_STEP = 4, SECOND_SEAL_STEP = 6 };
+enum { FILTER_STEPS = 10, FIRST_COOKIE_STEP = 4, SECOND_COOKIE_STEP = 6 };
 
 struct filter {
     struct sock_filter steps[FILTER_STEPS];
 };
 
-static struct filter filter_for(const uint32_t seal[2])
+static struct filter filter_for(const uint32_t cookie[2])
 {
     return (struct filter){{
         BPF_STMT(BPF_LD | BPF_W | BPF_LEN, 0),
-        BPF_STMT(BPF_ALU | BPF_SUB | BPF_K, 2 * sizeof *seal),
+        BPF_STMT(BPF_ALU | BPF_SUB | BPF_K, 2 * sizeof *cookie),
         BPF_STMT(BPF_MISC | BPF_TAX, 0),
         BPF_STMT(BPF_LD | BPF_W | BPF_IND, 0),
-        [FIRST_SEAL_STEP] = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seal[0], 0, 4),
-        BPF_STMT(BPF_LD | BPF_W | BPF_IND, sizeof *seal),
-        [SECOND_SEAL_STEP] = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seal[1], 0, 2),
+        [FIRST_COOKIE_STEP] = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, cookie[0], 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_IND, sizeof *cookie),
+        [SECOND_COOKIE_STEP] = BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, cookie[1], 0, 2),
         BPF_STMT(BPF_MISC | BPF_TXA, 0),
         BPF_STMT(BPF_RET | BPF_A, 0),
         BPF_STMT(BPF_RET | BPF_K, 0),
@@ -42,10 +42,10 @@ static struct filter filter_for(const uint32_t seal[2])
 
 static int open_stand_in(int type)
 {
-    uint32_t seal[2];
-    if (getrandom(seal, sizeof seal, 0) < 0)
+    uint32_t cookie[2];
+    if (getrandom(cookie, sizeof cookie, 0) < 0)
         return -1;
-    struct filter filter = filter_for(seal);
+    struct filter filter = filter_for(cookie);
     struct sock_fprog program = {FILTER_STEPS, filter.steps};
     int fd = NEXT(socket)(AF_NETLINK, type, NETLINK_USERSOCK);
     if (fd < 0 || !setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program))
@@ -62,8 +62,9 @@ static bool find_client(int fd, struct netlink_client *client)
     int error = errno, caps_errors = 0;
     /* SO_GET_FILTER counts in steps. */
     bool has_filter = !getsockopt(fd, SOL_SOCKET, SO_GET_FILTER, &found, &(socklen_t){FILTER_STEPS});
-    *client = (struct netlink_client){fd, .seal = {found.steps[FIRST_SEAL_STEP].k, found.steps[SECOND_SEAL_STEP].k}};
-    struct filter expected = filter_for(client->seal);
+    *client =
+        (struct netlink_client){fd, .cookie = {found.steps[FIRST_COOKIE_STEP].k, found.steps[SECOND_COOKIE_STEP].k}};
+    struct filter expected = filter_for(client->cookie);
     bool is_ours = has_filter && !memcmp(&found, &expected, sizeof found) &&
                    !getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     if (is_ours)
@@ -76,9 +77,9 @@ static bool find_client(int fd, struct netlink_client *client)
 
 int netlink_deliver(const struct netlink_client *client, const void *bytes, size_t length)
 {
-    uint32_t seal[] = {htonl(client->seal[0]), htonl(client->seal[1])};
+    uint32_t cookie[] = {htonl(client->cookie[0]), htonl(client->cookie[1])};
     struct sockaddr_nl self = {AF_NETLINK, .nl_pid = client->port};
-    struct iovec parts[] = {{(void *)bytes, length}, {seal, sizeof seal}};
+    struct iovec parts[] = {{(void *)bytes, length}, {cookie, sizeof cookie}};
     struct msghdr message = {&self, sizeof self, parts, .msg_iovlen = 2};
     long result = RAW_SYSCALL(sendmsg, client->fd, &message, MSG_DONTWAIT);
     return result < 0 ? (int)result : 0;

@@ -20,14 +20,15 @@ static bool has_armed_queue(const struct via_notifier *notifier)
 /* Programs poll some queues only now and then, while they sleep for others. */
 static void explain_sleep(const struct via_cq *cq, const struct cq_record *record)
 {
-    bool is_choosy = record->arming == VIA_ARMED_SOLICITED;
+    bool is_solicited_only = record->arming == VIA_ARMED_SOLICITED;
 
-    if (is_choosy || !has_armed_queue(cq->notifier))
+    if (is_solicited_only || !has_armed_queue(cq->notifier))
         via_explain("a thread sleeps until an event comes, while completion queue %u has held %u completion%s for a "
                     "second, first one of queue pair 0x%06x: %s",
                     cq->number, record->completions, record->completions > 1 ? "s" : "", record->qp_number,
-                    is_choosy ? "it is armed only for solicited ones"
-                              : "it is not armed; arm it (ibv_req_notify_cq) at the start, and again after each event");
+                    is_solicited_only
+                        ? "it is armed only for solicited ones"
+                        : "it is not armed; arm it (ibv_req_notify_cq) at the start, and again after each event");
 }
 
 static const char *why_no_event(const struct via_cq *cq, const struct cq_record *record)

@@ -1,6 +1,6 @@
 /* Every malloc() and free() of a checked program comes here. So nothing here allocates, and a filter keeps most calls
  * away from the lock. */
-#include "ledger.h"
+#include "freed.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -16,9 +16,9 @@ static _Atomic pid_t owner;
 static struct interval *root;
 static atomic_uint chunks[CHUNKS]; /* how many entries touch each, with addresses taken modulo the table */
 static atomic_uint total_holes;
-static atomic_bool is_told;
+static atomic_bool is_hooked;
 
-/* Returns whether any of the range's chunks was in use. */
+/* The filter: adds `change` to the count of each chunk. Returns whether any of them was in use. */
 static bool count_chunks(struct range range, int change)
 {
     uintptr_t first = range.start >> CHUNK_BITS;
@@ -30,14 +30,14 @@ static bool count_chunks(struct range range, int change)
     return used;
 }
 
-static void forget_hole(struct ledger_entry *entry, unsigned index)
+static void forget_hole(struct tracked_memory *entry, unsigned index)
 {
     memmove(&entry->holes[index], &entry->holes[index + 1], (--entry->hole_count - index) * sizeof *entry->holes);
     total_holes--;
 }
 
-/* With no room, the oldest that is only freed gives way. */
-static void dig(struct ledger_entry *entry, const struct hole *hole)
+/* With no room, it replaces the oldest hole that was freed, and not unmapped. */
+static void add_hole(struct tracked_memory *entry, const struct hole *hole)
 {
     for (unsigned i = 0; entry->hole_count == HOLES_MAX && i < HOLES_MAX; i++)
         if (!entry->holes[i].is_unmapped)
@@ -49,24 +49,24 @@ static void dig(struct ledger_entry *entry, const struct hole *hole)
 }
 
 /* Of a hole that this splits, the longer part stays. */
-static void fill(struct ledger_entry *entry, const struct hole *filling)
+static void shrink_holes(struct tracked_memory *entry, const struct hole *allocated)
 {
     for (unsigned i = entry->hole_count; i--;) {
         struct range *range = &entry->holes[i].range;
 
-        if (entry->holes[i].is_unmapped || !range_overlaps(*range, filling->range))
+        if (entry->holes[i].is_unmapped || !range_overlaps(*range, allocated->range))
             continue;
-        if ((intptr_t)(filling->range.start - range->start) > (intptr_t)(range->end - filling->range.end))
-            range->end = filling->range.start;
+        if ((intptr_t)(allocated->range.start - range->start) > (intptr_t)(range->end - allocated->range.end))
+            range->end = allocated->range.start;
         else
-            range->start = filling->range.end;
+            range->start = allocated->range.end;
         if (range->start >= range->end || !range_overlaps(*range, entry->interval.range))
             forget_hole(entry, i);
     }
 }
 
 /* Calls `act`, unless it is NULL, on each entry that overlaps. Returns whether there is one. */
-static bool visit_all(const struct hole *hole, void (*act)(struct ledger_entry *, const struct hole *))
+static bool visit_all(const struct hole *hole, void (*act)(struct tracked_memory *, const struct hole *))
 {
     if (pthread_mutex_trylock(&mutex)) {
         /* Another fork handler may run before ours, while a thread that the child lacks has the lock. */
@@ -78,7 +78,7 @@ static bool visit_all(const struct hole *hole, void (*act)(struct ledger_entry *
     bool found = intervals_next(root, hole->range, NULL);
     if (act)
         INTERVALS_FOREACH(each, root, hole->range)
-            act(CONTAINER_OF(each, struct ledger_entry, interval), hole);
+            act(CONTAINER_OF(each, struct tracked_memory, interval), hole);
     pthread_mutex_unlock(&mutex);
     return found;
 }
@@ -87,28 +87,28 @@ void via_check_memory(enum via_memory_change change, const void *address, size_t
 {
     struct hole hole = {.range = range_at(address, length), .is_unmapped = change == VIA_MEMORY_UNMAPPED};
 
-    if (!is_told)
-        is_told = true;
+    if (!is_hooked)
+        is_hooked = true;
     if (!length || (change == VIA_MEMORY_ALLOCATED && !total_holes) || !count_chunks(hole.range, 0))
         return;
     if (change == VIA_MEMORY_ALLOCATED) {
-        visit_all(&hole, fill);
+        visit_all(&hole, shrink_holes);
     } else if (visit_all(&hole, NULL)) {
         int saved_errno = errno;
 
         hole.stack = stack_take(); /* without the lock, since the unwinder may call free() */
-        visit_all(&hole, dig);
+        visit_all(&hole, add_hole);
         errno = saved_errno;
     }
 }
 
-bool ledger_is_told(void)
+bool allocator_is_hooked(void)
 {
-    return is_told;
+    return is_hooked;
 }
 
 /* A child has none of its parent's regions. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     pthread_mutex_init(&mutex, NULL);
     root = NULL;
@@ -120,10 +120,10 @@ static void start_afresh(void)
 static void watch_forks(void)
 {
     owner = getpid();
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-void ledger_add(struct ledger_entry *entry)
+void freed_track(struct tracked_memory *entry)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -134,7 +134,7 @@ void ledger_add(struct ledger_entry *entry)
     pthread_mutex_unlock(&mutex);
 }
 
-void ledger_remove(struct ledger_entry *entry)
+void freed_untrack(struct tracked_memory *entry)
 {
     pthread_mutex_lock(&mutex);
     root = intervals_remove(root, &entry->interval);
@@ -143,7 +143,7 @@ void ledger_remove(struct ledger_entry *entry)
     pthread_mutex_unlock(&mutex);
 }
 
-bool ledger_find_hole(struct ledger_entry *entry, struct range range, struct hole *hole)
+bool freed_find_hole(struct tracked_memory *entry, struct range range, struct hole *hole)
 {
     bool found = false;
 

@@ -1,4 +1,4 @@
-#include "report.h"
+#include "tally.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,25 +45,25 @@ static bool has_tally(void)
     return tally;
 }
 
-bool report_awaits_traffic(void)
+bool tally_awaits_traffic(void)
 {
     return has_tally() && __atomic_load_n(&tally->awaits_traffic, __ATOMIC_RELAXED);
 }
 
-void report_finding(bool is_warning)
+void tally_count_finding(bool is_warning)
 {
     if (has_tally())
         __atomic_fetch_add(is_warning ? &tally->warnings : &tally->findings, 1, __ATOMIC_RELAXED);
 }
 
-/* Looking first keeps the cache line shared. */
+/* Writes only a change, so that the cache line stays shared. */
 static void store(uint64_t *place, uint64_t value)
 {
     if (__atomic_load_n(place, __ATOMIC_RELAXED) != value)
         __atomic_store_n(place, value, __ATOMIC_RELAXED);
 }
 
-void report_liberty(enum via_liberty liberty)
+void tally_note_liberty(enum via_liberty liberty)
 {
     if (!has_tally())
         return;
@@ -77,20 +77,20 @@ void report_liberty(enum via_liberty liberty)
         store(&tally->has_poisoned, 1);
 }
 
-void report_unfinished(int change)
+void tally_count_unfinished(int change)
 {
     if (has_tally())
         __atomic_fetch_add(&tally->unfinished, (uint64_t)change, __ATOMIC_RELAXED);
 }
 
-void report_explanation(void)
+void tally_count_explanation(void)
 {
     if (has_tally())
         __atomic_fetch_add(&tally->explanations, 1, __ATOMIC_RELAXED);
 }
 
-/* Processes that race for a place only garble a clue. */
-__attribute__((no_sanitize("thread"))) void report_clue(uint64_t key, const char *text)
+/* Takes the entry with this key, or else the oldest. Processes that race for one only garble a clue. */
+__attribute__((no_sanitize("thread"))) void tally_set_clue(uint64_t key, const char *text)
 {
     if (!has_tally())
         return;
@@ -110,7 +110,7 @@ __attribute__((no_sanitize("thread"))) void report_clue(uint64_t key, const char
         continue;
 }
 
-off_t report_pending_error(const char *text, const char *json)
+off_t tally_add_pending_error(const char *text, const char *json)
 {
     struct via_pending_error error = {1, (uint32_t)strlen(text), (uint32_t)strlen(json)};
     const struct iovec parts[] = {
@@ -126,7 +126,7 @@ off_t report_pending_error(const char *text, const char *json)
     return place;
 }
 
-void report_standing(off_t place, bool stands)
+void tally_set_pending(off_t place, bool stands)
 {
     int fd = place ? open(tally_path, O_WRONLY | O_CLOEXEC) : -1;
 
@@ -136,13 +136,13 @@ void report_standing(off_t place, bool stands)
     close(fd);
 }
 
-void report_traffic(void)
+void tally_note_traffic(void)
 {
     if (has_tally())
         store(&tally->awaits_traffic, 0);
 }
 
-void report_firing(size_t rule)
+void tally_count_firing(size_t rule)
 {
     if (has_tally() && rule < VIA_TALLY_RULES)
         __atomic_fetch_add(&tally->fired[rule], 1, __ATOMIC_RELAXED);

@@ -2,14 +2,14 @@
 #include "front.h"
 
 /* The checker keeps destroyed handles for a while, so that this can tell. */
-int watched_admit(const char *call, const void *handle, enum object_kind kind)
+int instrumented_admit(const char *call, const void *handle, enum object_kind kind)
 {
     return object_is(handle, kind, NULL) ? verbs_fault(call) : verbs_error_in(call, -EINVAL);
 }
 
-static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused)
+static int instrumented_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **refused)
 {
-    int error = watched_admit("ibv_post_send", qp, OBJECT_QP);
+    int error = instrumented_admit("ibv_post_send", qp, OBJECT_QP);
     if (!error && via_check_is_on())
         checked_sends((struct qp *)qp, list);
     if (!error)
@@ -18,9 +18,9 @@ static int watched_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct
     return error;
 }
 
-static int watched_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
+static int instrumented_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    int error = watched_admit("ibv_post_recv", qp, OBJECT_QP);
+    int error = instrumented_admit("ibv_post_recv", qp, OBJECT_QP);
     if (!error && via_check_is_on())
         checked_receives((struct qp *)qp, list);
     if (!error)
@@ -29,27 +29,27 @@ static int watched_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct
     return error;
 }
 
-static int watched_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
+static int instrumented_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **refused)
 {
-    int error = watched_admit("ibv_post_srq_recv", srq, OBJECT_SRQ);
+    int error = instrumented_admit("ibv_post_srq_recv", srq, OBJECT_SRQ);
     if (!error)
         return post_srq_recv(srq, list, refused);
     *refused = list;
     return error;
 }
 
-static int watched_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
+static int instrumented_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 {
-    int error = watched_admit("ibv_poll_cq", cq, OBJECT_CQ);
+    int error = instrumented_admit("ibv_poll_cq", cq, OBJECT_CQ);
     int taken = error ? -error : poll_cq(cq, count, completions);
     if (taken > 0)
         atomic_store_explicit(&((struct cq *)cq)->polls, ((struct cq *)cq)->polls + 1, memory_order_relaxed);
     return taken;
 }
 
-static int watched_req_notify_cq(struct ibv_cq *cq, int solicited_only)
+static int instrumented_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-    int error = watched_admit("ibv_req_notify_cq", cq, OBJECT_CQ);
+    int error = instrumented_admit("ibv_req_notify_cq", cq, OBJECT_CQ);
     return error ? error : req_notify_cq(cq, solicited_only);
 }
 
@@ -58,7 +58,7 @@ int verbs_fault(const char *call)
     return verbs_error_in(call, via_fault_call(call));
 }
 
-int faulty_check_device(struct ibv_context *context, const char *call)
+int fault_check_device(struct ibv_context *context, const char *call)
 {
     struct via_device_info info;
     int result = via_fault_call(call);
@@ -67,18 +67,18 @@ int faulty_check_device(struct ibv_context *context, const char *call)
     return via_fail(-EIO, "the device has failed, by an injected fault");
 }
 
-void watched_prepare(struct ibv_context_ops *ops)
+void instrument_ops(struct ibv_context_ops *ops)
 {
     if (!via_fault_is_on() && !via_check_is_on())
         return;
-    ops->post_send = watched_post_send;
-    ops->post_recv = watched_post_recv;
-    ops->poll_cq = watched_poll_cq;
-    ops->post_srq_recv = watched_post_srq_recv;
-    ops->req_notify_cq = watched_req_notify_cq;
+    ops->post_send = instrumented_post_send;
+    ops->post_recv = instrumented_post_recv;
+    ops->poll_cq = instrumented_poll_cq;
+    ops->post_srq_recv = instrumented_post_srq_recv;
+    ops->req_notify_cq = instrumented_req_notify_cq;
 }
 
-bool is_watched(const struct ibv_context *context)
+bool is_instrumented(const struct ibv_context *context)
 {
-    return context->ops.req_notify_cq == watched_req_notify_cq;
+    return context->ops.req_notify_cq == instrumented_req_notify_cq;
 }

@@ -1,11 +1,12 @@
-/* The liberties of time and order. Injected faults have delays of their own, so none is taken beside those. */
+/* The liberties that delay and reorder requests, completions and bytes. Injected faults have delays of their own, so
+ * while those are on, no request starts late and nothing overtakes. */
 #include "check.h"
-#include "tools/report.h"
+#include "tools/tally.h"
 #include "viaduct/fault.h"
 
-enum { TORN_FROM_BYTES = 16, TORN_TAIL_BYTES = 8, TORN_NS_MAX = 200000, RIVALS_SOUGHT = 16 };
+enum { TORN_FROM_BYTES = 16, TORN_TAIL_BYTES = 8, TORN_NS_MAX = 200000, QPS_SEARCHED = 16 };
 
-static void time_hold(struct checker *checker)
+static void restart_hold_timer(struct checker *checker)
 {
     checker->held_until_ns = nic_now_ns(checker->tap.nic) + checker->held_for_ns;
     engine_retry_by(checker->tap.nic->engine, checker->held_until_ns);
@@ -16,7 +17,7 @@ static void hold(struct checker *checker, struct via_qp *qp, uint32_t position, 
     qp_hold(qp, position);
     checker->held = qp;
     checker->held_for_ns = delay_ns;
-    time_hold(checker);
+    restart_hold_timer(checker);
 }
 
 static void overtake_read(struct checker *checker, struct via_qp *qp, uint32_t position)
@@ -28,20 +29,20 @@ static void overtake_read(struct checker *checker, struct via_qp *qp, uint32_t p
         !liberty_is_allowed(VIA_LIBERTY_READ_ORDER))
         return;
     qp_plan_swap(qp, position - 1);
-    time_hold(checker);
+    restart_hold_timer(checker);
 }
 
 /* The peer gets time to act on what has overtaken the read. */
-void disorder_swap(struct checker *checker)
+void reorder_swap(struct checker *checker)
 {
-    report_liberty(VIA_LIBERTY_READ_ORDER);
-    time_hold(checker);
+    tally_note_liberty(VIA_LIBERTY_READ_ORDER);
+    restart_hold_timer(checker);
 }
 
-/* Whether another queue pair could overtake it. The newest few are enough to tell, and its own peer cannot. */
-static bool has_rival(const struct via_qp *qp)
+/* Whether another queue pair could overtake it. Its own peer cannot. With many queue pairs, it is assumed. */
+static bool has_other_sender(const struct via_qp *qp)
 {
-    int left = RIVALS_SOUGHT;
+    int left = QPS_SEARCHED;
 
     OBJECTS_FOREACH(object, qp->object.nic, OBJECT_QP) {
         const struct via_qp *other = CONTAINER_OF(object, struct via_qp, object);
@@ -52,16 +53,16 @@ static bool has_rival(const struct via_qp *qp)
     return false;
 }
 
-/* A send that starts late would hide a receive that comes late, so that takes a rival, and is never the first. */
+/* A send that starts late would hide a receive that comes late, so it needs another sender, and is never the first. */
 static bool may_start_late(const struct via_qp *qp, const struct wqe *wqe, uint32_t position)
 {
     if ((wqe->op != VIA_OP_SEND && !(wqe->flags & VIA_IMMEDIATE)) || !qp_keeps_order(qp))
         return true;
-    return position && qp->options.type != VIA_QP_DATAGRAM && has_rival(qp);
+    return position && qp->options.type != VIA_QP_DATAGRAM && has_other_sender(qp);
 }
 
 /* One queue pair at a time, so that the others overtake it. */
-void disorder_post(struct checker *checker, struct via_qp *qp, uint32_t position)
+void reorder_post(struct checker *checker, struct via_qp *qp, uint32_t position)
 {
     const struct wqe *wqe = wqe_at(&qp->sq, position);
 
@@ -77,7 +78,7 @@ void disorder_post(struct checker *checker, struct via_qp *qp, uint32_t position
         overtake_read(checker, qp, position);
     } else if (!checker->held && late_ns && may_start_late(qp, wqe, position)) {
         hold(checker, qp, position, late_ns);
-        report_liberty(VIA_LIBERTY_LATE_START);
+        tally_note_liberty(VIA_LIBERTY_LATE_START);
     } else if (!checker->held && read_ns) {
         hold(checker, qp, position, read_ns);
     }
@@ -94,13 +95,13 @@ static void release(struct checker *checker)
 }
 
 /* On a card all calls but posts and polls go through the kernel, which takes longer than any request waits. */
-void disorder_call(struct checker *checker)
+void reorder_call(struct checker *checker)
 {
     if (checker->held)
         release(checker);
 }
 
-uint64_t disorder_run_timer(struct checker *checker, uint64_t now_ns)
+uint64_t reorder_run_timer(struct checker *checker, uint64_t now_ns)
 {
     if (checker->held && now_ns >= checker->held_until_ns)
         release(checker);
@@ -117,10 +118,10 @@ static void delay_completion(struct checker *checker, struct tap_event *event)
     if (!delay_ns || is_late)
         return;
     event->due_ns = nic_now_ns(checker->tap.nic) + delay_ns;
-    report_liberty(VIA_LIBERTY_LATE_COMPLETION);
+    tally_note_liberty(VIA_LIBERTY_LATE_COMPLETION);
 }
 
-/* How many of the latest that are held back are of other work queues. */
+/* How many delayed completions the entry may overtake: the latest, back to one of its own work queue. */
 static uint32_t count_passable(const struct via_cq *cq, const struct cq_entry *entry)
 {
     uint32_t count = 0;
@@ -131,7 +132,7 @@ static uint32_t count_passable(const struct via_cq *cq, const struct cq_entry *e
     return count;
 }
 
-void disorder_completion(struct checker *checker, struct tap_event *event)
+void reorder_completion(struct checker *checker, struct tap_event *event)
 {
     const struct via_completion *completion = &event->entry->completion;
     struct via_cq *send_cq = completion->qp->options.send_cq;
@@ -150,12 +151,12 @@ void disorder_completion(struct checker *checker, struct tap_event *event)
     if (may_overtake && !completion->status && !event->due_ns) {
         event->overtakes = count_passable(event->cq, event->entry);
         if (event->overtakes || (is_receive && send_cq != event->cq && send_cq->delayed))
-            report_liberty(VIA_LIBERTY_COMPLETION_ORDER);
+            tally_note_liberty(VIA_LIBERTY_COMPLETION_ORDER);
     }
 }
 
 /* A program that spins on the last byte sees it during the nap. */
-void disorder_write(struct checker *checker, struct tap_event *write)
+void reorder_write(struct checker *checker, struct tap_event *write)
 {
     uint64_t delay_ns = write->length >= TORN_FROM_BYTES ? liberty_draw_delay_ns(checker, VIA_LIBERTY_BYTE_ORDER) : 0;
     size_t body = write->length - TORN_TAIL_BYTES;
@@ -164,6 +165,6 @@ void disorder_write(struct checker *checker, struct tap_event *write)
                                   (const uint8_t *)write->bytes + body, TORN_TAIL_BYTES, 0))
         return;
     write->length = body;
-    report_liberty(VIA_LIBERTY_BYTE_ORDER);
+    tally_note_liberty(VIA_LIBERTY_BYTE_ORDER);
     nap_ns(least(delay_ns, TORN_NS_MAX));
 }
