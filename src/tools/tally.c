@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,6 +13,7 @@
 
 static struct via_tally *tally; /* a forked child keeps the mapping */
 static char *tally_path;
+static _Atomic(const char *) problem; /* why the file cannot be used, until that has been explained */
 
 static void map_tally(void)
 {
@@ -19,7 +21,7 @@ static void map_tally(void)
     struct stat file;
     int cancellable;
 
-    if (!path || !*path)
+    if (!path || !*path || !(tally_path = strdup(path)))
         return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable); /* our caller holds a NIC's lock */
 
@@ -28,20 +30,25 @@ static void map_tally(void)
     void *mapping = fits ? mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
 
     if (mapping == MAP_FAILED)
-        via_explain("what process %d finds and sends will not count, since it cannot use %s: %s", getpid(), path,
-                    fd >= 0 && !fits ? "it is not a tally" : strerror(errno));
-    else if ((tally_path = strdup(path)))
+        problem = fd >= 0 && !fits ? "it is not a tally" : strerror(errno);
+    else
         tally = mapping;
     if (fd >= 0)
         close(fd);
     pthread_setcancelstate(cancellable, NULL);
 }
 
+/* The explanation comes after pthread_once(), since it is counted in the tally, and so calls this again. */
 static bool has_tally(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, map_tally);
+
+    const char *reason = !tally && problem ? atomic_exchange(&problem, NULL) : NULL;
+    if (reason)
+        via_explain("what process %d finds and sends will not count, since it cannot use %s: %s", getpid(), tally_path,
+                    reason);
     return tally;
 }
 

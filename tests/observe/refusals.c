@@ -1,5 +1,5 @@
 /* A refused call of verbs or rdma_cm names its own cause, and a routine one says nothing. Runs under `viaduct run`. */
-#include <rdma/rdma_cma.h>
+#include <rdma/rdma_verbs.h>
 #include <stdio.h>
 
 #include "harness.h"
@@ -71,6 +71,9 @@ static void rdma_cm_names_causes(struct side *side)
     SAYS("rdma_init_qp_attr: the id has no device", rdma_init_qp_attr(id, &(struct ibv_qp_attr){0}, &value));
     SAYS("rdma_notify: the event must be", rdma_notify(id, IBV_EVENT_QP_FATAL));
     SAYS("rdma_get_cm_event: the event channel is NULL", rdma_get_cm_event(NULL, &(struct rdma_cm_event *){0}));
+    SAYS("rdma_destroy_qp: the id is NULL", (rdma_destroy_qp(NULL), true));
+    SAYS("rdma_destroy_srq: the id is NULL", (rdma_destroy_srq(NULL), true));
+    SAYS("rdma_destroy_ep: the id is NULL", (rdma_destroy_ep(NULL), true));
     _exit(0); /* rdma_cm keeps its device open, which the harness would take for a leak */
 }
 

@@ -71,7 +71,7 @@ static void recover_all(void)
 
 struct ibv_context **rdma_get_devices(int *num_devices)
 {
-    cm_lock();
+    cm_enter(__func__);
 
     int result = cm_open();
     struct ibv_context **list = result ? NULL : malloc(sizeof contexts);

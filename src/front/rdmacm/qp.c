@@ -114,11 +114,11 @@ static int check_id(const char *call, struct rdma_cm_id *cm, bool (*is_fit)(cons
     return cm_unlock(result || is_fit(cm) ? result : via_fail(-EINVAL, "the id has one already"));
 }
 
-static bool is_id(struct rdma_cm_id *cm)
+static bool is_id(const char *call, struct rdma_cm_id *cm)
 {
     struct id *id;
 
-    return !cm_unlock(id_enter(cm, &id) == -EINVAL ? -EINVAL : 0);
+    return !cm_unlock(id_enter_as(call, cm, &id) == -EINVAL ? -EINVAL : 0);
 }
 
 static void destroy_cq(struct ibv_cq **cq, struct ibv_comp_channel **channel)
@@ -167,7 +167,7 @@ static bool provide_cq(struct rdma_cm_id *id, uint32_t depth, struct ibv_cq **ch
 static int adopt(struct rdma_cm_id *cm, struct ibv_qp *qp)
 {
     struct id *id;
-    int result = id_enter(cm, &id);
+    int result = id_enter_as("rdma_create_qp_ex", cm, &id); /* by which no fault rule counts the call again */
 
     if (!result)
         result = advance(id, qp, id_is_datagram(id) ? IBV_QPS_RTS : IBV_QPS_INIT);
@@ -243,7 +243,7 @@ static bool destroy_qp(struct rdma_cm_id *id)
 
 void rdma_destroy_qp(struct rdma_cm_id *id)
 {
-    if (!is_id(id) || destroy_qp(id))
+    if (!is_id(__func__, id) || destroy_qp(id))
         return;
     if (CONTAINER_OF(id, struct id, cm)->has_lost_qp)
         via_check_report(VIA_CHECK_WARNING, "use-after-destroy",
@@ -288,7 +288,7 @@ int rdma_create_srq(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_srq_ini
 
 void rdma_destroy_srq(struct rdma_cm_id *id)
 {
-    if (!is_id(id) || !id->srq)
+    if (!is_id(__func__, id) || !id->srq)
         return;
     ibv_destroy_srq(id->srq);
     id->srq = NULL;
@@ -296,8 +296,9 @@ void rdma_destroy_srq(struct rdma_cm_id *id)
 
 void rdma_destroy_ep(struct rdma_cm_id *id)
 {
-    if (is_id(id))
-        destroy_qp(id);
+    if (!is_id(__func__, id))
+        return;
+    destroy_qp(id);
     rdma_destroy_srq(id);
     rdma_destroy_id(id);
 }
