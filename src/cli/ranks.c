@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -46,6 +47,9 @@ struct launch {
     unsigned failed_rank; /* whose status that is */
     bool kills_on_bad_exit;
     bool interrupted, has_hung_up, has_killed, is_aborted;
+    /* As we found them, for the ranks. */
+    sigset_t mask;
+    struct rlimit descriptors;
     struct rank ranks[RANKS_MAX];
 };
 
@@ -65,7 +69,8 @@ static void export_number(const char *name, unsigned long number)
 }
 
 /* The inode tells the socket from whatever a rank's own children may have under that number. */
-static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, char **program)
+static _Noreturn void become_rank(const struct launch *launch, unsigned rank, int socket, int failure_pipe,
+                                  char **program)
 {
     struct stat status;
 
@@ -76,6 +81,8 @@ static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, c
     export_number("VIADUCT_LAUNCHER_INODE", status.st_ino);
     if (rank && !freopen("/dev/null", "r", stdin))
         err(EXIT_OWN_FAILURE, "cannot open /dev/null");
+    sigprocmask(SIG_SETMASK, &launch->mask, NULL);
+    must(setrlimit(RLIMIT_NOFILE, &launch->descriptors), "restore the limit on descriptors");
 
     int error = become_program(program);
     must(write(failure_pipe, &error, sizeof error), "tell why a rank did not start");
@@ -83,7 +90,7 @@ static _Noreturn void become_rank(unsigned rank, int socket, int failure_pipe, c
 }
 
 /* Ranks that have started die with us, so a failure here only has to exit. */
-static void start(struct launch *launch, unsigned number, const sigset_t *mask, char **program)
+static void start(struct launch *launch, unsigned number, char **program)
 {
     int sockets[2], failure[2], error;
     pid_t parent = getpid();
@@ -96,8 +103,7 @@ static void start(struct launch *launch, unsigned number, const sigset_t *mask, 
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != parent)
             _exit(EXIT_OWN_FAILURE);
-        sigprocmask(SIG_SETMASK, mask, NULL);
-        become_rank(number, sockets[1], failure[1], program);
+        become_rank(launch, number, sockets[1], failure[1], program);
     }
     close(sockets[1]);
     close(failure[1]);
@@ -260,13 +266,16 @@ int run_ranks(unsigned count, bool kills_on_bad_exit, char **program)
 {
     static const int taken[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     static struct launch launch;
-    sigset_t set, before;
+    sigset_t set;
 
     sigemptyset(&set);
     for (size_t i = 0; i < sizeof taken / sizeof *taken; i++)
         sigaddset(&set, taken[i]);
     (void)signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &set, &before);
+    sigprocmask(SIG_BLOCK, &set, &launch.mask);
+    /* The usual soft limit has no room for a socket to each of RANKS_MAX. */
+    must(getrlimit(RLIMIT_NOFILE, &launch.descriptors), "read the limit on descriptors");
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){launch.descriptors.rlim_max, launch.descriptors.rlim_max});
     adopt_orphans();
     export_number("VIADUCT_RANKS", count);
 
@@ -274,7 +283,7 @@ int run_ranks(unsigned count, bool kills_on_bad_exit, char **program)
     launch.count = count;
     launch.kills_on_bad_exit = kills_on_bad_exit;
     for (unsigned i = 0; i < count; i++)
-        start(&launch, i, &before, program);
+        start(&launch, i, program);
     while (launch.running)
         serve(&launch, signals);
     end_orphans();

@@ -1,5 +1,5 @@
 /* The checker's parts. A *finding* is a report of a mistake. A *liberty* is something that a card may do, and that
- * the checker does on purpose. All but finding.c run under their NIC's lock. */
+ * the checker does on purpose. A function that takes a `checker` runs under its NIC's lock, but for check_leaks(). */
 #pragma once
 
 #include <stdlib.h>
