@@ -1,4 +1,4 @@
-/* The cards that a device can pose as. docs/cards.md says how each value is known. */
+/* The cards that a device can pose as. cards.md, beside this file, says how each value is known. */
 #pragma once
 
 #include <stdbool.h>

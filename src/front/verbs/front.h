@@ -1,4 +1,4 @@
-/* The verbs front end: libibverbs' names, structs and error codes, translated to the native API. docs/verbs.md says how
+/* The verbs front end: libibverbs' names, structs and error codes, translated to the native API. docs/run.md says how
  * it gets under a program. */
 #pragma once
 
