@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(viaduct VERSION 0.1.0 LANGUAGES C ASM)
+project(viaduct VERSION 0.2.0 LANGUAGES C ASM)
 
 option(VIADUCT_TESTS "Build the tests" OFF)
 option(VIADUCT_INSTALL "Build the manual pages, and have rules to install and package" OFF)

@@ -17,7 +17,7 @@
 
 enum { PORT = 47911, PING_BYTES = 8, ROUND_TRIPS = 100, SOCKET_BUFFER_BYTES = 8 * MIB };
 enum { DATAGRAM_BYTES = 1500 - 28, BATCH_BYTES = UINT16_MAX / DATAGRAM_BYTES * DATAGRAM_BYTES };
-enum { PACKET_BYTES = 4096, TRAIN_BYTES = 15 * PACKET_BYTES };
+enum { PACKET_BYTES = 4096, BATCH_BYTES = 15 * PACKET_BYTES };
 
 static struct {
     _Alignas(128) atomic_ulong arrived_bytes;
@@ -69,22 +69,22 @@ static void send_batch(void)
 }
 
 /* With packets of a path MTU of 4096, which the receiver takes one by one, or else joined. */
-static void use_trains(bool server)
+static void use_gso(bool server)
 {
     set_option(SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES);
     if (!server)
         set_option(SOL_UDP, UDP_SEGMENT, PACKET_BYTES);
 }
 
-static void join_trains(bool server)
+static void use_gso_and_gro(bool server)
 {
-    use_trains(server);
+    use_gso(server);
     set_option(SOL_UDP, UDP_GRO, 1);
 }
 
-static void send_train(void)
+static void send_batch(void)
 {
-    must(send(fd, source, TRAIN_BYTES, 0), "send");
+    must(send(fd, source, BATCH_BYTES, 0), "send");
 }
 
 /* ---- TCP, which sleeps, so that it can share the CPUs with another flow ---- */
@@ -146,8 +146,8 @@ static const struct work {
 } works[] = {
     {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
     {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_batch},
-    {"udp-4k", SOCK_DGRAM, use_trains, spin_for_datagrams, send_train},
-    {"udp-4k-gro", SOCK_DGRAM, join_trains, spin_for_datagrams, send_train},
+    {"udp-4k", SOCK_DGRAM, use_gso, spin_for_datagrams, send_batch},
+    {"udp-4k-gro", SOCK_DGRAM, use_gso_and_gro, spin_for_datagrams, send_batch},
     {"tcp-pingpong", SOCK_STREAM, disable_nagle, echo_tcp, ping_tcp},
     {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
     {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},

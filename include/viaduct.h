@@ -40,7 +40,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* The release that this header belongs to. */
-#define VIA_VERSION "0.1.0"
+#define VIA_VERSION "0.2.0"
 /* A timeout that never expires. */
 #define VIA_FOREVER (-1)
 

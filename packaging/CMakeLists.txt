@@ -14,7 +14,7 @@ set_target_properties(vipl viaduct-verbs viaduct-check viaduct-cli PROPERTIES BU
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
 
 install(EXPORT viaduct NAMESPACE viaduct:: FILE viaduct-config.cmake DESTINATION lib/cmake/viaduct)
-write_basic_package_version_file(viaduct-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(viaduct-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/viaduct-config-version.cmake DESTINATION lib/cmake/viaduct)
 
 function(install_pkg_config name description)

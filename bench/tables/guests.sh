@@ -2,7 +2,7 @@
 # RoCE v2 between two emulated guests, with Viaduct in both and with the kernel's Soft-RoCE in both.
 #
 # Each measurement boots two new guests, with one virtual CPU each, and virtio cards on a bridge with an MTU of 9000. The
-# cards cannot send a train of packets whole, so each packet costs both the same way through the kernel and QEMU, which
+# cards cannot send a batch of packets whole, so each packet costs both the same way through the kernel and QEMU, which
 # draws the ratios towards 1.
 
 # A measurement outlasts most placements of the CPUs, and a packet takes as long as hundreds of cache lines.

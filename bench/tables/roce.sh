@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # RoCE v2 between two hosts, with an MTU of 9000 and so a path MTU of 4096, beside what UDP alone can do.
 
-# Raw UDP sends the same trains of packets, and receives them one by one, or whole with GRO. We take them whole, and
+# Raw UDP sends the same GSO batches of packets, and receives them one by one, or whole with GRO. We take them whole, and
 # also copy each payload at both ends and compute its checksum.
 reference 'raw UDP'          'over jumbo sockets udp-4k'
 reference 'raw UDP with GRO' 'over jumbo sockets udp-4k-gro'

@@ -2,7 +2,11 @@
  *
  * Only a real directory can be listed, entered and opened in every way that programs do. So tree.c writes one, with
  * what contents.c says, in a private place that store.c finds. libc.c wraps the functions that take a path, which
- * path.c then points at it. A port's files change, so live.c replaces each as it is opened. */
+ * path.c then points at it. A port's files change, so live.c replaces each as it is opened.
+ *
+ * What passes no wrapper sees the machine's own files: raw system calls, fts_open(), calls that change a directory, and
+ * listings of the parents, such as /sys/class. getcwd() names the real directory, and a relative path cannot leave it.
+ */
 #pragma once
 
 #include <stdbool.h>
