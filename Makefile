@@ -57,7 +57,7 @@ test: test-plain test-asan test-tsan test-fuzz
 test-plain:
 	@scripts/install-packages build test
 	$(call build,$(BUILD),$(with_tests))
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error $(if $(filter 0,$(shell id -u)),,--label-exclude root)
 
 test-asan test-tsan: test-%:
 	@scripts/install-packages build test

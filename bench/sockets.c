@@ -17,7 +17,7 @@
 
 enum { PORT = 47911, PING_BYTES = 8, ROUND_TRIPS = 100, SOCKET_BUFFER_BYTES = 8 * MIB };
 enum { DATAGRAM_BYTES = 1500 - 28, BATCH_BYTES = UINT16_MAX / DATAGRAM_BYTES * DATAGRAM_BYTES };
-enum { PACKET_BYTES = 4096, BATCH_BYTES = 15 * PACKET_BYTES };
+enum { PACKET_BYTES = 4096, PACKET_BATCH_BYTES = 15 * PACKET_BYTES };
 
 static struct {
     _Alignas(128) atomic_ulong arrived_bytes;
@@ -82,9 +82,9 @@ static void use_gso_and_gro(bool server)
     set_option(SOL_UDP, UDP_GRO, 1);
 }
 
-static void send_batch(void)
+static void send_packets(void)
 {
-    must(send(fd, source, BATCH_BYTES, 0), "send");
+    must(send(fd, source, PACKET_BATCH_BYTES, 0), "send");
 }
 
 /* ---- TCP, which sleeps, so that it can share the CPUs with another flow ---- */
@@ -146,8 +146,8 @@ static const struct work {
 } works[] = {
     {"udp-pingpong", SOCK_DGRAM, NULL, echo, ping},
     {"udp", SOCK_DGRAM, use_offloads, spin_for_datagrams, send_batch},
-    {"udp-4k", SOCK_DGRAM, use_gso, spin_for_datagrams, send_batch},
-    {"udp-4k-gro", SOCK_DGRAM, use_gso_and_gro, spin_for_datagrams, send_batch},
+    {"udp-4k", SOCK_DGRAM, use_gso, spin_for_datagrams, send_packets},
+    {"udp-4k-gro", SOCK_DGRAM, use_gso_and_gro, spin_for_datagrams, send_packets},
     {"tcp-pingpong", SOCK_STREAM, disable_nagle, echo_tcp, ping_tcp},
     {"tcp", SOCK_STREAM, NULL, read_tcp, write_tcp},
     {"tls", SOCK_STREAM, start_tls, read_tls, write_tls},

@@ -413,6 +413,8 @@ struct via_qp_options {
     /* If this is not 0, successful completions can still be polled after the queue pair is destroyed. Their `qp` is
      * then NULL. */
     int leaves_completions;
+    void *context;          /* Any pointer of yours, for via_qp_context(). */
+    int reports_no_receive; /* If this is not 0, a dialled or accepted queue pair raises VIA_EVENT_NO_RECEIVE. */
     /* For layers. If this is not 0, the queue pair fails as verbs programs expect:
      *  - A datagram that is too long for its receive fails only that receive, and not the queue pair.
      *  - After a bad request, an unreliable or datagram queue pair still receives. It flushes its requests, and shows
@@ -421,12 +423,11 @@ struct via_qp_options {
      *  - When it refuses a write with an immediate of at most 4096 bytes, the next receive fails with
      *    VIA_STATUS_LOCAL_ACCESS instead of being flushed. */
     int fails_as_card;
-    void *context;          /* Any pointer of yours, for via_qp_context(). */
-    int reports_no_receive; /* If this is not 0, a dialled or accepted queue pair raises VIA_EVENT_NO_RECEIVE. */
     uint32_t device;        /* The device that it belongs to, if the NIC has several. */
     /* A longer request fails with VIA_STATUS_LOCAL_LENGTH. The default, which is also the most, is the NIC's limit. */
     uint64_t message_bytes;
     uint64_t features; /* Bits of enum via_qp_feature. Any other bit gives -EINVAL. */
+    uint64_t reserved[4];
 };
 
 /* Makes a queue pair, which is one end of a connection. It has a send queue for your requests, and a receive queue for

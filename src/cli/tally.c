@@ -220,6 +220,7 @@ int tally_close(int status)
         print_last_liberty(status);
     }
     if (lacks_traffic)
-        warnx("no RDMA request completed, though --require-traffic was given: did the tests skip?");
+        warnx("no RDMA request completed successfully, though --require-traffic was given%s",
+              status ? "" : ": did the tests skip?");
     return errors || warnings ? EXIT_FINDINGS : lacks_traffic ? EXIT_NO_TRAFFIC : 0;
 }

@@ -26,6 +26,8 @@ static int check_type(const struct via_nic *nic, const struct via_qp_options *op
 {
     bool is_srd = options->type == VIA_QP_RELIABLE_DATAGRAM;
 
+    if (CHECK_RESERVED(options))
+        return -EINVAL;
     if (options->type > VIA_QP_RELIABLE_DATAGRAM || (options->type == VIA_QP_EXTENDED && options->srq))
         return via_fail(-EINVAL, "unknown queue pair type, or an EXTENDED one with a shared receive queue of its own");
     if (options->type != VIA_QP_DATAGRAM && is_srd != nic->is_efa)

@@ -45,7 +45,7 @@ AT(via_cq_options, notifier, 8);
 AT(via_cq_options, timestamps, 16);
 AT(via_cq_options, context, 24);
 
-SIZE(via_qp_options, 96);
+SIZE(via_qp_options, 136);
 AT(via_qp_options, type, 0);
 AT(via_qp_options, send_cq, 8);
 AT(via_qp_options, receive_cq, 16);
@@ -57,12 +57,12 @@ AT(via_qp_options, receive_pieces, 44);
 AT(via_qp_options, inline_bytes, 48);
 AT(via_qp_options, access, 52);
 AT(via_qp_options, leaves_completions, 56);
-AT(via_qp_options, fails_as_card, 60);
 AT(via_qp_options, context, 64);
 AT(via_qp_options, reports_no_receive, 72);
-AT(via_qp_options, device, 76);
-AT(via_qp_options, message_bytes, 80);
-AT(via_qp_options, features, 88);
+AT(via_qp_options, fails_as_card, 76);
+AT(via_qp_options, device, 80);
+AT(via_qp_options, message_bytes, 88);
+AT(via_qp_options, features, 96);
 
 SIZE(via_listener_options, 88);
 AT(via_listener_options, host, 0);

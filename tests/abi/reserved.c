@@ -89,7 +89,7 @@ static void queue_options(void **state)
     for_qp.features = UINT64_C(1) << 63;
     assert_int_equal(via_qp_create(domain, &for_qp, &qp), -EINVAL);
     for_qp.features = 0;
-    OK(via_qp_create(domain, &for_qp, &qp));
+    ASSERT_NEEDS_ZERO(for_qp, via_qp_create(domain, &for_qp, &qp));
 }
 
 static void connection_options(void **state)

@@ -1,7 +1,7 @@
 if(VIADUCT_SANITIZE)
   return()
 endif()
-foreach(case stock loss ipv6 sharing taken tools conformance marks slow_wire capture)
+foreach(case stock loss ipv6 sharing taken tools conformance held_packets traffic_class marks slow_wire capture)
   add_test(NAME roce_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR} ${case})
 endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guest is
@@ -9,3 +9,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guest is
 endif()
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES TIMEOUT 600 LABELS clients)
+# The kernel lets no user namespace hold packets back, or change them.
+set_tests_properties(roce_held_packets roce_marks PROPERTIES LABELS root)

@@ -298,7 +298,7 @@ static void peers_that_do_not_pair(struct end *end)
     union address local = address_of(end, 1);
     VIP_CONN_HANDLE connection;
 
-    request_peer(end, vi, end->is_server, end->is_server ? 7 : 1, 5 * MOMENT_MS);
+    request_peer(end, vi, end->is_server ? 1 : 2, end->is_server ? 7 : 1, 5 * MOMENT_MS);
     if (end->is_server)
         assert_int_equal(VipConnectWait(end->nic, &local.net, 5 * MOMENT_MS, NULL, NULL, &connection), VIP_TIMEOUT);
     assert_int_equal(VipConnectPeerWait(vi, NULL), VIP_TIMEOUT);
