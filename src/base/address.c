@@ -9,14 +9,12 @@
 
 #include "error.h"
 
-static const uint8_t ipv4_prefix[IPV4_AT] = {IPV4_ANY};
-
 bool address_from_socket(const struct sockaddr *socket_address, struct via_address *address)
 {
     const void *any = socket_address;
 
     if (socket_address && socket_address->sa_family == AF_INET) {
-        memcpy(address->bytes, ipv4_prefix, IPV4_AT);
+        *address = (struct via_address){{IPV4_ANY}};
         memcpy(address->bytes + IPV4_AT, &((const struct sockaddr_in *)any)->sin_addr, sizeof(struct in_addr));
         return true;
     }

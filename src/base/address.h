@@ -1,4 +1,4 @@
-/* What kind of address one is. IPv4's are ::ffff:a.b.c.d. */
+/* Classifying addresses. Each has 16 bytes, and an IPv4 one is written ::ffff:a.b.c.d. */
 #pragma once
 
 #include <netinet/in.h>

@@ -1,4 +1,4 @@
-/* Backing off: how anything that has guessed wrong, or must wait for another thread, holds back. */
+/* Back-off: pausing an optimisation that has done harm, and waiting for another thread. */
 #pragma once
 
 #include "clock.h"
@@ -29,8 +29,8 @@ enum {
     BACKOFF_NAP_NS = 20000,
 };
 
-/* Between two looks at something that another thread is about to finish, counted from 0. That thread may need this
- * core. Safe in a signal handler. */
+/* Call it between two checks of something that another thread is about to finish, with the number of checks so far. It
+ * spins at first, and then sleeps, since that thread may need this core. Safe in a signal handler. */
 static inline void backoff_pause(unsigned looks)
 {
     if (looks < BACKOFF_SPINS)

@@ -1,4 +1,4 @@
-/* What every layer says to the compiler. */
+/* Compiler attributes and small helpers that every layer uses. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* Failures and explanations, beyond what the API has of them. */
+/* Errors, and explanations: the lines on standard error that tell a person why something failed. */
 #pragma once
 
 #include <errno.h>
@@ -10,8 +10,9 @@
 __attribute__((cold)) int fail_to(int error, const char *action);
 void make_printable(char *text);
 
-/* via_fail() only records. The outermost call explains: the one that the program itself has made. So each function of
- * the API returns through this, and a front end uses failure_take() in its own. */
+/* via_fail() only records a reason, since our own code may yet recover. The reason is printed by the outermost call,
+ * which is the one that the program itself has made. So each function of the API returns through this macro, and a
+ * front end uses failure_take() in its own. */
 #define OUTERMOST(result)                                                                                              \
     ({                                                                                                                 \
         int outcome_ = (result);                                                                                       \
@@ -29,7 +30,7 @@ int check_reserved(const uint64_t *words, size_t count);
 enum { EXPLANATION_BYTES = 512 };
 void explain_read_setting(void);
 bool is_explaining(void);
-/* For a constructor. `record` gets each line, even if nobody else wants it. */
+/* Call it from a constructor. `record` gets each line, even if explanations are off. */
 void explain_also_to(void (*record)(const char *line));
-/* Lines of one `kind` share an allowance. */
+/* Prints a line. Lines of one `kind` share a rate limit. */
 void explain_as(const char *kind, const char *text);

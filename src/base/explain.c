@@ -1,3 +1,4 @@
+/* Printing explanations, at a limited rate. */
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -10,16 +11,15 @@
 #include "hash.h"
 #include "thread.h"
 
-/* Explanations: lines that tell a person why something failed. */
-/* Kinds are hashed, and two that collide share an allowance. */
+/* Kinds are hashed, and two that collide share a limit. */
 enum { BURST_LINES = 10, KINDS = 1024 };
 
 /* Lines of one kind come in a burst, and then at one a second. There is no lock, because a child may be forked at any
  * moment; threads that race only blur the count. */
-static struct allowance {
-    _Atomic uint64_t spent_until_s;
+static struct rate_limit {
+    _Atomic uint64_t used_until_s;
     _Atomic uint64_t left_out;
-} allowances[KINDS];
+} limits[KINDS];
 
 static _Atomic(void (*)(const char *)) listener;
 static atomic_bool is_wanted;
@@ -50,29 +50,29 @@ bool is_explaining(void)
     return listener || is_wanted || recorder;
 }
 
-static bool is_allowed(struct allowance *allowance)
+static bool is_allowed(struct rate_limit *limit)
 {
-    uint64_t now_s = read_clock_ns(CLOCK_MONOTONIC) / NS_PER_S, until_s = allowance->spent_until_s;
+    uint64_t now_s = read_clock_ns(CLOCK_MONOTONIC) / NS_PER_S, until_s = limit->used_until_s;
 
     if (until_s >= now_s + BURST_LINES) {
-        allowance->left_out++;
+        limit->left_out++;
         return false;
     }
-    allowance->spent_until_s = (until_s > now_s ? until_s : now_s) + 1;
+    limit->used_until_s = (until_s > now_s ? until_s : now_s) + 1;
     return true;
 }
 
 void explain_as(const char *kind, const char *text)
 {
-    struct allowance *allowance = &allowances[hash_bytes(kind, strlen(kind)) % KINDS];
+    struct rate_limit *limit = &limits[hash_bytes(kind, strlen(kind)) % KINDS];
     void (*callback)(const char *) = listener;
     char line[EXPLANATION_BYTES];
     int cancellable, saved_errno = errno;
 
-    if (!is_explaining() || !is_allowed(allowance))
+    if (!is_explaining() || !is_allowed(limit))
         return;
 
-    unsigned long long left_out = atomic_exchange(&allowance->left_out, 0);
+    unsigned long long left_out = atomic_exchange(&limit->left_out, 0);
     if (left_out)
         (void)snprintf(line, sizeof line, "%s (and %llu more like it)", text, left_out);
     else

@@ -19,14 +19,15 @@ enum state { NOT_OURS, KEPT, LOST };
 static _Atomic uint8_t states[NUMBERS];
 static atomic_uint numbers_end; /* past the highest that was ever kept */
 
-static void *_Atomic holder;         /* a thread */
-static atomic_uint would_be_holders; /* of ours, whom a program that keeps closing must not starve */
-static unsigned stand_ins;           /* the holder's: a bit for each standard number that it has taken up */
+static void *_Atomic holder;        /* a thread */
+static atomic_uint waiting_holders; /* our threads go first, or a program that keeps closing would starve them */
+static unsigned placeholders;       /* the holder's: a bit for each of 0, 1 and 2 that it has filled */
 
-/* Not for ever: the holder may be stopped, or be the parent of a bare clone(). */
-static bool await(bool gives_way)
+/* Returns false if this thread is the holder. It also gives up in the end, since the holder may be stopped, or be the
+ * parent of a bare clone(). */
+static bool await_release(bool yields_to_ours)
 {
-    for (unsigned naps = 0; holder || (gives_way && would_be_holders); naps++) {
+    for (unsigned naps = 0; holder || (yields_to_ours && waiting_holders); naps++) {
         if (naps == NAPS_MAX || holder == __builtin_thread_pointer())
             return false;
         nap_ns(NAP_NS);
@@ -34,9 +35,9 @@ static bool await(bool gives_way)
     return true;
 }
 
-static bool exclude(bool gives_way)
+static bool become_holder(bool yields_to_ours)
 {
-    while (await(gives_way))
+    while (await_release(yields_to_ours))
         if (atomic_compare_exchange_strong(&holder, &(void *){NULL}, __builtin_thread_pointer()))
             return true;
     return false;
@@ -44,21 +45,21 @@ static bool exclude(bool gives_way)
 
 void fd_await_holder(void)
 {
-    await(false);
+    await_release(false);
 }
 
 bool fd_exclude(void)
 {
-    return exclude(true);
+    return become_holder(true);
 }
 
 bool fd_hold(void)
 {
     struct pollfd standard[] = {{.fd = STDIN_FILENO}, {.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}};
 
-    would_be_holders++;
-    bool held = exclude(false);
-    would_be_holders--;
+    waiting_holders++;
+    bool held = become_holder(false);
+    waiting_holders--;
     if (!held)
         return false;
     RAW_SYSCALL(ppoll, standard, STDERR_FILENO + 1, &(struct timespec){0}, NULL);
@@ -68,7 +69,7 @@ bool fd_hold(void)
         if (fd > STDERR_FILENO)
             RAW_SYSCALL(close, fd);
         else if (fd >= 0)
-            stand_ins |= 1U << fd;
+            placeholders |= 1U << fd;
     }
     return true;
 }
@@ -77,8 +78,8 @@ void fd_release(bool held)
 {
     if (!held)
         return;
-    for (; stand_ins; stand_ins &= stand_ins - 1)
-        RAW_SYSCALL(close, __builtin_ctz(stand_ins));
+    for (; placeholders; placeholders &= placeholders - 1)
+        RAW_SYSCALL(close, __builtin_ctz(placeholders));
     holder = NULL;
 }
 
@@ -96,7 +97,8 @@ static void close_number(int fd)
     RAW_SYSCALL(close, fd);
 }
 
-/* A lost number still has a holder, who must not find another of our files there. */
+/* Duplicates `fd`, avoiding lost numbers: some struct of ours still holds each of those, and must not find another of
+ * our files there. */
 static int copy_from(int fd, int lowest)
 {
     for (;;) {
@@ -111,8 +113,8 @@ static int copy_from(int fd, int lowest)
     }
 }
 
-/* The upper half of what select() can take, since programs wait on some of ours. When that is full, any will do that
- * is not one of the standard three. Returns `fd`, a copy, or -errno. */
+/* Moves `fd` to the upper half of what select() can take, since programs wait on some of ours. When that is full, any
+ * number will do but the standard three. Returns `fd`, a copy, or -errno. */
 static int place(int fd)
 {
     bool may_stay = fd > STDERR_FILENO && state_of(fd) != LOST;
@@ -225,7 +227,7 @@ unsigned fd_close_around(unsigned first, unsigned last)
 /* A copy in the child would keep a socket from hanging up when its owner dies. */
 static void close_in_child(void)
 {
-    would_be_holders = 0;
+    waiting_holders = 0;
     fd_release(true);
     for (unsigned fd = 0; fd < numbers_end; fd++)
         if (lose(fd))

@@ -1,8 +1,8 @@
-/* Our descriptors, in a table that the program thinks is all its own.
+/* Keeping our descriptors safe in a process whose program does not know of them.
  *
  * Each that outlasts a call goes through fd_keep(). It then lies far from the numbers that programs use, the hooks keep
  * the program from closing it, and a child of fork() does not have it. If it is closed all the same, by a call that
- * no hook saw, it is *lost*: nothing here touches its number again. No function here is a cancellation point, except
+ * passes no hook, it is *lost*: nothing here touches its number again. No function here is a cancellation point, except
  * fd_poll(). */
 #pragma once
 
@@ -10,9 +10,9 @@
 
 #include "clock.h"
 
-/* The kernel gives a new descriptor the lowest free number, where the program may write or close at any moment. So
- * between these two, the hooks of such calls wait, and those of 0, 1 and 2 that are closed are taken up by files that
- * can be neither read nor written. They nest, and leave errno alone. */
+/* The kernel gives a new descriptor the lowest free number, which the program may write to or close at any moment. So
+ * between these two calls, the hooks of close() and dup2() wait, and any of 0, 1 and 2 that is closed is filled with a
+ * file that can be neither read nor written. They nest, and leave errno alone. */
 bool fd_hold(void) SHARED(fd_hold);
 void fd_release(bool held) SHARED(fd_release);
 #define WITH_FDS_HELD(expression)                                                                                      \
@@ -27,7 +27,7 @@ void fd_release(bool held) SHARED(fd_release);
 int fd_adopt(int fd) SHARED(fd_adopt);
 /* The same for both ends of a pipe or a socket pair, unless the call `failed`. On failure, both are -1. */
 int fd_adopt_pair(int failed, int fds[2]) SHARED(fd_adopt_pair);
-/* Both make the call too. */
+/* Both take the call that creates the descriptors, as in fd_keep(eventfd(0, EFD_CLOEXEC)). */
 #define fd_keep(call) WITH_FDS_HELD(fd_adopt(call))
 #define fd_keep_pair(call, fds) WITH_FDS_HELD(fd_adopt_pair(call, fds))
 
@@ -38,7 +38,7 @@ int fd_if_ours(int fd) SHARED(fd_if_ours);
 /* As ppoll(), for kept descriptors. It finds out about those that are lost. It takes them out of `fds` before it
  * polls, and then does not sleep, so that the caller gets to notice. */
 int fd_poll(struct pollfd *fds, size_t count, const struct timespec *timeout) SHARED(fd_poll);
-/* The program has closed descriptors unheard, and we cannot tell which. */
+/* The program has closed descriptors without passing a hook, and we cannot tell which. */
 void fd_lose_all(void);
 
 /* For the hooks. The first is the half of fd_hold() that keeps other threads out, and fd_release() undoes it too. */
@@ -49,7 +49,7 @@ bool fd_is_kept(int fd) SHARED(fd_is_kept);
 /* Closes the program's descriptors from `first` on, up to `last` or to the highest of ours. Returns where it ended. */
 unsigned fd_close_around(unsigned first, unsigned last) SHARED(fd_close_around);
 
-/* The same, with poll()'s kind of timeout. */
+/* As fd_poll(), with poll()'s kind of timeout. */
 static inline int fd_poll_ms(struct pollfd *fds, size_t count, int timeout_ms)
 {
     struct timespec timeout = timespec_of((uint64_t)timeout_ms * NS_PER_MS);

@@ -1,13 +1,13 @@
-/* A treap, in which each interval knows how far those below it reach. */
+/* An interval tree, balanced as a treap. Each node has the highest end in its subtree. */
 #include "intervals.h"
+
+#include "hash.h"
 
 enum { LOWER, HIGHER };
 
 static uint64_t priority(const struct interval *interval)
 {
-    uint64_t bits = (uintptr_t)interval * UINT64_C(0x9e3779b97f4a7c15);
-
-    return (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash_mix(0, (uintptr_t)interval);
 }
 
 static int side_for(const struct interval *tree, const struct interval *interval)

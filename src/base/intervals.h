@@ -8,7 +8,7 @@
 struct interval {
     struct range range;
     struct interval *children[2];
-    uint64_t furthest_end; /* of it and all below it */
+    uint64_t furthest_end; /* in its subtree */
 };
 
 /* Both return the new root. */

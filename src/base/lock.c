@@ -8,7 +8,7 @@
 #include "invariant.h"
 #include "wakeup.h"
 
-enum { BIAS_AFTER = 256 }; /* turns in a row: enough to pay for revoking it, which takes microseconds */
+enum { BIAS_AFTER = 256 }; /* acquisitions in a row: enough to pay for a revocation, which takes microseconds */
 
 void lock_init(struct lock *lock)
 {
@@ -35,6 +35,12 @@ static void revoke_bias(struct lock *lock, struct lock_bias *bias)
         backoff_pause(looks);
 }
 
+static void note_owner(struct lock *lock)
+{
+    atomic_store_explicit(&lock->owner, __builtin_thread_pointer(), memory_order_relaxed);
+    atomic_store_explicit(&lock->core, sched_getcpu(), memory_order_relaxed);
+}
+
 static void take_mutex(struct lock *lock)
 {
     if (pthread_mutex_trylock(&lock->mutex)) {
@@ -49,9 +55,7 @@ static void take_mutex(struct lock *lock)
         }
         atomic_fetch_sub_explicit(&lock->waiters, 1, memory_order_relaxed);
     }
-
-    atomic_store_explicit(&lock->owner, __builtin_thread_pointer(), memory_order_relaxed);
-    atomic_store_explicit(&lock->core, sched_getcpu(), memory_order_relaxed);
+    note_owner(lock);
 
     struct lock_bias *bias = atomic_load_explicit(&lock->bias, memory_order_relaxed);
     if (bias)
@@ -78,8 +82,7 @@ bool lock_try_briefly(struct lock *lock)
         pthread_mutex_unlock(&lock->mutex);
         return false;
     }
-    atomic_store_explicit(&lock->owner, __builtin_thread_pointer(), memory_order_relaxed);
-    atomic_store_explicit(&lock->core, sched_getcpu(), memory_order_relaxed);
+    note_owner(lock);
     lock->holder = NULL;
     lock->streak = 0;
     return true;

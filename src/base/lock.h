@@ -10,7 +10,8 @@
 
 #include "common.h"
 
-/* One thread's for good, because that thread may still write to it once after its bias is revoked. */
+/* Belongs to one thread for the life of the lock, because that thread may still write to it once after its bias is
+ * revoked. */
 struct lock_bias {
     void *thread;
     atomic_bool is_inside;
@@ -23,7 +24,7 @@ struct lock {
     _Atomic uint32_t waiters;
     _Atomic int32_t core;      /* where the mutex was last taken */
     void *_Atomic owner;       /* of the mutex */
-    void *_Atomic last_thread; /* of the program's, that took it */
+    void *_Atomic last_thread; /* of the program's threads, the last to take the mutex */
     /* The rest is under the mutex. */
     uint32_t streak; /* how often in a row that thread has taken it */
     bool may_bias;
@@ -43,7 +44,7 @@ void lock_release_slowly(struct lock *lock) SHARED(lock_release_slowly);
 bool lock_try_briefly(struct lock *lock);
 /* For a holder through lock_acquire_briefly(): lets any waiters go first, and carries out deferred wake-ups. */
 void lock_give_way(struct lock *lock);
-/* Whether this thread holds it, or nearly, as a signal handler may find. */
+/* For a signal handler: whether this thread holds it, or is just entering through its bias. */
 bool lock_is_ours(struct lock *lock);
 
 /* Only a hint: whether no other thread of the program has taken it since this one did. */

@@ -1,4 +1,4 @@
-/* Waiting for ever, but with a word to the user after a second. */
+/* A wait on a condition variable that never times out, but lets its caller warn the user after a second. */
 #pragma once
 
 #include <errno.h>

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "range.h"
-#include "sanitizers.h"
 
 static _Atomic pid_t own_pid;
 static atomic_bool has_seen_hook;
@@ -35,39 +34,13 @@ void process_note_hook(void)
         has_seen_hook = true;
 }
 
-/* Our own calls are looked up as the program's are. */
+/* The loader binds our call of sigprocmask() just as it binds the program's, so it shows whether the hooks are in
+ * force. */
 bool process_is_hooked(void)
 {
     if (!has_seen_hook)
         sigprocmask(SIG_BLOCK, NULL, NULL);
     return has_seen_hook;
-}
-
-static _Atomic uint64_t ignored_signals, unknown_signals = UINT64_MAX;
-
-WITHOUT_TSAN void process_note_signal_action(int number)
-{
-    unknown_signals |= UINT64_C(1) << (unsigned)(number - 1) % 64;
-}
-
-static bool is_ignored(int number)
-{
-    struct sigaction action;
-    bool is_harmless = number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH;
-
-    return !sigaction(number, NULL, &action) &&
-           (action.sa_handler == SIG_IGN || (action.sa_handler == SIG_DFL && is_harmless));
-}
-
-uint64_t process_ignored_signals(void)
-{
-    for (uint64_t bits = unknown_signals ? atomic_exchange(&unknown_signals, 0) : 0; bits; bits &= bits - 1) {
-        if (is_ignored(__builtin_ctzll(bits) + 1))
-            ignored_signals |= bits & -bits;
-        else
-            ignored_signals &= ~(bits & -bits);
-    }
-    return ignored_signals;
 }
 
 void process_on_end(void (*settle)(enum process_end end))

@@ -1,4 +1,4 @@
-/* The process that we are a guest in. */
+/* What we need to know of the program's process. */
 #pragma once
 
 #include "common.h"
@@ -12,10 +12,6 @@ bool process_is_hooked(void);
 /* For the hook of sigprocmask(), which is how that is found out. */
 void process_note_hook(void) SHARED(process_note_hook);
 
-/* The signals that would do nothing, with bit 0 for signal 1. It knows of changes that the hooks have noted. */
-uint64_t process_ignored_signals(void) SHARED(process_ignored_signals);
-void process_note_signal_action(int number) SHARED(process_note_signal_action);
-
 /* Each of our libraries says where its code lies, as it is loaded. */
 void process_add_our_code(const void *start, const void *end) SHARED(process_add_our_code);
 bool process_is_our_code(const void *address) SHARED(process_is_our_code);
@@ -25,6 +21,6 @@ enum process_end {
     PROCESS_ENDS,
 };
 
-/* `settle` sends what must not end with the process. It may be called from a signal handler. */
+/* `settle` is called before the process ends, to send what is still queued. It may be called from a signal handler. */
 void process_on_end(void (*settle)(enum process_end end));
 void process_prepare_to_end(enum process_end end) SHARED(process_prepare_to_end);

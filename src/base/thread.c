@@ -1,5 +1,6 @@
-/* POSIX ends a process when its last thread does, and ours would be the last for ever. That can matter only once the
- * main thread has called pthread_exit(). So from then on, one more thread looks out for the moment. */
+/* POSIX ends a process when its last thread does, but ours would keep it alive for ever. That can matter only once the
+ * main thread has called pthread_exit(). So from then on a *monitor* thread compares the kernel's count of threads with
+ * ours, and exits when only ours are left. */
 #include "thread.h"
 
 #include <errno.h>
@@ -15,16 +16,17 @@
 #include "fd.h"
 #include "process.h"
 
-enum { LOOK_MIN_NS = 10 * NS_PER_MS, LOOK_MAX_NS = 250 * NS_PER_MS };
+enum { PAUSE_MIN_NS = 10 * NS_PER_MS, PAUSE_MAX_NS = 250 * NS_PER_MS };
 
 /* Each thread counts itself in and out, so the difference is never more than the kernel's count. */
 static _Atomic uint64_t started, ended;
 static pthread_key_t main_key; /* set in the main thread, or in whichever loaded the library */
-static atomic_bool main_has_ended, is_looking_out;
+static atomic_bool main_has_ended, has_monitor;
 static sigset_t main_mask; /* written before main_has_ended */
 static _Thread_local bool is_ours;
 static _Thread_local pid_t own_id;
-/* Open for as long as any of our threads lives, and from before the first: the program may yet change its root. */
+/* /proc/self/stat, which has the kernel's count. It is opened before our first thread starts, since the program may yet
+ * call chroot(), and stays open until our last has ended. */
 static atomic_int stat_fd = -1;
 static unsigned stat_users;
 static pthread_mutex_t stat_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -39,7 +41,7 @@ pid_t thread_id(void)
     return own_id ? own_id : (own_id = gettid());
 }
 
-static void use_stat(void)
+static void stat_acquire(void)
 {
     int cancellable;
 
@@ -52,7 +54,7 @@ static void use_stat(void)
     pthread_setcancelstate(cancellable, NULL);
 }
 
-static void leave_stat(void)
+static void stat_release(void)
 {
     pthread_mutex_lock(&stat_mutex);
     if (!--stat_users)
@@ -60,31 +62,6 @@ static void leave_stat(void)
     pthread_mutex_unlock(&stat_mutex);
 }
 
-static void block_all_but(uint64_t spared, int how, sigset_t *before)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    for (; spared; spared &= spared - 1)
-        sigdelset(&blocked, __builtin_ctzll(spared) + 1);
-    pthread_sigmask(how, &blocked, before);
-}
-
-void thread_block_signals(sigset_t *before)
-{
-    block_all_but(0, SIG_SETMASK, before);
-}
-
-/* The kernel drops an ignored signal only if it is not blocked. Otherwise it would interrupt another thread's call. */
-void thread_block_handlers(sigset_t *before)
-{
-    block_all_but(process_ignored_signals(), SIG_BLOCK, before);
-}
-
-/* A fault that is blocked kills the process, without a word from the program's own crash handler. */
 static int spawn(pthread_t *id, void *(*function)(void *), void *argument)
 {
     sigset_t before;
@@ -112,37 +89,38 @@ static bool are_only_ours_left(void)
            (uint64_t)count == 2 + started_before - ended_before; /* with the main thread and this one */
 }
 
-/* Returns false, having given up the task, once none of our threads is left. */
-static bool must_look_out(void)
+/* Once none of our threads is left, clears `has_monitor` and returns false. */
+static bool monitor_is_needed(void)
 {
     if (started != ended)
         return true;
-    is_looking_out = false;
-    return started != ended && !atomic_exchange(&is_looking_out, true);
+    has_monitor = false;
+    return started != ended && !atomic_exchange(&has_monitor, true);
 }
 
-static void *look_out(void *unused)
+static void *monitor(void *unused)
 {
-    use_stat();
-    for (uint64_t pause_ns = LOOK_MIN_NS; must_look_out(); pause_ns += pause_ns < LOOK_MAX_NS ? pause_ns / 4 : 0) {
+    stat_acquire();
+    for (uint64_t pause_ns = PAUSE_MIN_NS; monitor_is_needed();
+         pause_ns += pause_ns < PAUSE_MAX_NS ? pause_ns / 4 : 0) {
         if (are_only_ours_left()) {
             pthread_sigmask(SIG_SETMASK, &main_mask, NULL);
             exit(0); /* as libc would have in the program's last thread, but for us */
         }
         nap_ns(pause_ns);
     }
-    leave_stat();
+    stat_release();
     return unused;
 }
 
-static void start_looking_out(void)
+static void start_monitor(void)
 {
     pthread_t id;
 
-    if (!main_has_ended || started == ended || atomic_exchange(&is_looking_out, true))
+    if (!main_has_ended || started == ended || atomic_exchange(&has_monitor, true))
         return;
-    if (spawn(&id, look_out, NULL))
-        is_looking_out = false;
+    if (spawn(&id, monitor, NULL))
+        has_monitor = false;
     else
         pthread_detach(id);
 }
@@ -152,17 +130,17 @@ static void note_end_of_main(void *unused)
     (void)unused;
     pthread_sigmask(SIG_BLOCK, NULL, &main_mask);
     main_has_ended = true;
-    start_looking_out();
+    start_monitor();
 }
 
 /* In a child, the thread that forked is the main one, and the only one. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     started = ended = stat_users = 0;
     own_id = 0;
     stat_fd = -1;
     pthread_mutex_init(&stat_mutex, NULL);
-    main_has_ended = is_looking_out = false;
+    main_has_ended = has_monitor = false;
     pthread_setspecific(main_key, &main_key);
 }
 
@@ -170,8 +148,8 @@ static __attribute__((constructor)) void watch_main(void)
 {
     if (pthread_key_create(&main_key, note_end_of_main))
         return;
-    start_afresh();
-    pthread_atfork(NULL, NULL, start_afresh);
+    reset_in_child();
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 static void count_out(void *unused)
@@ -180,7 +158,7 @@ static void count_out(void *unused)
     /* A callback may have forked, and returned in the child. */
     if (pthread_getspecific(main_key))
         return;
-    leave_stat();
+    stat_release();
     ended++;
 }
 
@@ -192,7 +170,7 @@ static void *run(void *argument)
     free(argument);
     is_ours = true;
     started++;
-    start_looking_out();
+    start_monitor();
     pthread_cleanup_push(count_out, NULL);
     result = start.function(start.argument);
     pthread_cleanup_pop(1);
@@ -206,11 +184,11 @@ int thread_spawn(pthread_t *id, void *(*function)(void *), void *argument)
     if (!start)
         return -ENOMEM;
     *start = (struct start){function, argument};
-    use_stat();
+    stat_acquire();
 
     int error = spawn(id, run, start);
     if (error) {
-        leave_stat();
+        stat_release();
         free(start);
     }
     return error;
@@ -221,7 +199,6 @@ bool thread_is_ours(void)
     return is_ours;
 }
 
-/* A program pins the thread that spins, and we would inherit the one core that is never free. */
 void thread_unpin(pthread_t id)
 {
     cpu_set_t cores;

@@ -2,22 +2,18 @@
 #pragma once
 
 #include <pthread.h>
-#include <signal.h>
 
-#include "common.h"
+#include "signals.h"
 
 /* Starts a thread that takes none of the program's signals, though its own crash reaches the program's handler. Such
  * threads do not keep the process alive once the program's have all ended. Returns 0 or -errno. */
 int thread_spawn(pthread_t *id, void *(*function)(void *), void *argument) SHARED(thread_spawn);
 bool thread_is_ours(void);
-/* Frees a new thread from the cores of its creator, if it may. */
+/* Lets a new thread run on any core, if it may. A program pins the thread that spins, so the affinity that ours would
+ * inherit is the one core that is never free. */
 void thread_unpin(pthread_t id);
 /* As gettid(), without its system call. */
 pid_t thread_id(void);
-/* All but those of faults, for this thread. */
-void thread_block_signals(sigset_t *before) SHARED(thread_block_signals);
-/* The same for a thread of the program, which leaves the signals that are ignored as they are. */
-void thread_block_handlers(sigset_t *before) SHARED(thread_block_handlers);
 
 /* glibc's older form of pthread_cleanup_push() and _pop(), which it exports but no longer declares. Unlike those, its
  * routine also runs when a signal handler leaves the frame by longjmp(). */

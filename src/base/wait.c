@@ -4,17 +4,17 @@
 
 enum {
     SWITCH_NS = 1500,   /* a yield that takes this long let another thread run */
-    SLICE_NS = 1000000, /* and one this long, a thread that does not yield; */
-    TURN_NS = 250000,   /* unless it was the neighbours that took their turns */
+    SLICE_NS = 1000000, /* one that takes this long let a thread run that does not yield */
+    TURN_NS = 250000,   /* added to that for each neighbour */
     CROWDING_MAX = 8,   /* yields that find the core free, before we spin again */
-    YIELDS_MIN = 64,    /* on a crowded core, the time for spinning passes in other threads' turns */
+    YIELDS_MIN = 64,    /* at least: on a crowded core, other threads use up the time for spinning */
     BACKOFF_FIRST_NS = 750000,
     BACKOFF_MAX_NS = 12000000,
     SLEEP_FIRST_NS = 1000000,
 };
 
-/* Against a thread that keeps the core for whole time slices, only a sleeper gets it back promptly. But one or two
- * such slices may be chance. */
+/* If another thread keeps the core for whole time slices, yielding loses a slice each time, while a sleeper is woken
+ * promptly. One or two such slices may be chance. */
 static bool is_yielding_futile(const struct wait_history *history, uint64_t now_ns)
 {
     return backoff_is_on(&history->backoff, now_ns) && history->backoff.delay_ns > 2 * BACKOFF_FIRST_NS;

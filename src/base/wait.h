@@ -1,6 +1,6 @@
-/* The one wait: spin, yield, and in the end sleep, until any of several things is ready.
+/* The one wait, behind every call that blocks: spin, yield, and in the end sleep, until something is ready.
  *
- * The caller says how to look, how to arm and how to sleep, and how long an answer may take. All else is decided by
+ * The caller says how to check for that (a *look*), how to arm a wake-up and how to sleep. All else is decided by
  * wait_decide(), which reads no clock. A wait belongs to one thread, and holds nothing that needs to be freed. */
 #pragma once
 
@@ -27,7 +27,7 @@ struct wait_history {
 };
 
 struct wait {
-    /* The caller's. A look may change all but the last. */
+    /* Set by the caller. A look may change any but `is_brief`. */
     uint64_t deadline_ns; /* 0 for one look */
     uint64_t spin_ns;     /* without progress, before it sleeps */
     /* If a wake-up can be lost, sleeps start short and double up to this. Otherwise 0. */
@@ -51,7 +51,7 @@ enum wait_look {
     WAIT_READY,
 };
 
-/* Each finds its own state round `wait`, with CONTAINER_OF(). Only `look` and `sleep` are needed. */
+/* Each finds its own state from `wait`, with CONTAINER_OF(). Only `look` and `sleep` are needed. */
 struct wait_ops {
     /* Makes progress, on everything that is waited for. */
     enum wait_look (*look)(struct wait *wait);

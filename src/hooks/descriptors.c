@@ -1,5 +1,5 @@
-/* The calls by which the program would close our descriptors. A daemon closes all that it does not know of, and a
- * card's queues outlive that too. */
+/* The calls by which the program would close our descriptors. A daemon closes all that it does not know of, and on a
+ * card its queues survive that. */
 #include "hooks.h"
 
 #include <errno.h>

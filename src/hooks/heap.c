@@ -16,13 +16,13 @@ static void free_first(void *block);
 static void (*_Atomic next_free)(void *) = free_first;
 
 static void *(*_Atomic next_realloc)(void *, size_t);
-static atomic_bool is_looking;
+static atomic_bool has_begun_lookup;
 
-/* The first call may come from dlerror() or dlsym() themselves, about the record of an error. Our dlsym() would free
- * that under their feet, so whatever it frees is left alone. */
+/* dlsym() may itself call free(), for the record of an earlier error, and so may dlerror(). So this does not nest, and
+ * what is freed while it runs is leaked. */
 static __attribute__((cold)) void find_next(void)
 {
-    if (atomic_exchange(&is_looking, true))
+    if (atomic_exchange(&has_begun_lookup, true))
         return;
     next_realloc = NEXT(realloc);
     next_free = NEXT(free);
@@ -74,7 +74,8 @@ HOOK void free(void *block)
         free_in_heap(block);
 }
 
-/* glibc would have the kernel move the pages, or not, as that sees fit. This leaves them to their regions. */
+/* glibc would call mremap(), which may move the pages away from their region. Copying leaves them to it, through
+ * free(). */
 static void *grow_by_copying(void *block, size_t length)
 {
     void *larger = malloc(length);

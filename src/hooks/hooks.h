@@ -1,9 +1,9 @@
-/* Hooks: our stand-ins for some of libc's functions. Each tells src/base or src/umem what the program is about to do,
- * and goes on to the next definition of its own name, so that sanitizers, allocators and other hooks still see the
+/* Hooks: our own definitions of some of libc's functions. Each tells src/base or src/umem what the program is about to
+ * do, and goes on to the next definition of its own name, so that sanitizers, allocators and other hooks still see the
  * call.
  *
- * They take effect only from a library that the loader searches before libc. That may be any one of ours, so each has
- * a copy. A call that passes through two of them does no harm. */
+ * They take effect only from a library that the loader searches before libc. That may be any one of ours, so each has a
+ * copy. A call that passes through two of them does no harm. */
 #pragma once
 
 #undef _FORTIFY_SOURCE /* it would define some of them inline */

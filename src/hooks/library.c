@@ -1,4 +1,4 @@
-/* Each library that has the hooks is one of ours, and says so. */
+/* Each of our libraries has the hooks, and so this tells src/base where its code lies. */
 #include "base/process.h"
 
 /* The linker's names for where it starts, and where its code ends. */

@@ -1,7 +1,8 @@
 /* The calls that change mappings.
  *
- * UCX, Open MPI and libfabric overwrite the code of those that dlsym() finds, in order to hear libc's own calls too. So
- * ours have libc's symbol version, but not as their default: calls reach them, and dlsym() passes them by. */
+ * UCX, Open MPI and libfabric overwrite the code of the functions that dlsym() finds, in order to intercept libc's
+ * internal calls too. So ours have libc's symbol version, but not as their default: calls reach ours, while dlsym()
+ * finds libc's. */
 #include "hooks.h"
 
 #include <malloc.h>

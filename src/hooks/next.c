@@ -13,7 +13,8 @@ void *next_find(struct next *next)
     return function;
 }
 
-/* dlsym() takes a lock and clears dlerror(), so get it over with. Only earlier constructors can come before this. */
+/* dlsym() takes a lock and clears dlerror(), so all are looked up at the start. Only earlier constructors can call a
+ * hook before this. */
 static __attribute__((constructor)) void find_all(void)
 {
     /* The linker's. */

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "base/process.h"
+#include "base/signals.h"
 #include "umem/guard.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* sigset() */
@@ -16,7 +17,7 @@
         if (has_stepped_aside)                                                                                         \
             guard_step_in(number);                                                                                     \
         if (sets)                                                                                                      \
-            process_note_signal_action(number);                                                                        \
+            signal_note_new_action(number);                                                                            \
         result;                                                                                                        \
     })
 

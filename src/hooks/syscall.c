@@ -1,4 +1,4 @@
-/* syscall(), through which a program can make any of the calls that the other hooks hear. */
+/* syscall(), through which a program can make any of the calls that the other hooks intercept. */
 #include "hooks.h"
 
 #include <unistd.h>
@@ -10,7 +10,7 @@
 
 typedef long syscall_function(long call, ...);
 
-static __attribute__((noinline)) long make_heard(syscall_function *next, struct change change)
+static __attribute__((noinline)) long make_hooked_call(syscall_function *next, struct change change)
 {
     uintptr_t *arguments = change.arguments;
     long result;
@@ -55,7 +55,7 @@ long hook_syscall(long call, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
     case SYS_shmdt:
     case SYS_brk:
     case SYS_ioctl:
-        return make_heard(next, (struct change){.call = call, .arguments = {a, b, c, d, e, f}});
+        return make_hooked_call(next, (struct change){.call = call, .arguments = {a, b, c, d, e, f}});
     default:
         return next(call, a, b, c, d, e, f);
     }

@@ -7,68 +7,11 @@
 #include "base/sanitizers.h"
 #include "guard.h"
 
-/* Not a mutex: a signal handler must be able to tell exactly whether its own thread has it. */
-static void *_Atomic lock_holder;
-static atomic_uint lock_sharers;
-/* Set in a thread that shares the lock. A thread-local variable might allocate, inside a hook; and one of the model
- * that never does would keep dlopen() from loading us. A key that is made this early does neither. */
-static pthread_key_t sharer_key;
-static bool has_sharer_key;
 static struct accessor *_Atomic accessors;
 static atomic_uint list_readers; /* without the lock */
-static atomic_int slow_reasons;
+static atomic_int slow_reasons;  /* while there are any, every access takes the slow path */
 static atomic_bool is_frozen;
-static atomic_bool must_fence; /* for good, and so one of the slow reasons */
-
-static void mark_sharer(bool is_sharer)
-{
-    if (has_sharer_key)
-        pthread_setspecific(sharer_key, is_sharer ? &sharer_key : NULL);
-}
-
-static bool is_ours(void)
-{
-    return (has_sharer_key && pthread_getspecific(sharer_key)) ||
-           atomic_load_explicit(&lock_holder, memory_order_relaxed) == __builtin_thread_pointer();
-}
-
-/* It gives way to sharers, so that one which is stopped keeps no other out. */
-bool umem_lock(void)
-{
-    if (is_ours())
-        return false;
-    for (unsigned looks = 0;; backoff_pause(looks++)) {
-        if (lock_sharers || !atomic_compare_exchange_strong(&lock_holder, &(void *){NULL}, __builtin_thread_pointer()))
-            continue;
-        if (!lock_sharers)
-            return true;
-        umem_unlock();
-    }
-}
-
-bool umem_lock_shared(void)
-{
-    if (is_ours())
-        return false;
-    for (unsigned looks = 0;; backoff_pause(looks++)) {
-        mark_sharer(true);
-        lock_sharers++;
-        if (!lock_holder)
-            return true;
-        umem_unlock_shared();
-    }
-}
-
-void umem_unlock_shared(void)
-{
-    lock_sharers--;
-    mark_sharer(false);
-}
-
-void umem_unlock(void)
-{
-    atomic_store_explicit(&lock_holder, NULL, memory_order_release);
-}
+static atomic_bool must_fence; /* membarrier() cannot be used; this never ends, and counts as a slow reason */
 
 static void start_fencing(void)
 {
@@ -76,7 +19,7 @@ static void start_fencing(void)
     must_fence = true;
 }
 
-void accessor_list(struct accessor *accessor)
+void accessor_add(struct accessor *accessor)
 {
     /* After a fault, valgrind's registers are good enough only for guard_call(), which the slow way always uses. */
     if (!accessors && (!barrier_is_cheap() || is_under_valgrind()))
@@ -85,7 +28,7 @@ void accessor_list(struct accessor *accessor)
     accessors = accessor;
 }
 
-void accessor_unlist(struct accessor *accessor)
+void accessor_remove(struct accessor *accessor)
 {
     struct accessor *_Atomic *place = &accessors;
 
@@ -115,7 +58,7 @@ void accessor_enter_slowly(struct accessor *accessor)
             break;
         umem_unlock();
     }
-    /* Either we see a new reason, or its author's clearing comes after our store. */
+    /* Either we see a new reason, or whoever added it clears `fast_thread` after our store. */
     if (!slow_reasons)
         accessor->fast_thread = self;
     if (slow_reasons)
@@ -175,19 +118,16 @@ void accessors_forget_thread(void)
     list_readers--;
 }
 
-/* A child has none of its parent's NICs, nor the thread that may have held the lock. */
-static void start_afresh(void)
+/* A child has none of its parent's NICs. */
+static void reset_in_child(void)
 {
-    lock_holder = NULL;
-    lock_sharers = 0;
     accessors = NULL;
     list_readers = 0;
     slow_reasons = 0;
     is_frozen = must_fence = false;
 }
 
-static __attribute__((constructor)) void start(void)
+static __attribute__((constructor)) void watch_forks(void)
 {
-    has_sharer_key = !pthread_key_create(&sharer_key, NULL);
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }

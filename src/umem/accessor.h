@@ -1,25 +1,27 @@
-/* Who is touching registered memory at this moment.
+/* Accessors track which threads are copying to or from registered memory at this moment.
  *
- * Before registered pages go away, every access must have ended or have heard of it. That is found out in a hook, where
- * an allocator's lock may be held, and a NIC's lock would deadlock. So each access is bracketed by itself. It costs two
- * plain stores and a load, and whoever changes anything *freezes* all accessors meanwhile. Nothing within the brackets
- * may allocate or wait for a lock. */
+ * Before registered pages are unmapped, every access to them must have ended. We learn of that in a hook, where an
+ * allocator's lock may be held, so taking an engine's lock could deadlock. Instead each access is bracketed by
+ * accessor_enter() and accessor_leave(), which cost two plain stores and a load. Whoever changes a umem first *freezes*
+ * all accessors: it waits for the accesses under way, and makes new ones wait. Nothing within the brackets may allocate
+ * or wait for a lock. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/common.h"
+#include "lock.h"
 
 struct umem;
 
-/* One for each NIC, and used under its lock. */
+/* One for each engine, and used under its lock. */
 struct accessor {
     atomic_bool is_busy;
-    void *_Atomic fast_thread; /* may take all registered memory to be in place; anyone can clear this */
+    void *_Atomic fast_thread; /* may use the fast path, which assumes no holes; anyone can clear this */
     void *_Atomic thread;      /* that entered last */
     void *stack;               /* within guard_call(): where a fault returns to */
-    /* Both are called under umem_lock(), on any thread, and without the NIC's lock. The first stops or resumes the
-     * accesses that peers make by themselves. The second keeps them out of one umem for good. */
+    /* Both are called under umem_lock(), on any thread, and without the engine's lock. The first stops or resumes
+     * peers' direct accesses. The second ends them for one umem, for good. */
     void (*pause)(struct accessor *accessor, bool paused);
     void (*withdraw)(struct umem *umem);
     struct accessor *_Atomic next;
@@ -49,21 +51,12 @@ ALWAYS_INLINE void accessor_leave(struct accessor *accessor)
 
 /* ---- For the rest of src/umem ---- */
 
-/* Guards all that src/umem keeps for the process. Its holder allocates nothing, and waits only for accesses. Returns
- * false if this thread has it already, as in a signal handler: then change nothing, and do not unlock. */
-bool umem_lock(void);
-void umem_unlock(void);
-/* The same for looking only, which several threads may do at once. A collector that has stopped all other threads by
- * signals may then go on changing mappings of its own. */
-bool umem_lock_shared(void);
-void umem_unlock_shared(void);
-
-/* All of these under that lock. */
-void accessor_list(struct accessor *accessor);
-void accessor_unlist(struct accessor *accessor);
+/* All of these under umem_lock(). */
+void accessor_add(struct accessor *accessor);
+void accessor_remove(struct accessor *accessor);
 void accessors_freeze(void);
 void accessors_thaw(void);
-/* Counts reasons for no thread to be fast. They may come only while accessors are frozen. */
+/* Adds to the count of reasons for all accesses to take the slow path. It may rise only while accessors are frozen. */
 void accessors_slow_down(int change);
 
 /* These two need no lock, and are safe in a signal handler. */

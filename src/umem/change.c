@@ -24,7 +24,7 @@ static bool is_followed(void)
     return umem_users && process_is_own();
 }
 
-/* With signals blocked, since a collector that stops this thread by one may then want the lock. */
+/* Blocks signals, since a garbage collector that stops this thread by one may then want the lock. */
 void change_under_lock(void (*function)(struct range range, void *context), struct range range, void *context)
 {
     uint64_t all = UINT64_MAX, before;
@@ -39,7 +39,7 @@ void change_under_lock(void (*function)(struct range range, void *context), stru
     RAW_SYSCALL(rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof all);
 }
 
-static bool look(bool (*question)(struct range range), struct range range)
+static bool ask(bool (*question)(struct range range), struct range range)
 {
     if (range.start >= range.end || !is_followed() || !umem_lock_shared())
         return false;
@@ -51,7 +51,7 @@ static bool look(bool (*question)(struct range range), struct range range)
 
 bool change_touches_umem(struct range range)
 {
-    return look(umem_overlaps, range);
+    return ask(umem_overlaps, range);
 }
 
 static bool is_of_interest(struct range range)
@@ -61,7 +61,7 @@ static bool is_of_interest(struct range range)
 
 bool change_is_of_interest(struct range range)
 {
-    return look(is_of_interest, range);
+    return ask(is_of_interest, range);
 }
 
 static void stop_watching(struct range range, void *unused)
@@ -76,7 +76,7 @@ static void watch_again(struct range range, void *unused)
     umems_watch(range, false);
 }
 
-/* For a mapping that is to go. Hearing that again from the kernel would cost two thread switches. */
+/* For a mapping that is about to go. Having userfaultfd report that too would cost two thread switches. */
 static void unwatch(struct change *change, struct range range)
 {
     change_under_lock(stop_watching, range, NULL);
@@ -85,7 +85,8 @@ static void unwatch(struct change *change, struct range range)
                                               : range;
 }
 
-struct errand {
+/* The arguments and results of the next two, which run under the lock. */
+struct step {
     enum departure_kind kind;
     void *note;
     struct departure *departure;
@@ -93,22 +94,22 @@ struct errand {
     struct range aside;
 };
 
-static void begin_departure(struct range range, void *context)
+static void begin_locked(struct range range, void *context)
 {
-    struct errand *errand = context;
+    struct step *step = context;
 
-    errand->departure = departure_begin(range, errand->kind, errand->note);
+    step->departure = departure_begin(range, step->kind, step->note);
 }
 
-static void end_departure(struct range unused, void *context)
+static void end_locked(struct range unused, void *context)
 {
-    struct errand *errand = context;
+    struct step *step = context;
 
     (void)unused;
-    errand->aside = departure_end(errand->departure, errand->has_happened);
+    step->aside = departure_end(step->departure, step->has_happened);
 }
 
-static struct departure *depart(struct change *change, struct range range, enum departure_kind kind)
+static struct departure *start_departure(struct change *change, struct range range, enum departure_kind kind)
 {
     if (!change_is_of_interest(range))
         return NULL;
@@ -117,40 +118,42 @@ static struct departure *depart(struct change *change, struct range range, enum 
     if (!change_touches_umem(range))
         return NULL;
 
-    struct errand errand = {.kind = kind, .note = departure_note()};
-    change_under_lock(begin_departure, range, &errand);
-    return errand.departure;
+    struct step step = {.kind = kind, .note = departure_note()};
+    change_under_lock(begin_locked, range, &step);
+    return step.departure;
 }
 
-static void conclude(struct departure *departure, bool has_happened)
+static void finish_departure(struct departure *departure, bool has_happened)
 {
-    struct errand errand = {.departure = departure, .has_happened = has_happened};
+    struct step step = {.departure = departure, .has_happened = has_happened};
 
     if (departure)
-        change_under_lock(end_departure, (struct range){0}, &errand);
-    if (errand.aside.end)
-        RAW_SYSCALL(munmap, errand.aside.start, errand.aside.end - errand.aside.start);
+        change_under_lock(end_locked, (struct range){0}, &step);
+    if (step.aside.end)
+        RAW_SYSCALL(munmap, step.aside.start, step.aside.end - step.aside.start);
 }
 
 static void begin_remap(struct change *change)
 {
     uintptr_t *arguments = change->arguments, address = arguments[0], flags = arguments[3];
-    struct range old = pages_at(address, arguments[1]), new = pages_at(address, arguments[2]);
-    bool must_move = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP);
+    struct range old = pages_at(address, arguments[1]);
+    uint64_t new_end = pages_at(address, arguments[2]).end;
+    bool grows = new_end > old.end;
+    bool moves = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) || (flags & MREMAP_MAYMOVE && grows);
 
-    /* Only the kernel knows whether a mapping can grow where it is. If it can, the call has nothing left to do. */
-    if (look(userfault_watches, old))
+    if (ask(userfault_watches, old))
         unwatch(change, old);
-    if (change_touches_umem(old) && !must_move && flags == MREMAP_MAYMOVE &&
-        new.end > old.end &&RAW_SYSCALL(mremap, address, arguments[1], arguments[2], 0) == (long)address) {
+    /* Only the kernel knows whether a mapping can grow where it is. If it can, the call has nothing left to do. */
+    if (flags == MREMAP_MAYMOVE && grows && change_touches_umem(old) &&
+        RAW_SYSCALL(mremap, address, arguments[1], arguments[2], 0) == (long)address) {
         arguments[1] = arguments[2];
         return;
     }
     if (flags & MREMAP_FIXED)
-        change->departures[1] = depart(change, pages_at(arguments[4], arguments[2]), DEPARTURE_LIKELY);
-    if (!must_move && !(flags & MREMAP_MAYMOVE && new.end > old.end))
-        old.start = new.end;
-    change->departures[0] = depart(change, old, DEPARTURE_LIKELY);
+        change->departures[1] = start_departure(change, pages_at(arguments[4], arguments[2]), DEPARTURE_LIKELY);
+    if (!moves) /* only what it shrinks by leaves */
+        old.start = new_end;
+    change->departures[0] = start_departure(change, old, DEPARTURE_LIKELY);
 }
 
 static struct range segment_at(uintptr_t id, uintptr_t address)
@@ -173,30 +176,32 @@ WITHOUT_TSAN void change_begin(struct change *change)
     switch (change->call) {
     case SYS_munmap:
         /* A length that runs past the end of the address space is the one other thing that it refuses. */
-        *departure = depart(change, range, range.end < UINT64_C(1) << 47 ? DEPARTURE_SURE : DEPARTURE_LIKELY);
+        *departure = start_departure(change, range, range.end < UINT64_C(1) << 47 ? DEPARTURE_SURE : DEPARTURE_LIKELY);
         break;
     case SYS_mmap:
         if ((arguments[3] & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
-            *departure = depart(change, range, DEPARTURE_LIKELY);
+            *departure = start_departure(change, range, DEPARTURE_LIKELY);
         break;
     case SYS_mremap:
         begin_remap(change);
         break;
     case SYS_madvise:
         if ((int)arguments[2] == MADV_DONTNEED || (int)arguments[2] == DONTNEED_LOCKED)
-            *departure = depart(change, range, DEPARTURE_PRIVATE);
-        /* The kernel would not discard pages that a card has pinned. This is only advice, so none is given. */
+            *departure = start_departure(change, range, DEPARTURE_PRIVATE);
+        /* The kernel would not discard pages that a card has pinned. Advice may be ignored, so it is given for 0
+         * bytes. */
         else if ((int)arguments[2] == MADV_FREE && change_touches_umem(range))
             change->arguments[1] = 0;
         break;
     case SYS_shmat:
         if (arguments[2] & SHM_REMAP)
-            *departure = depart(change, segment_at(arguments[0], arguments[1]), DEPARTURE_LIKELY);
+            *departure = start_departure(change, segment_at(arguments[0], arguments[1]), DEPARTURE_LIKELY);
         break;
     case SYS_shmdt:
         range = pages_at(arguments[0], 1);
         if (range.start < range.end && is_followed())
-            *departure = depart(change, (struct range){range.start, mappings_around(range).end}, DEPARTURE_LIKELY);
+            *departure =
+                start_departure(change, (struct range){range.start, mappings_around(range).end}, DEPARTURE_LIKELY);
         break;
     case SYS_ioctl:
         /* A mapping can have only one userfaultfd, and the program's comes first. */
@@ -215,12 +220,13 @@ WITHOUT_TSAN void change_end(struct change *change, long result)
     if (!umem_users)
         return;
     for (size_t i = 0; i < sizeof change->departures / sizeof(struct departure *); i++)
-        conclude(change->departures[i], result != -1);
+        finish_departure(change->departures[i], result != -1);
     if (change_touches_umem(change->unwatched))
         change_under_lock(watch_again, change->unwatched, NULL);
-    /* The kernel has found these addresses free, so whatever was registered there has left unheard. */
+    /* The kernel has found these addresses free, so whatever was registered there has left without our noticing. */
     if (change->call == SYS_mmap && result != -1 && !(change->arguments[3] & MAP_FIXED))
-        conclude(depart(change, pages_at((uintptr_t)result, change->arguments[1]), DEPARTURE_PAST), true);
+        finish_departure(start_departure(change, pages_at((uintptr_t)result, change->arguments[1]), DEPARTURE_PAST),
+                         true);
     if (change->call == SYS_brk && (uintptr_t)result <= heap_low_water)
         heap_note_trim();
 }

@@ -18,7 +18,7 @@ void change_end(struct change *change, long result) SHARED(change_end);
 
 /* Whether any of the range is registered, and still in place. */
 bool change_touches_umem(struct range range);
-/* The same, or watched. */
+/* The same, or watched by userfaultfd. */
 bool change_is_of_interest(struct range range);
 /* Runs a function under umem_lock(), for a hook: unless there is no NIC, or this thread has the lock already. */
 void change_under_lock(void (*function)(struct range range, void *context), struct range range, void *context);

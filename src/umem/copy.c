@@ -25,8 +25,8 @@ static bool is_amd_family_19h(void)
 }
 #endif
 
-/* Not whichever comes first. A card's accesses are hidden from the program's sanitizers, which would take ours for
- * races, or for uses of memory that it has freed. */
+/* Finds libc's own memcpy(), and not a sanitizer's. A card's accesses are hidden from the program's sanitizers, which
+ * would take ours for races, or for uses of freed memory. */
 void copy_prepare(void)
 {
     void *libc = IS_INSTRUMENTED ? NULL : dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
@@ -47,7 +47,7 @@ enum {
     LINE = 64,
 };
 
-/* Stores that pass the cache by do not first read what they overwrite, and leave the ring in it. */
+/* Non-temporal stores do not first read what they overwrite, and do not evict the ring from the cache. */
 static __attribute__((noinline)) void copy_uncached(uint8_t *to, const uint8_t *from, size_t length)
 {
     size_t done = -(uintptr_t)to % LINE;

@@ -17,7 +17,8 @@ extern size_t libc_memcpy_max __attribute__((visibility("hidden")));
 /* Once, before the first copy. */
 void copy_prepare(void);
 
-/* Two guarded functions. `message_length` says whether the bytes can still be in a cache when the rest has arrived. */
+/* These two are of type guarded_function. From a `message_length` of UNCACHED_FROM, stores bypass the cache, since the
+ * bytes would be evicted before the rest has arrived. */
 void copy_run(void *to, const void *from, size_t length, size_t message_length);
 /* The same for part of a write, whose tail it stores last. */
 void copy_run_in_order(void *to, const void *from, size_t length, size_t message_length);

@@ -111,7 +111,8 @@ static void handle(int number, siginfo_t *info, void *context)
     if (is_fault && recover(context))
         return;
     if (thread_state() >> index_of(number) & 1) {
-        /* Let the kernel find it blocked after all. A fault comes again by itself. */
+        /* The program believes the signal to be blocked, so block it, and have it come again. A fault does so by
+         * itself. */
         disarm(&((ucontext_t *)context)->uc_sigmask);
         if (!is_fault)
             send_again(info, info->si_code == SI_TKILL);
@@ -127,7 +128,8 @@ static void handle(int number, siginfo_t *info, void *context)
     }
 }
 
-/* With the program's mask and flags, so that the kernel sets the scene that its handler expects. */
+/* Installs our handler with the program's mask and flags, so that its own handler runs as it expects when we call
+ * it. */
 static void take_over(int number)
 {
     struct sigaction action;

@@ -42,9 +42,9 @@ void guard_install(void);
 /* The kernel kills a thread that faults with the signal blocked. So this unblocks both, and remembers that. */
 void guard_arm_thread(void);
 
-/* For the hooks. While the program looks at or changes a signal's action, the real one is its own. If the first
- * returns true, call the second afterwards. */
+/* For the hooks. While the program reads or changes a signal's action, its own action is put back in place of the
+ * guard. If the first returns true, call the second afterwards. */
 bool guard_step_aside(int number) SHARED(guard_step_aside);
 void guard_step_in(int number) SHARED(guard_step_in);
-/* The same before it looks at or changes this thread's mask; `set` may be NULL. */
+/* Restores this thread's mask, before the program reads or changes it. `set` may be NULL. */
 void guard_disarm_thread(const sigset_t *set) SHARED(guard_disarm_thread);

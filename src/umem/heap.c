@@ -19,8 +19,8 @@ static uintptr_t heap_start;
 
 struct mallinfo __libc_mallinfo(void);
 
-/* A library that only wraps malloc() leaves the first of these to libc, and one that replaces it leaves libc's heap
- * empty. */
+/* Finds out whether malloc() is glibc's. A library that only wraps it leaves malloc_usable_size() to libc, and one that
+ * replaces it leaves libc's heap empty. */
 void heap_learn_allocator(void)
 {
     Dl_info sizer, libc;
@@ -41,8 +41,8 @@ static __attribute__((constructor)) void find_heap(void)
     heap_start = (uintptr_t)RAW_SYSCALL(brk, NULL);
 }
 
-/* Anything that was allocated before we were loaded counts as unheard, which is safe. */
-bool heap_is_heard(struct range range)
+/* The part of the heap from before we were loaded is left to userfaultfd, which is safe. */
+bool heap_is_covered_by_hooks(struct range range)
 {
     return is_glibcs && range.start >= heap_start && range.end <= (uintptr_t)__curbrk && process_is_hooked();
 }
@@ -55,48 +55,41 @@ void heap_include(struct range range)
         heap_is_followed = true;
 }
 
-static void cut_heap(uintptr_t end, void *note)
+static void record_trim(uintptr_t end, void *note)
 {
     if (end > heap_low_water)
         return;
-
-    struct departure *departure =
-        departure_begin((struct range){page_up(end), page_up(heap_low_water + 1)}, DEPARTURE_PAST, note);
-    if (departure)
-        departure_end(departure, true);
+    departure_record((struct range){page_up(end), page_up(heap_low_water + 1)}, DEPARTURE_PAST, note);
     heap_low_water = page_down(end - 1);
 }
 
 void heap_catch_up(void)
 {
     if (heap_low_water)
-        cut_heap((uintptr_t)__curbrk, NULL);
+        record_trim((uintptr_t)__curbrk, NULL);
 }
 
-/* Asked again, and of the kernel: another thread may have regrown the heap, or a raw call have gone round libc. */
-static void cut_main_heap(struct range unused, void *note)
+/* Asks the kernel where the heap ends: another thread may have regrown it, or a raw call may have bypassed libc. */
+static void record_main_trim(struct range unused, void *note)
 {
     (void)unused;
-    cut_heap((uintptr_t)RAW_SYSCALL(brk, NULL), note);
+    record_trim((uintptr_t)RAW_SYSCALL(brk, NULL), note);
 }
 
 void heap_note_trim(void)
 {
     if (heap_low_water)
-        change_under_lock(cut_main_heap, (struct range){0}, departure_note());
+        change_under_lock(record_main_trim, (struct range){0}, departure_note());
 }
 
-/* What lies beyond the heap's present end is nobody's, whatever other threads have done meanwhile. */
-static void cut_arena(struct range range, void *note)
+/* Only what lies beyond the heap's present end has left, whatever other threads have done meanwhile. */
+static void record_arena_trim(struct range range, void *note)
 {
     const struct arena_heap *heap = arena_heap_around((const void *)range.start);
 
     range.start = (uintptr_t)heap + heap->size;
-
-    struct departure *departure = range.start < range.end ? departure_begin(range, DEPARTURE_PAST, note) : NULL;
-    if (departure)
-        departure_end(departure, true);
-    /* The kernel need not tell of each trim as well. */
+    departure_record(range, DEPARTURE_PAST, note);
+    /* From now on the hooks report its trims, so userfaultfd need not. */
     userfault_unwatch(range_at(heap, ARENA_HEAP_BYTES));
 }
 
@@ -105,7 +98,7 @@ void heap_note_arena_trim(const struct arena_heap *heap, size_t old_size)
     struct range range = range_at(heap, old_size);
 
     if (change_is_of_interest(range))
-        change_under_lock(cut_arena, range, departure_note());
+        change_under_lock(record_arena_trim, range, departure_note());
 }
 
 static void watch_heaps(struct range main_heap, void *unused)

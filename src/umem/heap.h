@@ -1,5 +1,6 @@
-/* glibc's allocator gives memory back by calls that no hook can hear. So the hooks of free() and its kin find out. Any
- * other allocator calls munmap() or madvise() as a program does. */
+/* Following glibc's allocator. It gives memory back to the kernel by internal calls, which pass no hook. So the hooks
+ * of free() and realloc() work that out from its own records. Any other allocator calls munmap() or madvise() as a
+ * program does. */
 #pragma once
 
 #include <stdatomic.h>
@@ -47,8 +48,8 @@ void heap_unmap_block(void *block, size_t length) SHARED(heap_unmap_block);
 bool heap_block_is_registered(const void *block) SHARED(heap_block_is_registered);
 void heap_note_trim(void) SHARED(heap_note_trim);
 
-/* After anything that may have lowered the main heap's end. Only the allocator can use those addresses again, so a
- * late word is no worse than what a card does to a heap that was not trimmed. */
+/* Call it after anything that may have lowered the main heap's end. Noticing that late is harmless: only the allocator
+ * can reuse those addresses, and a card too would write to a freed block's next owner. */
 static inline void heap_check_trim(void)
 {
     if (UNLIKELY((uintptr_t)__curbrk <= atomic_load_explicit(&heap_low_water, memory_order_relaxed)))
@@ -58,8 +59,8 @@ static inline void heap_check_trim(void)
 /* ---- For the rest of src/umem ---- */
 
 void heap_learn_allocator(void);
-/* Whether the range is one whose departure the hooks are sure to hear of. */
-bool heap_is_heard(struct range range);
-/* Both under umem_lock(). */
+/* Whether the hooks are sure to see the range leave, so that userfaultfd need not watch it. */
+bool heap_is_covered_by_hooks(struct range range);
+/* Both under umem_lock(). The first records a trim that has gone unnoticed. The second is for a new umem. */
 void heap_catch_up(void);
 void heap_include(struct range range);

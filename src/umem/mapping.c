@@ -1,5 +1,5 @@
-/* Linux 6.11 describes one mapping at a time. Before that there is only the text of all of them, which takes the kernel
- * milliseconds to write in a large process. So there we ask by calls that are meant for other things. */
+/* Since Linux 6.11, an ioctl describes one mapping. Before that there is only the text of /proc/self/maps, which takes
+ * the kernel milliseconds to write in a large process. So there we probe with madvise(), msync() and mremap(). */
 #include "mapping.h"
 
 #include <errno.h>
@@ -71,9 +71,9 @@ static bool is_mapped(uint64_t page)
     return !RAW_SYSCALL(msync, page, page_bytes(), MS_ASYNC);
 }
 
-/* Growing a range in place fails with EFAULT if it spans mappings, and otherwise for want of room, since we ask only
- * where the next page is taken. So a last page that has a gap after it is taken on trust. Huge pages and devices never
- * grow, and look like a mapping for each page. */
+/* Asks mremap() to grow the range in place. That fails with EFAULT if it spans mappings, and otherwise for want of
+ * room, since we ask only where the next page is mapped. So a last page that has a gap after it is not checked. Huge
+ * pages and devices never grow, and look like a mapping for each page. */
 static bool is_one_mapping(uint64_t start, uint64_t end)
 {
     if (!is_mapped(end) && !is_mapped(end -= page_bytes()))
@@ -84,7 +84,7 @@ static bool is_one_mapping(uint64_t start, uint64_t end)
 }
 
 /* Moves one end of a range of whole pages outwards, by up to `most` bytes, for as long as it stays one mapping. */
-static struct range stretch(struct range range, bool upwards, uint64_t most)
+static struct range widen(struct range range, bool upwards, uint64_t most)
 {
     bool is_growing = true;
 
@@ -116,7 +116,7 @@ static struct mapping probe(struct range range, bool writable)
     uint64_t page = page_bytes();
 
     if (range.end - range.start > page && !is_one_mapping(range.start, range.end))
-        mapping.range = stretch((struct range){range.start, range.start + page}, true, range.end - range.start - page);
+        mapping.range = widen((struct range){range.start, range.start + page}, true, range.end - range.start - page);
     /* Huge pages or a device, most likely: asking for all at once is then both exact and quick. */
     bool is_fixed = mapping.range.end - range.start == page && !is_one_mapping(range.start, range.start + page);
     if (is_fixed)
@@ -235,7 +235,7 @@ struct range mappings_around(struct range range)
     struct range last = {page_up(range.end) - page_bytes(), page_up(range.end)};
 
     if (!takes_queries)
-        return (struct range){stretch(first, false, first.start).start, stretch(last, true, -last.end).end};
+        return (struct range){widen(first, false, first.start).start, widen(last, true, -last.end).end};
 
     struct mapping lowest = query(first.start), highest = lowest.range.end >= last.end ? lowest : query(last.start);
     return (struct range){lowest.range.end ? lowest.range.start : first.start, greatest(highest.range.end, last.end)};

@@ -26,8 +26,8 @@ struct mapping_verdict {
 /* Returns 0 or -errno. */
 int mappings_open(void);
 void mappings_close(void);
-/* Judges memory as a card's driver does when it pins it. Only a file's pages are all faulted in, so this can be slow.
- */
+/* Checks memory as a card's driver does when it pins it. It can be slow, since it faults in the pages of a shared
+ * file. */
 struct mapping_verdict mappings_check(struct range range, bool writable);
 /* Widens a range that is mapped to the ends of its mappings. Allocates nothing. */
 struct range mappings_around(struct range range);

@@ -37,12 +37,12 @@ void pool_give(void *record)
 }
 
 /* Another thread may have been in the middle of it. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     given_back = unused = unused_end = NULL;
 }
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }

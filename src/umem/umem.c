@@ -1,16 +1,14 @@
 #include "umem.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/syscall.h"
-#include "copy.h"
 #include "heap.h"
 #include "pool.h"
 #include "userfault.h"
 
-/* Each takes one of the process's mappings, of which it may have 65,530. */
+/* Of ranges that are moved aside. Each takes one of the process's mappings, of which it may have 65,530. */
 enum { ASIDES_MAX = 4096 };
 
 /* Pages that left their addresses together. */
@@ -34,9 +32,6 @@ static const struct range everywhere = {0, UINT64_MAX};
 static struct interval *umems;
 static unsigned aside_count;
 static void *(*_Atomic take_note)(void);
-
-static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
-atomic_uint umem_users;
 
 static struct umem *umem_of(struct interval *interval)
 {
@@ -84,7 +79,7 @@ void umems_watch(struct range range, bool exactly)
             userfault_watch(first_intact(umem_of(each), range), exactly);
 }
 
-static void dig(struct umem *umem, struct range range, struct departure *departure)
+static void add_holes(struct umem *umem, struct range range, struct departure *departure)
 {
     if (!umem->has_changed) {
         umem->has_changed = true;
@@ -105,7 +100,8 @@ static void dig(struct umem *umem, struct range range, struct departure *departu
     }
 }
 
-/* The old addresses stay mapped, for the program's own call and its hooks to find. Shared pages even stay there. */
+/* Moves the pages to new addresses. The old ones stay mapped, so that the program's own call, and other libraries'
+ * hooks, still find a mapping there. Shared pages are then visible at both. */
 static void move_aside(struct departure *departure)
 {
     struct range range = departure->range;
@@ -151,7 +147,7 @@ struct departure *departure_begin(struct range range, enum departure_kind kind, 
     accessors_freeze();
     INTERVALS_FOREACH(each, umems, range)
         if (is_affected(umem_of(each), range, kind))
-            dig(umem_of(each), range, departure);
+            add_holes(umem_of(each), range, departure);
     if (departure && aside_count < ASIDES_MAX &&
         (kind == DEPARTURE_SURE || (kind == DEPARTURE_LIKELY && sharing == HAS_SHARED_PAGES)))
         move_aside(departure);
@@ -159,7 +155,8 @@ struct departure *departure_begin(struct range range, enum departure_kind kind, 
     return departure;
 }
 
-/* Returns memory to unmap, which could wait for the thread that hears of it, and so must not happen under the lock. */
+/* Returns memory for the caller to unmap once it has released the lock: munmap() may wait for the userfaultfd thread,
+ * which needs the lock. */
 static struct range release(struct departure *departure)
 {
     struct range aside = {0};
@@ -174,7 +171,7 @@ static struct range release(struct departure *departure)
     return aside;
 }
 
-static struct range fill(struct umem *umem, struct hole *hole)
+static struct range remove_hole(struct umem *umem, struct hole *hole)
 {
     struct departure *departure = hole->departure;
 
@@ -192,7 +189,7 @@ static void undo(struct departure *departure)
         for (struct hole *hole; (hole = first_hole(umem_of(each), rest));) {
             rest.start = hole->interval.range.end;
             if (hole->departure == departure)
-                fill(umem_of(each), hole);
+                remove_hole(umem_of(each), hole);
         }
     }
     accessors_thaw();
@@ -203,6 +200,14 @@ struct range departure_end(struct departure *departure, bool has_happened)
     if (!has_happened)
         undo(departure);
     return release(departure);
+}
+
+void departure_record(struct range range, enum departure_kind kind, void *note)
+{
+    struct departure *departure = departure_begin(range, kind, note);
+
+    if (departure)
+        departure_end(departure, true);
 }
 
 void umem_on_departure(void *(*note)(void))
@@ -217,58 +222,20 @@ void *departure_note(void)
     return note ? note() : NULL;
 }
 
-/* ---- Life ---- */
-
-static void learn_libc(void)
-{
-    copy_prepare();
-    heap_learn_allocator();
-}
-
-int umem_attach(struct accessor *accessor)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, learn_libc);
-    pthread_mutex_lock(&attaching);
-    int error = mappings_open();
-    if (!error) {
-        umem_users++;
-        umem_lock();
-        guard_install();
-        accessor_list(accessor);
-        umem_unlock();
-        userfault_start();
-    }
-    pthread_mutex_unlock(&attaching);
-    return error;
-}
-
-void umem_detach(struct accessor *accessor)
-{
-    pthread_mutex_lock(&attaching);
-    umem_lock();
-    accessor_unlist(accessor);
-    umem_unlock();
-    if (!--umem_users) {
-        userfault_stop();
-        mappings_close();
-    }
-    pthread_mutex_unlock(&attaching);
-}
+/* ---- Opening and closing ---- */
 
 void umem_open(struct umem *umem, struct accessor *accessor, struct range range, unsigned sharing, bool is_ours)
 {
-    bool is_heard = is_ours || range.start == range.end || heap_is_heard(range);
+    bool needs_no_watch = is_ours || range.start == range.end || heap_is_covered_by_hooks(range);
 
     *umem = (struct umem){.interval.range = range, .accessor = accessor, .sharing = (uint8_t)sharing};
-    /* Older news of these addresses must not be taken for this umem's. */
+    /* An earlier unmapping of these addresses must be recorded first, or it would make a hole in this umem. */
     umem_lock();
     userfault_catch_up(range);
     heap_catch_up();
     umems = intervals_add(umems, &umem->interval);
     heap_include(range);
-    if (!is_heard)
+    if (!needs_no_watch)
         userfault_watch(range, false);
     umem_unlock();
 }
@@ -279,7 +246,7 @@ void umem_close(struct umem *umem)
     umems = intervals_remove(umems, &umem->interval);
     accessors_slow_down(-umem->has_changed);
     for (struct hole *hole; (hole = first_hole(umem, everywhere));) {
-        struct range aside = fill(umem, hole);
+        struct range aside = remove_hole(umem, hole);
 
         if (aside.end) {
             umem_unlock();
@@ -290,16 +257,15 @@ void umem_close(struct umem *umem)
     umem_unlock();
 }
 
-static void start_afresh(void)
+static void reset_in_child(void)
 {
-    pthread_mutex_init(&attaching, NULL);
-    umem_users = aside_count = 0;
+    aside_count = 0;
     umems = NULL;
 }
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 /* ---- Accesses ---- */

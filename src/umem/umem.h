@@ -1,8 +1,11 @@
 /* Registered memory, and what has become of it. Linux's name for the pages under a region is a umem.
  *
  * A card pins them, so whatever a program does to its mappings, a request touches the old pages and nothing else. We
- * cannot pin. Instead we hear when pages leave their addresses, and note a *hole* in each umem that had them. If the
- * program has no more use for the pages, they are moved aside and go on serving. Otherwise an access fails. */
+ * cannot pin. Instead the hooks and userfaultfd tell us of each *departure*, in which pages leave their addresses, and
+ * we note a *hole* in each umem that had them. If the program has no more use for the pages, mremap() moves them aside,
+ * and accesses to the hole go there. Otherwise those accesses fail.
+ *
+ * While any umem has a hole, every copy in the process looks its memory up. Otherwise none does. */
 #pragma once
 
 #include "accessor.h"
@@ -45,7 +48,7 @@ bool umem_has_hole(const struct umem *umem, struct range range, void **note);
 
 enum departure_kind {
     DEPARTURE_SURE,    /* the call cannot fail, and the program is done with the pages */
-    DEPARTURE_LIKELY,  /* it must find them in place if the call does fail */
+    DEPARTURE_LIKELY,  /* the call may fail, and the program must then find the pages in place */
     DEPARTURE_PRIVATE, /* the same, and only private pages leave */
     DEPARTURE_PAST,    /* they have left */
 };
@@ -58,7 +61,9 @@ bool umem_overlaps(struct range range);
 void umems_watch(struct range range, bool exactly);
 /* Notes that whole pages leave. Returns NULL if no umem had them. */
 struct departure *departure_begin(struct range range, enum departure_kind kind, void *note);
-/* Follows each that was not NULL. Returns memory to unmap once the lock is released, or an empty range. */
+/* Call it for each departure that was begun. Returns memory to unmap once the lock is released, or an empty range. */
 struct range departure_end(struct departure *departure, bool has_happened);
-/* Without the lock. */
+/* Both at once, for a kind that moves nothing aside: DEPARTURE_PAST or DEPARTURE_PRIVATE. */
+void departure_record(struct range range, enum departure_kind kind, void *note);
+/* Without the lock. Calls the checker's function, if there is one. */
 void *departure_note(void);

@@ -90,7 +90,8 @@ void userfault_unwatch(struct range range)
     forget(range, true);
 }
 
-/* While an event is on its way, the kernel says so before it refuses the empty range. */
+/* This ioctl is only a probe. It fails with EAGAIN while an event is on its way, and otherwise refuses the empty
+ * range. */
 void userfault_catch_up(struct range range)
 {
     while (state == RUNNING && userfault_watches(range) &&
@@ -101,7 +102,8 @@ void userfault_catch_up(struct range range)
     }
 }
 
-/* Reading lets the thread that unmapped go on, and map something else there. So accesses stop first. */
+/* The thread that unmapped goes on once we have read its event, and may map something else there. So accesses stop
+ * first. */
 static void take_event(void)
 {
     struct uffd_msg message = {0};
@@ -112,10 +114,8 @@ static void take_event(void)
         (message.event == UFFD_EVENT_UNMAP || message.event == UFFD_EVENT_REMOVE)) {
         bool is_unmapped = message.event == UFFD_EVENT_UNMAP; /* or else about to be dropped, by madvise() */
         struct range range = {message.arg.remove.start, message.arg.remove.end};
-        struct departure *departure = departure_begin(range, is_unmapped ? DEPARTURE_PAST : DEPARTURE_PRIVATE, NULL);
 
-        if (departure)
-            departure_end(departure, true);
+        departure_record(range, is_unmapped ? DEPARTURE_PAST : DEPARTURE_PRIVATE, NULL);
         if (is_unmapped)
             forget(range, false);
     }
@@ -196,7 +196,8 @@ void userfault_stop(void)
     bool will_end = stop_fds[1] >= 0 && (state == STOPPED || fd_if_ours(stop_fds[1]) >= 0);
 
     atomic_compare_exchange_strong(&state, &(enum state){RUNNING}, STOPPING);
-    /* Either will do, but a child that has yet to exec may hold the pipe open. */
+    /* A byte or the hang-up stops the thread. The hang-up alone would not come while a child that has yet to exec holds
+     * the pipe. */
     RAW_SYSCALL(write, fd_if_ours(stop_fds[1]), "", 1);
     fd_close(stop_fds[1]);
     stop_fds[1] = -1;
@@ -206,7 +207,7 @@ void userfault_stop(void)
 }
 
 /* A child's mappings are not watched. */
-static void start_afresh(void)
+static void reset_in_child(void)
 {
     state = STOPPED;
     events_fd = stop_fds[0] = stop_fds[1] = -1;
@@ -216,5 +217,5 @@ static void start_afresh(void)
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, start_afresh);
+    pthread_atfork(NULL, NULL, reset_in_child);
 }

@@ -1,5 +1,5 @@
-/* The kernel's own word of unmappings, for those that pass no hook: system calls made inline, as Go makes them, those
- * within libc, and all of them in a program that loaded us with dlopen(). It comes after the fact, so the pages are
+/* Has userfaultfd report the unmappings that pass no hook: system calls made inline, as Go makes them, those within
+ * libc, and all of them in a program that loaded us with dlopen(). The report comes after the fact, so the pages are
  * lost. Where userfaultfd is refused, as in Docker, all this does nothing. */
 #pragma once
 
