@@ -15,7 +15,7 @@ struct address_table {
 
 /* Returns its number, or -ENOMEM. */
 int address_table_add(struct address_table *table, const struct via_address *address);
-/* The same for a source's, which is a peer's to choose, and so can fill only half of the table. It may be
- * ADDRESS_UNNUMBERED. */
+/* The same for the source of a datagram. Peers choose those, so they may fill only half of the table, and beyond that
+ * it returns ADDRESS_UNNUMBERED. */
 uint16_t address_table_hear(struct address_table *table, const struct via_address *address);
 void address_table_fini(struct address_table *table);

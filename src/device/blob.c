@@ -11,7 +11,7 @@ enum { BLOB_VERSION = 1 };
 struct envelope {
     uint32_t version, kind;
     uint8_t body[32];
-    uint64_t hash_bytes;
+    uint64_t checksum;
 };
 
 _Static_assert(sizeof(struct envelope) == sizeof(struct via_blob), "a blob is an envelope");
@@ -22,7 +22,7 @@ void blob_pack(struct via_blob *blob, enum blob_kind kind, const void *body, siz
 
     ASSERT(length <= sizeof envelope.body);
     memcpy(envelope.body, body, length);
-    envelope.hash_bytes = hash_bytes(&envelope, offsetof(struct envelope, hash_bytes));
+    envelope.checksum = hash_bytes(&envelope, offsetof(struct envelope, checksum));
     memcpy(blob, &envelope, sizeof envelope);
 }
 
@@ -32,7 +32,7 @@ int blob_unpack(const struct via_blob *blob, enum blob_kind kind, void *body, si
     struct envelope envelope;
 
     memcpy(&envelope, blob, sizeof envelope);
-    if (envelope.hash_bytes != hash_bytes(&envelope, offsetof(struct envelope, hash_bytes)))
+    if (envelope.checksum != hash_bytes(&envelope, offsetof(struct envelope, checksum)))
         return via_fail(-EBADMSG, "the blob is damaged: its checksum is wrong");
     if (envelope.version != BLOB_VERSION)
         return via_fail(-EBADMSG, "the blob comes from another version of Viaduct");

@@ -1,4 +1,5 @@
-/* The envelope of what programs carry between NICs themselves. */
+/* The format of a struct via_blob, which programs carry between NICs themselves: a version, a kind, a body and a
+ * checksum. */
 #pragma once
 
 #include "base/common.h"

@@ -12,12 +12,40 @@ static int compare_blocks(const void *left, const void *right)
     return (a->address >= b->address + b->length) - (b->address >= a->address + a->length);
 }
 
-struct block *block_find(struct via_nic *nic, uint64_t address, uint64_t length)
+/* A block that overlaps the range, or NULL. */
+static struct block *block_find(struct via_nic *nic, uint64_t address, uint64_t length)
 {
     struct block **node =
         tfind(&(struct block){.name = {.address = address, .length = length}}, &nic->blocks, compare_blocks);
 
     return node ? *node : NULL;
+}
+
+const struct block *block_around(struct via_nic *nic, struct range memory)
+{
+    const struct block *block = block_find(nic, memory.start, 1);
+
+    return block && memory.end <= block->name.address + block->name.length ? block : NULL;
+}
+
+/* The tree gives any block that overlaps, so the search is repeated below each that it finds. */
+static struct block *lowest_block_in(struct via_nic *nic, struct range memory)
+{
+    struct block *lowest = NULL, *block;
+
+    while (memory.start < memory.end && (block = block_find(nic, memory.start, memory.end - memory.start))) {
+        lowest = block;
+        memory.end = block->name.address;
+    }
+    return lowest;
+}
+
+void blocks_add_users(struct via_nic *nic, struct range memory, int change)
+{
+    for (struct block *block; (block = lowest_block_in(nic, memory));) {
+        block->object.users += (uint32_t)change;
+        memory.start = block->name.address + block->name.length;
+    }
 }
 
 static void dispose_block(struct object *object)

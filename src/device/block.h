@@ -9,5 +9,7 @@ struct block {
     struct block_name name;
 };
 
-/* A block that overlaps the range, or NULL. */
-struct block *block_find(struct via_nic *nic, uint64_t address, uint64_t length);
+/* The block that holds all of the memory, or NULL. */
+const struct block *block_around(struct via_nic *nic, struct range memory);
+/* Counts a region in or out of each block that its memory overlaps. */
+void blocks_add_users(struct via_nic *nic, struct range memory, int change);

@@ -1,8 +1,7 @@
-/* How much one NIC takes. */
+/* The limits of one NIC. */
 #pragma once
 
 #include "base/infiniband.h"
-
 #include "link/link.h"
 
 enum {

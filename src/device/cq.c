@@ -38,7 +38,8 @@ static bool is_unpolled_since_notifying(const struct via_cq *cq)
     return cq->head != cq->tail && cq->entries[cq->head & cq->mask].was_oldest;
 }
 
-/* A notification takes a new completion or a poll since the last, so a program that only arms and waits cannot spin. */
+/* Notifies for completions that are already in the queue. That needs a new completion or a poll since the last
+ * notification, or a program that only arms and waits would spin. */
 static void notify_for_waiting(struct via_cq *cq)
 {
     bool only_new = is_unpolled_since_notifying(cq);
@@ -80,7 +81,8 @@ void cq_report_waiting(struct via_cq *cq)
     }
 }
 
-/* Its queue pairs fail when the timers next run: one of them is in the middle of completing something. */
+/* Its queue pairs are failed only when the timers next run, since one of them is in the middle of completing
+ * something. */
 static void overrun(struct via_cq *cq)
 {
     struct via_nic *nic = cq->object.nic;

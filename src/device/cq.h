@@ -10,7 +10,7 @@ struct cq_entry {
     /* As on hardware, polling a completion is what frees places in the work queue that it came from. */
     uint32_t *free_slots;
     uint32_t slots;
-    bool was_oldest, was_newest; /* when the queue notified */
+    bool was_oldest, was_newest; /* it was at that end of the queue when the queue last notified */
 };
 
 struct via_notifier {
@@ -21,6 +21,7 @@ struct via_notifier {
     bool waits_in_call;    /* the program last waited in via_notifier_wait(), not on the descriptor */
 };
 
+/* Reasons for a new completion to call cq_signal(). One test of the word keeps them all off the fast path. */
 enum cq_interest {
     CQ_SLEEPER = 1 << 0,
     CQ_ARMED_ANY = 1 << 1,
@@ -29,7 +30,7 @@ enum cq_interest {
     CQ_HANDLED = 1 << 4,
 };
 
-/* The snapshot's: which completion it last found the oldest, and since when. */
+/* For `viaduct stat`: which completion was the oldest at its last snapshot, and since when. */
 struct cq_mark {
     uint32_t head, since_ms;
     bool is_set, was_stranded, is_judged;
@@ -40,7 +41,7 @@ struct via_cq {
     struct cq_entry *entries;
     uint32_t head, tail, mask;
     uint32_t depth;       /* 0 once overrun */
-    uint32_t plain_depth; /* the same, but 0 if the NIC is tapped */
+    uint32_t plain_depth; /* the same, but 0 if the NIC is tapped, so that one test guards the fast path */
     uint32_t delayed;     /* entries beyond `tail`, which a tap holds back */
     unsigned interest;
     struct waitable waitable;
@@ -60,23 +61,29 @@ struct via_cq {
 
 __attribute__((cold)) void cq_push_slowly(struct via_cq *cq, struct cq_entry entry);
 void cq_signal(struct via_cq *cq, bool solicited);
-/* Has a queue that was just armed notify for the completions that wait, unless it has told of them all and none has
- * been polled since. */
+/* For a queue that was just armed: notifies for the completions that are in it already, unless it has notified for them
+ * all and none has been polled since. */
 void cq_report_waiting(struct via_cq *cq);
 /* Makes the notification that the call above has put off, if any, unless its completions were polled meanwhile. */
 void cq_report_postponed(struct engine *engine);
-/* Drops the completions of a queue pair, unless it leaves them behind, and those that would free a place in
- * `free_slots`. Either may be NULL. */
+/* Drops the completions of `qp`, except for successes that it `is_leaving_completions`; and those that would free a
+ * place in `free_slots`. Either may be NULL. */
 void cq_purge(struct via_cq *cq, const struct via_qp *qp, const uint32_t *free_slots);
+
+/* ---- cq_delay.c ---- */
 
 void cq_push_tapped(struct via_cq *cq, const struct cq_entry *entry);
 void cq_show_delayed(struct via_cq *cq);
 void cqs_show_due(struct engine *engine, uint64_t now_ns);
 
+/* ---- notifier.c ---- */
+
 void notifier_add(struct via_cq *cq);
 void notifier_forget(struct via_cq *cq);
 /* The queue that gave the oldest notification, of which there must be one. */
 struct via_cq *notifier_take(struct via_notifier *notifier);
+
+/* ---- The fast path ---- */
 
 static inline bool cq_is_overrun(const struct via_cq *cq)
 {

@@ -1,4 +1,5 @@
-/* Completions that a tap holds back. They wait in their queue's ring, beyond its tail. */
+/* Completions that a tap holds back. They wait in their queue's ring, beyond its tail, and meanwhile their `time_ns`
+ * says when they are due. */
 #include "cq.h"
 #include "tap.h"
 
@@ -13,7 +14,14 @@ static void show_until(struct via_cq *cq, uint64_t now_ns)
     }
 }
 
-/* Until it shows, an entry's `time_ns` says when it is to. */
+static void schedule_next(struct engine *engine, const struct via_cq *cq)
+{
+    if (!cq->delayed)
+        return;
+    engine->has_delayed_completions = true;
+    engine_retry_by(engine, cq->entries[cq->tail & cq->mask].completion.time_ns);
+}
+
 void cq_push_tapped(struct via_cq *cq, const struct cq_entry *entry)
 {
     struct engine *engine = engine_of(&cq->object);
@@ -27,10 +35,7 @@ void cq_push_tapped(struct via_cq *cq, const struct cq_entry *entry)
     cq->entries[position & cq->mask] = *entry;
     cq->entries[position & cq->mask].completion.time_ns = event.due_ns;
     show_until(cq, 0);
-    if (!cq->delayed)
-        return;
-    engine_retry_by(engine, cq->entries[cq->tail & cq->mask].completion.time_ns);
-    engine->has_delayed_completions = true;
+    schedule_next(engine, cq);
 }
 
 void cq_show_delayed(struct via_cq *cq)
@@ -40,16 +45,11 @@ void cq_show_delayed(struct via_cq *cq)
 
 void cqs_show_due(struct engine *engine, uint64_t now_ns)
 {
-    struct object *object;
-
     engine->has_delayed_completions = false;
-    LIST_FOREACH(object, &engine->nic->objects[OBJECT_CQ], entry) {
+    OBJECTS_FOREACH(object, engine->nic, OBJECT_CQ) {
         struct via_cq *cq = CONTAINER_OF(object, struct via_cq, object);
 
         show_until(cq, now_ns);
-        if (!cq->delayed)
-            continue;
-        engine->has_delayed_completions = true;
-        engine_retry_by(engine, cq->entries[cq->tail & cq->mask].completion.time_ns);
+        schedule_next(engine, cq);
     }
 }

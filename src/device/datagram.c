@@ -19,7 +19,8 @@ union ip_fields {
     };
 };
 
-uint16_t ip_checksum(const struct iphdr *header)
+/* Of a header whose own is 0. */
+static uint16_t ip_checksum(const struct iphdr *header)
 {
     uint32_t words[sizeof *header / sizeof(uint32_t)];
 

@@ -19,11 +19,7 @@ struct datagram {
     const struct grh *grh;
 };
 
-struct iphdr;
-
-/* Of a header whose own is 0. */
-uint16_t ip_checksum(const struct iphdr *header);
-/* From its path. */
+/* Fills in the header from grh->path, for a datagram of that length. */
 void grh_make(struct grh *grh, uint32_t length);
 bool datagram_scatter(struct dma *dma, const struct via_piece *pieces, const struct grh *grh, const uint8_t *payload);
 

@@ -3,7 +3,7 @@
 #include "qp_state.h"
 #include "window.h"
 
-static const char *length_objection(const struct via_qp *qp, const struct wqe *wqe)
+static const char *bad_length_reason(const struct via_qp *qp, const struct wqe *wqe)
 {
     if (op_is_on_word(wqe->op))
         return "the pieces of an atomic must add up to 8 bytes";
@@ -31,7 +31,7 @@ static const char *act_locally(struct via_qp *qp, const struct wqe *wqe)
 void qp_defer_unmapped(struct via_qp *qp, const struct wqe *wqe)
 {
     ((struct wqe *)wqe)->deferral = DEFER_UNMAPPED;
-    engine_retry_by(engine_of(&qp->object), 0); /* its turn ends as if the lane were full, but no room need come */
+    engine_retry_by(engine_of(&qp->object), 0); /* the transport stops as at a full lane, but no room will wake it */
 }
 
 void qp_fail_unmapped(struct via_qp *qp)
@@ -59,15 +59,15 @@ bool qp_resolve_deferral(struct via_qp *qp)
         return qp_is_sending(qp) && (sq->next != position || wqe->deferral != DEFER_TAPPED);
     }
 
-    const char *objection = wqe->deferral == DEFER_LOCAL ? act_locally(qp, wqe) : NULL;
+    const char *refusal = wqe->deferral == DEFER_LOCAL ? act_locally(qp, wqe) : NULL;
     if (wqe->deferral == DEFER_UNMAPPED)
         qp_fail_unmapped(qp);
     else if (wqe->deferral == DEFER_NONE)
         qp_fail_bad_request(qp, VIA_STATUS_LOCAL_PROTECTION, violation_text(qp_dma(qp)->violation, false));
     else if (wqe->deferral == DEFER_BAD_LENGTH)
-        qp_fail_bad_request(qp, VIA_STATUS_LOCAL_LENGTH, length_objection(qp, wqe));
-    else if (objection)
-        qp_fail_bad_request(qp, VIA_STATUS_BIND, objection);
+        qp_fail_bad_request(qp, VIA_STATUS_LOCAL_LENGTH, bad_length_reason(qp, wqe));
+    else if (refusal)
+        qp_fail_bad_request(qp, VIA_STATUS_BIND, refusal);
     if (qp->attr.state == VIA_QP_ERROR || qp->has_send_error)
         return false;
     if (sq->next != position) /* it has failed alone */

@@ -1,4 +1,4 @@
-/* Requests that are not sent: those that act here, and those that are at fault. */
+/* Requests that are not sent: binds and invalidations, which act locally, and requests that are invalid. */
 #pragma once
 
 #include "qp.h"
@@ -6,6 +6,7 @@
 /* For a request that wqe_pieces() turned down: carries it out or fails it, once it is the oldest. Returns whether the
  * queue pair may go on with the next. */
 __attribute__((cold)) bool qp_resolve_deferral(struct via_qp *qp);
-/* For a request whose memory has turned out to be gone; and then for it as the oldest. */
+/* For a request whose memory has turned out to be unmapped. The first marks it, and the second fails it once it is the
+ * oldest. */
 void qp_defer_unmapped(struct via_qp *qp, const struct wqe *wqe);
 __attribute__((cold)) void qp_fail_unmapped(struct via_qp *qp);

@@ -11,7 +11,7 @@ __attribute__((cold)) void explain_receive(const struct via_qp *qp, const struct
 /* The peer's one-sided request is about to be refused. Returns what the peer may know of the cause. */
 __attribute__((cold)) uint32_t explain_access(const struct via_qp *qp, unsigned op, const struct extent *extent,
                                               enum nak nak, enum violation violation);
-/* Any other request of the peer's is. */
+/* Any other request of the peer's is about to be refused. */
 __attribute__((cold)) void explain_nak(const struct via_qp *qp, const char *reason);
 /* A datagram is about to be dropped for not being meant for `qp`. */
 __attribute__((cold)) void explain_stray(const struct via_qp *qp, struct remote remote, uint32_t source_number,

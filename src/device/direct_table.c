@@ -2,7 +2,7 @@
 
 #include "nic.h"
 
-enum { PATIENT_LOOKS = 64, PATIENT_NAPS = 20 };
+enum { SPINS = 64, NAPS_BEFORE_CUTTING_OFF = 20 };
 
 static bool is_accessed(struct via_nic *nic, uint64_t token, uint64_t mask, enum link_urgency urgency)
 {
@@ -17,9 +17,9 @@ void direct_await_accesses(struct via_nic *nic, uint64_t token, uint64_t mask)
     enum link_urgency urgency = LINK_PATIENT;
 
     for (unsigned looks = 0; is_accessed(nic, token, mask, urgency); looks++) {
-        if (looks == PATIENT_LOOKS + PATIENT_NAPS)
+        if (looks == SPINS + NAPS_BEFORE_CUTTING_OFF)
             urgency = nic->closing ? LINK_CLOSING : LINK_IMPATIENT;
-        if (looks < PATIENT_LOOKS)
+        if (looks < SPINS)
             cpu_relax();
         else
             nic_nap(nic);

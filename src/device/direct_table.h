@@ -34,7 +34,8 @@ struct direct_table {
     struct direct_region regions[DIRECT_REGIONS];
 };
 
-/* Names a direct access to its target, who waits for it when withdrawing either entry. */
+/* Identifies a direct access to its target, which waits for it to end when it withdraws the queue pair's entry or the
+ * key's. */
 static inline uint64_t access_token(uint32_t qp_number, uint32_t key)
 {
     return (uint64_t)qp_number << 32 | key;

@@ -48,7 +48,7 @@ bool access_memory(struct dma *dma, uint32_t key, bool writing, guarded_function
     return false;
 }
 
-/* After a fault too, which it meets again. */
+/* The fast path also comes here after a fault, which then happens again and is reported. */
 bool copy_slowly(struct dma *dma, uint32_t key, unsigned way, void *to, const void *from, uint32_t length,
                  uint32_t message_length)
 {

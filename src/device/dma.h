@@ -14,14 +14,14 @@ struct dma {
     struct via_nic *nic;
     enum violation violation;              /* why pieces_resolve(), or a copy, last failed */
     struct via_piece violating_piece;      /* and on what */
-    struct via_piece resolved[PIECES_MAX]; /* what it last returned, unless that was its argument */
+    struct via_piece resolved[PIECES_MAX]; /* pieces_resolve()'s last result, unless that was its argument */
 };
 
 const struct via_piece *pieces_resolve_slowly(struct dma *dma, uint32_t domain, unsigned right,
                                               const struct via_piece *pieces, uint32_t length);
 
 /* Checks the first `length` bytes of a list of pieces, which must be that long, and returns pieces that say where they
- * lie; good until the next call. On failure returns NULL, and sets dma->fault. */
+ * lie; good until the next call. On failure returns NULL, and sets dma->violation. */
 ALWAYS_INLINE const struct via_piece *pieces_resolve(struct dma *dma, uint32_t domain, unsigned right,
                                                      const struct via_piece *pieces, uint32_t length)
 {
@@ -65,7 +65,7 @@ bool access_memory(struct dma *dma, uint32_t key, bool writing, guarded_function
 bool copy_slowly(struct dma *dma, uint32_t key, unsigned way, void *to, const void *from, uint32_t length,
                  uint32_t message_length);
 
-/* `length` is not 0. `key` is read only if something is amiss. */
+/* `length` is not 0. `key` is a pointer so that only the slow path loads it. */
 ALWAYS_INLINE bool copy_memory(struct dma *dma, const uint32_t *key, unsigned way, void *to, const void *from,
                                uint32_t length, uint32_t message_length)
 {

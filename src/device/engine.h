@@ -1,7 +1,8 @@
 /* An engine, as the device and the transports see it. src/engine has the rest, and drives it.
  *
- * Every completion queue and queue pair belongs to one engine, whose lock guards it. The data path takes only that
- * lock. What all engines read, such as the tables of mkeys and of queue pairs, changes only under the locks of all. */
+ * An engine is a lock, with the queues and channels that it guards, and a thread. Every completion queue and queue pair
+ * belongs to one engine, and the data path takes only that lock. What all engines read, such as the tables of mkeys and
+ * of queue pairs, changes only under the locks of all. */
 #pragma once
 
 #include "base/lock.h"
@@ -29,12 +30,12 @@ struct engine {
     enum link_poll_mode poll_mode;
     bool is_armed;  /* its thread is at work, or its alarm rings soon */
     bool is_idle;   /* the next call must tell the NIC's `resume`; only while the lock has no bias */
-    bool has_woken; /* a thread of the program, since its own thread last looked */
+    bool has_woken; /* it has woken a thread of the program, since this was last cleared */
     bool has_overrun_cqs, has_delayed_completions;
     struct via_cq *postponed_cq; /* see cq_report_waiting() */
     struct turns turns;
     uint64_t next_retry_ns;
-    struct waitable *spinning_on;
+    struct waitable *spinning_on; /* what the thread that is making this pass waits for, or NULL */
     struct dma dma;
     struct link *link; /* its own, within this host. The first engine polls it while this one has no queues. */
     struct engine *_Atomic next; /* of the same NIC; locks are taken in this order */

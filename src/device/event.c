@@ -109,15 +109,16 @@ void events_deliver(struct via_nic *nic)
     }
 }
 
-/* Under all locks, and so without the mutex. */
-static void drop(struct via_nic *nic, struct object *object)
+static struct pending_event *first_about(struct via_nic *nic, const struct object *object)
 {
-    for (struct pending_event *pending = object ? LIST_FIRST(&object->events) : TAILQ_FIRST(&nic->events.pending),
-                              *next;
-         pending; pending = next) {
-        next = object ? LIST_NEXT(pending, subject_entry) : TAILQ_NEXT(pending, entry);
-        dequeue(nic, pending);
-    }
+    return object ? LIST_FIRST(&object->events) : TAILQ_FIRST(&nic->events.pending);
+}
+
+/* Under all locks, and so without the mutex. */
+static void drop(struct via_nic *nic, const struct object *object)
+{
+    for (struct pending_event *pending; (pending = first_about(nic, object));)
+        dequeue(nic, pending); // NOLINT(clang-analyzer-unix.Malloc)
 }
 
 /* A `subject` of NULL stands for all. More may be raised during each nap. */

@@ -1,5 +1,4 @@
-/* Asynchronous events: queued wherever they arise, and delivered by the first engine's thread with its lock released.
- */
+/* Asynchronous events. Any engine queues them, and the thread of the first delivers them with its lock released. */
 #pragma once
 
 #include <pthread.h>

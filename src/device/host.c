@@ -94,8 +94,8 @@ bool host_has_link(const struct ifaddrs *entry)
     return entry->ifa_flags & IFF_UP && entry->ifa_flags & (HAS_CARRIER | IFF_RUNNING);
 }
 
-/* No other host reaches an address on lo, unless routes have been set up for it. */
-static int merit(const struct ifaddrs *entry, const struct via_nic_address *candidate, const char *default_interface)
+/* How good an address is to give to peers. No other host reaches one on lo, unless routes have been set up for it. */
+static int score(const struct ifaddrs *entry, const struct via_nic_address *candidate, const char *default_interface)
 {
     return !(entry->ifa_flags & IFF_LOOPBACK) * 16 + !address_is_link_local(&candidate->address) * 8 +
            !strcmp(candidate->interface, default_interface) * 4 + !address_is_loopback(&candidate->address) * 2 +
@@ -107,7 +107,7 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
     char wanted_interface[IF_NAMESIZE + 1] = "", default_interface[IF_NAMESIZE];
     struct via_address wanted_address;
     struct via_nic_address candidate;
-    int best_merit = -1;
+    int best_score = -1;
 
     if (choice && sscanf(choice, " %16s", wanted_interface) != 1)
         choice = NULL;
@@ -121,16 +121,16 @@ static int choose(const struct ifaddrs *entries, const char *choice, struct via_
         return via_fail(-EADDRNOTAVAIL, "\"%.64s\" is neither an interface nor an address of this host", choice);
 
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
-        if (!host_read_entry(entry, &candidate) || merit(entry, &candidate, default_interface) <= best_merit)
+        if (!host_read_entry(entry, &candidate) || score(entry, &candidate, default_interface) <= best_score)
             continue;
         if (!choice   ? host_has_link(entry)
             : by_name ? !strcmp(candidate.interface, wanted_interface) || !strcmp(entry->ifa_name, wanted_interface)
                       : address_equals(&candidate.address, &wanted_address)) {
             *best = candidate;
-            best_merit = merit(entry, &candidate, default_interface);
+            best_score = score(entry, &candidate, default_interface);
         }
     }
-    if (best_merit >= 0)
+    if (best_score >= 0)
         return 0;
 
     /* All of 127/8 is ours. And with even lo down, as after unshare, shared memory still works. */
@@ -189,7 +189,6 @@ int host_list_addresses(const struct ifaddrs *entries, struct via_nic_info *info
     return error;
 }
 
-/* `choice` is an address, an interface, or NULL. */
 int host_describe(const char *choice, struct via_nic_info *info)
 {
     struct ifaddrs *entries;

@@ -16,6 +16,7 @@ bool host_has_link(const struct ifaddrs *entry);
 int host_choose(const struct ifaddrs *entries, const char *choice, uint64_t host_id, struct via_nic_address pair[2]);
 /* Fills in the addresses that follow the first two. */
 int host_list_addresses(const struct ifaddrs *entries, struct via_nic_info *info);
+/* Fills in the identity and the addresses. `choice` is as above. */
 int host_describe(const char *choice, struct via_nic_info *info);
 /* Makes `address` the one that the NIC gives to peers. */
 void host_advertise(struct via_nic_info *info, const struct via_address *address);

@@ -39,7 +39,8 @@ int mkey_table_init(struct mkey_table *table)
     return table->mkeys ? 0 : -ENOMEM;
 }
 
-/* At most half full, so that two draws find a place. Keys that differ in some bits still do in one more. */
+/* The table stays at most half full, so a free place takes two draws on average. Doubling it makes no collision, since
+ * it only adds a bit to each key's index. */
 int mkey_table_grow(struct mkey_table *table)
 {
     if (table->count <= table->mask / 2)

@@ -7,7 +7,7 @@
 /* Beside the VIA_ACCESS_ bits. */
 enum {
     MKEY_REGION = 1 << 16, /* not a window, and so good for pieces too */
-    MKEY_PLAIN = 1 << 17,  /* a region that is addressed by where it lies, and has a umem */
+    MKEY_PLAIN = 1 << 17,  /* a region with a umem, no shift and no tap: the fast path */
     MKEY_SYNC = 1 << 18,   /* a sync event, which must hear of changes */
     MKEY_TAPPED = 1 << 19, /* each access is shown to the NIC's taps */
 };
@@ -23,8 +23,8 @@ struct mkey {
     struct object *owner; /* the region, the window or the sync event */
 };
 
-/* Keys are 32 random bits. Each is drawn so that it has a place of its own, and a look-up is a single probe. The low
- * bits have no say in that, since a window's are the program's to change. */
+/* Keys are 32 random bits. Each is drawn so that it has a place of its own in the table, and a look-up is a single
+ * probe. The place does not depend on the low bits, since the program may change those of a window's key. */
 enum { KEY_TAG_BITS = 8 };
 
 /* It changes only under all of the NIC's locks, except for a window's entry. So a NIC with windows has one engine. */
@@ -92,6 +92,6 @@ int mkey_table_grow(struct mkey_table *table);
 uint32_t mkey_draw_key(struct via_nic *nic);
 void mkey_add(struct mkey_table *table, const struct mkey *mkey);
 void mkey_remove(struct mkey_table *table, uint32_t key);
-/* After mkey_check(): whether the taps find that part gone. */
+/* After mkey_check(): shows the access to the taps, which may fail it as if the memory were unmapped. */
 enum violation mkey_probe(struct via_nic *nic, const struct mkey *mkey, uint64_t address, uint64_t length,
                           bool writing);

@@ -1,4 +1,4 @@
-/* Why a responder turns a request down, and what that comes to for its requester. */
+/* Negative acknowledgements: why a responder refuses a request, and what its requester does about that. */
 #pragma once
 
 #include "base/common.h"
@@ -22,7 +22,7 @@ enum nak {
     NAK_BAD_RECEIVE,
     NAK_NO_SRQ,
     NAK_PATH_MTU,
-    NAK_VOID,
+    NAK_VOID, /* the request's payload was unmapped before the link read it; see zero_copy.h */
     /* Only for reliable datagrams. */
     NAK_QKEY,
     NAK_UNKNOWN_SOURCE,
@@ -30,7 +30,8 @@ enum nak {
     NAK_CODES,
 };
 
-/* What a NAK for good may say of its cause, to be explained: an enum violation, and a number of bytes. */
+/* A final NAK may carry a *syndrome*, for the requester's explanation: an enum violation and a number of bytes. It
+ * gives away no address or key. */
 enum { SYNDROME_NUMBER_BITS = 28, SYNDROME_NUMBER_MAX = (1 << SYNDROME_NUMBER_BITS) - 1 };
 #define SYNDROME_GIVEN (UINT32_C(1) << 31)
 

@@ -49,7 +49,6 @@ void nic_clear(struct via_nic *nic)
 {
     nic->events.callback = NULL;
     nic->closing = true;
-    TAP(nic, TAP_CLOSE);
     events_fini(nic);
     for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
         for (struct object *object = LIST_FIRST(&nic->objects[kind]), *next; object; object = next) {
@@ -82,7 +81,7 @@ void nic_end_zero_copy(struct via_nic *nic)
         nic->network->ops->copy_out_all(nic->network);
 }
 
-/* No thread may get the bias again, since only calls without it look. */
+/* Only calls that lack the bias test `is_defunct`, so no thread may get it again. */
 void nic_make_defunct(struct via_nic *nic)
 {
     nic->is_defunct = true;

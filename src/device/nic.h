@@ -30,7 +30,7 @@ struct nic_ops {
     void (*merge_engines)(struct via_nic *nic);
     /* Those of the services above the first engine. Returns when they are next due, or `due_ns` if that is sooner. */
     uint64_t (*run_timers)(struct via_nic *nic, uint64_t now_ns, uint64_t due_ns);
-    /* Ends the first engine's `is_idle`. */
+    /* The program has called after an idle time: restarts the snapshots of `viaduct stat`, and clears `is_idle`. */
     void (*resume)(struct via_nic *nic);
 };
 
@@ -44,7 +44,7 @@ struct via_nic {
     struct link *link;      /* the first engine's, within this host */
     struct link *network;   /* NULL without a key or RoCE */
     bool forked;            /* this is a child's copy */
-    bool is_defunct;        /* it is, or the program has closed its descriptors: every call is refused */
+    bool is_defunct;        /* it is forked, or the program has closed its descriptors: every call is refused */
     bool closing;
     bool expects_departures;
     bool is_efa;
@@ -53,7 +53,7 @@ struct via_nic {
 
     struct engine *engine; /* the first, whose lock guards these two */
     unsigned lock_depth;   /* how often its holder has taken the others' locks too */
-    unsigned nappers;      /* threads that have released all in the middle of a call */
+    unsigned nappers;      /* threads that have released all locks in the middle of a call */
 
     struct event_queue events;
     LIST_HEAD(, object) objects[OBJECT_KINDS];
@@ -146,8 +146,9 @@ static inline int nic_lock(struct via_nic *nic)
 /* For a holder of the first engine's lock. They nest. */
 void nic_lock_others(struct via_nic *nic);
 void nic_unlock_others(struct via_nic *nic);
-/* For the same: both let other threads at the NIC in between. The second takes the first's result. */
+/* For the same holder: the first releases all locks in the middle of a call, and the second takes them again. Give it
+ * the first's result. */
 unsigned nic_unlock(struct via_nic *nic);
 void nic_relock(struct via_nic *nic, unsigned depth);
-/* The same for a moment, during which no queue moves to another engine than the first. */
+/* Releases all locks for a short sleep. Meanwhile no queue moves to another engine than the first. */
 void nic_nap(struct via_nic *nic);

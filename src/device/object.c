@@ -66,7 +66,6 @@ struct engine *object_lock_slowly(const struct object *object)
 {
     for (;;) {
         struct engine *engine = object->engine;
-
         bool is_handover = !lock_was_ours(&engine->lock);
 
         if (is_handover)

@@ -1,7 +1,7 @@
 /* Placement: what a connected peer's request does to memory, on any transport.
  *
  * A transport cuts messages into segments, and hands them over in order. Unless a function here returns NAK_NONE, the
- * segment was not taken; after a NAK that may not be retried, a reliable connection has failed. */
+ * segment was not taken. After a NAK that may not be retried, a reliable connection is in the error state. */
 #pragma once
 
 #include "nic.h"
@@ -16,7 +16,7 @@ struct segment {
     uint8_t op, flags;
     uint16_t source_lid; /* for the completion */
     uint32_t immediate;
-    /* Where a send's length shows only at its end, the length so far will do, with 1 added until then. */
+    /* If the transport learns a send's length only at its end, it gives the length so far, plus 1 until then. */
     struct extent extent;
     uint32_t offset, length; /* within the message */
     const uint8_t *payload;
@@ -28,11 +28,11 @@ __attribute__((cold)) enum nak fail_access(struct via_qp *qp, unsigned op, unsig
                                            enum nak nak, enum violation violation);
 /* For a message of `length` bytes from a peer whose path MTU is another than ours. */
 __attribute__((cold)) enum nak check_other_mtu(struct via_qp *qp, uint32_t their_mtu, uint32_t length);
-/* Completes the receive that a message of `length` bytes has, or would take, as too short or else by the engine's last
- * violation, and fails the queue pair, except as `fails_as_card` says. */
+/* Fails the receive of a message of `length` bytes: with a length error if it is too short, and otherwise for the
+ * engine's last violation. The queue pair fails too, except as `fails_as_card` says. */
 __attribute__((cold)) void qp_fail_receive(struct via_qp *qp, uint32_t length);
 __attribute__((cold)) void qp_fail_receive_as(struct via_qp *qp, enum via_status status, const char *reason);
-/* Returns how much of the end of a write the taps have left to be placed. */
+/* Shows a write's last segment to the taps. Returns how many of its bytes they have left for us to place. */
 uint32_t show_write(struct via_qp *qp, const struct mkey *mkey, void *target, const void *payload, uint32_t length);
 /* The receive that a broken-off message had taken goes back, for the next. */
 void abandon_message(struct via_qp *qp);
@@ -107,9 +107,9 @@ ALWAYS_INLINE enum nak place_send(struct via_qp *qp, const struct segment *segme
         return too_long ? NAK_TOO_LONG : NAK_BAD_RECEIVE;
     /* With the last frame, whose flags and value the completion shows. */
     if (UNLIKELY(segment->flags & VIA_INVALIDATE) && segment_is_last(segment)) {
-        const char *objection = window_invalidate(qp->object.nic, qp_served_rights(qp), segment->immediate);
-        if (objection)
-            return fail_request(qp, NAK_ACCESS, objection);
+        const char *refusal = window_invalidate(qp->object.nic, qp_served_rights(qp), segment->immediate);
+        if (refusal)
+            return fail_request(qp, NAK_ACCESS, refusal);
     }
     if (UNLIKELY(
             !scatter(qp_dma(qp), pieces, segment->offset, segment->payload, segment->length, segment->extent.length))) {
@@ -128,8 +128,8 @@ ALWAYS_INLINE void finish_message(struct via_qp *qp, unsigned op, uint32_t lengt
     traffic_correct(&qp->served_correction, op, length);
 }
 
-/* Comes before each of the next three. It checks the whole message: its first segment must change nothing if its last
- * would be refused. */
+/* Comes before each write, read or atomic is placed. Every segment checks its whole message, so that a bad request
+ * changes no byte, and a region can be deregistered at any moment. */
 ALWAYS_INLINE enum nak check_one_sided(struct via_qp *qp, const struct segment *segment, const struct mkey *mkey)
 {
     const struct extent *extent = &segment->extent;

@@ -82,7 +82,7 @@ static void list_cut_off(struct address_list *list, const struct ifaddrs *entrie
             list->addresses[list->count++] = found.address;
 }
 
-/* Any socket answers that. */
+/* Any socket takes this ioctl. */
 static uint32_t read_mtu(const struct via_nic *nic, const struct port *port)
 {
     struct ifreq request = {0};
@@ -112,7 +112,7 @@ static int open_port(struct via_nic *nic, const struct ifaddrs *entries, const s
                           .addresses = {pair[LINK_LOCAL].address, pair[CHOSEN].address}};
     (void)snprintf(port->name, sizeof port->name, "%s", options->name);
     memcpy(port->interface, pair[CHOSEN].interface, sizeof port->interface);
-    /* One that is made up leads nowhere from another host, unless it holds an address that does. */
+    /* Other hosts cannot reach a link-local address that we have made up, unless it embeds an IPv4 address. */
     if ((options->embeds_ipv4 || host_made_up(nic->info.host_id, &pair[LINK_LOCAL].address)) &&
         address_is_ipv4(&pair[CHOSEN].address) && !address_is_loopback(&pair[CHOSEN].address))
         port->addresses[LINK_LOCAL] = address_embed_ipv4(&pair[CHOSEN].address);
@@ -124,7 +124,7 @@ static int open_port(struct via_nic *nic, const struct ifaddrs *entries, const s
     return 0;
 }
 
-/* Where a sandbox refuses that, the ports stay as they were. */
+/* Subscribes to changes of the interfaces. Where a sandbox refuses that, the ports stay as they were at the start. */
 static int watch_interfaces(struct via_nic *nic)
 {
     const struct sockaddr_nl groups = {AF_NETLINK, .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
@@ -193,7 +193,7 @@ static void follow_interface(struct via_nic *nic, uint32_t device, const struct 
                                             .device = device});
 }
 
-/* What the kernel's notices say is not read, since some may have been dropped. */
+/* It discards the kernel's notices and lists the interfaces anew, since some notices may have been dropped. */
 bool ports_follow(struct via_nic *nic)
 {
     struct via_nic_info own = {0};
@@ -245,16 +245,16 @@ int port_check_number(const struct via_nic *nic, uint32_t device)
 uint32_t port_serving(const struct via_nic *nic, const struct via_address *address)
 {
     uint32_t best = 0;
-    int best_merit = -1;
+    int best_score = -1;
 
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct port *port = &nic->ports[i];
         bool has_it = !address_is_wildcard(address) && place_of(port, address, 0) < ADDRESSES_MAX;
-        int merit = has_it * 2 + !port->has_failed;
+        int score = has_it * 2 + !port->has_failed;
 
-        if (merit > best_merit) {
+        if (score > best_score) {
             best = i;
-            best_merit = merit;
+            best_score = score;
         }
     }
     return best;

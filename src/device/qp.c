@@ -95,7 +95,7 @@ static int allocate_queues(struct via_qp *qp)
     return 0;
 }
 
-/* Indexes go round from a random start, so that a stale number is unlikely to name a new queue pair. */
+/* Indexes are given out in order from a random start, so that a stale number is unlikely to name a new queue pair. */
 static void assign_number(struct via_nic *nic, struct via_qp *qp)
 {
     uint32_t index = nic->last_qp_number ? nic->last_qp_number + 1 : nic_random(nic);

@@ -29,7 +29,7 @@ struct via_qp {
     uint32_t number, domain_id;
     uint32_t served_domain;  /* this and receive_cq follow the shared queue that an EXTENDED one's peer names */
     uint16_t postable;       /* a bit for each operation that its type takes */
-    bool is_unusual;         /* not RELIABLE, or DRAINING, or its NIC is tapped */
+    bool is_unusual;         /* leaves the fast path: not RELIABLE, or DRAINING, or its NIC is tapped */
     bool is_draining;        /* VIA_EVENT_DRAINED is yet to come */
     bool has_send_error;     /* InfiniBand's SQE: it is READY, but only receives */
     uint8_t mtu_units;       /* attr.path_mtu, in multiples of PATH_MTU_MIN */
@@ -54,7 +54,7 @@ struct via_qp {
     uint16_t index;           /* in the NIC's table */
     uint8_t failure;          /* 1 more than the kind of event that its move to ERROR raised, or 0 */
     struct swap swap;
-    uint32_t mark, marked_ms; /* the snapshot's: how far it had got, and since when */
+    uint32_t mark, marked_ms; /* for `viaduct stat`: how far it had got, and since when */
 };
 
 /* Under all locks. Its completion queues and shared queue must be of one engine. */
@@ -89,7 +89,8 @@ static inline bool qp_is_for_datagrams(const struct via_qp *qp)
     return qp->options.type == VIA_QP_DATAGRAM || qp->options.type == VIA_QP_RELIABLE_DATAGRAM;
 }
 
-/* If not, its requests finish in any order, and each fails alone. attr.remote_number is then the peer at hand. */
+/* If not, its requests finish in any order, and each fails alone. attr.remote_number is then the peer whose request is
+ * being handled. */
 static inline bool qp_keeps_order(const struct via_qp *qp)
 {
     return qp->options.type != VIA_QP_RELIABLE_DATAGRAM;
@@ -105,7 +106,8 @@ static inline bool qp_is_sending(const struct via_qp *qp)
     return qp->attr.state == VIA_QP_READY || qp->attr.state == VIA_QP_DRAINING;
 }
 
-/* Other cards take work that is posted in the error state, and flush it. */
+/* An EFA refuses work once the program has moved its queue pair to the error state. Other cards take it, and flush
+ * it. */
 static inline bool qp_is_closed_to_work(const struct via_qp *qp)
 {
     return qp->attr.state == VIA_QP_ERROR && qp->object.nic->is_efa && !qp->failure;
@@ -173,8 +175,8 @@ ALWAYS_INLINE void qp_retire(struct via_qp *qp, enum via_status status)
         qp_retire_plainly(qp, status);
 }
 
-/* Completes those before `end`, which have succeeded. A store here waits behind those to the peer's ring, so short
- * messages that report nothing are counted together. */
+/* Completes those before `end`, which have succeeded. Each store here waits for earlier ones to the peer's ring, so a
+ * run of short, unsignalled requests is counted in one go. */
 ALWAYS_INLINE void qp_retire_until(struct via_qp *qp, uint32_t end)
 {
     struct send_queue *sq = &qp->sq;

@@ -74,7 +74,7 @@ static bool next_has_begun(const struct send_queue *sq)
     return sq->next == sq->head && sq->next != sq->tail && (sq->nak || wqe_at(sq, sq->next)->deferral == DEFER_TAPPED);
 }
 
-/* Moves between the states that need no more than this. */
+/* Moves to any state but RESET and ERROR. */
 static void advance(struct via_qp *qp, enum via_qp_state state)
 {
     struct send_queue *sq = &qp->sq;
@@ -163,10 +163,8 @@ void qp_fail_bad_request(struct via_qp *qp, enum via_status status, const char *
 
 void qps_fail_overrun(struct engine *engine)
 {
-    struct object *object;
-
     engine->has_overrun_cqs = false;
-    LIST_FOREACH(object, &engine->nic->objects[OBJECT_QP], entry) {
+    OBJECTS_FOREACH(object, engine->nic, OBJECT_QP) {
         struct via_qp *qp = CONTAINER_OF(object, struct via_qp, object);
         if (engine_of(object) == engine && qp_is_connected(qp) &&
             (cq_is_overrun(qp->options.send_cq) || cq_is_overrun(qp->receive_cq)))
@@ -203,12 +201,12 @@ void qp_await_accesses(struct via_qp *qp)
         direct_await_accesses(qp->object.nic, access_token(qp->number, 0), access_token(UINT32_MAX, 0));
 }
 
-/* Each place of a queue is free, or has work that is not reported yet, or is held by a completion. */
+/* Each place of a work queue is free, has work that is not reported yet, or is held by a completion. So a completion
+ * queue needs searching only if the first two do not add up to the depth. */
 static void purge_completions(struct via_qp *qp)
 {
     const struct send_queue *sq = &qp->sq;
     const struct receive_queue *rq = qp->rq;
-    struct object *object;
 
     if (qp->object.nic->closing)
         return;
@@ -218,7 +216,7 @@ static void purge_completions(struct via_qp *qp)
         rq->free_slots + (rq->tail - rq->head) != qp->options.receive_depth)
         cq_purge(qp->receive_cq, qp, NULL);
     if (qp->has_changed_cq)
-        LIST_FOREACH(object, &qp->object.nic->objects[OBJECT_CQ], entry)
+        OBJECTS_FOREACH(object, qp->object.nic, OBJECT_CQ)
             cq_purge(CONTAINER_OF(object, struct via_cq, object), qp, NULL);
 }
 
@@ -270,25 +268,9 @@ static int check_move(const struct via_qp *qp, const struct via_qp_attr *attr, u
     return fields & VIA_QP_ACCESS ? check_access(attr->access, VIA_ACCESS_ALL) : 0;
 }
 
-int qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
+/* Those that only have to be stored. */
+static void set_attributes(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
 {
-    int error = check_move(qp, attr, fields);
-    if (!error && fields & VIA_QP_STATE && attr->state != VIA_QP_RESET && attr->state != VIA_QP_ERROR)
-        error = taps_ask_call(qp->object.nic, "qp_advance"); /* which a failed device refuses */
-    if (!error && fields & VIA_QP_REMOTE)
-        error = qp->transport->connect(qp, attr);
-    if (error)
-        return error;
-
-    if (fields & VIA_QP_STATE && attr->state == VIA_QP_RESET) {
-        TAP(qp->object.nic, TAP_RESET_QP, .qp = qp);
-        qp_reset(qp);
-    } else if (fields & VIA_QP_STATE && attr->state == VIA_QP_ERROR) {
-        qp_stop(qp, "the program moved it to the error state");
-    } else if (fields & VIA_QP_STATE) {
-        advance(qp, attr->state);
-    }
-
     if (fields & VIA_QP_SEND_SEQUENCE)
         qp->attr.send_sequence = qp->sq.head_sequence = attr->send_sequence;
     if (fields & VIA_QP_RETRY_COUNT)
@@ -311,6 +293,27 @@ int qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields
         qp->attr.path_mtu = attr->path_mtu;
         qp->mtu_units = (uint8_t)(attr->path_mtu / PATH_MTU_MIN);
     }
+}
+
+int qp_modify(struct via_qp *qp, const struct via_qp_attr *attr, unsigned fields)
+{
+    int error = check_move(qp, attr, fields);
+    if (!error && fields & VIA_QP_STATE && attr->state != VIA_QP_RESET && attr->state != VIA_QP_ERROR)
+        error = taps_ask_call(qp->object.nic, "qp_advance"); /* which a failed device refuses */
+    if (!error && fields & VIA_QP_REMOTE)
+        error = qp->transport->connect(qp, attr);
+    if (error)
+        return error;
+
+    if (fields & VIA_QP_STATE && attr->state == VIA_QP_RESET) {
+        TAP(qp->object.nic, TAP_RESET_QP, .qp = qp);
+        qp_reset(qp);
+    } else if (fields & VIA_QP_STATE && attr->state == VIA_QP_ERROR) {
+        qp_stop(qp, "the program moved it to the error state");
+    } else if (fields & VIA_QP_STATE) {
+        advance(qp, attr->state);
+    }
+    set_attributes(qp, attr, fields);
 
     bool revoking = fields & VIA_QP_ACCESS && qp->attr.access & ~attr->access && !(fields & VIA_QP_REMOTE);
     if (fields & VIA_QP_ACCESS)

@@ -13,12 +13,13 @@ void qp_set_ready(struct via_qp *qp);
 void qp_stop(struct via_qp *qp, const char *reason);
 /* The same, and tells the program. */
 void qp_fail(struct via_qp *qp, enum via_event_kind kind, const char *reason);
-/* The same, after completing the oldest request with `status`. Where no order is kept, it only completes the next that
- * the transport has yet to take. */
+/* As qp_fail(), after completing the oldest request with `status`. If the queue pair keeps no order, it only completes
+ * the next request that the transport has yet to take, and goes on. */
 void qp_fail_request(struct via_qp *qp, enum via_status status, const char *reason);
-/* For one that it has taken. */
+/* The same for a request that such a transport has taken. */
 void qp_fail_request_at(struct via_qp *qp, uint32_t position, enum via_status status, const char *reason);
-/* The same for one that is at fault itself; but an unreliable one with `fails_as_card` only stops sending. */
+/* As qp_fail_request(), for a request that is invalid in itself. An unreliable queue pair with `fails_as_card` only
+ * stops sending. */
 void qp_fail_bad_request(struct via_qp *qp, enum via_status status, const char *reason);
 void qps_fail_overrun(struct engine *engine);
 void qp_flush(struct via_qp *qp);

@@ -19,32 +19,21 @@ struct via_region {
     struct umem umem;                /* unless it is on demand */
 };
 
-/* Counts a region in or out of each block that it overlaps. */
-static void use_blocks(struct via_nic *nic, uint64_t start, uint64_t end, int change)
-{
-    while (start < end) {
-        struct block *first = NULL;
-
-        for (struct block *block; (!first || first->name.address > start) &&
-                                  (block = block_find(nic, start, (first ? first->name.address : end) - start));)
-            first = block;
-        if (!first)
-            return;
-        first->object.users += (uint32_t)change;
-        start = first->name.address + first->name.length;
-    }
-}
-
 static struct range memory_of(const struct mkey *mkey)
 {
     return range_at((const void *)(uintptr_t)(mkey->address + mkey->shift), mkey->length);
 }
 
+static bool has_umem(const struct mkey *mkey)
+{
+    return !(mkey->access & VIA_ACCESS_ON_DEMAND);
+}
+
 /* An on-demand region may well cover everything, and does not mind memory going away. */
 static void count_in_blocks(struct via_nic *nic, const struct mkey *mkey, int change)
 {
-    if (!(mkey->access & VIA_ACCESS_ON_DEMAND))
-        use_blocks(nic, memory_of(mkey).start, memory_of(mkey).end, change);
+    if (has_umem(mkey))
+        blocks_add_users(nic, memory_of(mkey), change);
 }
 
 static bool wants_publishing(const struct mkey *mkey)
@@ -53,20 +42,12 @@ static bool wants_publishing(const struct mkey *mkey)
 }
 
 /* NULL unless peers could use this mkey directly, and its place in the direct table is free. */
-static struct direct_region *free_direct_entry(struct via_nic *nic, const struct mkey *mkey)
+static struct direct_region *vacant_direct_entry(struct via_nic *nic, const struct mkey *mkey)
 {
     struct direct_table *direct_table = nic->link->direct_table;
     struct direct_region *published = direct_table ? &direct_table->regions[mkey->key % DIRECT_REGIONS] : NULL;
 
     return published && wants_publishing(mkey) && !atomic_load(&published->key) ? published : NULL;
-}
-
-/* The block that holds all of it, or NULL. */
-static const struct block *block_around(struct via_nic *nic, struct range memory)
-{
-    const struct block *block = block_find(nic, memory.start, 1);
-
-    return block && memory.end <= block->name.address + block->name.length ? block : NULL;
 }
 
 static void publish(struct via_nic *nic, struct via_region *region)
@@ -120,11 +101,6 @@ void regions_detach(struct engine *engine)
         umem_detach(&engine->dma.accessor);
 }
 
-static bool has_umem(const struct mkey *mkey)
-{
-    return !(mkey->access & VIA_ACCESS_ON_DEMAND);
-}
-
 const struct umem *umem_of_key(const struct via_nic *nic, uint32_t key)
 {
     const struct mkey *mkey = mkey_find(&nic->mkeys, key);
@@ -139,14 +115,14 @@ const struct umem *umem_of_key(const struct via_nic *nic, uint32_t key)
     return has_umem(&region->mkey) ? &region->umem : NULL;
 }
 
-/* What a region is to be. */
+/* The checked options of a region that is being registered or changed. */
 struct plan {
     struct mkey mkey;
     unsigned sharing;
     bool is_in_block, keeps_umem;
 };
 
-static void put_in_force(struct via_region *region, struct via_domain *domain, const struct plan *plan)
+static void install_mkey(struct via_region *region, struct via_domain *domain, const struct plan *plan)
 {
     struct via_nic *nic = region->object.nic;
     const struct mkey *mkey = &plan->mkey;
@@ -158,7 +134,7 @@ static void put_in_force(struct via_region *region, struct via_domain *domain, c
     TAP(nic, TAP_ADD_MKEY, .mkey = &region->mkey);
     domain->object.users++;
     count_in_blocks(nic, mkey, 1);
-    region->published = plan->keeps_umem && region->umem.has_changed ? NULL : free_direct_entry(nic, mkey);
+    region->published = plan->keeps_umem && region->umem.has_changed ? NULL : vacant_direct_entry(nic, mkey);
     if (region->published)
         publish(nic, region);
     if (region->published && plan->keeps_umem && region->umem.has_changed) /* by another thread, just now */
@@ -174,7 +150,7 @@ static void unpublish_and_wait(struct via_region *region)
         return;
     unpublish(region);
     region->published = NULL;
-    direct_await_accesses(region->object.nic, access_token(0, region->mkey.key), access_token(0, UINT32_MAX));
+    direct_await_accesses(region->object.nic, access_token(0, region->key), access_token(0, UINT32_MAX));
 }
 
 static void revoke_mkey(struct via_region *region, bool keeps_umem)
@@ -183,7 +159,7 @@ static void revoke_mkey(struct via_region *region, bool keeps_umem)
     nic_end_zero_copy(region->object.nic);
     if (has_umem(&region->mkey) && !keeps_umem)
         umem_close(&region->umem);
-    mkey_remove(&region->object.nic->mkeys, region->mkey.key);
+    mkey_remove(&region->object.nic->mkeys, region->key);
     count_in_blocks(region->object.nic, &region->mkey, -1);
     region->domain->object.users--;
 }
@@ -193,7 +169,7 @@ static void dispose_region(struct object *object)
     struct via_region *region = CONTAINER_OF(object, struct via_region, object);
 
     /* No window may be bound to it while the lock is released. */
-    mkey_find(&object->nic->mkeys, region->mkey.key)->access = 0;
+    mkey_find(&object->nic->mkeys, region->key)->access = 0;
     unpublish_and_wait(region);
     revoke_mkey(region, false);
 }
@@ -206,7 +182,7 @@ int check_access(unsigned access, unsigned known)
 /* Releases the lock meanwhile, since a file's pages may have to be read in. Our own blocks need none of that. */
 static int check_memory(struct via_nic *nic, struct plan *plan)
 {
-    static const char *const troubles[] = {
+    static const char *const faults[] = {
         [MAPPING_MISSING] = "is not mapped, or not accessible",
         [MAPPING_READ_ONLY] = "is read-only, but the rights asked for writing",
         [MAPPING_UNBACKED] = "reaches past the end of its file, or its file system has no room for it",
@@ -221,7 +197,7 @@ static int check_memory(struct via_nic *nic, struct plan *plan)
     struct mapping_verdict verdict = mappings_check(memory, plan->mkey.access & VIA_ACCESS_LOCAL_WRITE);
     nic_relock(nic, depth);
     plan->sharing = verdict.sharing;
-    return verdict.fault ? via_fail(-EFAULT, "the memory at 0x%" PRIx64 " %s", verdict.address, troubles[verdict.fault])
+    return verdict.fault ? via_fail(-EFAULT, "the memory at 0x%" PRIx64 " %s", verdict.address, faults[verdict.fault])
                          : 0;
 }
 
@@ -270,12 +246,13 @@ static int add_region(const struct via_region_options *options, struct via_regio
     struct via_region *region = object_create(nic, OBJECT_REGION, sizeof *region, dispose_region);
     if (!region)
         return -ENOMEM;
+    /* A key decides its place in the direct table too, so try for one whose place there is vacant. */
     plan.mkey.key = mkey_draw_key(nic);
     for (int draws = 1;
-         draws < DRAWS_FOR_AN_ENTRY && wants_publishing(&plan.mkey) && !free_direct_entry(nic, &plan.mkey); draws++)
+         draws < DRAWS_FOR_AN_ENTRY && wants_publishing(&plan.mkey) && !vacant_direct_entry(nic, &plan.mkey); draws++)
         plan.mkey.key = mkey_draw_key(nic);
     region->key = plan.mkey.key;
-    put_in_force(region, options->domain, &plan);
+    install_mkey(region, options->domain, &plan);
     *result = region;
     return 0;
 }
@@ -308,25 +285,25 @@ static int change_region(struct via_region *region, const struct via_region_opti
     if (!options || !options->domain || options->domain->object.nic != region->object.nic)
         return via_fail(-EINVAL, "a region needs a domain of its own NIC");
 
-    struct via_region_options anew = *options;
+    struct via_region_options wanted = *options;
     struct range memory = memory_of(&region->mkey);
-    bool has_same_pages = anew.access & VIA_ACCESS_SAME_PAGES;
-    if (has_same_pages && ((uintptr_t)anew.address != memory.start || anew.length != memory.end - memory.start))
+    bool has_same_pages = wanted.access & VIA_ACCESS_SAME_PAGES;
+    if (has_same_pages && ((uintptr_t)wanted.address != memory.start || wanted.length != memory.end - memory.start))
         return via_fail(-EINVAL, "a region that keeps its pages must keep its address and length");
-    anew.access &= ~(unsigned)VIA_ACCESS_SAME_PAGES;
+    wanted.access &= ~(unsigned)VIA_ACCESS_SAME_PAGES;
 
-    bool keeps_umem = has_same_pages && has_umem(&region->mkey) && !(anew.access & VIA_ACCESS_ON_DEMAND);
-    int error = make_plan(&anew, keeps_umem ? &region->umem : NULL, &plan);
+    bool keeps_umem = has_same_pages && has_umem(&region->mkey) && !(wanted.access & VIA_ACCESS_ON_DEMAND);
+    int error = make_plan(&wanted, keeps_umem ? &region->umem : NULL, &plan);
     if (error)
         return error;
-    /* This may release the lock, and so another thread may bind a window, or publish it anew. */
+    /* This may release the lock, and so another thread may bind a window, or publish it again. */
     while (region->published && !region->object.users)
         unpublish_and_wait(region);
     if (region->object.users)
         return via_fail(-EBUSY, has_windows);
-    plan.mkey.key = region->mkey.key;
+    plan.mkey.key = region->key;
     revoke_mkey(region, plan.keeps_umem);
-    put_in_force(region, options->domain, &plan);
+    install_mkey(region, options->domain, &plan);
     return 0;
 }
 
@@ -363,7 +340,7 @@ int via_region_load(struct via_region *region, const void *address, void *bytes,
 
     bool is_loaded =
         holds(memory_of(&region->mkey), address, length) &&
-        (!length || copy_memory(&engine->dma, &region->mkey.key, COPY_OUT, bytes, address, (uint32_t)length, 0));
+        (!length || copy_memory(&engine->dma, &region->key, COPY_OUT, bytes, address, (uint32_t)length, 0));
     lock_release(&engine->lock);
     return OUTERMOST(is_loaded ? 0 : fail_to_reach(address));
 }
@@ -381,12 +358,12 @@ int via_region_store(struct via_region *region, const struct via_word *words, in
         order_after_earlier_writes();
         if (UNLIKELY((uintptr_t)words->address % sizeof words->value ||
                      !holds(memory, words->address, sizeof words->value) ||
-                     !copy_memory(&engine->dma, &region->mkey.key, COPY_IN | COPY_IN_ORDER, words->address,
-                                  &words->value, sizeof words->value, 0)))
+                     !copy_memory(&engine->dma, &region->key, COPY_IN | COPY_IN_ORDER, words->address, &words->value,
+                                  sizeof words->value, 0)))
             break;
     }
     lock_release(&engine->lock);
-    if (!UNLIKELY(!stored && count > 0))
+    if (stored || count <= 0)
         return OUTERMOST(stored);
     if ((uintptr_t)words->address % sizeof words->value)
         return OUTERMOST(via_fail(-EINVAL, "%p is not a multiple of 8", words->address));
@@ -395,7 +372,7 @@ int via_region_store(struct via_region *region, const struct via_word *words, in
 
 uint32_t via_region_key(const struct via_region *region)
 {
-    return region->mkey.key;
+    return region->key;
 }
 
 int via_region_export(const struct via_region *region, struct via_blob *blob)

@@ -23,7 +23,7 @@ void qp_release_hold(struct via_qp *qp)
         qp->transport->transmit(qp, 0);
 }
 
-static void change_places(struct send_queue *sq, uint32_t first, uint32_t second)
+static void exchange_wqes(struct send_queue *sq, uint32_t first, uint32_t second)
 {
     struct wqe *pair[] = {wqe_at(sq, first), wqe_at(sq, second)};
     uint8_t *one = (uint8_t *)pair[0], *other = (uint8_t *)pair[1];
@@ -45,7 +45,7 @@ void qp_exchange(struct via_qp *qp, uint32_t position)
 
     if (position == sq->head)
         return;
-    change_places(sq, sq->head, position);
+    exchange_wqes(sq, sq->head, position);
     *displaced->position = position;
     TAP(qp->object.nic, TAP_EXCHANGE, .qp = qp, .position = position);
 }
@@ -68,7 +68,7 @@ static void end_swap(struct via_qp *qp, enum via_status read_status)
 {
     qp->swap.is_on = false;
     qp->sq.head = qp->swap.position;
-    change_places(&qp->sq, qp->sq.head, qp->sq.head + 1);
+    exchange_wqes(&qp->sq, qp->sq.head, qp->sq.head + 1);
     show_and_retire(qp, read_status);
 }
 
@@ -90,7 +90,7 @@ static bool begin_swap(struct via_qp *qp, enum via_status status)
         return false;
     qp->swap.is_on = true;
     sq->next = sq->head;
-    change_places(sq, sq->head, sq->head + 1);
+    exchange_wqes(sq, sq->head, sq->head + 1);
     TAP(qp->object.nic, TAP_SWAP, .qp = qp);
     return true;
 }

@@ -12,7 +12,7 @@ struct overtaking {
     uint32_t one_in, most; /* powers of two */
 };
 
-/* By how many the queue pair's request of that ordinal is. */
+/* How many later requests overtake the queue pair's request of that ordinal. */
 static inline uint32_t overtaking_draw(const struct overtaking *overtaking, uint32_t ordinal)
 {
     uint64_t draw = hash_mix(overtaking->seed, (uint64_t)ordinal << 32);

@@ -1,5 +1,6 @@
 #include "request.h"
 
+/* As in InfiniBand, a qkey with this bit stands for the queue pair's own. */
 #define OWN_QKEY (UINT32_C(1) << 31)
 
 _Static_assert(sizeof(struct via_binding) <= INLINE_BYTES_MIN, "every request has room for a binding");
@@ -26,7 +27,7 @@ static void copy_path(struct wqe *wqe, const struct via_path *path)
                                             path->source_lid, path->hop_limit, path->header_kind};
 }
 
-static uint32_t qkey_meant(const struct via_qp *qp, uint32_t qkey)
+static uint32_t effective_qkey(const struct via_qp *qp, uint32_t qkey)
 {
     return qkey & OWN_QKEY ? qp->attr.qkey : qkey;
 }
@@ -57,11 +58,11 @@ int copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_
         copy_path(wqe, has_path ? request->path
                                 : &(struct via_path){*request->destination, .hop_limit = VIA_DEFAULT_HOP_LIMIT,
                                                      .gid_index = VIA_GID_CHOSEN});
-        wqe->remote_key = qkey_meant(qp, request->remote_key);
+        wqe->remote_key = effective_qkey(qp, request->remote_key);
     } else { /* it has no header to show */
         wqe->destination = has_path ? request->path->destination : *request->destination;
         wqe->gid_index = has_path ? request->path->gid_index : VIA_GID_CHOSEN;
-        *wqe_qkey(&qp->sq, wqe) = qkey_meant(qp, request->qkey);
+        *wqe_qkey(&qp->sq, wqe) = effective_qkey(qp, request->qkey);
     }
     if (UNLIKELY(wqe->length > qp->object.nic->info.limits.datagram_bytes && request->op == VIA_OP_SEND) ||
         UNLIKELY(wqe->length > qp->options.message_bytes))

@@ -19,7 +19,8 @@ static const uint8_t allowed_flags[VIA_OP_INVALIDATE + 1] = {
 };
 
 __attribute__((cold)) int refuse_request(const struct via_qp *qp, const struct via_request *request);
-/* What plain sends, reads and writes on a connection lack: a datagram's part of a request, and any other's. */
+/* The parts of a request that plain sends, reads and writes on a connection lack: the first for a datagram, and the
+ * second for anything else. */
 int copy_destination(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 int copy_extras(const struct via_qp *qp, struct wqe *wqe, const struct via_request *request);
 

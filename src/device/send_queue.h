@@ -73,7 +73,8 @@ static inline uint32_t *wqe_qkey(const struct send_queue *sq, const struct wqe *
     return (uint32_t *)(void *)((uint8_t *)wqe + sq->stride - sizeof(uint64_t));
 }
 
-/* Returns their total length. Member by member: a wider load would stall on the narrow stores that just made them. */
+/* Returns their total length. It copies member by member: the program has just written them with narrow stores, which a
+ * wider load would have to wait for, along with all earlier stores to the peer's ring. */
 static inline uint64_t copy_pieces(struct via_piece *to, const volatile struct via_piece *from, uint32_t count)
 {
     uint64_t length = 0;

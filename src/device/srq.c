@@ -105,7 +105,7 @@ static void dispose_srq(struct object *object)
     free(srq->queue.overflow);
 }
 
-/* That of an extended one tells requesters which NIC has it. 0 if there is none left. */
+/* An extended queue's number holds the NIC's slot, so that requesters can find it. Returns 0 if there is none left. */
 static uint32_t next_number(struct via_nic *nic, bool is_extended)
 {
     for (int tries = 0; tries < (is_extended ? QP_INDEXES : NUMBER_MASK); tries++) {

@@ -1,13 +1,13 @@
 /* Showing things to a NIC's taps. */
 #include "tap.h"
 
-struct tap_event *taps_run(struct via_nic *nic, struct tap_event *tap_event)
+struct tap_event *taps_run(struct via_nic *nic, struct tap_event *event)
 {
     for (struct tap *tap = nic->taps, *next; tap; tap = next) {
         next = tap->next;
-        tap->see(tap, tap_event);
+        tap->see(tap, event);
     }
-    return tap_event;
+    return event;
 }
 
 void tap_attach(struct via_nic *nic, struct tap *tap)

@@ -1,9 +1,8 @@
 /* Taps: how the checker, fault injection and capture watch a NIC, and interfere with it.
  *
  * They are attached when the NIC opens, or for faults at any time. They run under its lock, where they must pass no
- * cancellation point.
- * A tapped NIC has one engine, and takes the general way everywhere: it makes and allows no direct access, and uses no
- * ACK mailbox. That is how the short ways stay free of tests for taps. */
+ * cancellation point. A tapped NIC has one engine, and takes the slow path everywhere: it makes and allows no direct
+ * access, and uses no ACK mailbox. That keeps tests for taps out of the fast paths. */
 #pragma once
 
 #include "nic.h"
@@ -23,13 +22,13 @@ enum tap_event_kind {
     TAP_REVOKE,       /* mkey: and ends, by deregistration or a change */
     TAP_ACCESS,       /* mkey, bytes, length, writing: about to be made -> error, for a protection fault */
     TAP_WRITE,        /* qp, mkey, bytes, length, target: a peer's -> length, less by the end that the tap has placed */
-    TAP_POST,         /* qp, work, position: accepted, and not yet sent -> work->deferral, to DEFER_TAPPED */
+    TAP_POST,         /* qp, wqe, position: accepted, and not yet sent -> wqe->deferral, to DEFER_TAPPED */
     TAP_DEFERRED,     /* the same: it is the oldest. The tap ends the deferral or the request, or transmits later. */
     TAP_SWAP,         /* qp: a swap that was planned has begun; see reorder.h */
     TAP_OVERTAKE,     /* qp: a reliable datagram goes before one that was posted earlier */
     TAP_EXCHANGE,     /* qp, position: that request and the oldest have changed places; see reorder.h */
     TAP_FULL,         /* qp: its send queue had no room for a request */
-    TAP_RETIRE,       /* qp, work, position, status: signalled or not */
+    TAP_RETIRE,       /* qp, wqe, position, status: signalled or not */
     TAP_RECEIVE,      /* rq, position: posted */
     TAP_FRAME,        /* qp, frame: a connected peer's, about to be executed -> NAK */
     TAP_NAK,          /* peer, qp or NULL, NAK: of a request */
@@ -46,7 +45,6 @@ enum tap_event_kind {
     TAP_MAILBOX,      /* peer, mailbox: the link has read the peer's -> is_taken */
     TAP_PEER_LOST,    /* peer: its channel is about to be gone, and must not be used */
     TAP_TIME,         /* now_ns: timers are being done -> due_ns, by which they are to be done again */
-    TAP_CLOSE,        /* the NIC's objects are about to be destroyed */
     TAP_END,          /* the last: the tap frees itself */
     TAP_EXIT,         /* the process ends with the NIC open. Without the lock, which this thread may hold. */
     TAP_FORK,         /* the last, in a child: close descriptors, and touch nothing that the parent shares */
@@ -99,15 +97,15 @@ struct tap_event {
 
 /* The first member of a tap's own state. */
 struct tap {
-    void (*see)(struct tap *tap, struct tap_event *tap_event);
+    void (*see)(struct tap *tap, struct tap_event *event);
     struct via_nic *nic;
     struct tap *next;
     bool allows_batches; /* what it does need not repeat packet for packet */
 };
 
 void tap_attach(struct via_nic *nic, struct tap *tap);
-/* Returns `tap_event`. */
-struct tap_event *taps_run(struct via_nic *nic, struct tap_event *tap_event);
+/* Returns `event`. */
+struct tap_event *taps_run(struct via_nic *nic, struct tap_event *event);
 /* Arguments: the NIC, the kind, and the event's members. */
 #define TAP(nic, ...)                                                                                                  \
     do {                                                                                                               \

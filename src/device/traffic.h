@@ -41,8 +41,8 @@ ALWAYS_INLINE bool traffic_is_plain(unsigned op, uint32_t length)
     return !UNLIKELY(op > VIA_OP_WRITE || length > CARD_MTU);
 }
 
-/* A queue pair counts its messages and their bytes anyway, and most are one packet forth. So the fast path adds
- * nothing, and a *correction* has how the others differ. It wraps around. */
+/* A queue pair counts its messages and their bytes anyway, and most messages are one packet from the requester. So the
+ * fast path adds nothing, and a *correction* holds how the others differ from that. It may wrap around. */
 ALWAYS_INLINE void traffic_correct(struct traffic *correction, unsigned op, uint32_t length)
 {
     if (traffic_is_plain(op, length))

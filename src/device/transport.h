@@ -1,4 +1,4 @@
-/* The seam between a queue pair and the transport that carries it.
+/* The interface between a queue pair and the transport that carries it.
  *
  * The device owns what RDMA means: the queues, states, keys, placement and completions. A transport owns the packets.
  * It takes requests from the send queue with wqe_pieces() and gather(), and ends them with qp_retire() or

@@ -2,8 +2,8 @@
 
 enum {
     TURN_NS = 200000,
-    YOUNG_NS = 20000, /* a thread that comes later in a turn was not kept from working, and need not wait */
-    LOOK_NS = 1000,
+    TURN_START_NS = 20000, /* a thread that comes later in a turn was not kept from working, and need not wait */
+    CHECK_NS = 1000,
     HANDOVERS_PER_CLOCK = 16,
     FREQUENT_NS = 15000, /* turns are tried if handovers come closer than this */
     /* Of the periods that are compared. The first must outlast the burst in which a backlog is worked off. */
@@ -22,13 +22,13 @@ void turns_await(const struct turns *turns)
     uint64_t began_ns = atomic_load_explicit(&turns->began_ns, memory_order_relaxed);
     uint64_t now_ns = began_ns ? read_clock_ns(CLOCK_MONOTONIC) : 0;
 
-    if (!began_ns || now_ns - began_ns >= YOUNG_NS)
+    if (!began_ns || now_ns - began_ns >= TURN_START_NS)
         return;
     for (uint32_t work = work_of(turns), before = ~work; work != before && now_ns - began_ns < TURN_NS;) {
-        /* Each look costs the other thread a cache miss, so they come ever more seldom. */
-        uint64_t look_ns = least(now_ns + LOOK_NS + (now_ns - began_ns) / 4, began_ns + TURN_NS);
+        /* Each check costs the other thread a cache miss, so they become ever rarer. */
+        uint64_t check_ns = least(now_ns + CHECK_NS + (now_ns - began_ns) / 4, began_ns + TURN_NS);
 
-        while ((now_ns = read_clock_ns(CLOCK_MONOTONIC)) < look_ns)
+        while ((now_ns = read_clock_ns(CLOCK_MONOTONIC)) < check_ns)
             cpu_relax();
         before = work;
         work = work_of(turns);

@@ -1,8 +1,9 @@
-/* Turns, for threads that share an engine because they share a queue.
+/* Time-slicing an engine's lock, for threads that share the engine because they share a queue.
  *
- * If they took its lock call by call, each call would move the queues between cores, and cost ten times what it does
- * alone. So a thread that has just lost the lock may leave it to the other, for a bounded time and only while that one
- * gets work done. Whether that pays depends on what the threads do between calls, so it is measured. */
+ * If they took the lock call by call, each call would move the queues between cores, and cost ten times what it does
+ * alone. So a thread that has just lost the lock may leave it to the other for a *turn*: a bounded time, and only while
+ * that one gets work done. Whether that pays depends on what the threads do between calls, so periods with and without
+ * turns are compared. */
 #pragma once
 
 #include <stdatomic.h>

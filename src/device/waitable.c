@@ -48,7 +48,7 @@ static void lower(struct waitable *waitable)
 
 void waitable_set(struct engine *engine, struct waitable *waitable, bool ready)
 {
-    /* A waiter that is doing the work itself takes the news before anyone could look at the descriptor. */
+    /* A waiter that is making this pass itself takes the event before anyone could look at the descriptor. */
     bool changes_fd = waitable->fd >= 0 && waitable->fd_is_readable != ready && waitable != engine->spinning_on;
     uint32_t posts = ready ? waitable->sleepers : 0;
 

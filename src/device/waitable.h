@@ -14,8 +14,8 @@ struct waitable {
     int fd;    /* -1 until the program asks for it */
     uint32_t sleepers;
     sem_t wake;
-    /* Set by an owner whose news may show elsewhere first. Wake-ups then wait for the release of a lock that others
-     * use too, which is one without a bias. */
+    /* Set if the program may learn of the event by polling before it is woken. Wake-ups then wait until a contended
+     * lock, which is one without a bias, is released. */
     bool wakes_late;
     /* Whoever has deferred `wakeup` owns the three after it. */
     struct wakeup wakeup;
@@ -27,6 +27,6 @@ struct waitable {
 void waitable_init(struct waitable *waitable);
 void waitable_fini(struct waitable *waitable);
 void waitable_set(struct engine *engine, struct waitable *waitable, bool ready);
-/* Makes it ready for one more piece of news. Even if it was ready, that is a new edge for EPOLLET. */
+/* Makes it ready for one more event. Even if it was ready, that is a new edge for EPOLLET. */
 void waitable_add(struct engine *engine, struct waitable *waitable);
 int waitable_fd(struct waitable *waitable);

@@ -59,9 +59,9 @@ const char *window_bind(struct via_nic *nic, struct qp_rights qp, const struct v
     if (window->type == VIA_WINDOW_QP && (window->region || !binding->length))
         return "this type of window is unbound only by invalidation, and must be before it is bound again";
 
-    const char *objection = binding->length ? check_region(region, qp.domain, binding) : NULL;
-    if (objection)
-        return objection;
+    const char *refusal = binding->length ? check_region(region, qp.domain, binding) : NULL;
+    if (refusal)
+        return refusal;
     unbind(window, mkey);
     mkey->key = binding->key;
     if (!binding->length)

@@ -1,8 +1,13 @@
-/* Waiting for a program's own descriptors, as its event loop does, while doing an engine's work.
+/* Waiting for a program's own descriptors, as its event loop does, while doing an engine's work. Otherwise a message
+ * would wake the engine's thread, and that would wake the program: two wake-ups where a socket has one.
  *
- * Otherwise a message would wake the engine's thread, and that the program: two wake-ups where a socket has one. What
- * is ready is always the kernel's own answer, from the program's own call. One thread at a time does this for an
- * engine; the others sleep as they would anyway, and its work wakes them. */
+ * A wait first makes the program's own call with a timeout of 0. It then polls the engine for a while, and repeats that
+ * call whenever a pass has raised a descriptor. In the end it sleeps on the program's descriptors and the links'
+ * together, and the engine's thread leaves those alone meanwhile. What is ready is always the kernel's answer to the
+ * program's own call. That costs several system calls a message, but keeps readiness exact for every thread.
+ *
+ * One thread at a time does this for an engine. The others sleep as they would anyway, and its work wakes them. Signals
+ * are blocked except while the kernel waits, so each one interrupts the call, and none finds a lock held. */
 #include <sched.h>
 #include <signal.h>
 
@@ -18,11 +23,12 @@ enum {
     SLICE_NS = 1000000,
     FIRST_BACKOFF_NS = 2000000,
     LONGEST_BACKOFF_NS = NS_PER_S,
-    /* Meanwhile it spins only for as long as a peer on another busy core takes, and seldom if that was in vain. */
+    /* Meanwhile it spins only for as long as a peer on another busy core takes to answer, and seldom if that has
+     * failed. */
     CROWDED_SPIN_NS = 20000,
-    VAIN_SPINS_MAX = 2,
-    WAITS_PER_VAIN_SPIN = 32,
-    FALSE_ALARMS_MAX = 4,
+    FAILED_SPINS_MAX = 2,
+    WAITS_PER_SPIN_RETRY = 32,
+    SPURIOUS_WAKEUPS_MAX = 4,
     LOOKS_PER_CHECK = 16, /* of the program's other descriptors */
 };
 
@@ -30,7 +36,7 @@ struct waiter {
     struct wait wait;
     struct via_fd_wait *call;
     struct progress *progress;
-    unsigned looks, busy_looks, false_alarms;
+    unsigned looks, busy_looks, spurious_wakeups;
     bool must_check, has_slept;
     int result;
 };
@@ -58,7 +64,7 @@ static void decide(struct progress *progress, enum policy_event event)
 
 static bool poll_as_loop(struct progress *progress)
 {
-    if (UNLIKELY(progress->engine.poll_mode != LINK_PROGRAM_POLLS || progress->policy.is_watched))
+    if (UNLIKELY(progress->engine.poll_mode != LINK_PROGRAM_POLLS || progress->policy.loop_is_asleep))
         decide(progress, POLICY_LOOP_RUNS);
     bool should_yield = progress_poll(progress);
     progress->loop.skipped_passes = 0;
@@ -102,7 +108,7 @@ static enum wait_look look(struct wait *wait)
 
     bool should_yield = !wait->is_armed && poll_as_loop(progress);
     bool worked = wait->is_armed ? native_pass(&progress->native) : !progress->idle_passes;
-    /* If that was not for this thread, the one that it was for may need this core. */
+    /* If the pass has woken another thread than this one, that thread may need this core. */
     bool has_woken = engine->has_woken;
     if (has_woken || waiter->must_check || ++waiter->looks % LOOKS_PER_CHECK == 0) {
         engine->has_woken = waiter->must_check = false;
@@ -175,8 +181,8 @@ static int sleep_until(struct wait *wait, uint64_t until_ns)
         network->ops->answer_doorbell(network);
     waiter->must_check = true;
     /* The program's call need not report all that ends this sleep: select() leaves some hang-ups out. */
-    waiter->false_alarms += woken > !!ours[0].revents + !!ours[1].revents;
-    if (woken < 0 || waiter->false_alarms > FALSE_ALARMS_MAX)
+    waiter->spurious_wakeups += woken > !!ours[0].revents + !!ours[1].revents;
+    if (woken < 0 || waiter->spurious_wakeups > SPURIOUS_WAKEUPS_MAX)
         waiter->result = woken == -EINTR ? -EINTR : -EAGAIN;
     return 0;
 }
@@ -186,7 +192,7 @@ static void leave(struct progress *progress, bool will_return)
 {
     progress->loop.is_entered = false;
     if (!progress->engine.nic->is_defunct) {
-        if (progress->policy.is_watched)
+        if (progress->policy.loop_is_asleep)
             decide(progress, POLICY_LOOP_RUNS);
         if (!will_return || !progress->policy.loops)
             progress_hand_over(progress);
@@ -215,7 +221,7 @@ static void plan_spin(struct event_loop *loop, struct wait *wait, uint64_t now_n
     if (!backoff_is_on(&loop->yielding, now_ns)) {
         wait->spin_ns = loop->is_slow ? 0 : WAIT_SPIN_NS;
         wait->history = &loop->history;
-    } else if (loop->vain_spins < VAIN_SPINS_MAX || loop->turns % WAITS_PER_VAIN_SPIN == 0) {
+    } else if (loop->failed_spins < FAILED_SPINS_MAX || loop->iterations % WAITS_PER_SPIN_RETRY == 0) {
         wait->spin_ns = CROWDED_SPIN_NS;
     }
 }
@@ -235,8 +241,9 @@ static int wait_long(struct progress *progress, struct via_fd_wait *call, uint64
 
     uint64_t waited_ns = read_clock_ns(CLOCK_MONOTONIC) - start_ns;
     if (waiter.wait.spin_ns)
-        loop->vain_spins = waiter.has_slept ? loop->vain_spins + 1 : 0;
-    /* What other threads got done meanwhile may have come through this one. */
+        loop->failed_spins = waiter.has_slept ? loop->failed_spins + 1 : 0;
+    /* A long wait is not slow if other threads got work done meanwhile, since this one's passes may have served
+     * them. */
     loop->is_slow = waited_ns >= SLOW_NS * (1 + (uint64_t)(work_of(progress) - loop->work));
     if (call->timeout_ns != WAIT_NEVER)
         call->timeout_ns = excess(call->timeout_ns, waited_ns);
@@ -253,13 +260,13 @@ static struct progress *progress_for_thread(const struct via_nic *nic)
 }
 
 /* Returns false if the loop is idle. */
-static bool begin_turn(struct progress *progress, uint64_t now_ns)
+static bool begin_iteration(struct progress *progress, uint64_t now_ns)
 {
     const struct batch *batch = &progress->native.batch;
     struct event_loop *loop = &progress->loop;
     uint32_t work = work_of(progress);
 
-    loop->turns++;
+    loop->iterations++;
     loop->worked_ns = work != loop->work ? now_ns : loop->worked_ns;
     loop->work = work;
     if (now_ns - loop->worked_ns >= IDLE_NS)
@@ -267,7 +274,7 @@ static bool begin_turn(struct progress *progress, uint64_t now_ns)
     if (!progress->policy.loops && backoff_is_on(&progress->policy.ignoring, now_ns))
         return true;
     decide_at(progress, POLICY_LOOP_RUNS, now_ns);
-    /* Its handlers may take far longer between polls than its spinning did. */
+    /* The program may take far longer between polls, as it handles its events, than our spinning did. */
     progress->busy_polls_left = progress->busy_stride = LOOP_POLLS_PER_PASS;
     if (batch->posts || batch->runs != loop->batch_runs || !progress_skips_pass(progress))
         poll_as_loop(progress);
@@ -287,14 +294,14 @@ HOLDS_CLEANUP int via_nic_wait_fds(struct via_nic *nic, struct via_fd_wait *call
     cq_report_postponed(&progress->engine);
     if (!is_in_use(progress) || progress->loop.is_entered) {
         /* This thread may have been polling, while the loop sleeps. */
-        if (is_in_use(progress) && progress->policy.is_watched)
+        if (is_in_use(progress) && progress->policy.loop_is_asleep)
             progress_hand_over(progress);
         lock_release(&progress->engine.lock);
         return -EAGAIN;
     }
 
     uint64_t start_ns = nic_now_ns(nic);
-    bool is_busy = begin_turn(progress, start_ns);
+    bool is_busy = begin_iteration(progress, start_ns);
     int result = -EAGAIN;
     if (is_busy && call->timeout_ns) {
         progress->loop.is_entered = true;

@@ -4,13 +4,13 @@
 #include "transport/native/srd.h"
 
 enum {
-    PATIENCE_NS = NS_PER_S,
+    LINGER_MAX_NS = NS_PER_S,
     SPIN_NS = 20000, /* about a round trip */
     NAP_NS = 20000,
     AWAITED_BYTES = 1 << 20, /* of one queue pair: a card too would have cut a longer backlog short */
 };
 
-/* The thread cannot wait for itself, and only it brings channels up. */
+/* Lingering needs the engine's thread, which alone brings channels up. It cannot wait for itself. */
 static bool may_linger(const struct progress *progress)
 {
     return progress->thread && !thread_is_current(progress) && !progress->engine.nic->is_defunct;
@@ -25,7 +25,8 @@ static uint32_t awaited_end(const struct via_qp *qp)
     return end;
 }
 
-/* A request that was refused would still be waiting on a card, and one that a fault holds back is meant to. */
+/* Whether requests before `end` are worth waiting for. One that was refused would still be waiting on a card too, and
+ * one that an injected fault holds back is meant to wait. */
 static bool is_under_way(const struct via_qp *qp, uint32_t end, enum linger_goal until)
 {
     const struct send_queue *sq = &qp->sq;
@@ -52,7 +53,7 @@ void qp_linger(struct via_qp *qp, enum linger_goal until)
     uint32_t end = qp_is_sending(qp) ? awaited_end(qp) : 0;
     if (!may_linger(progress) || !is_under_way(qp, end, until))
         return;
-    for (uint64_t start_ns = nic_now_ns(nic), now_ns = start_ns; now_ns - start_ns < PATIENCE_NS;
+    for (uint64_t start_ns = nic_now_ns(nic), now_ns = start_ns; now_ns - start_ns < LINGER_MAX_NS;
          now_ns = nic_now_ns(nic)) {
         native_pass(&progress->native);
         progress_run_timers(progress, now_ns);
@@ -63,7 +64,7 @@ void qp_linger(struct via_qp *qp, enum linger_goal until)
         progress_hand_over(progress);
         nic_nap(nic);
     }
-    /* Its other queue pairs need not find that out again. */
+    /* The peer does not answer. Its other queue pairs need not wait to find that out again. */
     if (!qp_keeps_order(qp))
         srd_note_deafness(qp);
     else if (native_qp_of(qp)->peer)
@@ -72,7 +73,7 @@ void qp_linger(struct via_qp *qp, enum linger_goal until)
 
 void nic_linger(struct via_nic *nic, enum exit_step step)
 {
-    uint64_t end_ns = nic_now_ns(nic) + PATIENCE_NS;
+    uint64_t end_ns = nic_now_ns(nic) + LINGER_MAX_NS;
 
     for (struct engine *engine = nic->engine; engine; engine = engine->next) {
         struct progress *progress = progress_of(engine);

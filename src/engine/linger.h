@@ -11,5 +11,5 @@ enum linger_goal { LINGER_UNTIL_SENT, LINGER_UNTIL_ANSWERED };
 void qp_linger(struct via_qp *qp, enum linger_goal until);
 /* Without any lock. The engines' threads do the work, so this is safe in a signal handler. */
 void nic_linger(struct via_nic *nic, enum exit_step step);
-/* Such a thread's part. */
+/* The part of nic_linger() that an engine's thread does. */
 void linger_step(struct progress *progress);

@@ -2,7 +2,8 @@
 
 #include "transport/native/migration.h"
 
-/* A group is a tree of completion queues, whose root has the flags of all. */
+/* Queues that must stay together form a *group*, found by union-find over the completion queues. The root has the flags
+ * of all. */
 enum {
     POLLED_BY_THREAD = 1 << 0,
     POLLED_BY_OTHERS = 1 << 1,
@@ -33,7 +34,7 @@ static void join_through(struct via_cq **any_cq, struct via_cq *cq)
     *any_cq = cq;
 }
 
-static bool is_threads(struct via_cq *cq)
+static bool goes_with_thread(struct via_cq *cq)
 {
     return root_of(cq)->group_flags == POLLED_BY_THREAD || root_of(cq)->group_flags == FOLLOWS;
 }
@@ -105,5 +106,5 @@ bool ownership_includes(const struct engine *engine, const struct object *object
                         : object->kind == OBJECT_SRQ ? CONTAINER_OF(object, struct via_srq, object)->any_cq
                                                      : CONTAINER_OF(object, struct via_notifier, object)->any_cq;
 
-    return engine_of(object) == engine && cq && is_threads(cq);
+    return engine_of(object) == engine && cq && goes_with_thread(cq);
 }

@@ -4,34 +4,35 @@ enum {
     /* A program that stops polling is noticed this soon. While it polls it keeps putting the alarm off, since waking
      * only to find it busy would cost it several percent. */
     ALARM_NS = 1000000,
-    POLLING_NS = 300000,    /* a program that was seen this lately still counts as polling */
-    SHARING_FACTOR = 4,     /* both are this much longer for a program that has to wait its turn for a core */
-    TURNS_FACTOR = 8,       /* and for one that says so itself, whatever the network does */
-    SPIN_NS = 200000,       /* after the last packet */
-    YIELD_NS = 2000000,     /* after waking the program, which the kernel often queues on the thread's own core */
-    EXPECTED_NS = 10000000, /* a program that stops polling unannounced may only be waiting for its core */
-    WATCHED_NS = 100000000,
-    PROMPT_TURNS = 8, /* a loop that is late after so many turns was only held up */
-    PREEMPTED_NS = 500000,
+    POLLING_NS = 300000,       /* a program that was seen this lately still counts as polling */
+    SHARING_FACTOR = 4,        /* both are this much longer for a program that has to wait its turn for a core */
+    YIELDING_FACTOR = 8,       /* and for one that calls via_nic_yield(), whatever the network does */
+    SPIN_NS = 200000,          /* after the last packet */
+    YIELD_NS = 2000000,        /* after waking the program, which the kernel often queues on the thread's own core */
+    EXPECTED_NS = 10000000,    /* a program that stops polling unannounced may only be waiting for its core */
+    LOOP_SLEEP_NS = 100000000, /* after a loop has slept this long, the thread listens too */
+    PROMPT_ITERATIONS = 8,     /* a loop that is late at most once in so many was only held up */
+    PREEMPTED_NS = 500000,     /* a spinning thread that has lost this much time has no core of its own */
     FIRST_BACKOFF_NS = 1000000,
     LONGEST_BACKOFF_NS = 128000000,
 };
 
-/* What the thread ignores cannot wait that long. */
+/* Lengthens a time for a program that shares its core. But descriptors that the thread ignores cannot wait that
+ * long. */
 static uint64_t stretched(const struct policy *policy, const struct observation *seen, uint64_t ns)
 {
     if (policy->loops)
         return ns;
-    if (policy->takes_turns)
-        return TURNS_FACTOR * ns;
+    if (policy->yields_core)
+        return YIELDING_FACTOR * ns;
     return policy->shares_core && !seen->may_ignore_network ? SHARING_FACTOR * ns : ns;
 }
 
-/* Whether the thread can leave wake-ups to the program, and rely on the alarm. A loop that has slept for long is joined
- * by the thread, so that an idle program needs no alarm, and one that has left by longjmp() is still served. */
+/* Whether the thread can leave wake-ups to the program, and rely on the alarm. Once a loop has slept for long, the
+ * thread listens again, so that an idle program needs no alarm, and one that has left by longjmp() is still served. */
 static bool may_ignore(const struct policy *policy, const struct observation *seen)
 {
-    bool has_just_slept = policy->is_watched && seen->now_ns < policy->polled_ns + WATCHED_NS;
+    bool has_just_slept = policy->loop_is_asleep && seen->now_ns < policy->polled_ns + LOOP_SLEEP_NS;
 
     return (policy->mode == LINK_PROGRAM_POLLS || has_just_slept) && !backoff_is_on(&policy->ignoring, seen->now_ns);
 }
@@ -54,12 +55,12 @@ static void arm(struct policy *policy, const struct observation *seen)
 
 static void set_mode(struct policy *policy, const struct observation *seen, enum link_poll_mode mode)
 {
-    bool was_stretched = policy->mode != mode && (policy->shares_core || policy->takes_turns);
+    bool was_stretched = policy->mode != mode && (policy->shares_core || policy->yields_core);
 
     policy->mode = mode;
     if (!was_stretched)
         return;
-    policy->shares_core = policy->takes_turns = policy->is_armed = false;
+    policy->shares_core = policy->yields_core = policy->is_armed = false;
     arm(policy, seen);
 }
 
@@ -82,7 +83,7 @@ static void program_sleeps(struct policy *policy, const struct observation *seen
     if (policy->mode != LINK_PROGRAM_POLLS)
         return;
     set_mode(policy, seen, LINK_ASLEEP);
-    if (policy->is_watched)
+    if (policy->loop_is_asleep)
         return;
     policy->loops = false;
     if (policy->ignores_network || policy->ignores_doorbell)
@@ -91,7 +92,7 @@ static void program_sleeps(struct policy *policy, const struct observation *seen
 
 static void loop_runs(struct policy *policy, const struct observation *seen)
 {
-    policy->is_watched = false;
+    policy->loop_is_asleep = false;
     policy->loops = !backoff_is_on(&policy->ignoring, seen->now_ns);
     program_polls(policy, seen);
     if (!policy->is_armed)
@@ -100,12 +101,13 @@ static void loop_runs(struct policy *policy, const struct observation *seen)
 
 static void loop_sleeps(struct policy *policy, const struct observation *seen)
 {
-    policy->is_watched = true;
+    policy->loop_is_asleep = true;
     policy->polled_ns = seen->now_ns;
     set_mode(policy, seen, LINK_ASLEEP);
 }
 
-/* With two cores, it is either the program's or that of the peer who rang. */
+/* Whether spinning could keep the program from its core. With two cores, ours is either the program's or that of the
+ * peer who rang. */
 static bool would_displace_program(const struct policy *policy, const struct observation *seen)
 {
     return seen->now_ns < policy->expected_until_ns && (policy->cores <= 2 || seen->core == policy->program_core);
@@ -136,15 +138,15 @@ static void thread_wakes(struct policy *policy, const struct observation *seen)
         policy->action = POLICY_STOP;
         return;
     }
-    if (policy->is_watched && !was_polled)
+    if (policy->loop_is_asleep && !was_polled)
         return;
     /* Packets lay waiting while they were ignored. The program probably spins on its own memory between polls, or
      * sleeps in a call that we do not see. */
-    if (was_polled && seen->worked && !policy->takes_turns &&
-        (policy->loops ? seen->loop_turns - policy->late_turn < PROMPT_TURNS : policy->ignores_network))
+    if (was_polled && seen->worked && !policy->yields_core &&
+        (policy->loops ? seen->loop_iterations - policy->late_iteration < PROMPT_ITERATIONS : policy->ignores_network))
         backoff_fail(&policy->ignoring, seen->now_ns, FIRST_BACKOFF_NS, LONGEST_BACKOFF_NS);
     if (policy->loops)
-        policy->late_turn = seen->loop_turns;
+        policy->late_iteration = seen->loop_iterations;
     policy->loops = false;
     if (seen->is_rung || seen->worked)
         policy->worked_ns = seen->now_ns;
@@ -175,9 +177,9 @@ static void thread_rests(struct policy *policy, const struct observation *seen)
     policy->ignores_network = should_ignore_network(policy, seen);
     policy->ignores_doorbell = policy->loops && may_ignore(policy, seen);
     if (policy->ignores_network || policy->ignores_doorbell)
-        due_ns = least(due_ns, policy->polled_ns + WATCHED_NS);
+        due_ns = least(due_ns, policy->polled_ns + LOOP_SLEEP_NS);
     if (policy->mode == LINK_PROGRAM_POLLS)
-        due_ns = now_ns + (policy->takes_turns ? TURNS_FACTOR : 1) * (uint64_t)ALARM_NS;
+        due_ns = now_ns + (policy->yields_core ? YIELDING_FACTOR : 1) * (uint64_t)ALARM_NS;
     else if (seen->worked || due_ns <= now_ns)
         return;
     /* An alarm that rings early does no harm. */
@@ -198,7 +200,7 @@ struct policy policy_next(struct policy policy, const struct observation *seen)
         program_polls(&policy, seen);
         break;
     case POLICY_PROGRAM_YIELDS:
-        policy.takes_turns = policy.mode == LINK_PROGRAM_POLLS;
+        policy.yields_core = policy.mode == LINK_PROGRAM_POLLS;
         break;
     case POLICY_PROGRAM_SLEEPS:
         program_sleeps(&policy, seen);

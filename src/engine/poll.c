@@ -6,8 +6,8 @@
 ALWAYS_INLINE int poll_entered(struct progress *progress, struct via_cq *cq, struct via_completion *completions,
                                int count)
 {
-    /* A pass only when the queue is empty: the program then has had the chance to replace every receive that was used.
-     */
+    /* It makes a pass only when the queue is empty, since the program has then had the chance to replace every receive
+     * that was used. */
     if (cq->head != cq->tail) {
         batch_end(&progress->native, &progress->native.batch);
         progress_note_busy(progress);
@@ -85,8 +85,9 @@ int via_cq_arm(struct via_cq *cq, enum via_arm which)
     cq->interest |= which & VIA_ARM_SOLICITED ? CQ_ARMED_SOLICITED : CQ_ARMED_ANY;
     if (which & VIA_ARM_WAITING)
         cq_report_waiting(cq);
-    /* We will not hear of a sleep on the descriptor, unless an event loop is at work. */
-    if (!cq->notifier->waits_in_call && (!policy->loops || policy->is_watched))
+    /* The program may now sleep on the descriptor without telling us, unless it does so in an event loop that we
+     * wrap. */
+    if (!cq->notifier->waits_in_call && (!policy->loops || policy->loop_is_asleep))
         progress_hand_over(progress_of(engine));
     lock_release(&engine->lock);
     return 0;

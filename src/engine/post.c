@@ -5,7 +5,7 @@
 
 enum { POSTS_PER_PASS = 32 };
 
-static __attribute__((noinline)) void transmit_unusually(struct via_qp *qp, uint32_t posted, int error)
+static __attribute__((noinline)) void transmit_slowly(struct via_qp *qp, uint32_t posted, int error)
 {
     struct via_nic *nic = qp->object.nic;
 
@@ -53,7 +53,7 @@ int via_qp_post(struct via_qp *qp, const struct via_request *requests, int count
     qp->counters.requests_posted += (uint64_t)posted;
     turns_note_work(&engine->turns, posted);
     if (UNLIKELY(qp->is_unusual || qp->attr.state == VIA_QP_ERROR))
-        transmit_unusually(qp, (uint32_t)posted, error);
+        transmit_slowly(qp, (uint32_t)posted, error);
     else if (posted)
         qp->transport->transmit(qp, (uint32_t)posted);
     lock_release(&engine->lock);

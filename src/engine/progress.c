@@ -9,13 +9,13 @@
 enum {
     WARM_PASSES = 4, /* a program that looks once or twice and then sleeps is not polling */
     IDLE_PASSES_PER_YIELD = 4 * IDLE_PASSES_PER_TIMERS,
-    BUSY_LOOK_NS = 100000, /* how often a busy program should read the clock */
+    BUSY_CHECK_NS = 100000, /* how often a busy program should read the clock */
     BUSY_STRIDE_MAX = 1024,
-    LOOKS_PER_PASS = 4,
+    CHECKS_PER_PASS = 4,
     APART_BYTES = 128, /* processors fetch cache lines in pairs */
 };
 
-/* The network's link hears of it from the thread alone. */
+/* Tells the peers on this host. Only the engine's thread sets the poll mode of the network link. */
 static void tell_peers(struct progress *progress, enum link_poll_mode mode)
 {
     const struct native *native = &progress->native;
@@ -81,14 +81,15 @@ uint64_t progress_run_timers(struct progress *progress, uint64_t now_ns)
     return least(engine->next_retry_ns, due_ns);
 }
 
-/* A busy program takes anything from nanoseconds to a millisecond between polls, so their number is fitted as we go. */
+/* How many polls to let pass before reading the clock again. A busy program takes anything from nanoseconds to a
+ * millisecond between them, so the number adapts. */
 static uint32_t next_stride(uint32_t stride, uint64_t elapsed_ns)
 {
-    return (uint32_t)least((stride + UINT64_C(1)) * BUSY_LOOK_NS / greatest(elapsed_ns, BUSY_LOOK_NS / 2),
+    return (uint32_t)least((stride + UINT64_C(1)) * BUSY_CHECK_NS / greatest(elapsed_ns, BUSY_CHECK_NS / 2),
                            BUSY_STRIDE_MAX);
 }
 
-bool progress_look_around(struct progress *progress)
+bool progress_poll_slowly(struct progress *progress)
 {
     struct link *link = progress->native.link;
     bool is_starting = progress->engine.poll_mode != LINK_PROGRAM_POLLS;
@@ -98,7 +99,7 @@ bool progress_look_around(struct progress *progress)
         return false;
 
     /* Its queue may never be empty, if its requests complete at once. The others' answers must still be read. */
-    if (++progress->looks_without_pass % LOOKS_PER_PASS == 0)
+    if (++progress->checks_without_pass % CHECKS_PER_PASS == 0)
         native_pass(&progress->native);
 
     uint64_t now_ns = nic_now_ns(progress->engine.nic);
@@ -164,11 +165,11 @@ int via_nic_yield(struct via_nic *nic)
     if (error)
         return OUTERMOST(error);
 
-    /* What the pass finds may not be all, and the next turn is far off. */
+    /* If the pass finds work, more may follow, and the core would not come back soon. So it then does not yield. */
     bool worked = native_pass(&progress->native);
     progress_decide(progress, (struct observation){.event = POLICY_PROGRAM_YIELDS});
-    progress->idle_passes |= 1;
-    progress_look_around(progress);
+    progress->idle_passes |= 1; /* counts as idle, at a count that asks for no yield of its own */
+    progress_poll_slowly(progress);
     if (!worked)
         yield(progress, true);
     lock_release(&nic->engine->lock);

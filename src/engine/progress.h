@@ -1,5 +1,6 @@
-/* Driving an engine. Any thread that holds its lock can make a pass, which reads no clock; now and then it also runs
- * the timers, and asks the policy what to do. */
+/* Driving an engine. Any thread that holds its lock can make a *pass*, which takes the packets that have arrived and
+ * sends those that have room. A pass reads no clock. Now and then the thread also runs the timers, and asks the policy
+ * what to do. */
 #pragma once
 
 #include "base/wait.h"
@@ -10,7 +11,7 @@ enum {
     /* An empty pass takes a few nanoseconds. The timers run once a prompt answer is overdue, so as not to delay it. */
     IDLE_PASSES_PER_TIMERS = 512,
     /* On a shared core, only enough for the program to have looked at each of its completion queues. */
-    IDLE_PASSES_PER_TURN = 16,
+    IDLE_PASSES_ON_SHARED_CORE = 16,
     PASSES_PER_SYSTEM_CALL = 8,
     LOOP_POLLS_PER_PASS = 8,
 };
@@ -22,7 +23,7 @@ enum exit_step { EXIT_NOT, EXIT_SETTLE, EXIT_LEAVE };
 struct contention {
     void *poller; /* the last thread that polled without the bias */
     uint32_t polls;
-    bool has_rivals;
+    bool has_other_pollers;
     uint64_t since_ns;
     struct backoff backoff; /* from trying to split */
 };
@@ -30,15 +31,15 @@ struct contention {
 /* See event_loop.c. */
 struct event_loop {
     bool is_entered;
-    uint32_t turns;
-    uint32_t work, waited_work; /* the engine's count, at its last turn and at its last wait */
+    uint32_t iterations;
+    uint32_t work, waited_work; /* engine.turns.work, at the last iteration and at the last wait */
     uint64_t worked_ns;         /* when that had last changed */
     uint32_t skipped_passes;
     uint32_t batch_runs; /* the transport's count, at the loop's last pass */
     bool is_slow;
     struct wait_history history;
     struct backoff yielding;
-    uint32_t vain_spins; /* in a row, while it does not yield */
+    uint32_t failed_spins; /* in a row, while it does not yield */
 };
 
 /* The whole of an engine. It changes under its lock, except for `is_woken` and `exit_step`. */
@@ -46,10 +47,10 @@ struct progress {
     struct engine engine;
     struct native native;
     struct policy policy;
-    uint32_t warm_passes; /* the program's, since it last counted as not polling */
+    uint32_t warm_passes; /* the program's first few, before it counts as polling */
     uint32_t idle_passes;
     uint32_t busy_stride, busy_polls_left; /* between two readings of the clock, and until the next */
-    uint32_t looks_without_pass;
+    uint32_t checks_without_pass;
     struct contention contention;
     struct event_loop loop;
     void *_Atomic user;   /* the thread that it was split off for; NULL for the first, and while it has no queues */
@@ -72,8 +73,9 @@ void progress_destroy(struct progress *progress);
 enum policy_action progress_decide(struct progress *progress, struct observation seen);
 /* Returns when they are next due. */
 uint64_t progress_run_timers(struct progress *progress, uint64_t now_ns);
-/* The rest of progress_poll(): the program has just begun to poll, or has been busy or idle for a while. */
-__attribute__((cold)) bool progress_look_around(struct progress *progress);
+/* The rest of progress_poll(), once the program has just begun to poll, or has been busy or idle for a while: runs the
+ * timers and asks the policy. Returns whether to yield. */
+__attribute__((cold)) bool progress_poll_slowly(struct progress *progress);
 /* The program is about to sleep. */
 void progress_hand_over(struct progress *progress);
 /* Lets others have the core, and meanwhile the lock. Returns the object's engine, which it has locked again. */
@@ -84,16 +86,17 @@ static inline void progress_note_busy(struct progress *progress)
 {
     progress->idle_passes = 0;
     if (UNLIKELY(!progress->busy_polls_left-- || progress->engine.poll_mode != LINK_PROGRAM_POLLS))
-        progress_look_around(progress);
+        progress_poll_slowly(progress);
 }
 
-/* An event loop's handlers each poll until they find nothing, and it is about to make a pass anyway. Between hosts, one
- * now would cost system calls, and send by itself what could share a datagram with the handlers' next posts. */
+/* Whether a poll should make no pass. In an event loop, the program polls until it finds nothing, and then waits, which
+ * makes a pass anyway. Between hosts, an extra pass would cost system calls, and send at once what could share a
+ * datagram with the program's next posts. */
 static inline bool progress_skips_pass(struct progress *progress)
 {
     const struct link *network = progress->native.network;
 
-    return UNLIKELY(network && network->warm && progress->policy.loops) && !progress->policy.is_watched &&
+    return UNLIKELY(network && network->warm && progress->policy.loops) && !progress->policy.loop_is_asleep &&
            ++progress->loop.skipped_passes % LOOP_POLLS_PER_PASS;
 }
 
@@ -102,12 +105,13 @@ static inline bool progress_poll(struct progress *progress)
 {
     const struct link *network = progress->native.network;
     bool worked = native_pass(&progress->native);
+    /* A pass that makes a system call takes as long as several that do not, and so counts as that many. */
     uint32_t skipped = network && network->warm ? PASSES_PER_SYSTEM_CALL - 1 : 0;
     uint32_t idle = progress->idle_passes = worked ? 0 : (progress->idle_passes | skipped) + 1;
     bool is_due = worked ? !progress->busy_polls_left--
-                         : idle % IDLE_PASSES_PER_TURN == 0 &&
+                         : idle % IDLE_PASSES_ON_SHARED_CORE == 0 &&
                                (progress->policy.shares_core || idle % IDLE_PASSES_PER_TIMERS == 0);
 
-    progress->looks_without_pass = 0;
-    return UNLIKELY(is_due || progress->engine.poll_mode != LINK_PROGRAM_POLLS) && progress_look_around(progress);
+    progress->checks_without_pass = 0;
+    return UNLIKELY(is_due || progress->engine.poll_mode != LINK_PROGRAM_POLLS) && progress_poll_slowly(progress);
 }

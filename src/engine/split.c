@@ -13,11 +13,10 @@ enum {
     CONTENDED_NS = 50000000,
     FIRST_BACKOFF_NS = 500000, /* about as long as a new channel takes to come up */
     LONGEST_BACKOFF_NS = NS_PER_S,
-    /* Every engine stands still while outstanding requests finish: for this long at most, and if nothing moves, this.
-     */
+    /* All engines wait while outstanding requests finish: for DRAIN_NS at most, or STALLED_NS if nothing moves. */
     DRAIN_NS = 20000000,
     STALLED_NS = 1000000,
-    IDLE_NS = 200000000,
+    IDLE_NS = 200000000, /* an engine without work for this long is merged */
 };
 
 static const enum object_kind queue_kinds[] = {OBJECT_QP, OBJECT_SRQ, OBJECT_CQ, OBJECT_NOTIFIER};
@@ -27,15 +26,15 @@ bool split_note_poll(struct progress *progress, struct via_cq *cq)
     struct contention *contention = &progress->contention;
     void *self = cq->poller = __builtin_thread_pointer();
 
-    contention->has_rivals |= contention->poller && contention->poller != self;
+    contention->has_other_pollers |= contention->poller && contention->poller != self;
     contention->poller = self;
-    if (++contention->polls % CONTENDED_POLLS || !contention->has_rivals || progress->engine.nic->taps)
+    if (++contention->polls % CONTENDED_POLLS || !contention->has_other_pollers || progress->engine.nic->taps)
         return false;
 
     uint64_t now_ns = nic_now_ns(progress->engine.nic);
     bool is_due = now_ns - contention->since_ns < CONTENDED_NS && !backoff_is_on(&contention->backoff, now_ns);
     contention->since_ns = now_ns;
-    contention->has_rivals = false;
+    contention->has_other_pollers = false;
     if (is_due) /* unless it turns out to succeed */
         backoff_fail(&contention->backoff, now_ns, greatest(contention->backoff.delay_ns, FIRST_BACKOFF_NS),
                      LONGEST_BACKOFF_NS);

@@ -14,7 +14,7 @@
 #include "linger.h"
 
 enum {
-    STINT_NS = 250000, /* between looks at the descriptors */
+    WORK_PERIOD_NS = 250000, /* between polls of the descriptors */
     SLICE_NS = 100000,
     PASSES_PER_CLOCK = 32,
     PASSES_PER_TIMERS = 256,
@@ -22,16 +22,16 @@ enum {
 };
 
 /* Places among the descriptors. The last is the NIC's to close, and those of the links follow. */
-enum { ALARM, KICK, TRIPWIRE, INTERFACES, OWN_FDS };
+enum { ALARM, KICK, HANG_UP, INTERFACES, OWN_FDS };
 
 /* Only the thread itself changes it once it runs, except for `is_stopping`, which is under the lock. */
 struct engine_thread {
     pthread_t id;
     bool is_stopping;
     bool ports_are_stale;
-    /* The other end of the pipe that fds[TRIPWIRE] reads. Closing a descriptor wakes nobody who sleeps on it, but a
-     * program that closes all of ours closes this one too. */
-    int tripwire_fd;
+    /* The write end of the pipe that fds[HANG_UP] polls. Closing a descriptor wakes nobody who sleeps on it. But a
+     * program that closes all of ours closes this one too, and the pipe then hangs up. */
+    int hang_up_fd;
     unsigned link_count;
     struct link *links[LINKS_MAX]; /* as the engine had them when the thread last held the lock */
     struct pollfd fds[OWN_FDS + LINKS_MAX * LINK_FDS];
@@ -65,7 +65,7 @@ void thread_set_alarm(struct progress *progress, uint64_t alarm_ns)
         timerfd_settime(fd_if_ours(progress->thread->fds[ALARM].fd), TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-/* Each of these is only a wish. Returns how many cores the thread may run on. */
+/* Names the thread and asks for its scheduling, any of which may be refused. Returns how many cores it may run on. */
 static unsigned ask_for_scheduling(void)
 {
     struct {
@@ -124,10 +124,10 @@ static void service_links(struct progress *progress)
 }
 
 /* Returns whether there is more to do. */
-static bool work_a_stint(struct progress *progress, uint64_t now_ns)
+static bool work_for_a_period(struct progress *progress, uint64_t now_ns)
 {
     struct engine *engine = &progress->engine;
-    uint64_t end_ns = now_ns + STINT_NS;
+    uint64_t end_ns = now_ns + WORK_PERIOD_NS;
     bool worked = false;
 
     for (unsigned passes = 0; now_ns < end_ns; passes++) {
@@ -168,11 +168,11 @@ static bool work(struct progress *progress, bool is_rung)
     service_links(progress);
 
     struct observation seen = {POLICY_THREAD_WAKES, .is_rung = is_rung, .worked = native_pass(&progress->native)};
-    seen.loop_turns = progress->loop.turns;
+    seen.loop_iterations = progress->loop.iterations;
     seen.core = sched_getcpu();
     seen.cpu_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     seen.now_ns = nic_now_ns(engine->nic);
-    bool has_more = progress_decide(progress, seen) != POLICY_STOP && work_a_stint(progress, seen.now_ns);
+    bool has_more = progress_decide(progress, seen) != POLICY_STOP && work_for_a_period(progress, seen.now_ns);
 
     seen = (struct observation){POLICY_THREAD_RESTS, nic_now_ns(engine->nic), .worked = has_more};
     seen.due_ns = progress_run_timers(progress, seen.now_ns);
@@ -180,7 +180,7 @@ static bool work(struct progress *progress, bool is_rung)
     has_more = progress_decide(progress, seen) != POLICY_STOP;
     if (network) {
         bool is_polled = (progress->policy.ignores_network || engine->poll_mode == LINK_THREAD_POLLS) &&
-                         !progress->policy.is_watched;
+                         !progress->policy.loop_is_asleep;
         network->ops->set_poll_mode(network, is_polled ? engine->poll_mode : LINK_ASLEEP);
     }
     watch_links(progress);
@@ -188,11 +188,11 @@ static bool work(struct progress *progress, bool is_rung)
 }
 
 /* Returns whether one of the links' descriptors is readable. The alarm stays readable until it is set again. */
-static bool await_work(struct engine_thread *thread, bool only_look)
+static bool await_work(struct engine_thread *thread, bool is_busy)
 {
-    int ready = fd_poll_ms(thread->fds, OWN_FDS + (size_t)thread->link_count * LINK_FDS, only_look ? 0 : -1);
+    int ready = fd_poll_ms(thread->fds, OWN_FDS + (size_t)thread->link_count * LINK_FDS, is_busy ? 0 : -1);
 
-    if (ready > 0 && thread->fds[TRIPWIRE].revents && fd_if_ours(thread->tripwire_fd) >= 0)
+    if (ready > 0 && thread->fds[HANG_UP].revents && fd_if_ours(thread->hang_up_fd) >= 0)
         fd_lose_all();
     if (ready > 0 && thread->fds[KICK].revents)
         eventfd_lower(thread->fds[KICK].fd);
@@ -200,8 +200,8 @@ static bool await_work(struct engine_thread *thread, bool only_look)
     return ready > !!thread->fds[KICK].revents + !!thread->fds[ALARM].revents + !!thread->fds[INTERFACES].revents;
 }
 
-/* The links would use numbers that are the program's by now, so they are left as they are, for good. */
-static void give_up(struct via_nic *nic)
+/* The program has closed our descriptors, and may have reused their numbers. So the links are never touched again. */
+static void fail_nic(struct via_nic *nic)
 {
     static const char reason[] = "the program has closed the NIC's descriptors, by a call that Viaduct cannot see";
 
@@ -228,8 +228,8 @@ static void *run(void *argument)
     for (bool has_more = false, is_stopping = false; !is_stopping;) {
         bool is_rung = await_work(progress->thread, has_more);
 
-        if (fd_if_ours(progress->thread->tripwire_fd) < 0)
-            give_up(nic);
+        if (fd_if_ours(progress->thread->hang_up_fd) < 0)
+            fail_nic(nic);
         else if (progress->thread->ports_are_stale)
             progress->thread->ports_are_stale = !ports_follow(nic);
         lock_acquire_briefly(&engine->lock);
@@ -261,8 +261,8 @@ int thread_start(struct progress *progress)
 
     int ends[] = {-1, -1};
     bool failed = thread->fds[KICK].fd < 0 || thread->fds[ALARM].fd < 0 || fd_keep_pair(pipe2(ends, O_CLOEXEC), ends);
-    thread->fds[TRIPWIRE].fd = ends[0];
-    thread->tripwire_fd = ends[1];
+    thread->fds[HANG_UP].fd = ends[0];
+    thread->hang_up_fd = ends[1];
 
     int error = failed ? -errno : thread_spawn(&thread->id, run, progress);
     if (!error)
@@ -288,7 +288,7 @@ void thread_forget(struct progress *progress)
         return;
     for (int i = 0; i < INTERFACES; i++)
         fd_close(progress->thread->fds[i].fd);
-    fd_close(progress->thread->tripwire_fd);
+    fd_close(progress->thread->hang_up_fd);
     free(progress->thread);
     progress->thread = NULL;
 }

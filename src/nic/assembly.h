@@ -3,7 +3,7 @@
 
 #include "engine/progress.h"
 
-/* `host` has the first two. NULL for want of memory. */
+/* `host` gives the time and randomness. Returns NULL for want of memory. */
 struct via_nic *nic_create(const struct link_host *host);
 /* Opens nic->link in any free slot up to `slots`. */
 int nic_open_near_link(struct via_nic *nic, uint32_t slots);

@@ -1,6 +1,5 @@
 /* The link to other hosts in a real process: its options, its key and its port. */
 #include "network.h"
-#include "card.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -11,6 +10,7 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "card.h"
 #include "device/direct_table.h"
 #include "device/host.h"
 #include "link/crypto/key.h"
@@ -22,9 +22,11 @@ enum {
     TIMEOUT_MIN_MS = 100,
     TIMEOUT_MAX_MS = 86400000,
     /* A process that has just been killed keeps its port until all its memory is freed. */
-    PORT_PATIENCE_NS = 500 * NS_PER_MS,
+    PORT_WAIT_NS = 500 * NS_PER_MS,
     PORT_NAP_NS = 5 * NS_PER_MS,
 };
+
+/* ---- Options ---- */
 
 /* The option, or else the variable; NULL if that is unset or blank. */
 static const char *setting(const char *option, const char *variable)
@@ -88,7 +90,8 @@ static int read_timeout(int option_ms, struct net_config *config)
     return 0;
 }
 
-/* Ports among the default ones only narrow the choice of slots, so peers need not know. Others move the base. */
+/* A slot's port is the base port plus the slot. A range within the default one only narrows the choice of slots, so
+ * peers need not know of it. Any other range moves the base. */
 static int read_ports(const char *text, struct network_plan *plan)
 {
     unsigned long first = BASE_PORT + 1;
@@ -154,7 +157,7 @@ static int read_fabric(const char *text, bool is_efa, struct network_plan *plan)
                                  "make one with `viaduct keygen`, and copy it to each host");
     memcpy(plan->fabric, text, length);
 
-    /* An EFA of ours is what that provider runs on, and so itself uses UDP. */
+    /* A NIC that poses as an EFA is what libfabric's efa provider runs on, so it uses UDP itself. */
     bool is_for_efa = !strcasecmp(plan->fabric, "efa");
     if (is_for_efa && is_efa) {
         *plan->fabric = '\0';
@@ -198,6 +201,8 @@ int network_plan(const struct via_nic_options *options, struct network_plan *pla
     return error ? via_fail(error, "%s", reason) : 0;
 }
 
+/* ---- Opening ---- */
+
 void network_on_end(void (*last_call)(void))
 {
     crypto_on_end(last_call);
@@ -228,7 +233,7 @@ static int open_fabric(struct via_nic *nic, struct network_plan *plan, const str
 }
 
 /* Takes a slot's port and then its name, or neither. -EUSERS if one is taken. */
-static int binding_slot(struct via_nic *nic, struct network_plan *plan, uint16_t slot)
+static int claim_slot(struct via_nic *nic, struct network_plan *plan, uint16_t slot)
 {
     struct via_network_info *info = &nic->info.network;
     uint16_t port = (uint16_t)(plan->config.base_port + slot);
@@ -271,13 +276,13 @@ int network_open(struct via_nic *nic, struct network_plan *plan)
     uint32_t start = nic_random(nic) % slots.count;
     int error = -EUSERS;
 
-    if (!address_is_wildcard(&plan->advertised) && !host_has_address(&nic->info, &plan->advertised))
-        nic->is_behind_nat = true;
-    if (!address_is_wildcard(&plan->advertised))
+    if (!address_is_wildcard(&plan->advertised)) {
+        nic->is_behind_nat = !host_has_address(&nic->info, &plan->advertised);
         host_advertise(&nic->info, &plan->advertised);
-    for (uint64_t end_ns = nic_now_ns(nic) + PORT_PATIENCE_NS;; nap_ns(PORT_NAP_NS)) {
+    }
+    for (uint64_t end_ns = nic_now_ns(nic) + PORT_WAIT_NS;; nap_ns(PORT_NAP_NS)) {
         for (uint32_t i = 0; i < slots.count && error == -EUSERS; i++)
-            error = binding_slot(nic, plan, (uint16_t)(slots.first + (start + i) % slots.count));
+            error = claim_slot(nic, plan, (uint16_t)(slots.first + (start + i) % slots.count));
         if (error != -EUSERS || nic_now_ns(nic) >= end_ns)
             break;
     }

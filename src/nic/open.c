@@ -1,3 +1,4 @@
+/* Opening and closing a NIC in a real process, with the system's clock, randomness, links and a thread. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -11,15 +12,11 @@
 #include "engine/thread.h"
 #include "handler/handler.h"
 #include "network.h"
+#include "registry.h"
 #include "roce.h"
 #include "tools/status/write.h"
 #include "tools/taps.h"
 #include "transport/native/tapped.h"
-
-/* A NIC in a real process: with the system's clock, randomness, links and a thread, through fork and exit. */
-/* Held across opening, closing and fork, so that a child finds every descriptor listed. */
-static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, via_nic) registry;
 
 static uint64_t system_now_ns(struct link_host *host)
 {
@@ -33,98 +30,6 @@ static void system_random(struct link_host *host, void *bytes, size_t length)
     /* Waits only early in a boot. open_nic() has seen that the call works. libc's is a cancellation point. */
     while (RAW_SYSCALL(getrandom, bytes, length) != (long)length)
         continue;
-}
-
-static void before_fork(void)
-{
-    struct via_nic *nic;
-
-    pthread_mutex_lock(&registry_mutex);
-    LIST_FOREACH(nic, &registry, entry) {
-        lock_acquire_briefly(&nic->engine->lock);
-        nic_lock_others(nic);
-    }
-}
-
-static void after_fork_in_parent(void)
-{
-    struct via_nic *nic;
-
-    LIST_FOREACH(nic, &registry, entry) {
-        nic_unlock_others(nic);
-        lock_release(&nic->engine->lock);
-    }
-    pthread_mutex_unlock(&registry_mutex);
-}
-
-static void forget_threads(struct via_nic *nic)
-{
-    for (struct engine *engine = nic->engine; engine; engine = engine->next)
-        thread_forget(progress_of(engine));
-}
-
-/* The copies stay listed, as the child may still call on them, but hold nothing that a peer could notice. */
-static void after_fork_in_child(void)
-{
-    struct via_nic *nic;
-
-    LIST_FOREACH(nic, &registry, entry) {
-        if (nic->forked)
-            continue;
-        nic->forked = true;
-        nic_make_defunct(nic);
-        if (nic->network)
-            nic->network->ops->abandon(nic->network);
-        TAP(nic, TAP_FORK);
-        nic->taps = NULL;
-        status_close(nic);
-        ports_close(nic);
-        forget_threads(nic);
-    }
-    after_fork_in_parent();
-}
-
-/* Even with nothing of its own to send, the program may have seen the last byte of a write that the NIC's thread has
- * yet to acknowledge. */
-static void settle_all(enum exit_step step, bool is_exiting)
-{
-    enum { NAPS_MAX = 1000 };
-    struct via_nic *nic;
-
-    /* Not for ever: a signal handler may have interrupted its holder. */
-    for (int naps = 0; pthread_mutex_trylock(&registry_mutex); naps++) {
-        if (naps == NAPS_MAX)
-            return;
-        nap_ns(NS_PER_MS);
-    }
-    LIST_FOREACH(nic, &registry, entry) {
-        nic_linger(nic, step);
-        if (is_exiting)
-            TAP(nic, TAP_EXIT);
-    }
-    pthread_mutex_unlock(&registry_mutex);
-}
-
-static __attribute__((destructor)) void before_exit(void)
-{
-    settle_all(EXIT_LEAVE, true);
-}
-
-static void before_abrupt_end(enum process_end end)
-{
-    settle_all(end == PROCESS_ENDS ? EXIT_LEAVE : EXIT_SETTLE, false);
-}
-
-static void before_quick_exit(void)
-{
-    before_abrupt_end(PROCESS_ENDS);
-}
-
-static void prepare_process(void)
-{
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-    process_on_end(before_abrupt_end);
-    (void)at_quick_exit(before_quick_exit);
 }
 
 static int open_links(struct via_nic *nic, struct network_plan *plan)
@@ -147,7 +52,8 @@ static int open_taps(struct via_nic *nic)
     return error;
 }
 
-/* Each takes four descriptors, and all of them together may have an eighth of what the process can open. */
+/* How many channels the engines after the first may have. Each takes four descriptors, and together they may have an
+ * eighth of what the process can open. */
 static unsigned count_sibling_channels(void)
 {
     enum { CHANNELS_MAX = 256, LIMIT_PER_CHANNEL = 32 };
@@ -156,7 +62,7 @@ static unsigned count_sibling_channels(void)
     return getrlimit(RLIMIT_NOFILE, &limit) ? 0 : (unsigned)least(limit.rlim_cur / LIMIT_PER_CHANNEL, CHANNELS_MAX);
 }
 
-static int equip(struct via_nic *nic, const struct via_device_options *devices, struct network_plan *plan)
+static int open_parts(struct via_nic *nic, const struct via_device_options *devices, struct network_plan *plan)
 {
     int error = open_links(nic, plan);
 
@@ -188,19 +94,18 @@ static int open_nic(const struct via_nic_options *options, struct network_plan *
 
     int error = host_describe(options->address ? options->address : secure_getenv("VIADUCT_ADDRESS"), &nic->info);
     if (!error)
-        error = equip(nic, options->devices, plan);
+        error = open_parts(nic, options->devices, plan);
     if (error) {
         nic_destroy(nic);
         return error;
     }
-    LIST_INSERT_HEAD(&registry, nic, entry);
+    registry_add(nic);
     *result = nic;
     return 0;
 }
 
 int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct via_nic_options chosen = options ? *options : (struct via_nic_options){0};
     struct network_plan plan = {0};
     int cancellable;
@@ -209,16 +114,16 @@ int via_nic_open(const struct via_nic_options *options, struct via_nic **nic)
         return OUTERMOST(-EINVAL);
     if (chosen.card > VIA_CARD_EFA)
         return OUTERMOST(via_fail(-EINVAL, "the options' `card` is unknown: clear them first, or use a later Viaduct"));
-    pthread_once(&once, prepare_process);
+    registry_prepare();
     explain_read_setting();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     int error = chosen.host_only ? 0 : network_plan(&chosen, &plan);
     if (plan.has_key)
-        network_on_end(before_exit);
-    pthread_mutex_lock(&registry_mutex);
+        network_on_end(registry_settle_at_exit);
+    registry_lock();
     if (!error)
         error = open_nic(&chosen, &plan, nic);
-    pthread_mutex_unlock(&registry_mutex);
+    registry_unlock();
     explicit_bzero(&plan, sizeof plan);
     pthread_setcancelstate(cancellable, NULL);
     return OUTERMOST(error);
@@ -239,11 +144,10 @@ int via_nic_close(struct via_nic *nic)
     /* Before the registry, since a callback may fork or open a NIC. */
     for (struct engine *engine = nic->engine; engine; engine = engine->next)
         thread_stop(progress_of(engine));
-    pthread_mutex_lock(&registry_mutex);
-    LIST_REMOVE(nic, entry);
-    forget_threads(nic);
+    registry_lock();
+    registry_remove(nic);
     nic_destroy(nic);
-    pthread_mutex_unlock(&registry_mutex);
+    registry_unlock();
     pthread_setcancelstate(cancellable, NULL);
     return 0;
 }

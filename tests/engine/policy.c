@@ -232,7 +232,7 @@ static void the_network_is_ignored_only_while_the_program_takes_it(void **state)
     assert_false(world.policy.ignores_network);
 }
 
-/* One turn of an event loop that sleeps for a while, with the thread's part if its alarm rings meanwhile. */
+/* One iteration of an event loop that sleeps for a while, with the thread's part if its alarm rings meanwhile. */
 static void sleep_in_loop(struct world *world, uint64_t ns)
 {
     assert_int_equal(SEE(world, POLICY_LOOP_SLEEPS), POLICY_GO_ON);
@@ -267,15 +267,15 @@ static void a_sleeping_loop_alone_is_woken_until_it_has_slept_for_long(void **st
     assert_int_equal(world.policy.alarm_ns, 0);
 }
 
-/* Whether a loop stays in charge, if the thread has to stand in for it once in so many turns. */
-static bool stays_in_charge(uint32_t turns_between)
+/* Whether a loop stays in charge, if the thread has to stand in for it once in so many iterations. */
+static bool stays_in_charge(uint32_t iterations_between)
 {
     struct world world = on_cores(2);
 
     for (uint32_t round = 1; round <= 3; round++) {
         SEE(&world, POLICY_LOOP_RUNS);
         world.now_ns += MS(1);
-        SEE(&world, POLICY_THREAD_WAKES, .worked = true, .loop_turns = round * turns_between);
+        SEE(&world, POLICY_THREAD_WAKES, .worked = true, .loop_iterations = round * iterations_between);
         SEE(&world, POLICY_THREAD_RESTS, .due_ns = LINK_NEVER);
         assert_false(world.policy.ignores_doorbell);
     }

@@ -200,7 +200,7 @@ inline shm_run_timers()
     check_watched()
 }
 
-/* Each turn of its loop is a stint here, so that the program can get the lock between any two. */
+/* Each round of its loop is one period of work here, so that the program can get the lock between any two. */
 inline thread_wakes()
 {
     native_pass();
