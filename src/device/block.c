@@ -40,10 +40,11 @@ static struct block *lowest_block_in(struct via_nic *nic, struct range memory)
     return lowest;
 }
 
-void blocks_add_users(struct via_nic *nic, struct range memory, int change)
+void blocks_add_users(struct via_nic *nic, struct range memory, uint64_t last_serial, int change)
 {
     for (struct block *block; (block = lowest_block_in(nic, memory));) {
-        block->object.users += (uint32_t)change;
+        if (block->serial <= last_serial)
+            block->object.users += (uint32_t)change;
         memory.start = block->name.address + block->name.length;
     }
 }
@@ -70,6 +71,7 @@ static int allocate(struct via_nic *nic, size_t length, void **memory)
     if (!error) {
         block->name.address = (uintptr_t)*memory;
         block->name.length = length;
+        block->serial = ++nic->last_block_serial;
         if (tsearch(block, &nic->blocks, compare_blocks))
             return 0;
     }

@@ -59,6 +59,7 @@ struct via_nic {
     LIST_HEAD(, object) objects[OBJECT_KINDS];
     uint32_t object_counts[OBJECT_KINDS];
     uint32_t last_qp_number, last_cq_number, last_srq_number, last_domain_id;
+    uint64_t last_block_serial;
     void *blocks;                       /* a search tree, by address */
     void *srqs;                         /* another, by number */
     uint32_t randoms[64], randoms_left; /* drawn together, since each draw is a system call; the first engine's */

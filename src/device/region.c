@@ -17,6 +17,7 @@ struct via_region {
     struct mkey mkey;
     struct direct_region *published; /* NULL if peers cannot reach it directly */
     struct umem umem;                /* unless it is on demand */
+    uint64_t last_block_serial;      /* the NIC's, when the umem was opened */
 };
 
 static struct range memory_of(const struct mkey *mkey)
@@ -30,10 +31,10 @@ static bool has_umem(const struct mkey *mkey)
 }
 
 /* An on-demand region may well cover everything, and does not mind memory going away. */
-static void count_in_blocks(struct via_nic *nic, const struct mkey *mkey, int change)
+static void count_in_blocks(const struct via_region *region, int change)
 {
-    if (has_umem(mkey))
-        blocks_add_users(nic, memory_of(mkey), change);
+    if (has_umem(&region->mkey))
+        blocks_add_users(region->object.nic, memory_of(&region->mkey), region->last_block_serial, change);
 }
 
 static bool wants_publishing(const struct mkey *mkey)
@@ -133,7 +134,9 @@ static void install_mkey(struct via_region *region, struct via_domain *domain, c
     mkey_add(&nic->mkeys, &region->mkey);
     TAP(nic, TAP_ADD_MKEY, .mkey = &region->mkey);
     domain->object.users++;
-    count_in_blocks(nic, mkey, 1);
+    if (!plan->keeps_umem)
+        region->last_block_serial = nic->last_block_serial;
+    count_in_blocks(region, 1);
     region->published = plan->keeps_umem && region->umem.has_changed ? NULL : vacant_direct_entry(nic, mkey);
     if (region->published)
         publish(nic, region);
@@ -160,7 +163,7 @@ static void revoke_mkey(struct via_region *region, bool keeps_umem)
     if (has_umem(&region->mkey) && !keeps_umem)
         umem_close(&region->umem);
     mkey_remove(&region->object.nic->mkeys, region->key);
-    count_in_blocks(region->object.nic, &region->mkey, -1);
+    count_in_blocks(region, -1);
     region->domain->object.users--;
 }
 

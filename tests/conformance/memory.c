@@ -150,6 +150,32 @@ static void allocation_is_freed_and_made_again(struct side *side)
     }
 }
 
+/* A region whose memory is gone does not cover a block that gets its addresses later. */
+static void allocation_takes_the_place_of_a_stale_region(struct side *side)
+{
+    const size_t length = 16 * MIB;
+    uint8_t *gone = untouched_memory(length);
+    struct buffer stale = register_buffer(side->domain, gone, length, 0);
+    struct buffer changed = register_buffer(side->domain, gone, length, 0);
+    void *block = NULL;
+
+    assert_ok(munmap(gone, length));
+    for (int tries = 0; (uintptr_t)block - (uintptr_t)gone >= length; tries++) {
+        assert_in_range(tries, 0, 100);
+        assert_ok(via_alloc(side->nic, length / 4, &block));
+    }
+
+    struct buffer live = register_buffer(side->domain, block, 1, 0);
+    assert_ok(via_region_deregister(stale.region));
+    assert_fails(via_free(side->nic, block), -EBUSY);
+    assert_ok(via_region_deregister(live.region));
+    assert_ok(via_region_change(changed.region, &(struct via_region_options){.domain = side->domain,
+                                                                             .address = gone,
+                                                                             .length = length,
+                                                                             .access = VIA_ACCESS_SAME_PAGES}));
+    assert_ok(via_free(side->nic, block));
+}
+
 static void many_allocations_at_once(struct side *side)
 {
     struct buffer buffers[1100];
@@ -221,6 +247,7 @@ const struct test memory_tests[] = {
     TEST(keys_are_not_soon_reused, ALONE),
     TEST(allocations_are_zeroed_and_aligned, ALONE),
     TEST(allocation_is_freed_and_made_again, 0),
+    TEST(allocation_takes_the_place_of_a_stale_region, ALONE | NOT_UNDER_TSAN),
     TEST(many_allocations_at_once, 0),
     TEST(deregistration_stops_a_stream_of_writes, EACH_PATH),
     TEST(deregistration_stops_a_message_under_way, PROCESSES),
