@@ -91,6 +91,14 @@ static uint32_t read_mtu(const struct via_nic *nic, const struct port *port)
     return RAW_SYSCALL(ioctl, fd_if_ours(nic->interfaces_fd), SIOCGIFMTU, &request) ? 0 : (uint32_t)request.ifr_mtu;
 }
 
+static bool are_all_down(const struct via_nic *nic)
+{
+    for (uint32_t i = 0; i < nic->port_count; i++)
+        if (!port_is_down(&nic->ports[i]))
+            return false;
+    return true;
+}
+
 /* ---- Opening ---- */
 
 static int open_port(struct via_nic *nic, const struct ifaddrs *entries, const struct via_device_options *options)
@@ -150,6 +158,7 @@ int ports_open(struct via_nic *nic, const struct via_device_options *devices)
         return error;
     for (; devices->name && !error; devices++)
         error = open_port(nic, entries, devices);
+    nic->info.is_down = are_all_down(nic);
     list_cut_off(&nic->cut_off, entries);
     freeifaddrs(entries);
     return error;
@@ -170,9 +179,7 @@ void port_set_down(struct via_nic *nic, uint32_t device, bool *cause, bool is_do
     struct via_event event = {is_down ? VIA_EVENT_PORT_DOWN : VIA_EVENT_PORT_UP, .reason = reason, .device = device};
 
     *cause = is_down;
-    nic->info.is_down = true;
-    for (uint32_t i = 0; i < nic->port_count; i++)
-        nic->info.is_down &= port_is_down(&nic->ports[i]);
+    nic->info.is_down = are_all_down(nic);
     if (cause == &port->has_failed)
         event.kind = VIA_EVENT_NIC_FAILED;
     if (cause == &port->has_failed ? is_down : was_down != port_is_down(port))

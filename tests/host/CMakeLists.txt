@@ -1,5 +1,5 @@
 viaduct_add_test(host SOURCES main.c death.c stopping.c garbage.c crowds.c strangers.c spinning.c footprint.c
-                 groups.c destinations.c LIBRARIES harness TIMEOUT 600)
+                 groups.c destinations.c ports.c LIBRARIES harness TIMEOUT 600)
 target_include_directories(test_host PRIVATE ${PROJECT_SOURCE_DIR}/src)
 viaduct_add_variants(host)
 viaduct_add_variants(host VARIANTS heavy PATTERN heavy*)
