@@ -10,6 +10,33 @@
 #include "base/fd.h"
 #include "descriptors.h"
 
+bool descriptors_exclude(long call)
+{
+    switch (call) {
+    case SYS_close: /* it may block, and so must not keep us waiting in turn */
+        fd_await_holder();
+        return false;
+#ifdef SYS_dup2
+    case SYS_dup2:
+#endif
+    case SYS_dup3:
+    case SYS_close_range:
+        return fd_exclude();
+    default:
+        return false;
+    }
+}
+
+/* Fails as the kernel does when it is just giving that number out. */
+static bool is_taken(int fd)
+{
+    bool is_kept = fd_is_kept(fd);
+
+    if (is_kept)
+        errno = EBUSY;
+    return is_kept;
+}
+
 bool descriptors_intercept(long call, uintptr_t *arguments, long *result)
 {
     unsigned last = (unsigned)arguments[1];
@@ -29,12 +56,8 @@ bool descriptors_intercept(long call, uintptr_t *arguments, long *result)
     case SYS_dup2:
 #endif
     case SYS_dup3:
-        if (!fd_is_kept((int)arguments[1]))
-            return false;
-        /* As when the kernel is just giving that number out. */
-        errno = EBUSY;
         *result = -1;
-        return true;
+        return is_taken((int)arguments[1]);
     default:
         return false;
     }
@@ -54,16 +77,15 @@ static void older_closefrom(int first)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved ones */
 
-/* It may block, and so does not keep us waiting in turn. */
 HOOK int close(int fd)
 {
-    fd_await_holder();
+    descriptors_exclude(SYS_close);
     return fd_is_kept(fd) ? 0 : NEXT(close)(fd);
 }
 
 HOOK void closefrom(int first)
 {
-    bool held = fd_exclude();
+    bool held = descriptors_exclude(SYS_close_range);
 
     NEXT_SINCE("2.34", closefrom, older_closefrom)((int)fd_close_around(first < 0 ? 0 : (unsigned)first, INT_MAX));
     fd_release(held);
@@ -72,7 +94,7 @@ HOOK void closefrom(int first)
 HOOK int close_range(unsigned first, unsigned last, int flags)
 {
     uintptr_t arguments[] = {first, last, (unsigned)flags};
-    bool held = fd_exclude();
+    bool held = descriptors_exclude(SYS_close_range);
     long result;
 
     if (!descriptors_intercept(SYS_close_range, arguments, &result))
@@ -81,14 +103,9 @@ HOOK int close_range(unsigned first, unsigned last, int flags)
     return (int)result;
 }
 
-static bool is_taken(int fd)
-{
-    return descriptors_intercept(SYS_dup3, (uintptr_t[]){0, (unsigned)fd}, &(long){0});
-}
-
 HOOK int dup2(int fd, int copy)
 {
-    bool held = fd_exclude();
+    bool held = descriptors_exclude(SYS_dup3);
     int result = is_taken(copy) ? -1 : NEXT(dup2)(fd, copy);
 
     fd_release(held);
@@ -97,7 +114,7 @@ HOOK int dup2(int fd, int copy)
 
 HOOK int dup3(int fd, int copy, int flags)
 {
-    bool held = fd_exclude();
+    bool held = descriptors_exclude(SYS_dup3);
     int result = is_taken(copy) ? -1 : NEXT(dup3)(fd, copy, flags);
 
     fd_release(held);

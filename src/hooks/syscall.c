@@ -18,7 +18,7 @@ static __attribute__((noinline)) long make_hooked_call(syscall_function *next, s
     if (change.call == SYS_exit_group || change.call == SYS_execve || change.call == SYS_execveat)
         process_prepare_to_end(change.call == SYS_exit_group ? PROCESS_ENDS : PROCESS_MAY_END);
 
-    bool held = change.call == SYS_close_range && fd_exclude();
+    bool held = descriptors_exclude(change.call);
     if (!descriptors_intercept(change.call, arguments, &result)) {
         change_begin(&change);
         result = next(change.call, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);

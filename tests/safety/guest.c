@@ -13,6 +13,8 @@
 #include <sys/select.h>
 #include <sys/syscall.h>
 
+#include "base/fd.h"
+
 enum {
     FIRST_CLOSED = 32, /* the harness's own are below */
     TAKEN_END = 700,   /* and Viaduct's below this */
@@ -172,6 +174,43 @@ static void descriptors_are_safe_while_they_are_made(struct side *side)
     while (count)
         close(fillers[--count]);
     side_close(side);
+}
+
+struct closing {
+    long call;
+    int fd;
+    atomic_bool has_returned;
+};
+
+static void *close_through_syscall(void *argument)
+{
+    struct closing *closing = argument;
+
+    assert_true(syscall(closing->call, closing->call == SYS_dup3 ? STDERR_FILENO : closing->fd, closing->fd, 0) >= 0);
+    closing->has_returned = true;
+    return NULL;
+}
+
+/* As the hooks of close() and dup3() do. They give up after 100 ms or more, which a loaded machine may let pass. */
+static void syscall_waits_while_a_descriptor_is_made(struct side *side)
+{
+    static const long calls[] = {SYS_close, SYS_dup3, SYS_close_range};
+
+    (void)side;
+    for (size_t i = 0; i < COUNT(calls) && is_hooked(); i++) {
+        struct closing closing = {.call = calls[i], .fd = dup(STDERR_FILENO)};
+        uint64_t start_ns = now_ns();
+        pthread_t other;
+
+        assert_true(fd_hold());
+        assert_ok(pthread_create(&other, NULL, close_through_syscall, &closing));
+        usleep(MOMENT_MS * 1000);
+        assert_true(!closing.has_returned || now_ns() - start_ns >= 100 * NS_PER_MS);
+        fd_release(true);
+        assert_ok(pthread_join(other, NULL));
+        if (calls[i] == SYS_dup3)
+            close(closing.fd);
+    }
 }
 
 static void *close_a_table_of_its_own(void *unused)
@@ -414,6 +453,7 @@ const struct test guest_tests[] = {
     TEST(descriptors_that_are_closed_unheard_are_never_touched, BARE | PROCESSES | NOT_UNDER_TSAN),
     TEST(none_of_ours_is_a_standard_descriptor, BARE | PROCESSES),
     TEST(descriptors_are_safe_while_they_are_made, BARE | PROCESSES | NOT_UNDER_TSAN),
+    TEST(syscall_waits_while_a_descriptor_is_made, ALONE | BARE | NOT_UNDER_TSAN),
     TEST(a_thread_may_close_its_own_copies, PROCESSES | NOT_UNDER_TSAN),
     TEST(the_process_ends_with_its_last_thread, ALONE | BARE | NOT_UNDER_TSAN),
     TEST(no_poll_is_a_cancellation_point, BARE | PROCESSES | NOT_UNDER_TSAN),
