@@ -43,6 +43,7 @@ void umem_detach(struct accessor *accessor)
     if (!--umem_users) {
         userfault_stop();
         mappings_close();
+        heap_forget();
     }
     pthread_mutex_unlock(&attaching);
 }
@@ -51,6 +52,7 @@ static void reset_in_child(void)
 {
     pthread_mutex_init(&attaching, NULL);
     umem_users = 0;
+    heap_forget();
 }
 
 static __attribute__((constructor)) void watch_forks(void)

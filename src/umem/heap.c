@@ -55,6 +55,11 @@ void heap_include(struct range range)
         heap_is_followed = true;
 }
 
+void heap_forget(void)
+{
+    heap_low_water = 0;
+}
+
 static void record_trim(uintptr_t end, void *note)
 {
     if (end > heap_low_water)

@@ -64,3 +64,5 @@ bool heap_is_covered_by_hooks(struct range range);
 /* Both under umem_lock(). The first records a trim that has gone unnoticed. The second is for a new umem. */
 void heap_catch_up(void);
 void heap_include(struct range range);
+/* Once there is no accessor. Nothing would then lower heap_low_water, and free() could take its slow path for ever. */
+void heap_forget(void);

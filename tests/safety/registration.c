@@ -1,6 +1,7 @@
 /* Registration fails where a card's driver would, and otherwise changes nothing for the program. */
 #include "topics.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -109,11 +110,36 @@ static void the_programs_userfaultfd_comes_first(struct side *side)
     close(fd);
 }
 
+static void assert_heap_is_left_alone(struct side *side)
+{
+    /* Naming it would give this program a copy of its own. */
+    const _Atomic uintptr_t *low_water = dlsym(RTLD_DEFAULT, "viaduct_private_heap_low_water");
+
+    (void)side;
+    assert_non_null(low_water);
+    assert_int_equal(*low_water, 0);
+}
+
+/* With no NIC, nothing would lower the mark. Once the heap had shrunk below it, every free() would take the slow path.
+ */
+static void the_heap_is_followed_only_while_there_is_a_nic(struct side *side)
+{
+    side_open_nic(side);
+
+    void *block = malloc(100);
+    register_buffer(side->domain, block, 100, 0);
+    in_child(side, assert_heap_is_left_alone, 0);
+    side_close(side);
+    assert_heap_is_left_alone(side);
+    free(block);
+}
+
 const struct test registration_tests[] = {
     TEST(the_end_of_a_file_is_the_limit, ALONE),
     TEST(a_file_system_must_have_room, ALONE | BARE | NOT_UNDER_TSAN),
     TEST(one_bad_page_in_many_is_found, ALONE),
     TEST(a_mapping_stays_in_one_piece, ALONE | NOT_UNDER_TSAN),
     TEST(the_programs_userfaultfd_comes_first, ALONE),
+    TEST(the_heap_is_followed_only_while_there_is_a_nic, ALONE | BARE | NOT_UNDER_TSAN),
     {0},
 };
