@@ -111,6 +111,7 @@ void events_deliver(struct via_nic *nic)
 
 static struct pending_event *first_about(struct via_nic *nic, const struct object *object)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the lists
     return object ? LIST_FIRST(&object->events) : TAILQ_FIRST(&nic->events.pending);
 }
 
@@ -118,7 +119,7 @@ static struct pending_event *first_about(struct via_nic *nic, const struct objec
 static void drop(struct via_nic *nic, const struct object *object)
 {
     for (struct pending_event *pending; (pending = first_about(nic, object));)
-        dequeue(nic, pending); // NOLINT(clang-analyzer-unix.Malloc)
+        dequeue(nic, pending);
 }
 
 /* A `subject` of NULL stands for all. More may be raised during each nap. */
