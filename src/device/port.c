@@ -82,13 +82,21 @@ static void list_cut_off(struct address_list *list, const struct ifaddrs *entrie
             list->addresses[list->count++] = found.address;
 }
 
-/* Any socket answers that. */
+/* Any socket takes this ioctl. */
 static uint32_t read_mtu(const struct via_nic *nic, const struct port *port)
 {
     struct ifreq request = {0};
 
     memcpy(request.ifr_name, port->interface, sizeof request.ifr_name);
     return RAW_SYSCALL(ioctl, fd_if_ours(nic->interfaces_fd), SIOCGIFMTU, &request) ? 0 : (uint32_t)request.ifr_mtu;
+}
+
+static bool are_all_down(const struct via_nic *nic)
+{
+    for (uint32_t i = 0; i < nic->port_count; i++)
+        if (!port_is_down(&nic->ports[i]))
+            return false;
+    return true;
 }
 
 /* ---- Opening ---- */
@@ -112,7 +120,7 @@ static int open_port(struct via_nic *nic, const struct ifaddrs *entries, const s
                           .addresses = {pair[LINK_LOCAL].address, pair[CHOSEN].address}};
     (void)snprintf(port->name, sizeof port->name, "%s", options->name);
     memcpy(port->interface, pair[CHOSEN].interface, sizeof port->interface);
-    /* One that is made up leads nowhere from another host, unless it holds an address that does. */
+    /* Other hosts cannot reach a link-local address that we have made up, unless it embeds an IPv4 address. */
     if ((options->embeds_ipv4 || host_made_up(nic->info.host_id, &pair[LINK_LOCAL].address)) &&
         address_is_ipv4(&pair[CHOSEN].address) && !address_is_loopback(&pair[CHOSEN].address))
         port->addresses[LINK_LOCAL] = address_embed_ipv4(&pair[CHOSEN].address);
@@ -124,7 +132,7 @@ static int open_port(struct via_nic *nic, const struct ifaddrs *entries, const s
     return 0;
 }
 
-/* Where a sandbox refuses that, the ports stay as they were. */
+/* Subscribes to changes of the interfaces. Where a sandbox refuses that, the ports stay as they were at the start. */
 static int watch_interfaces(struct via_nic *nic)
 {
     const struct sockaddr_nl groups = {AF_NETLINK, .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
@@ -150,6 +158,7 @@ int ports_open(struct via_nic *nic, const struct via_device_options *devices)
         return error;
     for (; devices->name && !error; devices++)
         error = open_port(nic, entries, devices);
+    nic->info.is_down = are_all_down(nic);
     list_cut_off(&nic->cut_off, entries);
     freeifaddrs(entries);
     return error;
@@ -170,9 +179,7 @@ void port_set_down(struct via_nic *nic, uint32_t device, bool *cause, bool is_do
     struct via_event event = {is_down ? VIA_EVENT_PORT_DOWN : VIA_EVENT_PORT_UP, .reason = reason, .device = device};
 
     *cause = is_down;
-    nic->info.is_down = true;
-    for (uint32_t i = 0; i < nic->port_count; i++)
-        nic->info.is_down &= port_is_down(&nic->ports[i]);
+    nic->info.is_down = are_all_down(nic);
     if (cause == &port->has_failed)
         event.kind = VIA_EVENT_NIC_FAILED;
     if (cause == &port->has_failed ? is_down : was_down != port_is_down(port))
@@ -193,7 +200,7 @@ static void follow_interface(struct via_nic *nic, uint32_t device, const struct 
                                             .device = device});
 }
 
-/* What the kernel's notices say is not read, since some may have been dropped. */
+/* It discards the kernel's notices and lists the interfaces anew, since some notices may have been dropped. */
 bool ports_follow(struct via_nic *nic)
 {
     struct via_nic_info own = {0};
@@ -245,16 +252,16 @@ int port_check_number(const struct via_nic *nic, uint32_t device)
 uint32_t port_serving(const struct via_nic *nic, const struct via_address *address)
 {
     uint32_t best = 0;
-    int best_merit = -1;
+    int best_score = -1;
 
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct port *port = &nic->ports[i];
         bool has_it = !address_is_wildcard(address) && place_of(port, address, 0) < ADDRESSES_MAX;
-        int merit = has_it * 2 + !port->has_failed;
+        int score = has_it * 2 + !port->has_failed;
 
-        if (merit > best_merit) {
+        if (score > best_score) {
             best = i;
-            best_merit = merit;
+            best_score = score;
         }
     }
     return best;
