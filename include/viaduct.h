@@ -423,11 +423,11 @@ struct via_qp_options {
      *  - When it refuses a write with an immediate of at most 4096 bytes, the next receive fails with
      *    VIA_STATUS_LOCAL_ACCESS instead of being flushed. */
     int fails_as_card;
-    uint32_t device;        /* The device that it belongs to, if the NIC has several. */
+    uint32_t device; /* The device that it belongs to, if the NIC has several. */
     /* A longer request fails with VIA_STATUS_LOCAL_LENGTH. The default, which is also the most, is the NIC's limit. */
     uint64_t message_bytes;
     uint64_t features; /* Bits of enum via_qp_feature. Any other bit gives -EINVAL. */
-    uint64_t reserved[4];
+    uint64_t reserved[7];
 };
 
 /* Makes a queue pair, which is one end of a connection. It has a send queue for your requests, and a receive queue for

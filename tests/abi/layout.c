@@ -45,7 +45,7 @@ AT(via_cq_options, notifier, 8);
 AT(via_cq_options, timestamps, 16);
 AT(via_cq_options, context, 24);
 
-SIZE(via_qp_options, 136);
+SIZE(via_qp_options, 160);
 AT(via_qp_options, type, 0);
 AT(via_qp_options, send_cq, 8);
 AT(via_qp_options, receive_cq, 16);
@@ -254,16 +254,16 @@ AT(via_qp_counters, rnr_retries, 48);
 AT(via_qp_counters, failures, 56);
 AT(via_qp_counters, drops, 64);
 
-SIZE(via_qp_info, 312);
+SIZE(via_qp_info, 376);
 AT(via_qp_info, number, 0);
 AT(via_qp_info, options, 8);
-AT(via_qp_info, attr, 104);
-AT(via_qp_info, counters, 176);
-AT(via_qp_info, reason, 264);
-AT(via_qp_info, draining, 272);
-AT(via_qp_info, has_send_error, 276);
-AT(via_qp_info, next_send_sequence, 280);
-AT(via_qp_info, next_receive_sequence, 284);
+AT(via_qp_info, attr, 168);
+AT(via_qp_info, counters, 240);
+AT(via_qp_info, reason, 328);
+AT(via_qp_info, draining, 336);
+AT(via_qp_info, has_send_error, 340);
+AT(via_qp_info, next_send_sequence, 344);
+AT(via_qp_info, next_receive_sequence, 348);
 
 SIZE(via_srq_options, 64);
 AT(via_srq_options, depth, 0);
