@@ -1,4 +1,4 @@
-/* What RoCE's connection manager does about calls that come at a bad moment, and at its limit. */
+/* What RoCE does about calls that come at a bad moment or at its limit, and about a pause. */
 #include <errno.h>
 
 #include "device/nic.h"
@@ -135,6 +135,39 @@ static void peers_meet_whenever_they_dial(void)
     }
 }
 
+/* As when a virtual machine is paused. What was lost before must be sent again afterwards. */
+static void pause_and_end_loss(void)
+{
+    let_time_pass();
+    world->network.now_ns += 100 * SECOND;
+    world->network.faults.loss = 0;
+    let_time_pass();
+}
+
+static void a_call_outlasts_a_pause(void)
+{
+    world->network.faults.loss = 1;
+
+    struct via_call *call = dial(5);
+    pause_and_end_loss();
+    next_news(1, VIA_NEWS_CALL);
+    REQUIRE(!describe(call).error);
+}
+
+static void a_request_outlasts_a_pause(void)
+{
+    struct via_qp *qps[] = {dial_peer(0, OWN_PORT), dial_peer(1, OWN_PORT)};
+    struct via_qp_info info;
+    struct via_completion done;
+
+    world_run(world, SECOND, NULL, NULL);
+    REQUIRE(!via_qp_query(qps[0], &info) && via_qp_receive(qps[1], &(struct via_receive){0}, 1) == 1);
+    world->network.faults.loss = 1;
+    REQUIRE(via_qp_post(qps[0], &(struct via_request){.op = VIA_OP_SEND}, 1) == 1);
+    pause_and_end_loss();
+    REQUIRE(via_cq_poll(info.options.send_cq, &done, 1) == 1 && done.status == VIA_STATUS_SUCCESS);
+}
+
 static void a_listener_is_no_peer(void)
 {
     struct via_qp *qp = dial_peer(0, PORT);
@@ -145,9 +178,13 @@ static void a_listener_is_no_peer(void)
 
 int main(void)
 {
-    void (*const cases[])(void) = {
-        a_queue_pair_that_calls_again_ends_its_old_connection, a_call_beyond_the_limit_fails_at_once,
-        a_refused_call_does_not_reach_a_later_listener, peers_meet_whenever_they_dial, a_listener_is_no_peer};
+    void (*const cases[])(void) = {a_queue_pair_that_calls_again_ends_its_old_connection,
+                                   a_call_beyond_the_limit_fails_at_once,
+                                   a_refused_call_does_not_reach_a_later_listener,
+                                   peers_meet_whenever_they_dial,
+                                   a_listener_is_no_peer,
+                                   a_call_outlasts_a_pause,
+                                   a_request_outlasts_a_pause};
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         start();

@@ -232,6 +232,7 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
     uint64_t patience_ns = greatest(qp_patience_ns(base), PATIENCE_MIN_NS);
     uint64_t longest_ns = least(patience_ns / PROBES_MIN, NS_PER_S);
     uint64_t delay_ns = least(greatest(requester->probe_delay_ns, PROBE_DELAY_MIN_NS), longest_ns);
+    uint64_t left_ns = excess(patience_ns, requester->silence_ns);
 
     if (requester->pause_ns && now_ns < requester->pause_ns) {
         qp->link->tick_ns = least(qp->link->tick_ns, requester->pause_ns);
@@ -239,16 +240,17 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
         if (requester->pause_ns)
             roce_schedule(qp);
         requester->has_progressed = false;
-        requester->pause_ns = 0;
+        requester->pause_ns = requester->silence_ns = 0;
         requester->progress_ns = requester->probe_ns = now_ns;
-    } else if (may_be_queued(qp, now_ns, delay_ns)) {
+    } else if (may_be_queued(qp, now_ns, delay_ns) || now_ns - requester->probe_ns < least(delay_ns, left_ns)) {
         return;
-    } else if (now_ns - requester->progress_ns >= patience_ns) {
+    } else if (left_ns <= delay_ns) {
         fail(qp, NAK_NOT_READY, VIA_STATUS_RETRY_EXCEEDED,
              qp->native.peer->info.counters.packets_received
                  ? "no answer came; the peer's queue pair may be gone, not connected to ours, or expect another PSN"
                  : "nothing has ever come from that host; it must speak RoCE v2 to our address, on UDP port 4791");
-    } else if (now_ns - requester->probe_ns >= delay_ns) {
+    } else {
+        requester->silence_ns += delay_ns;
         requester->probe_ns = now_ns;
         requester->probe_delay_ns = 2 * delay_ns; /* until a round trip has been timed */
         requester->window = ROCE_WINDOW_MIN;

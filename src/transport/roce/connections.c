@@ -544,6 +544,17 @@ static void give_up(struct roce_link *link, struct roce_connection *connection)
         free_connection(link, connection);
 }
 
+/* How late we are does not count towards the end, since it may be that we were stopped. */
+static void repeat(struct roce_link *link, struct roce_connection *connection, uint64_t now_ns)
+{
+    uint64_t late_ns = now_ns - connection->due_ns;
+
+    connection->since_ns += late_ns;
+    connection->end_ns += late_ns;
+    connection->due_ns = now_ns + least(now_ns - connection->since_ns, timeout_ns(TIMEOUT));
+    send_mad(link, connection->channel, &connection->last);
+}
+
 /* Whatever src/cm does when one connection ends, it takes no other off the list. */
 uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
 {
@@ -558,14 +569,12 @@ uint64_t roce_run_connections(struct roce_link *link, uint64_t now_ns)
     }
     for (struct roce_connection *connection = TAILQ_FIRST(&link->timed), *next; connection; connection = next) {
         next = TAILQ_NEXT(connection, timed_entry);
-        if (now_ns >= connection->end_ns) {
+        if (now_ns >= connection->due_ns && connection->due_ns < connection->end_ns) {
+            repeat(link, connection, now_ns);
+        } else if (now_ns >= connection->end_ns) {
             give_up(link, connection);
             due_ns = now_ns;
             continue;
-        }
-        if (now_ns >= connection->due_ns) {
-            send_mad(link, connection->channel, &connection->last);
-            connection->due_ns = now_ns + least(now_ns - connection->since_ns, timeout_ns(TIMEOUT));
         }
         due_ns = least(due_ns, least(connection->due_ns, connection->end_ns));
     }

@@ -54,7 +54,8 @@ struct roce_requester {
     uint64_t progress_ns; /* when it last made progress */
     uint64_t probe_ns;    /* the same, or when it last resent */
     uint64_t probe_delay_ns;
-    uint64_t pause_ns; /* until when it waits for a receive, or 0 */
+    uint64_t silence_ns; /* the delays since that progress, but not how late we were: we may have been stopped */
+    uint64_t pause_ns;   /* until when it waits for a receive, or 0 */
 };
 
 /* A read or an atomic that is to be answered, or an atomic that may be asked for again. */
