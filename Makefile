@@ -34,16 +34,16 @@ all:
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 
 demo:
-	@scripts/install-packages build demo || scripts/install-packages --check minimal demo
+	@scripts/install-packages build demo || scripts/install-packages minimal demo
 	$(call build,$(BUILD),-DVIADUCT_TESTS=OFF)
 	@scripts/demo $(BUILD)
 
-# Takes DESTDIR too. Under sudo it builds apart, which keeps root's files out of another user's build.
-install: directory = $(BUILD)$(shell [ -d $(BUILD) ] && [ ! -O $(BUILD) ] && echo /install)
+# Takes DESTDIR too. In another user's source, as under sudo, it builds apart, and so leaves no files of root's there.
 install:
 	@$(needs_cmake)
-	$(call build,$(directory),-DVIADUCT_TESTS=OFF -DVIADUCT_INSTALL=ON)
-	cmake --install $(directory) --prefix "$(PREFIX)"
+	if [ -O . ]; then directory=$(BUILD); else directory=$$(mktemp -d) && trap 'rm -rf "$$directory"' EXIT; fi && \
+	$(call build,"$$directory",-DVIADUCT_TESTS=OFF -DVIADUCT_INSTALL=ON) && \
+	cmake --install "$$directory" --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 # SYSROOT holds the glibc to build against. With -pthread, what CMake has learnt of one serves for any other.
 package:

@@ -21,7 +21,7 @@ runs:
           exit 1
         fi
         prefix=$RUNNER_TEMP/viaduct
-        scripts/install-packages build || scripts/install-packages --check minimal
+        scripts/install-packages build || scripts/install-packages minimal
         make install BUILD="$prefix-build" PREFIX="$prefix"
         echo "$prefix/bin" >>"$GITHUB_PATH"
         echo "PKG_CONFIG_PATH=$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}" >>"$GITHUB_ENV"

@@ -86,6 +86,10 @@ viaduct_find(rdma MODULE libibverbs HEADERS infiniband/verbs.h rdma/rdma_verbs.h
 
 viaduct_find(openssl MODULE libcrypto HEADERS openssl/evp.h IF "OPENSSL_VERSION_MAJOR >= 3"
              PART "keys and encrypted links to other hosts" NEEDS "OpenSSL 3 or 4 (libssl-dev or openssl-devel)")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  viaduct_find(ipsec_mb HEADERS intel-ipsec-mb.h IF "IMB_VERSION_NUM >> 16 >= 1"
+               PART "faster encryption" NEEDS "intel-ipsec-mb 1.0 or later (libipsec-mb-dev)")
+endif()
 viaduct_find(libfabric MODULE libfabric HEADERS rdma/fabric.h LIBRARIES fabric
              IF "FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 11)"
              PART --fabric NEEDS "libfabric 1.11 or later (libfabric-dev or libfabric-devel)")

@@ -9,11 +9,8 @@
 #include "link/crypto/crypto.h"
 #include "link/crypto/libcrypto.h"
 
-#if defined(__x86_64__) && __has_include(<intel-ipsec-mb.h>)
+#ifdef HAVE_IPSEC_MB
 #include <intel-ipsec-mb.h>
-#endif
-#if IMB_VERSION_NUM >> 16 >= 1
-#define HAVE_IPSEC_MB
 #endif
 
 enum { NONCE_BYTES = 12 };
