@@ -348,11 +348,19 @@ static bool take_room(struct route *route, const struct message *message)
 
 static bool note_buffer(struct route *route, const struct message *message)
 {
-    if (!route->buffers || route->buffers_told == route->params.buffer_count)
+    if (route->buffers_told == route->params.buffer_count)
         return false;
     route->buffers[route->buffers_told++] =
         (struct remote_buffer){message->offset, message->length, message->key, message->stream};
     return true;
+}
+
+/* Only the receiver's answer says what room and buffers there may be. */
+static bool take_message(struct route *route, const struct message *message)
+{
+    if (!route->answered)
+        return false;
+    return message->kind == MESSAGE_BUFFER ? note_buffer(route, message) : take_room(route, message);
 }
 
 void deliveries_complete(struct worker *worker, const struct via_completion *completion)
@@ -362,7 +370,7 @@ void deliveries_complete(struct worker *worker, const struct via_completion *com
     enum lane_news news = lanes_read(&route->lanes, completion, &message);
 
     route->may_advance = true;
-    if (news == LANE_MESSAGE && !(message.kind == MESSAGE_BUFFER ? note_buffer : take_room)(route, &message))
+    if (news == LANE_MESSAGE && !take_message(route, &message))
         lanes_refuse(&route->lanes);
     else if (news == LANE_SENT && completion->id)
         land(route, (struct flight *)(uintptr_t)completion->id);

@@ -151,9 +151,51 @@ static void a_lying_receiver_is_cut_off(void **state)
         tell_sender(*state, fair, &lies[i]);
 }
 
+/* Keeps the sender's thread in its first callback, from when it has set `gate` to 1 until the test sets it to 2. */
+static void wait_at_gate(struct notes *notes, const struct via_stream_change *change)
+{
+    atomic_uint *gate = notes->own;
+
+    (void)change;
+    atomic_compare_exchange_strong(gate, &(unsigned){0}, 1);
+    while (*gate == 1)
+        usleep(1000);
+}
+
+/* The sender finds the message before it has read the answer that says what room there may be. */
+static void room_before_the_answer_is_refused(void **state)
+{
+    static atomic_uint gate;
+    struct receiver_params params = {WIRE_MAGIC, .memory_bytes = MIB, .depth = 1};
+    struct pair *pair = *state;
+    struct rogue rogue = rogue_open();
+    struct via_listener *listener, *closed;
+    struct via_completion completion;
+    struct via_call *call;
+
+    assert_int_equal(via_listener_create(rogue.nic, NULL, &listener), 0);
+    assert_int_equal(via_listener_create(rogue.nic, NULL, &closed), 0);
+
+    struct via_destination to[] = {{.port = via_listener_port(listener)}, {.port = via_listener_port(closed)}};
+    assert_int_equal(via_listener_destroy(closed), 0);
+    pair->sent.own = &gate;
+    pair->sent.after_state = wait_at_gate;
+    pair->sender = open_sender((struct via_sender_options){to, .destination_count = 2}, NULL, &pair->sent);
+    await_count(&gate, 1);
+    assert_int_equal(via_listener_wait(listener, PATIENCE_MS, &call, NULL), 0);
+    assert_int_equal(via_call_accept(call, rogue.qps[0], &params, sizeof params), 0);
+    rogue_send(rogue.qps[0], (struct message){MESSAGE_ROOM, .length = PLACE_UNIT});
+    assert_int_equal(via_cq_wait(rogue.cq, &completion, 1, PATIENCE_MS), 1);
+    gate = 2;
+    await_error(&pair->sent, -EPROTO);
+    close_sender(pair);
+    via_nic_close(rogue.nic);
+}
+
 int test_rogues(void)
 {
-    const struct CMUnitTest tests[] = {PAIR_TEST(a_lying_sender_is_cut_off), PAIR_TEST(a_lying_receiver_is_cut_off)};
+    const struct CMUnitTest tests[] = {PAIR_TEST(a_lying_sender_is_cut_off), PAIR_TEST(a_lying_receiver_is_cut_off),
+                                       PAIR_TEST(room_before_the_answer_is_refused)};
 
     return cmocka_run_group_tests_name("rogues", tests, NULL, NULL);
 }
