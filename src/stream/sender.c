@@ -31,6 +31,7 @@ static int install(struct via_sender *sender, struct route *route)
     sender->routes[route->index] = route;
     sender->members |= bit_of(route->index);
     sender->added |= bit_of(route->index);
+    room_review(sender);
     worker_kick(&sender->worker);
     return (int)route->index;
 }

@@ -150,7 +150,7 @@ int sender_check_destinations(const struct via_sender *sender, uint32_t destinat
 /* room.c. Under the lock. */
 /* 0 if the route can take another frame of the stream, or else -ENOTCONN or -ENOBUFS. */
 int room_refusal(const struct route *route, uint32_t slot);
-/* Due when that may have changed, and when a member has left. */
+/* Due when that may have changed, and when a member has come or left. */
 void room_review(struct via_sender *sender);
 
 /* frame.c */

@@ -122,6 +122,21 @@ static void try_waits(struct notes *notes, const struct via_frame_result *result
     results[1] = via_sender_wait(result->sender, 0, 0, VIA_FOREVER);
 }
 
+/* The descriptor is readable while its destination is missing, since the wait then fails at once. */
+static void the_descriptor_follows_an_index_that_is_used_again(void **state)
+{
+    struct pair *pair = connect_pair(state, (struct via_receiver_options){0}, 1);
+    struct via_destination to = destination_at(via_receiver_port(pair->receiver));
+    struct pollfd ready = {.fd = via_sender_fd(pair->sender, 0, 1), .events = POLLIN};
+
+    assert_int_equal(via_sender_remove(pair->sender, 0), 0);
+    await_error(&pair->sent, -ECANCELED);
+    assert_int_equal(poll(&ready, 1, 0), 1);
+    close_receiver(pair);
+    assert_int_equal(via_sender_add(pair->sender, &to), 0);
+    assert_int_equal(poll(&ready, 1, 0), 0);
+}
+
 static void a_callback_may_only_look(void **state)
 {
     struct pair *pair = connect_pair(state, (struct via_receiver_options){0}, 1);
@@ -140,6 +155,7 @@ int test_room(void)
         PAIR_TEST(the_descriptor_follows_the_connection_and_the_queue),
         PAIR_TEST(a_submit_after_a_wait_is_accepted),
         PAIR_TEST(a_wait_may_name_its_destinations),
+        PAIR_TEST(the_descriptor_follows_an_index_that_is_used_again),
         PAIR_TEST(a_callback_may_only_look),
     };
 
