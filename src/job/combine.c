@@ -2,30 +2,30 @@
 
 #include <string.h>
 
-/* Compilers turn a loop over so many bytes, in copies that nothing else can point to, into one vector instruction. */
+/* The vectors are spelt out, since the library is built without the vectorizer. */
 enum { VECTOR_BYTES = 16 };
 
 #define COMBINE_VECTORS(type, expression)                                                                              \
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {                                                              \
-        type lefts[VECTOR_BYTES / sizeof(type)], rights[VECTOR_BYTES / sizeof(type)];                                  \
+        type __attribute__((vector_size(VECTOR_BYTES))) a, b;                                                          \
                                                                                                                        \
-        memcpy(lefts, left + at, VECTOR_BYTES);                                                                        \
-        memcpy(rights, right + at, VECTOR_BYTES);                                                                      \
-        for (size_t i = 0; i < VECTOR_BYTES / sizeof(type); i++) {                                                     \
-            type a = lefts[i], b = rights[i];                                                                          \
-            lefts[i] = (expression);                                                                                   \
-        }                                                                                                              \
-        memcpy(result + at, lefts, VECTOR_BYTES);                                                                      \
+        memcpy(&a, left + at, VECTOR_BYTES);                                                                           \
+        memcpy(&b, right + at, VECTOR_BYTES);                                                                          \
+        a = (expression);                                                                                              \
+        memcpy(result + at, &a, VECTOR_BYTES);                                                                         \
     }
+
+/* The elements of `b` where the mask has ones, and otherwise those of `a`. */
+#define B_WHERE(mask) ((__typeof__(a))(((__typeof__(mask))b & (mask)) | ((__typeof__(mask))a & ~(mask))))
 
 /* Signed sums are made as unsigned ones, which wrap. Only a NaN differs from itself, and it always wins. */
 #define COMBINE_AS(type, sum_type)                                                                                     \
     if (reduction.op == VIA_JOB_SUM)                                                                                   \
         COMBINE_VECTORS(sum_type, a + b)                                                                               \
     else if (reduction.op == VIA_JOB_MIN)                                                                              \
-        COMBINE_VECTORS(type, ((b < a) | (b != b)) ? b : a)                                                            \
+        COMBINE_VECTORS(type, B_WHERE((b < a) | (b != b)))                                                             \
     else                                                                                                               \
-        COMBINE_VECTORS(type, ((b > a) | (b != b)) ? b : a)
+        COMBINE_VECTORS(type, B_WHERE((b > a) | (b != b)))
 
 size_t type_bytes(enum via_job_type type)
 {
