@@ -72,7 +72,6 @@ static int listen_anew(struct via_job *job, const uint8_t *key, struct contact *
             &listener);
     if (error)
         return error;
-    job->keeps_sendbufs = info.network.roce;
     contact->port = via_listener_port(listener);
     contact->host_id = info.host_id;
     contact->address = info.address;

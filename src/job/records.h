@@ -14,6 +14,8 @@ int rank_append(struct rank *rank, struct trailer trailer, const void *payload);
 bool rank_write(struct rank *rank);
 void rank_take_credits(struct rank *rank, const struct report *report);
 void rank_rewind(struct rank *rank, const struct greeting *greeting);
+/* Frees those that the rank has consumed, and that the NIC is done with. */
+void rank_recycle_sendbufs(struct rank *rank);
 void rank_drop_sendbufs(struct rank *rank);
 
 static inline bool sendbuf_fits(const struct sendbuf *sendbuf, size_t length)

@@ -41,7 +41,7 @@ static void drop_oldest(struct rank *rank)
         rank->out.filling = NULL;
     if (!has_credit(&rank->out, sendbuf))
         rank_remove_backlog(rank, BLOCK_BYTES);
-    if (job->free_sendbuf_count < FREE_SENDBUFS_MAX || job->keeps_sendbufs) {
+    if (job->free_sendbuf_count < FREE_SENDBUFS_MAX) {
         STAILQ_INSERT_HEAD(&job->free_sendbufs, sendbuf, entry);
         job->free_sendbuf_count++;
     } else {
@@ -54,6 +54,13 @@ void rank_drop_sendbufs(struct rank *rank)
 {
     while (!STAILQ_EMPTY(&rank->out.sendbufs))
         drop_oldest(rank);
+}
+
+void rank_recycle_sendbufs(struct rank *rank)
+{
+    for (const struct sendbuf *oldest; (oldest = STAILQ_FIRST(&rank->out.sendbufs)); drop_oldest(rank))
+        if (!is_before(oldest->number, rank->out.heard.consumed) || is_before(rank->completed, oldest->last_request))
+            return;
 }
 
 void rank_close_sendbuf(struct rank *rank)
@@ -82,6 +89,7 @@ struct sendbuf *sendbuf_open(struct rank *rank)
     sendbuf->number = out->opened++;
     sendbuf->key = via_region_key(sendbuf->region);
     sendbuf->filled = sendbuf->written = BLOCK_BYTES;
+    sendbuf->last_request = rank->completed;
     sendbuf->is_closed = false;
     STAILQ_INSERT_TAIL(&out->sendbufs, sendbuf, entry);
     if (!out->writing)
@@ -105,9 +113,10 @@ static void write_sendbuf(struct rank *rank, struct sendbuf *sendbuf)
     const struct outbound *out = &rank->out;
     uint64_t block = out->pool_address + (uint64_t)out->heard.indexes[sendbuf->number % CREDITS_MAX] * BLOCK_BYTES;
     struct via_piece piece = {sendbuf->bytes + sendbuf->filled, sendbuf->written - sendbuf->filled, sendbuf->key};
-    /* On another node, the completion of an immediate is what wakes a rank. */
+    /* On another node, the completion of an immediate is what wakes a rank. Our own completion frees the buffer. */
     struct via_request request = {.op = VIA_OP_WRITE,
-                                  .flags = VIA_UNSIGNALLED | (rank->is_near ? 0 : VIA_IMMEDIATE),
+                                  .flags =
+                                      (sendbuf->is_closed ? 0 : VIA_UNSIGNALLED) | (rank->is_near ? 0 : VIA_IMMEDIATE),
                                   .pieces = &piece,
                                   .piece_count = 1,
                                   .remote_address = block + sendbuf->filled,
@@ -115,6 +124,7 @@ static void write_sendbuf(struct rank *rank, struct sendbuf *sendbuf)
 
     sendbuf->written = sendbuf->filled;
     rank_post(rank, &request);
+    sendbuf->last_request = rank->posted;
     rank_wake(rank);
     if (UNLIKELY(rank->job->descriptor.is_armed) && rank->number == rank->job->rank)
         descriptor_raise(rank->job);
@@ -139,14 +149,12 @@ bool rank_write(struct rank *rank)
 void rank_take_credits(struct rank *rank, const struct report *report)
 {
     struct outbound *out = &rank->out;
-    const struct sendbuf *oldest;
 
     for (uint32_t number = out->heard.granted; is_before(number, report->granted) && is_before(number, out->opened);
          number++)
         rank_remove_backlog(rank, BLOCK_BYTES);
     out->heard = *report;
-    while ((oldest = STAILQ_FIRST(&out->sendbufs)) && is_before(oldest->number, report->consumed))
-        drop_oldest(rank);
+    rank_recycle_sendbufs(rank);
     while (is_before(out->opened, report->recalled) && sendbuf_open(rank))
         continue;
     if (out->filling && is_before(out->filling->number, report->recalled))
@@ -163,6 +171,7 @@ void rank_rewind(struct rank *rank, const struct greeting *greeting)
     out->pool_key = greeting->pool_key;
     out->writing = STAILQ_FIRST(&out->sendbufs);
     STAILQ_FOREACH(sendbuf, &out->sendbufs, entry) {
+        sendbuf->last_request = 0;
         if (is_before(sendbuf->number, greeting->landed_block))
             sendbuf->written = sendbuf->filled;
         else if (sendbuf->number == greeting->landed_block && greeting->landed_top >= sendbuf->filled)

@@ -36,12 +36,14 @@ struct copy {
     uint8_t bytes[];
 };
 
-/* Our image of one of the receiver's blocks. It stays until that is consumed, so that it can be written again. */
+/* Our image of one of the receiver's blocks. It stays until that is consumed, since a new connection may have to write
+ * it again; and until its last write has completed, since the NIC may resend it even after that. */
 struct sendbuf {
     STAILQ_ENTRY(sendbuf) entry;
     struct via_region *region;
     uint32_t key, number;
     uint32_t filled, written; /* each from here up */
+    uint32_t last_request;    /* the number of its last write on this connection */
     bool is_closed;
     uint8_t bytes[BLOCK_BYTES];
 };
@@ -232,7 +234,6 @@ struct via_job {
 
     STAILQ_HEAD(, sendbuf) free_sendbufs;
     int free_sendbuf_count;
-    bool keeps_sendbufs;       /* RoCE may resend from one after its receiver has consumed it, so all stay registered */
     struct pin *last_pins[2];  /* read-only and writable */
     size_t backlog, landing;   /* bytes: in all ranks' backlogs; in copies that are being fetched */
     uint8_t urgency;           /* see pressure.c */

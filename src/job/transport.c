@@ -108,10 +108,12 @@ static void take_completion(struct via_job *job, const struct via_completion *co
         share_take_read(rank);
     else if (completion->op == VIA_OP_READ)
         rank_take_read(rank, completion->length);
-    if (is_receive)
+    if (is_receive) {
         job_check(job, post_receive(job, completion->id));
-    else
+    } else {
         rank->completed = (uint32_t)completion->id;
+        rank_recycle_sendbufs(rank);
+    }
 }
 
 bool job_reap(struct via_job *job)
