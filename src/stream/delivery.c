@@ -44,7 +44,7 @@ static void call_back(struct via_sender *sender, struct frame *frame)
         sender->on_frame(&result, sender->worker.context);
     pthread_mutex_lock(&sender->worker.lock);
     sender->lost |= result.failed != 0;
-    sender_unsettle(sender, -1);
+    sender_add_outstanding(sender, -1);
     pthread_mutex_unlock(&sender->worker.lock);
 }
 
@@ -183,7 +183,7 @@ static void hold(struct route *route, struct track *track, int64_t change, bool 
     track->held += (uint32_t)change;
     pthread_mutex_lock(&route->sender->worker.lock);
     route->sender->lost |= lost;
-    sender_unsettle(route->sender, change);
+    sender_add_outstanding(route->sender, change);
     pthread_mutex_unlock(&route->sender->worker.lock);
 }
 

@@ -20,13 +20,13 @@ void lanes_free(struct lanes *lanes)
         via_region_deregister(lanes->receive_region);
 }
 
-static void post_receive(struct lanes *lanes, uint64_t box)
+static void post_receive(struct lanes *lanes, uint64_t index)
 {
-    struct lane *lane = &lanes->at[box / LANE_RECEIVES];
-    struct via_piece piece = {&lanes->receive_buffers[box], sizeof *lanes->receive_buffers,
+    struct lane *lane = &lanes->at[index / LANE_RECEIVES];
+    struct via_piece piece = {&lanes->receive_buffers[index], sizeof *lanes->receive_buffers,
                               via_region_key(lanes->receive_region)};
 
-    lane->untold += via_qp_receive(lane->qp, &(struct via_receive){box, &piece, 1}, 1) == 1;
+    lane->untold += via_qp_receive(lane->qp, &(struct via_receive){index, &piece, 1}, 1) == 1;
 }
 
 static void add_receives(struct lanes *lanes, uint32_t lane, uint32_t count)

@@ -39,8 +39,8 @@ static const struct sampling *sampling_of(const struct via_media *media)
 }
 
 /* The first of `names` is the default. */
-static int settle_name(char name[NAME_BYTES], const char given[NAME_BYTES], const char *member, const char *names,
-                       int error)
+static int normalize_name(char name[NAME_BYTES], const char given[NAME_BYTES], const char *member, const char *names,
+                          int error)
 {
     if (*given && !is_among(given, names))
         return via_fail(error, "the video's %s is '%.*s', which is none of %s", member, NAME_BYTES, given, names);
@@ -50,7 +50,7 @@ static int settle_name(char name[NAME_BYTES], const char given[NAME_BYTES], cons
     return 0;
 }
 
-static int settle_video(const struct via_media *given, struct via_media *media, int error)
+static int normalize_video(const struct via_media *given, struct via_media *media, int error)
 {
     if (!sampling_of(given))
         return via_fail(error, "the video's sampling is '%.*s', not one such as YCbCr-4:2:2 or RGB", NAME_BYTES,
@@ -77,12 +77,12 @@ static int settle_video(const struct via_media *given, struct via_media *media, 
     media->segmented = given->segmented != 0;
 
     bool is_wrong =
-        settle_name(media->colorimetry, given->colorimetry, "colorimetry",
-                    "UNSPECIFIED BT601 BT709 BT2020 BT2100 ST2065-1 ST2065-3 XYZ ALPHA", error) ||
-        settle_name(media->tcs, given->tcs, "TCS",
-                    "SDR PQ HLG LINEAR BT2100LINPQ BT2100LINHLG ST2065-1 ST428-1 DENSITY ST2115LOGS3 UNSPECIFIED",
-                    error) ||
-        settle_name(media->range, given->range, "range", "NARROW FULLPROTECT FULL", error);
+        normalize_name(media->colorimetry, given->colorimetry, "colorimetry",
+                       "UNSPECIFIED BT601 BT709 BT2020 BT2100 ST2065-1 ST2065-3 XYZ ALPHA", error) ||
+        normalize_name(media->tcs, given->tcs, "TCS",
+                       "SDR PQ HLG LINEAR BT2100LINPQ BT2100LINHLG ST2065-1 ST428-1 DENSITY ST2115LOGS3 UNSPECIFIED",
+                       error) ||
+        normalize_name(media->range, given->range, "range", "NARROW FULLPROTECT FULL", error);
     return is_wrong ? error : 0;
 }
 
@@ -97,7 +97,7 @@ static bool copy_text(char *text, const char *given, size_t size)
     return false;
 }
 
-static int settle_audio(const struct via_media *given, struct via_media *media, int error)
+static int normalize_audio(const struct via_media *given, struct via_media *media, int error)
 {
     if (given->depth != 16 && given->depth != 24)
         return via_fail(error, "the audio's depth is 16 or 24, not %u", given->depth);
@@ -113,7 +113,7 @@ static int settle_audio(const struct via_media *given, struct via_media *media, 
     return 0;
 }
 
-static int settle_ancillary(const struct via_media *given, struct via_media *media, int error)
+static int normalize_ancillary(const struct via_media *given, struct via_media *media, int error)
 {
     if (given->vpid_code > UINT8_MAX)
         return via_fail(error, "a VPID code is one byte, not %u", given->vpid_code);
@@ -123,7 +123,7 @@ static int settle_ancillary(const struct via_media *given, struct via_media *med
     return 0;
 }
 
-int media_settle(const struct via_media *given, struct via_media *media, int error)
+int media_normalize(const struct via_media *given, struct via_media *media, int error)
 {
     memset(media, 0, sizeof *media);
     if (!given)
@@ -135,11 +135,11 @@ int media_settle(const struct via_media *given, struct via_media *media, int err
     media->rate_divisor = given->rate && given->rate_divisor ? given->rate_divisor : 1;
     switch (given->kind) {
     case VIA_MEDIA_VIDEO:
-        return settle_video(given, media, error);
+        return normalize_video(given, media, error);
     case VIA_MEDIA_AUDIO:
-        return settle_audio(given, media, error);
+        return normalize_audio(given, media, error);
     case VIA_MEDIA_ANCILLARY:
-        return settle_ancillary(given, media, error);
+        return normalize_ancillary(given, media, error);
     }
     return via_fail(error, "the media's kind is %u, which is not video, audio or ancillary data", given->kind);
 }
@@ -162,11 +162,11 @@ static int picture_bytes(const struct via_media *media)
 
 int via_media_bytes(const struct via_media *media)
 {
-    struct via_media settled;
-    int error = media_settle(media, &settled, -EINVAL);
+    struct via_media normal;
+    int error = media_normalize(media, &normal, -EINVAL);
 
     if (error)
         return OUTERMOST(error);
-    return OUTERMOST(settled.kind == VIA_MEDIA_VIDEO ? picture_bytes(&settled)
-                                                     : (int)(settled.channels * settled.depth / 8));
+    return OUTERMOST(normal.kind == VIA_MEDIA_VIDEO ? picture_bytes(&normal)
+                                                    : (int)(normal.channels * normal.depth / 8));
 }

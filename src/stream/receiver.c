@@ -80,7 +80,7 @@ int via_receiver_open(const struct via_receiver_options *options, struct via_rec
     struct via_receiver *made = *receiver = calloc(1, sizeof *made);
     if (!made)
         return OUTERMOST(via_fail(-ENOMEM, "there is no memory for a receiver"));
-    made->worker = (struct worker){.run = sessions_run,
+    made->worker = (struct worker){.run = receiver_thread_run,
                                    .complete = session_complete,
                                    .dispose = dispose,
                                    .on_state = given.on_state,

@@ -58,8 +58,8 @@ struct source {
     uint64_t lost_ns;         /* when a sender that may come back was lost, or 0 */
     struct space lent, spare; /* the free room that the sender has been told of, and the rest */
     struct arrivals to_return;
-    uint64_t largest;     /* of the frames in the arena that followed another of their stream */
-    uint64_t ready_bytes; /* at the arena's start, whose pages are there */
+    uint64_t largest;          /* of the frames in the arena that followed another of their stream */
+    uint64_t prefaulted_bytes; /* at the arena's start, whose pages are there */
     struct inbound inbounds[VIA_STREAMS_MAX];
     struct playout playout;
 
@@ -96,11 +96,11 @@ void arrivals_mark_end(struct source *source, struct ending ending);
 void session_complete(struct worker *worker, const struct via_completion *completion);
 /* Tells the sender of all the room that it can. */
 void session_lend(struct source *source);
-/* Readies some more of the arena's pages, and returns whether any were due. */
-bool session_ready_pages(struct source *source);
+/* Faults in some more of the arena's pages, and returns whether any were due. */
+bool session_prefault(struct source *source);
 void session_begin(struct source *source);
 /* Also ends one that has yet to begin. */
 void session_end(struct source *source);
 
-/* sessions.c: the thread */
-void sessions_run(struct worker *worker);
+/* receiver_thread.c */
+void receiver_thread_run(struct worker *worker);

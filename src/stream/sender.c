@@ -82,7 +82,7 @@ int via_sender_open(const struct via_sender_options *options, struct via_sender 
     struct via_sender *made = *sender = calloc(1, sizeof *made);
     if (!made)
         return OUTERMOST(via_fail(-ENOMEM, "there is no memory for a sender"));
-    made->worker = (struct worker){.run = routes_run,
+    made->worker = (struct worker){.run = sender_thread_run,
                                    .complete = deliveries_complete,
                                    .dispose = dispose,
                                    .on_state = options->on_state,
@@ -140,10 +140,10 @@ int via_sender_remove(struct via_sender *sender, uint32_t destination)
     return OUTERMOST(worker_leave(&sender->worker, error));
 }
 
-void sender_unsettle(struct via_sender *sender, int64_t change)
+void sender_add_outstanding(struct via_sender *sender, int64_t change)
 {
-    sender->unsettled += (uint64_t)change;
-    worker_set_due(&sender->worker, sender->unsettled ? WAIT_NEVER : 0);
+    sender->outstanding += (uint64_t)change;
+    worker_set_due(&sender->worker, sender->outstanding ? WAIT_NEVER : 0);
 }
 
 int sender_slot_of(struct via_sender *sender, uint16_t stream)
@@ -233,7 +233,7 @@ static int enqueue(struct via_sender *sender, struct frame *frame, uint16_t stre
     if (frame->format)
         frame->format->users++;
     STAILQ_INSERT_TAIL(&sender->submitted, frame, entry);
-    sender_unsettle(sender, 1);
+    sender_add_outstanding(sender, 1);
     worker_kick(&sender->worker);
     return 0;
 }

@@ -137,12 +137,12 @@ struct via_sender {
     uint32_t stream_count;
     uint32_t room_changes, room_sleepers; /* the first is a futex */
     uint64_t format_versions;
-    uint64_t unsettled; /* frames that are yet to get their callback, plus deliveries that are held */
-    bool lost;          /* for the next drain */
+    uint64_t outstanding; /* frames that are yet to get their callback, plus deliveries that are held */
+    bool lost;            /* for the next drain */
 };
 
 /* sender.c. Under the lock. */
-void sender_unsettle(struct via_sender *sender, int64_t change);
+void sender_add_outstanding(struct via_sender *sender, int64_t change);
 int sender_slot_of(struct via_sender *sender, uint16_t stream);
 /* Fails unless all of them are members. It needs no lock. */
 int sender_check_destinations(const struct via_sender *sender, uint32_t destinations);
@@ -169,8 +169,8 @@ int route_keep_connected(struct route *route, uint64_t now_ns);
 bool route_leave(struct route *route, uint64_t now_ns);
 uint64_t route_next_duty_ns(const struct route *route);
 
-/* routes.c: the thread */
-void routes_run(struct worker *worker);
+/* sender_thread.c */
+void sender_thread_run(struct worker *worker);
 
 /* delivery.c */
 /* Takes over what was submitted. */

@@ -4,7 +4,7 @@
 
 #include "receiver.h"
 
-enum { READY_FRAMES = 6, READY_BYTES_MAX = 256 << 20, READY_STEP_BYTES = 256 << 10 };
+enum { PREFAULT_FRAMES = 6, PREFAULT_BYTES_MAX = 256 << 20, PREFAULT_STEP_BYTES = 256 << 10 };
 
 /* ---- Messages ---- */
 
@@ -167,14 +167,14 @@ void session_lend(struct source *source)
 
 /* A frame takes three times as long when its pages are new. So a hiccup that spreads frames over more of the arena
  * would feed on itself, unless room for a few is ready. */
-bool session_ready_pages(struct source *source)
+bool session_prefault(struct source *source)
 {
-    uint64_t next = source->ready_bytes + READY_STEP_BYTES;
+    uint64_t next = source->prefaulted_bytes + PREFAULT_STEP_BYTES;
 
-    if (next > READY_FRAMES * source->largest || next > READY_BYTES_MAX || next > source->params.memory_bytes)
+    if (next > PREFAULT_FRAMES * source->largest || next > PREFAULT_BYTES_MAX || next > source->params.memory_bytes)
         return false;
-    madvise(source->arena + source->ready_bytes, READY_STEP_BYTES, MADV_POPULATE_WRITE); /* only a wish */
-    source->ready_bytes = next;
+    madvise(source->arena + source->prefaulted_bytes, PREFAULT_STEP_BYTES, MADV_POPULATE_WRITE); /* only a wish */
+    source->prefaulted_bytes = next;
     return true;
 }
 

@@ -95,10 +95,10 @@ static bool serve_connections(struct via_receiver *receiver)
     return true;
 }
 
-static bool ready_pages(struct via_receiver *receiver)
+static bool prefault(struct via_receiver *receiver)
 {
     for (struct source *source = receiver->sources; source < receiver->sources + receiver->source_count; source++)
-        if (session_ready_pages(source))
+        if (session_prefault(source))
             return true;
     return false;
 }
@@ -124,13 +124,13 @@ static void linger(struct via_receiver *receiver)
         worker_wait(&receiver->worker, NULL, 0, 0, until_ns);
 }
 
-void sessions_run(struct worker *worker)
+void receiver_thread_run(struct worker *worker)
 {
     struct via_receiver *receiver = (struct via_receiver *)worker;
 
     while (!(worker_was_kicked(worker) && collect_releases(receiver)))
         if (!serve_connections(receiver))
-            worker_wait(worker, &receiver->listener_fd, 1, 0, ready_pages(receiver) ? 0 : WAIT_NEVER);
+            worker_wait(worker, &receiver->listener_fd, 1, 0, prefault(receiver) ? 0 : WAIT_NEVER);
     linger(receiver);
     for (uint32_t i = 0; i < receiver->source_count; i++)
         lanes_end(&receiver->sources[i].lanes);

@@ -67,17 +67,17 @@ static void write_ancillary(char *record, const struct via_media *media)
 int via_sender_set_media(struct via_sender *sender, uint16_t stream, const struct via_media *media)
 {
     char record[VIA_FORMAT_BYTES_MAX] = "";
-    struct via_media settled;
-    int error = media_settle(media, &settled, -EINVAL);
+    struct via_media normal;
+    int error = media_normalize(media, &normal, -EINVAL);
 
     if (error)
         return OUTERMOST(error);
-    if (settled.kind == VIA_MEDIA_VIDEO)
-        write_video(record, &settled);
-    else if (settled.kind == VIA_MEDIA_AUDIO)
-        write_audio(record, &settled);
+    if (normal.kind == VIA_MEDIA_VIDEO)
+        write_video(record, &normal);
+    else if (normal.kind == VIA_MEDIA_AUDIO)
+        write_audio(record, &normal);
     else
-        write_ancillary(record, &settled);
+        write_ancillary(record, &normal);
     return OUTERMOST(via_sender_set_format(sender, stream, record, strlen(record)));
 }
 
@@ -221,7 +221,7 @@ static int parse(const void *record, size_t length, struct via_media *media)
     while ((word = strtok_r(NULL, separators, &rest)))
         if (!take_parameter(word, &given))
             return via_fail(-EBADMSG, "the format record has a wrong value in '%.64s'", word);
-    return media_settle(&given, media, -EBADMSG);
+    return media_normalize(&given, media, -EBADMSG);
 }
 
 int via_media_parse(const void *record, size_t length, struct via_media *media)

@@ -74,7 +74,7 @@ static uint64_t next_duty_ns(const struct via_sender *sender)
     return due_ns;
 }
 
-void routes_run(struct worker *worker)
+void sender_thread_run(struct worker *worker)
 {
     struct via_sender *sender = (struct via_sender *)worker;
     int fds[VIA_RECEIVERS_MAX];
