@@ -1,5 +1,5 @@
 /* Whether a stream passes the cache by, with a clock that only the test moves. */
-#include "link/shm/bypass.h"
+#include "base/bypass.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
+#include "base/bypass.h"
 #include "base/fd.h"
-#include "bypass.h"
 #include "layout.h"
 #include "umem/accessor.h"
 
