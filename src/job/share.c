@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "records.h"
+#include "slot_copy.h"
 #include "together.h"
 #include "transport.h"
 
@@ -229,7 +230,7 @@ static bool fill_slot(struct via_job *job, const uint8_t *data, size_t length, s
 
     int slot = __builtin_ctzll(~job->shares.busy_slots);
     uint8_t *bytes = job->slots + (size_t)slot * SLOT_BYTES;
-    slot_copy(&job->shares.copier, bytes, data, length);
+    slot_copy(&job->shares.bypass, bytes, data, length);
     *offer = (struct slot_offer){(uint32_t)(bytes - job->pool), (uint32_t)length, (uint32_t)slot};
     return true;
 }

@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/bypass.h"
 #include "base/fd.h"
 #include "base/lock.h"
 #include "base/wait.h"
 #include "launcher.h"
-#include "slot_copy.h"
 #include "wire.h"
 
 enum {
@@ -161,7 +161,7 @@ struct shares {
     size_t far_records_bytes; /* in this call, of shares that took several */
     uint64_t busy_slots;
     uint16_t readers[SLOTS];
-    struct slot_copier copier;
+    struct bypass bypass;
     uint8_t *scratch;
     size_t scratch_bytes;
 };
