@@ -86,7 +86,7 @@ static int has_parent(struct via_job *job, void *phase)
     return job_unless_lost(job, ((struct phase *)phase)->has_parents || job->barrier.parent < 0);
 }
 
-/* `total`, unless it is NULL, gets the sum of all ranks' tallies. */
+/* `total`, unless it is NULL, gets the sum of all ranks' counts. */
 static int meet_all(struct via_job *job, struct counts *total)
 {
     struct barrier *barrier = &job->barrier;
@@ -112,13 +112,16 @@ static int meet_all(struct via_job *job, struct counts *total)
     return 0;
 }
 
+int job_barrier(struct via_job *job, enum collective kind)
+{
+    collective_begin(job, kind, 0);
+    return collective_end(job, meet_all(job, NULL));
+}
+
 int via_job_barrier(struct via_job *job)
 {
     job_enter(job);
-    if (job_check_outside(job))
-        return OUTERMOST(job_exit(job, -EDEADLK));
-    collective_begin(job, COLLECTIVE_BARRIER, 0);
-    return OUTERMOST(job_exit(job, collective_end(job, meet_all(job, NULL))));
+    return OUTERMOST(job_exit(job, job_check_outside(job) ? -EDEADLK : job_barrier(job, COLLECTIVE_BARRIER)));
 }
 
 /* Ranks count at different times. But if all that had been sent by one count had been received by the one before,
@@ -145,35 +148,4 @@ int via_job_drain(struct via_job *job)
 {
     job_enter(job);
     return OUTERMOST(job_exit(job, job_check_outside(job) ? -EDEADLK : job_drain(job, COLLECTIVE_DRAIN)));
-}
-
-static int has_sent_all(struct via_job *job, void *unused)
-{
-    (void)unused;
-    for (int i = 0; i < job->used_count; i++) {
-        struct rank *rank = job->used[i];
-
-        if (rank->state != RANK_DEAD && rank->posted != rank->completed && !rank->is_pending &&
-            rank->posted != rank->last_signalled)
-            rank_owe_report(rank); /* its completion speaks for all before it */
-        if (rank->is_pending || !STAILQ_EMPTY(&rank->out.long_sends) ||
-            (rank->state != RANK_DEAD && rank->posted != rank->completed))
-            return 0;
-    }
-    return 1;
-}
-
-/* Whoever passes the last barrier knows that all have drained, and that none will take our going for a death. After a
- * death there is no barrier, and we only see our own messages off. */
-void job_finalize(struct via_job *job, bool has_drained)
-{
-    job->is_leaving = true;
-    job->has_drained = has_drained;
-    if (has_drained) {
-        collective_begin(job, COLLECTIVE_LEAVE, 0);
-        meet_all(job, NULL);
-    } else {
-        job_tell_first_death(job);
-        job_await(job, has_sent_all, NULL);
-    }
 }

@@ -1,10 +1,11 @@
-/* Joining, leaving and aborting. */
+/* Joining: the ranks swap contacts, and learn from them which share a node. */
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "base/address.h"
 #include "base/error.h"
+#include "leave.h"
 #include "records.h"
 #include "thread.h"
 #include "together.h"
@@ -138,7 +139,7 @@ static int check_addresses(const struct via_job *job)
 }
 
 /* Only the contacts tell whether all ranks can share memory. If not, they meet again, under rank 0's key. */
-static int gather(struct via_job *job)
+static int find_ranks(struct via_job *job)
 {
     struct contact ours = {.version = JOB_VERSION};
     uint8_t key[VIA_KEY_BYTES];
@@ -159,30 +160,6 @@ static int gather(struct via_job *job)
     return error ? error : check_addresses(job);
 }
 
-static void destroy(struct via_job *job)
-{
-    for (int i = 0; i < job->used_count; i++)
-        rank_free(job->used[i]);
-    descriptor_close(&job->descriptor);
-    if (job->nic)
-        via_nic_close(job->nic);
-    for (struct sendbuf *sendbuf; (sendbuf = STAILQ_FIRST(&job->free_sendbufs)); free(sendbuf))
-        STAILQ_REMOVE_HEAD(&job->free_sendbufs, entry);
-    if (job->launcher.close)
-        job->launcher.close();
-    free((void *)job->ranks);
-    free((void *)job->used);
-    free(job->contacts);
-    free(job->nodes);
-    free(job->node_of);
-    free(job->node_ranks);
-    free(job->spares);
-    free(job->first_ranks);
-    free(job->shares.scratch);
-    lock_fini(&job->lock);
-    free(job);
-}
-
 static int join(struct via_job *job, const struct via_job_options *options)
 {
     lock_init(&job->lock);
@@ -196,7 +173,7 @@ static int join(struct via_job *job, const struct via_job_options *options)
     if (!error)
         error = make_tables(job);
     if (!error)
-        error = gather(job);
+        error = find_ranks(job);
     if (!error)
         error = transport_open(job);
     if (!error)
@@ -224,43 +201,10 @@ int via_job_join(const struct via_job_options *options, struct via_job **job)
 
     int error = join(made, options);
     if (error)
-        destroy(made);
+        job_destroy(made);
     else
         *job = made;
     return OUTERMOST(error);
-}
-
-int via_job_leave(struct via_job *job)
-{
-    char reason[sizeof job->reason];
-
-    if (job_check_outside(job))
-        return OUTERMOST(-EDEADLK);
-
-    job_enter(job);
-
-    int error = job_exit(job, job_drain(job, COLLECTIVE_LEAVE));
-    snprintf(reason, sizeof reason, "%s", via_last_error());
-    if (job->options.statistics)
-        via_job_print(job, stderr);
-    job_enter(job);
-    job_finalize(job, !error);
-    job_thread_stop(job);
-    lock_release(&job->lock);
-    job->is_calling_back = true; /* what is still lent now goes back to the program */
-    destroy(job);
-    if (error)
-        via_fail(error, "%s", reason);
-    return OUTERMOST(error == -EOWNERDEAD ? already_explained(error) : error);
-}
-
-void via_job_abort(struct via_job *job, int status)
-{
-    status = status > 0 && status <= UINT8_MAX ? status : EXIT_FAILURE;
-    (void)fflush(NULL);
-    if (job->launcher.abort)
-        job->launcher.abort(&job->launcher, status);
-    _exit(status);
 }
 
 int via_job_rank(const struct via_job *job)

@@ -15,8 +15,8 @@ void rank_reject_record(struct rank *rank)
 }
 
 /* Returns whether it is still for the receive function. */
-static __attribute__((noinline)) bool divert(struct rank *rank, struct trailer trailer, void *data, size_t length,
-                                             struct copy *copy)
+static __attribute__((noinline)) bool take_broadcast_or_put(struct rank *rank, struct trailer trailer, void *data,
+                                                            size_t length, struct copy *copy)
 {
     if (trailer.kind == RECORD_BROADCAST)
         broadcast_forward(rank->job, trailer, data, length, copy);
@@ -34,7 +34,7 @@ static inline void deliver(struct rank *rank, struct trailer trailer, void *data
     job->callbacks++;
     rank->statistics.messages_received++;
     rank->statistics.bytes_received += length;
-    if (UNLIKELY(trailer.kind != RECORD_MESSAGE) && !divert(rank, trailer, data, length, copy))
+    if (UNLIKELY(trailer.kind != RECORD_MESSAGE) && !take_broadcast_or_put(rank, trailer, data, length, copy))
         return;
     if (UNLIKELY(!job->options.receive))
         job_check(job, via_fail(-ENOMSG, "rank %d sent a message, and there is no receive function", trailer.origin));

@@ -73,7 +73,7 @@ static inline bool rank_must_wait(const struct rank *rank)
     return rank->job->urgency > rank->out.heard.urgency && rank->state != RANK_DEAD;
 }
 
-/* ---- rendezvous.c and fetch.c: long messages ---- */
+/* ---- long_memory.c, long_send.c and fetch.c: long messages ---- */
 
 int pin_take(struct via_job *job, const void *start, size_t length, bool writable, struct pin **result);
 void pin_drop(struct via_job *job, struct pin *pin);

@@ -15,8 +15,7 @@
 
 enum {
     NEAR_RECORDS_BYTES_MAX = 2048,
-    /* Between nodes a read costs a round trip more. But many long shares at once arrive sooner if their receivers ask.
-     */
+    /* Between nodes a read costs a round trip more, but records cost more copies, and need credit. */
     FAR_RECORDS_BYTES_MAX = 64 << 10,
     FAR_RECORDS_BYTES_PER_CALL = 128 << 10,
     SCRATCH_KEPT_BYTES = 4 << 20,

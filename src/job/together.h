@@ -1,4 +1,5 @@
-/* What is built on records: barriers, broadcasts, agreements, puts and the news of deaths. */
+/* What is built on records: checks of collective calls, barriers, broadcasts, agreements, puts and the news of deaths.
+ */
 #pragma once
 
 #include "state.h"
@@ -20,10 +21,10 @@ bool collective_matches(struct via_job *job, int rank, unsigned kind, uint16_t a
 
 /* ---- barrier.c, broadcast.c, put.c, agree.c, death.c ---- */
 
+int job_barrier(struct via_job *job, enum collective kind);
 int job_drain(struct via_job *job, enum collective kind);
 void barrier_plan(struct via_job *job);
 bool barrier_take(struct rank *rank, struct trailer trailer, const void *payload);
-void job_finalize(struct via_job *job, bool has_drained);
 void broadcast_forward(struct via_job *job, struct trailer trailer, const void *data, size_t length, struct copy *copy);
 bool put_take_ready(struct rank *rank, struct trailer trailer, const void *payload);
 /* The buffer that waits for this put, or NULL. */

@@ -154,15 +154,15 @@ int via_job_all_to_all(struct via_job *job, const void *out, void *in, size_t le
 /* ---- Unequal lengths ---- */
 
 /* No rank knows all the lengths, so what is combined has a fixed size. First comes a *cell* for each pair of ranks,
- * which holds a short share. All ranks learn from the cells whether to combine the *middling* shares too, padded to the
+ * which holds a short share. All ranks learn from the cells whether to combine the *medium* shares too, padded to the
  * longest of them. */
-struct middling {
-    uint32_t longest, bytes;
+struct medium {
+    uint32_t longest, bytes; /* the second is their sum */
 };
 
 struct cell {
     size_t length;
-    struct middling senders;
+    struct medium medium; /* all of its sender's */
     uint8_t bytes[CELL_SHARE_MAX];
 };
 
@@ -204,25 +204,25 @@ static int swap_padded(struct via_job *job, struct unequal swap, struct padding 
 static int swap_short(struct via_job *job, struct unequal swap)
 {
     struct cell *cells = (void *)allocate_table(job, sizeof *cells);
-    struct middling ours = {0};
+    struct medium ours = {0};
     size_t size = (size_t)job->size, longest = 0, bytes = 0;
 
     if (!cells)
         return job_failure(job);
     for (size_t to = 0; to < size; to++)
         if (swap.out_lengths[to] > CELL_SHARE_MAX && swap.out_lengths[to] <= COMBINED_SHARE_MAX)
-            ours = (struct middling){(uint32_t)greatest(ours.longest, swap.out_lengths[to]),
-                                     ours.bytes + (uint32_t)swap.out_lengths[to]};
+            ours = (struct medium){(uint32_t)greatest(ours.longest, swap.out_lengths[to]),
+                                   ours.bytes + (uint32_t)swap.out_lengths[to]};
     for (size_t to = 0; to < size; to++)
-        cells[to] = (struct cell){.length = swap.out_lengths[to], .senders = ours};
+        cells[to] = (struct cell){.length = swap.out_lengths[to], .medium = ours};
 
     int error = swap_padded(job, swap, (struct padding){0, CELL_SHARE_MAX, offsetof(struct cell, bytes), sizeof *cells},
                             (uint8_t *)cells);
     for (int from = 0; from < job->size && !error; from++) {
         if (cells[from].length != swap.in_lengths[from])
             error = collective_refuse_arguments(job, from);
-        longest = greatest(longest, cells[from].senders.longest);
-        bytes += cells[from].senders.bytes;
+        longest = greatest(longest, cells[from].medium.longest);
+        bytes += cells[from].medium.bytes;
     }
     if (error || !bytes || !is_worth_combining(job, longest) || bytes * PADDING_FACTOR_MAX < size * size * longest)
         return error ? error : CELL_SHARE_MAX;
