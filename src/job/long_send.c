@@ -27,6 +27,7 @@ int rank_lend(struct rank *rank, struct trailer trailer, const void *data, size_
     *long_send = init;
     STAILQ_INSERT_TAIL(&rank->out.long_sends, long_send, entry);
     job->transfers++;
+    job->counts.sent++; /* its return counts as a second message, so that a drain waits for that too */
     if (long_send->copy) {
         long_send->copy->users++;
         rank_add_backlog(rank, length);
@@ -47,6 +48,7 @@ void rank_end_long_sends(struct rank *rank, int error)
         STAILQ_REMOVE_HEAD(&out->long_sends, entry);
         out->long_sends_returned++;
         job->transfers--;
+        job->counts.received++;
         pin_drop(job, long_send->pin);
         if (long_send->copy)
             rank_remove_backlog(rank, long_send->copy->length);

@@ -89,6 +89,7 @@ int main(int argc, char **argv)
         {"huge", huge},
         {"away", away},
         {"crowd", crowd},
+        {"last_loans", last_loans},
         {"storm", storm},
         {"chain", chain},
         {"replies", replies},

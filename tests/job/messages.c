@@ -252,3 +252,29 @@ void crowd(void)
         printf("peak: %ld KiB\n", peak_kib());
     REQUIRE(peak_kib() <= 16 * KIB);
 }
+
+static void count_return(void *returns, int error)
+{
+    REQUIRE(!error);
+    ++*(int *)returns;
+}
+
+static void ignore(struct via_job *from, const struct via_job_message *message, void *context)
+{
+    (void)from, (void)message, (void)context;
+}
+
+/* Over a path that loses packets, the news that a message was fetched may come after the drain has ended. */
+void last_loans(void)
+{
+    static uint8_t bytes[VIA_JOB_EAGER_BYTES + 1];
+
+    for (int round = 0; round < 8; round++) {
+        int returns = 0;
+
+        join((struct via_job_options){.receive = ignore});
+        for (int target = 0; target < ranks; target++)
+            REQUIRE(!via_job_lend(job, target, 0, bytes, sizeof bytes, count_return, &returns));
+        REQUIRE(!via_job_leave(job) && returns == ranks);
+    }
+}

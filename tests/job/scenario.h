@@ -26,7 +26,7 @@ bool is_filled(const void *bytes, size_t length, uint32_t seed);
 void raise_flag(const char *name);
 void await_flag(const char *name);
 
-void mixed(void), breaks(void), huge(void), away(void), crowd(void);
+void mixed(void), breaks(void), huge(void), away(void), crowd(void), last_loans(void);
 void storm(void), chain(void), replies(void), credits(void);
 void barriers(void), broadcasts(void), channels(void), misuse(void), nodes(void);
 void exchanges(void), uneven_exchange(void), mismatched_calls(void), waits_in_barrier(void), fatal_exchange(void);
