@@ -54,16 +54,23 @@ static uint64_t pace(const struct congestion *control)
     return control->window + control->window / (control->starting ? 1 : 4);
 }
 
+/* The time that pace() is spread over. The smoothed round trip includes the peer's waits for a core, which would cut a
+ * short transfer into many system calls. A window within our share of a queue need not be slowed by it. */
+static uint64_t pacing_round_ns(const struct congestion *control)
+{
+    return control->base_rtt_ns && control->window <= QUEUE_SHARE ? control->base_rtt_ns : control->rtt_ns;
+}
+
 uint64_t congestion_burst(const struct congestion *control)
 {
-    return greatest(smallest_window(control), pace(control) * BURST_NS / control->rtt_ns);
+    return greatest(smallest_window(control), pace(control) * BURST_NS / pacing_round_ns(control));
 }
 
 void congestion_sent(struct congestion *control, uint64_t bytes, uint64_t in_flight, uint64_t now_ns)
 {
     if (!control->delegated)
-        control->release_ns =
-            greatest(control->release_ns, excess(now_ns, PACING_SLACK_NS)) + bytes * control->rtt_ns / pace(control);
+        control->release_ns = greatest(control->release_ns, excess(now_ns, PACING_SLACK_NS)) +
+                              bytes * pacing_round_ns(control) / pace(control);
     control->round.most_in_flight = greatest(control->round.most_in_flight, in_flight);
 }
 

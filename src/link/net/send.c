@@ -22,12 +22,13 @@ static bool try_batch(struct net_channel *channel, enum net_send_mode mode)
     struct net_link *link = net_owner(channel);
     uint64_t size = channel->mtu.size;
     uint64_t limit = congestion_limit(&channel->congestion, channel->credit);
-    /* With several GSO batches to a window, a later one reveals the loss of an earlier one. */
-    uint64_t bytes = least(least(CARRIER_GSO_BYTES - MTU_SMALL, limit / 3), congestion_burst(&channel->congestion));
-    uint64_t count =
-        link->fabric ? 1 : greatest(1, least(bytes / size, least(channel->batch_datagrams, CARRIER_GSO_SEGMENTS - 1)));
     uint64_t under_way = bytes_under_way(channel);
     uint64_t room = excess(limit, under_way);
+    /* With several GSO batches to a full window, a later one reveals the loss of an earlier one. */
+    uint64_t most = net_all_unsent(channel) < room ? limit : limit / 3;
+    uint64_t bytes = least(least(CARRIER_GSO_BYTES - MTU_SMALL, most), congestion_burst(&channel->congestion));
+    uint64_t count =
+        link->fabric ? 1 : greatest(1, least(bytes / size, least(channel->batch_datagrams, CARRIER_GSO_SEGMENTS - 1)));
     bool repairing = net_has_losses(channel);
 
     if ((under_way && room < (repairing ? size : least(count * size, net_all_unsent(channel) + MTU_SMALL))) ||
