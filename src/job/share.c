@@ -18,6 +18,9 @@ enum {
     /* Between nodes a read costs a round trip more, but records cost more copies, and need credit. */
     FAR_RECORDS_BYTES_MAX = 64 << 10,
     FAR_RECORDS_BYTES_PER_CALL = 128 << 10,
+    /* Between nodes, returning a slot by itself costs several datagrams. So these first ones go back with the reader's
+     * next part, whenever that comes. The others go back at once, and so a sender never waits in vain. */
+    LAZY_SLOTS = SLOTS * 3 / 4,
     SCRATCH_KEPT_BYTES = 4 << 20,
     ARGUMENTS_MODULUS = 65521, /* a prime that fits a tag */
 };
@@ -159,7 +162,10 @@ static void end_oldest_read(struct rank *rank)
 
 void share_take_read(struct rank *rank)
 {
-    rank->share.slots_read |= UINT64_C(1) << STAILQ_FIRST(&rank->share.reads)->offer.slot % SLOTS;
+    uint32_t slot = STAILQ_FIRST(&rank->share.reads)->offer.slot % SLOTS;
+
+    rank->share.slots_read |= UINT64_C(1) << slot;
+    rank->share.owes_slots |= rank->is_near || slot >= LAZY_SLOTS;
     rank->job->shares.due--;
     end_oldest_read(rank);
     rank_schedule(rank);
@@ -171,6 +177,7 @@ void share_return_slots(struct rank *rank)
 
     rank_append(rank, (struct trailer){.kind = RECORD_SLOTS_READ, .length = sizeof *slots}, slots);
     *slots = 0;
+    rank->share.owes_slots = false;
 }
 
 void share_drop_parts(struct rank *rank)
@@ -246,6 +253,8 @@ static void send_part(struct via_job *job, int number, struct trailer trailer, c
         job->shares.readers[slot]++;
         job->shares.busy_slots |= UINT64_C(1) << slot;
     }
+    if (rank->share.slots_read)
+        share_return_slots(rank);
     rank->statistics.messages_sent++;
     rank->statistics.bytes_sent += length_of(trailer, payload);
     if (trailer.kind == RECORD_SHARE && !(trailer.depth & SHARE_LAST_PART))

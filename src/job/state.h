@@ -104,6 +104,7 @@ struct share {
     STAILQ_HEAD(, part) early, reads;
     struct part *unasked; /* the first of `reads` that is not posted, or NULL */
     uint64_t slots_read;  /* of its, since we last told it */
+    bool owes_slots;      /* now, and not only with our next part */
 };
 
 enum rank_state { RANK_IDLE, RANK_DIALLING, RANK_ANSWERING, RANK_CONNECTED, RANK_BROKEN, RANK_DEAD };

@@ -79,7 +79,7 @@ bool rank_progress(struct rank *rank)
     if (UNLIKELY(rank->state != RANK_CONNECTED))
         return rank->state == RANK_DEAD;
 
-    if (UNLIKELY(rank->share.slots_read))
+    if (UNLIKELY(rank->share.owes_slots))
         share_return_slots(rank);
 
     /* The report goes after the writes that it wakes the rank for, but not behind reads, which may be long. */
