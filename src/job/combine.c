@@ -7,7 +7,7 @@ enum { VECTOR_BYTES = 16 };
 
 #define COMBINE_VECTORS(type, expression)                                                                              \
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {                                                              \
-        type __attribute__((vector_size(VECTOR_BYTES))) a, b;                                                          \
+        __typeof__(type) __attribute__((vector_size(VECTOR_BYTES))) a, b;                                              \
                                                                                                                        \
         memcpy(&a, left + at, VECTOR_BYTES);                                                                           \
         memcpy(&b, right + at, VECTOR_BYTES);                                                                          \
