@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/bypass.h"
 #include "base/fd.h"
 #include "base/lock.h"
 #include "base/wait.h"
 #include "launcher.h"
-#include "slot_copy.h"
 #include "wire.h"
 
 enum {
@@ -36,12 +36,14 @@ struct copy {
     uint8_t bytes[];
 };
 
-/* Our image of one of the receiver's blocks. It stays until that is consumed, so that it can be written again. */
+/* Our image of one of the receiver's blocks. It stays until that is consumed, since a new connection may have to write
+ * it again; and until its last write has completed, since the NIC may resend it even after that. */
 struct sendbuf {
     STAILQ_ENTRY(sendbuf) entry;
     struct via_region *region;
     uint32_t key, number;
     uint32_t filled, written; /* each from here up */
+    uint32_t last_request;    /* the number of its last write on this connection */
     bool is_closed;
     uint8_t bytes[BLOCK_BYTES];
 };
@@ -102,6 +104,7 @@ struct share {
     STAILQ_HEAD(, part) early, reads;
     struct part *unasked; /* the first of `reads` that is not posted, or NULL */
     uint64_t slots_read;  /* of its, since we last told it */
+    bool owes_slots;      /* now, and not only with our next part */
 };
 
 enum rank_state { RANK_IDLE, RANK_DIALLING, RANK_ANSWERING, RANK_CONNECTED, RANK_BROKEN, RANK_DEAD };
@@ -159,7 +162,7 @@ struct shares {
     size_t far_records_bytes; /* in this call, of shares that took several */
     uint64_t busy_slots;
     uint16_t readers[SLOTS];
-    struct slot_copier copier;
+    struct bypass bypass;
     uint8_t *scratch;
     size_t scratch_bytes;
 };
@@ -232,7 +235,6 @@ struct via_job {
 
     STAILQ_HEAD(, sendbuf) free_sendbufs;
     int free_sendbuf_count;
-    bool keeps_sendbufs;       /* RoCE may resend from one after its receiver has consumed it, so all stay registered */
     struct pin *last_pins[2];  /* read-only and writable */
     size_t backlog, landing;   /* bytes: in all ranks' backlogs; in copies that are being fetched */
     uint8_t urgency;           /* see pressure.c */
