@@ -180,7 +180,7 @@ int via_job_fd(struct via_job *job);
 int via_job_barrier(struct via_job *job);
 
 /* Waits until every rank has called it, and every message has been received. That includes the messages that callbacks
- * send meanwhile. */
+ * send meanwhile. By then, every lent message has been returned. */
 int via_job_drain(struct via_job *job);
 
 /* The type of the elements that via_job_all_reduce() combines. */
