@@ -144,10 +144,11 @@ static void queues_that_share_a_notifier_stay_together(struct side *side)
     if (side->target)
         assert_soon(!are_together(flows, flows + 1));
     flow_start(&flows[2]);
+    assert_soon(!are_together(flows, flows + 1));
     for (int round = 0; round < 5; round++) {
         for (int i = 0; i < FLOWS; i++)
             flow_await(&flows[i], SOME);
-        assert_soon(!are_together(flows, flows + 1) && are_together(flows + 1, flows + 2));
+        assert_soon(are_together(flows + 1, flows + 2));
     }
     meet(side);
     end_all(side, flows);

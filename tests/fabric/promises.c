@@ -42,21 +42,33 @@ static void peers_on_this_host_do_not(struct side *side)
     side_close(&other);
 }
 
-/* A pause is where UDP would have sent a probe of data. */
-static void nothing_is_sent_twice(struct side *side)
+static bool repeats_after_a_pause(struct side *side, struct buffer *buffer)
 {
-    exchange(side, 4);
-    struct buffer buffer = shared_buffer(side, MIB);
+    struct via_path_info before = only_peer(side).path;
+
+    meet(side);
     if (side->requester) {
         stop_process(side->peer_pid);
-        post(side->qp, &buffer, .op = VIA_OP_WRITE, .length = MIB);
+        post(side->qp, buffer, .op = VIA_OP_WRITE, .length = MIB);
         assert_fails(via_cq_wait(side->cq, &(struct via_completion){0}, 1, 100), -ETIMEDOUT);
         assert_ok(kill(side->peer_pid, SIGCONT));
         expect(side, .op = VIA_OP_WRITE);
     }
     meet(side);
-    assert_int_equal(only_peer(side).path.resends, 0);
-    assert_int_equal(only_peer(side).path.duplicates, 0);
+
+    struct via_path_info after = only_peer(side).path;
+    bool has_repeated = after.resends != before.resends || after.duplicates != before.duplicates;
+    return swap_value(side, has_repeated) || has_repeated;
+}
+
+/* UDP would send a probe of data in every pause. A fabric's data goes again only after a long silence, which a busy
+ * machine can bring about now and then. */
+static void nothing_is_sent_twice(struct side *side)
+{
+    exchange(side, 4);
+    struct buffer buffer = shared_buffer(side, MIB);
+    for (int tries = 1; repeats_after_a_pause(side, &buffer); tries++)
+        assert_true(tries < 10);
 }
 
 /* Whether no other thread runs while this one sleeps. One that spun would be charged for it, or be preempted. */

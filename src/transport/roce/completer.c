@@ -198,6 +198,9 @@ void roce_take_response(struct roce_qp *qp, const struct roce_packet *packet)
     uint32_t psn = psn_extend(packet->psn, requester->acknowledged);
     bool is_plain = packet->operation == ROCE_ACKNOWLEDGE, is_nak = is_plain && packet->syndrome & SYNDROME_KIND;
 
+    /* Answers to needless resends fill the path too. If they counted as silence, they would bring more resends. */
+    if (psn_is_before(psn, requester->acknowledged) && !is_nak)
+        qp->channel->progress_ns = qp->link->tick_ns;
     if (!qp->is_waiting || psn - requester->acknowledged >= requester->sent - requester->acknowledged)
         return;
     if (!retire_before(qp, is_plain && !is_nak ? psn + 1 : psn))
@@ -219,10 +222,10 @@ void roce_take_response(struct roce_qp *qp, const struct roce_packet *packet)
     }
 }
 
-/* While that host's answers to earlier packets keep coming, ours may only be queued behind them. */
+/* While that host's answers to packets before our last try keep coming, ours may only be queued behind them. */
 static bool may_be_queued(const struct roce_qp *qp, uint64_t now_ns, uint64_t delay_ns)
 {
-    return now_ns < qp->channel->progress_ns + delay_ns && qp->channel->answered_ns <= qp->requester.progress_ns;
+    return now_ns < qp->channel->progress_ns + delay_ns && qp->channel->answered_ns <= qp->requester.probe_ns;
 }
 
 void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
@@ -241,7 +244,7 @@ void roce_run_timer(struct roce_qp *qp, uint64_t now_ns)
             roce_schedule(qp);
         requester->has_progressed = false;
         requester->pause_ns = requester->silence_ns = 0;
-        requester->progress_ns = requester->probe_ns = now_ns;
+        requester->probe_ns = now_ns;
     } else if (may_be_queued(qp, now_ns, delay_ns) || now_ns - requester->probe_ns < least(delay_ns, left_ns)) {
         return;
     } else if (left_ns <= delay_ns) {

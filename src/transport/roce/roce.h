@@ -34,7 +34,7 @@ struct roce_channel {
     struct link_channel base;
     LIST_HEAD(, roce_connection) connections;
     LIST_ENTRY(roce_channel) entry;
-    uint64_t progress_ns; /* about when one of its queue pairs last made progress */
+    uint64_t progress_ns; /* about when one of its queue pairs last made progress, or got an answer again */
     uint64_t answered_ns; /* when the latest packets left that are known to have been answered */
 };
 
@@ -49,12 +49,11 @@ struct roce_requester {
     uint32_t credit;       /* packets acknowledged since the window last grew */
     uint32_t slowed_until; /* congestion before this PSN has been answered already */
     bool has_begun, has_progressed, is_recovering;
-    uint32_t timed_psn;   /* the end of the packets whose round trip is being timed... */
-    uint64_t timed_ns;    /* ...since then, unless that is 0 */
-    uint64_t progress_ns; /* when it last made progress */
-    uint64_t probe_ns;    /* the same, or when it last resent */
+    uint32_t timed_psn; /* the end of the packets whose round trip is being timed... */
+    uint64_t timed_ns;  /* ...since then, unless that is 0 */
+    uint64_t probe_ns;  /* when it last made progress, or resent */
     uint64_t probe_delay_ns;
-    uint64_t silence_ns; /* the delays since that progress, but not how late we were: we may have been stopped */
+    uint64_t silence_ns; /* the delays since its last progress, but not how late we were: we may have been stopped */
     uint64_t pause_ns;   /* until when it waits for a receive, or 0 */
 };
 
