@@ -1,22 +1,8 @@
-/* What open.c needs to give a NIC its link to other hosts. */
+/* Gives a NIC in a real process its UDP port, and its link to other hosts. */
 #pragma once
 
-#include "device/nic.h"
-#include "link/net/net.h"
+#include "network_plan.h"
 
-/* Secret: it holds the key. */
-struct network_plan {
-    bool has_roce; /* and then nothing else */
-    bool has_key;
-    char key_file[VIA_KEY_FILE_MAX];
-    char fabric[64]; /* the provider, or empty */
-    struct net_config config;
-    struct slot_range slots;
-    struct via_address advertised; /* zeroes if none is */
-};
-
-/* Reads the options, the environment and the key. It may load libraries, so hold no lock. */
-int network_plan(const struct via_nic_options *options, struct network_plan *plan);
 /* Names what to call when the process ends, just before a library that the link needs cleans itself up. */
 void network_on_end(void (*last_call)(void));
 /* Opens both links, on one slot. Only with a key. */
