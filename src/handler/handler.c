@@ -1,8 +1,8 @@
+/* A handler's life: what makes it due, and what follows a run. */
 #include "handler.h"
 
 #include "engine/split.h"
 
-/* A handler's life: what makes it due, and what follows a run. */
 /* A handler leaves the queue before it runs, so a wake-up during a run brings another. */
 void handler_wake(struct via_handler *handler)
 {

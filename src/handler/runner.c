@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/range.h"
 #include "base/thread.h"
 #include "engine/waiting.h"
 #include "handler.h"
@@ -96,10 +97,8 @@ uint64_t runners_run_timers(struct via_nic *nic, uint64_t now_ns, uint64_t due_n
 {
     struct object *object;
 
-    LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry) {
-        uint64_t again_ns = run_timers(runner_of(object), now_ns);
-        due_ns = again_ns < due_ns ? again_ns : due_ns;
-    }
+    LIST_FOREACH(object, &nic->objects[OBJECT_RUNNER], entry)
+        due_ns = least(due_ns, run_timers(runner_of(object), now_ns));
     return due_ns;
 }
 
