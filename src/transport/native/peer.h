@@ -52,12 +52,12 @@ struct peer {
     struct srd_peer srd;
     struct via_peer_info info;
     const char *reason;
-    uint64_t full_ns;      /* since when unreliable messages have found no room, or 0 */
-    uint64_t full_packets; /* how many it had been sent by then */
-    bool has_sent_path;    /* the peer is sure to have got `sent_path` */
-    bool has_unreliable;   /* a UC queue pair has waited for a turn */
-    uint16_t *pauses;      /* by the index of its queue pair; NULL until it has asked for one */
-    uint64_t unresponsive_at;      /* 1 more than its packets received, as of peer_note_unresponsive() */
+    uint64_t full_ns;         /* since when unreliable messages have found no room, or 0 */
+    uint64_t full_packets;    /* how many it had been sent by then */
+    bool has_sent_path;       /* the peer is sure to have got `sent_path` */
+    bool has_unreliable;      /* a UC queue pair has waited for a turn */
+    uint16_t *pauses;         /* by the index of its queue pair; NULL until it has asked for one */
+    uint64_t unresponsive_at; /* 1 more than its packets received, as of peer_note_unresponsive() */
     uint32_t references;
     uint32_t listed_as;    /* its place in the snapshot, from 1 */
     bool shares_capture;   /* it writes what it sends to the same file as we do */
