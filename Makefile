@@ -20,8 +20,9 @@ build = cmake -S . -B $1 --log-level=NOTICE -DVIADUCT_WERROR=$(WERROR) $2 && cma
 # CMake names whatever else is missing.
 needs_cmake = command -v cmake >/dev/null || scripts/install-packages --check minimal
 with_tests = -DVIADUCT_TESTS=ON
-# Debug keeps the assertions. gcc warns falsely about instrumented code, so here a warning is never an error.
-sanitized = $(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DVIADUCT_WERROR=OFF -DVIADUCT_SANITIZE
+# Debug keeps the assertions, and -g1 is enough for a report's stack traces. gcc warns falsely about instrumented code,
+# so here a warning is never an error.
+sanitized = $(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1' -DVIADUCT_WERROR=OFF -DVIADUCT_SANITIZE
 asan = $(sanitized)=address,undefined
 tsan = $(sanitized)=thread
 fuzzing = $(sanitized)=fuzzer-no-link,address,undefined -DCMAKE_C_COMPILER=clang
@@ -75,10 +76,10 @@ soak:
 	$(call build,$(BUILD),$(with_tests),test_soak viaduct-cli)
 	tests/abuse/soak $(BUILD) $(SOAK_SECONDS) $(SEED)
 
-# clang's own warnings are part of the lint, and its build tells clang-tidy how each file is compiled.
+# clang builds only the product. clang-tidy gives clang's warnings for every file, with the flags that CMake records.
 lint:
 	@scripts/install-packages build test lint
-	$(call build,$(BUILD)/clang,$(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DVIADUCT_WERROR=ON)
+	$(call build,$(BUILD)/clang,$(with_tests) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang -DVIADUCT_WERROR=ON,viaduct-cli vipl)
 	scripts/lint $(BUILD)/clang
 
 compare:

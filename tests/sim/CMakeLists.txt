@@ -1,6 +1,11 @@
 add_library(simulator OBJECT carrier.c lonely.c network.c roce_socket.c stream.c trace.c world.c)
 target_link_libraries(simulator PUBLIC viaduct_objects)
 
+# One thread runs all the simulated hosts, so there is no race for ThreadSanitizer to find.
+if(VIADUCT_SANITIZE MATCHES thread)
+  return()
+endif()
+
 add_executable(schedules schedule.c)
 set_target_properties(schedules PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_link_libraries(schedules PRIVATE simulator viaduct_objects)
