@@ -128,7 +128,7 @@ static void take_authentic(struct net_channel *channel, const struct carrier_pat
     channel->base.statistics.datagrams_received++;
     channel->heard_ns = net_owner(channel)->now_ns;
     channel->probe.port_unreachables = 0;
-    if (!net_owner(channel)->fabric) {
+    if (path && !net_owner(channel)->fabric) {
         channel->heard_socket_id = path->socket_id;
         /* A NAT may have given the peer a new port. The path is not validated; docs/protocol.md says what that
          * allows. */
