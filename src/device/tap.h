@@ -40,7 +40,7 @@ enum tap_event_kind {
     TAP_RESERVE,      /* peer, lane -> verdict: LINK_BLOCKED for no room, until the tap asks for another pass */
     TAP_SEND,         /* peer, lane, bytes, length: a packet */
     TAP_ARRIVAL,      /* the same, and untrusted -> verdict: LINK_BLOCKED to leave it, and so see it again; is_taken */
-    TAP_ROCE_SEND,    /* envelope, bytes, length: one of RoCE's own packets has left */
+    TAP_ROCE_SEND,    /* envelope, bytes, length: one of RoCE's own packets is about to leave */
     TAP_ROCE_ARRIVAL, /* arrival: one has come intact -> is_taken */
     TAP_MAILBOX,      /* peer, mailbox: the link has read the peer's -> is_taken */
     TAP_PEER_LOST,    /* peer: its channel is about to be gone, and must not be used */

@@ -1,7 +1,7 @@
 if(VIADUCT_SANITIZE)
   return()
 endif()
-foreach(case stock loss ipv6 sharing taken tools conformance held_packets traffic_class marks slow_wire capture)
+foreach(case stock loss ipv6 sharing taken tools conformance held_packets traffic_class marks slow_wire capture capture_order)
   add_test(NAME roce_${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${PROJECT_BINARY_DIR} ${case})
 endforeach()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guest is

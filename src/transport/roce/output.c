@@ -79,11 +79,18 @@ static __attribute__((cold)) void explain_loss(const struct roce_queued *packet,
         via_explain("a packet to %s is lost: %s", text, strerror(-error));
 }
 
+/* Taps see a packet before it leaves, so that it precedes its answer in a capture that both ends write. They see it
+ * once, though a batch that the socket does not take is made again. */
 static __attribute__((noinline)) void show_batch(struct roce_link *link, const struct roce_gso_batch *batch,
                                                  uint16_t port)
 {
     struct roce_envelope envelope = {&link->address, batch->destination, port, 0, batch->traffic_class};
+    struct roce_output *output = &link->output;
+    uint32_t start = (uint32_t)(batch->bytes - output->bytes);
 
+    if (start < output->shown)
+        return;
+    output->shown = start + batch->length;
     for (uint32_t at = 0; at < batch->length; at += batch->packet_bytes, envelope.id++)
         taps_run(link->nic, &(struct tap_event){TAP_ROCE_SEND, .envelope = &envelope, .bytes = batch->bytes + at,
                                                 .length = least(batch->length - at, batch->packet_bytes)});
@@ -102,8 +109,11 @@ static uint32_t send_from(struct roce_link *link, const struct roce_queued *firs
     size_t count = 0;
 
     for (; packet != end && packet->source == source && count < ROCE_GSO_BATCHES;
-         packet += packets_in(&batches[count++]))
+         packet += packets_in(&batches[count++])) {
         batches[count] = make_batch(link, packet, port ? port : ROCE_PORT);
+        if (UNLIKELY(link->nic->taps))
+            show_batch(link, &batches[count], port ? port : ROCE_PORT);
+    }
 
     int sent = socket->ops->send(socket, port ? source : ROCE_PLAIN_SOURCE, batches, count);
     if (UNLIKELY(sent <= 0) && had_gso == socket->has_gso) {
@@ -112,11 +122,8 @@ static uint32_t send_from(struct roce_link *link, const struct roce_queued *firs
     }
 
     uint32_t done = 0;
-    for (int i = 0; i < sent; i++) {
+    for (int i = 0; i < sent; i++)
         done += packets_in(&batches[i]);
-        if (UNLIKELY(link->nic->taps))
-            show_batch(link, &batches[i], port ? port : ROCE_PORT);
-    }
     return done;
 }
 
@@ -129,5 +136,5 @@ void roce_flush(struct roce_link *link)
     for (uint32_t done = 0; done < output->count;)
         done += send_from(link, &output->packets[done]);
     link->is_active = link->base.warm = true;
-    output->count = output->used = 0;
+    output->count = output->used = output->shown = 0;
 }

@@ -93,6 +93,7 @@ struct roce_qp {
 
 struct roce_output {
     uint32_t count, used;
+    uint32_t shown; /* bytes that the taps have seen */
     struct roce_queued {
         const struct roce_channel *channel;
         uint32_t at, length, target_qp;
