@@ -11,7 +11,7 @@
 enum {
     LONE_RECORDS = 8,   /* at the start of a burst */
     BATCH_MAX = 256,    /* records */
-    BURST_GAP_NS = 200, /* a record */
+    BURST_GAP_NS = 200, /* between records */
 };
 
 static void progress_now(struct rank *rank)
@@ -24,12 +24,17 @@ static void progress_now(struct rank *rank)
         rank_schedule(rank);
 }
 
-static __attribute__((noinline)) void time_burst(struct outbound *out)
+/* The time of our own writes is not the program's pace. If it counted, nothing would gather where writes are slow. */
+static __attribute__((noinline)) void write_and_time_burst(struct rank *rank)
 {
-    uint64_t now_ns = read_clock_ns(CLOCK_MONOTONIC);
-    uint32_t records = out->batch ? out->batch : LONE_RECORDS;
+    struct outbound *out = &rank->out;
+    uint32_t records = out->batch ? out->batch : LONE_RECORDS, writes = out->batch ? 1 : LONE_RECORDS;
+    uint64_t before_ns = read_clock_ns(CLOCK_MONOTONIC);
 
-    if (now_ns - out->burst_ns > (uint64_t)records * BURST_GAP_NS)
+    progress_now(rank);
+
+    uint64_t now_ns = read_clock_ns(CLOCK_MONOTONIC);
+    if (now_ns - out->burst_ns > (uint64_t)records * BURST_GAP_NS + writes * (now_ns - before_ns))
         out->batch = 0;
     else
         out->batch = records < BATCH_MAX ? 2 * records : BATCH_MAX;
@@ -46,13 +51,12 @@ static inline void write_or_gather(struct rank *rank)
         out->burst_pass = pass;
         out->burst = out->batch = 0;
     }
-    if (++out->burst < out->batch) {
+    if (++out->burst < out->batch)
         rank_schedule(rank);
-        return;
-    }
-    progress_now(rank);
-    if (out->burst >= LONE_RECORDS)
-        time_burst(out);
+    else if (out->burst < LONE_RECORDS)
+        progress_now(rank);
+    else
+        write_and_time_burst(rank);
 }
 
 static inline void count_sent(struct rank *rank, size_t length)
