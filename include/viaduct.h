@@ -579,7 +579,9 @@ struct via_dial {
     /* For layers: what the listener is shown as the caller. The default is the NIC's address, and port 0. */
     struct via_endpoint source;
     struct via_name name, own_name; /* These replace `port` and `own_port`. Several dials may have one `own_name`. */
-    uint64_t reserved[4];
+    /* For via_call_dial(): if this is not 0, the call's greetings start with a struct via_call_params. */
+    uint64_t has_params;
+    uint64_t reserved[3];
 };
 
 /* Starts to connect an idle queue pair, and returns at once. via_qp_dial_wait() gives the outcome. To give up, reset or

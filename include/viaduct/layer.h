@@ -157,9 +157,9 @@ int via_call_move(struct via_call *call, struct via_inbox *inbox, void *context)
 /* The `mark` of a struct via_call_params. */
 enum { VIA_CALL_PARAMS = 0xc3 };
 
-/* The connection parameters with which a greeting may start. Each side gives its own. Over RoCE they travel in
- * InfiniBand's own fields, and the rest of the greeting is the private data. A greeting from a card always starts with
- * them. */
+/* The connection parameters with which greetings start in a call that was dialled with `has_params`. Each side gives
+ * its own. Over RoCE they travel in InfiniBand's own fields, and the rest of the greeting is the private data. A
+ * greeting from a card always starts with them. */
 struct via_call_params {
     uint8_t mark; /* It is VIA_CALL_PARAMS. */
     uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;

@@ -23,6 +23,7 @@ static int start(struct via_call *call, uint32_t qp_number, const struct via_dia
     if (dial->own_port || dial->own_name.bytes)
         return via_fail(-EINVAL, "only a queue pair can dial peer to peer");
     call->info.local.qp_number = qp_number;
+    call->is_plain = !dial->has_params;
     return dial_start(call, dial, address);
 }
 

@@ -85,6 +85,7 @@ AT(via_dial, patience_ms, 36);
 AT(via_dial, source, 40);
 AT(via_dial, name, 64);
 AT(via_dial, own_name, 80);
+AT(via_dial, has_params, 96);
 
 SIZE(via_news, 56);
 AT(via_news, kind, 0);

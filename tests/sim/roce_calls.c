@@ -35,7 +35,7 @@ static struct via_call *dial(uint32_t qp_number)
     const struct via_call_params params = {.mark = VIA_CALL_PARAMS};
     char host[VIA_ADDRESS_TEXT_MAX];
     const struct via_dial where = {via_address_format(&world->nodes[1].nic->info.address, host), PORT,
-                                   .greeting = &params, .greeting_length = sizeof params};
+                                   .greeting = &params, .greeting_length = sizeof params, .has_params = true};
     struct via_call *call;
 
     REQUIRE(!via_call_create(inboxes[0], NULL, &call) && !via_call_dial(call, qp_number, &where));
@@ -72,6 +72,34 @@ static void a_queue_pair_that_calls_again_ends_its_old_connection(void)
     REQUIRE(describe(second).greeting.bytes[offsetof(struct via_call_params, reject_reason)] == STALE_CONNECTION);
     dial(5);
     next_news(1, VIA_NEWS_CALL);
+}
+
+static bool is_greeted_with(struct via_call *call, const uint8_t *greeting, size_t length)
+{
+    const struct via_call_info info = describe(call);
+
+    return info.greeting.length == length && !memcmp(info.greeting.bytes, greeting, length);
+}
+
+static void greetings_arrive_whole_whatever_they_start_with(void)
+{
+    char host[VIA_ADDRESS_TEXT_MAX];
+    uint8_t greeting[40];
+    const struct via_dial where = {via_address_format(&world->nodes[1].nic->info.address, host), PORT,
+                                   .greeting = greeting, .greeting_length = sizeof greeting};
+
+    for (uint32_t byte = 0; byte <= UINT8_MAX; byte++) {
+        struct via_call *call;
+
+        memset(greeting, (int)byte, sizeof greeting);
+        REQUIRE(!via_call_create(inboxes[0], NULL, &call) && !via_call_dial(call, byte + 1, &where));
+
+        struct via_call *taken = next_news(1, VIA_NEWS_CALL);
+        REQUIRE(is_greeted_with(taken, greeting, sizeof greeting));
+        REQUIRE(!via_call_answer(taken, byte + 1, greeting, sizeof greeting));
+        REQUIRE(next_news(0, VIA_NEWS_ANSWERED) == call && is_greeted_with(call, greeting, sizeof greeting));
+        REQUIRE(!via_call_confirm(call) && next_news(1, VIA_NEWS_CONFIRMED) == taken);
+    }
 }
 
 static void a_call_beyond_the_limit_fails_at_once(void)
@@ -179,6 +207,7 @@ static void a_listener_is_no_peer(void)
 int main(void)
 {
     void (*const cases[])(void) = {a_queue_pair_that_calls_again_ends_its_old_connection,
+                                   greetings_arrive_whole_whatever_they_start_with,
                                    a_call_beyond_the_limit_fails_at_once,
                                    a_refused_call_does_not_reach_a_later_listener,
                                    peers_meet_whenever_they_dial,

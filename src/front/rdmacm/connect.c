@@ -141,7 +141,8 @@ static int send_request(struct id *id, const struct rdma_conn_param *param)
                             .greeting = greeting.bytes,
                             .greeting_length = greeting.length,
                             .space = id_space(id),
-                            .patience_ms = PATIENCE_MS};
+                            .patience_ms = PATIENCE_MS,
+                            .has_params = true};
     endpoint_from_socket(&id->cm.route.addr.src_addr, &dial.source);
 
     return via_call_dial(id->call, (uint32_t)number, &dial);
